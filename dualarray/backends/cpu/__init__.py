@@ -1,0 +1,1 @@
+"""The CPU back end: NumPy buffers, and kernels as explicit-vector LLVM IR."""

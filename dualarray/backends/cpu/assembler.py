@@ -1,0 +1,103 @@
+"""Writes the text of one LLVM function: names, blocks, loops and mutable variables."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from dualarray.ir.dtypes import DType
+
+
+def element_type(dtype: DType) -> str:
+    if dtype.kind == "f":
+        return "float" if dtype.itemsize == 4 else "double"
+    return "i1" if dtype.kind == "b" else f"i{8 * dtype.itemsize}"
+
+
+def vector_type(dtype: DType, width: int) -> str:
+    return f"<{width} x {element_type(dtype)}>"
+
+
+def overload(dtype: DType, width: int) -> str:
+    """The suffix that selects an intrinsic for this vector type."""
+    return f"v{width}{'f' if dtype.kind == 'f' else 'i'}{1 if dtype.kind == 'b' else 8 * dtype.itemsize}"
+
+
+class Assembler:
+    def __init__(self, signature: str) -> None:
+        self._signature = signature
+        self._allocations: list[str] = []
+        self._lines: list[str] = []
+        self._count = 0
+        #: Declarations and helper functions, by name.
+        self.globals: dict[str, str] = {}
+
+    def text(self) -> str:
+        body = "\n".join(["entry:", *self._allocations, *self._lines])
+        return "\n".join([f"define {self._signature} {{\n{body}\n}}", *self.globals.values()]) + "\n"
+
+    def _fresh(self, stem: str) -> str:
+        self._count += 1
+        return f"{stem}{self._count}"
+
+    def do(self, statement: str) -> None:
+        self._lines.append(f"  {statement}")
+
+    def let(self, expression: str) -> str:
+        name = self._fresh("%v")
+        self._lines.append(f"  {name} = {expression}")
+        return name
+
+    def call(self, result: str, function: str, *operands: tuple[str, str]) -> str:
+        """Call an intrinsic or C function with (type, value) operands, and declare it."""
+        types = ", ".join(kind for kind, _ in operands)
+        self.globals.setdefault(function, f"declare {result} @{function}({types})")
+        text = f"call {result} @{function}({', '.join(f'{kind} {value}' for kind, value in operands)})"
+        if result != "void":
+            return self.let(text)
+        self.do(text)
+        return ""
+
+    def variable(self, kind: str) -> str:
+        """A pointer to stack memory. Those that are only loaded and stored become registers."""
+        name = self._fresh("%slot")
+        self._allocations.append(f"  {name} = alloca {kind}, align 64")
+        return name
+
+    def label(self, stem: str) -> str:
+        return self._fresh(stem)
+
+    def start(self, label: str) -> None:
+        self._lines.append(f"{label}:")
+
+    @contextmanager
+    def when(self, condition: str, rarely: bool = False) -> Iterator[None]:
+        then, after = self.label("then"), self.label("after")
+        weights = ', !prof !{!"branch_weights", i32 1, i32 100}' if rarely else ""
+        self.do(f"br i1 {condition}, label %{then}, label %{after}{weights}")
+        self.start(then)
+        yield
+        self.do(f"br label %{after}")
+        self.start(after)
+
+    @contextmanager
+    def loop(self, name: str, first: str, stop: str, step: int = 1) -> Iterator[str]:
+        """``for index in range(first, stop, step)`` over int64."""
+        counter, body, after = self.variable("i64"), self.label(name), self.label("after")
+        self.do(f"store i64 {first}, ptr {counter}")
+        self.do(f"br i1 {self.let(f'icmp slt i64 {first}, {stop}')}, label %{body}, label %{after}")
+        self.start(body)
+        index = self.let(f"load i64, ptr {counter}")
+        yield index
+        following = self.let(f"add nsw i64 {index}, {step}")
+        self.do(f"store i64 {following}, ptr {counter}")
+        self.do(f"br i1 {self.let(f'icmp slt i64 {following}, {stop}')}, label %{body}, label %{after}")
+        self.start(after)
+
+    def least(self, a: str, b: str) -> str:
+        return self.call("i64", "llvm.smin.i64", ("i64", a), ("i64", b))
+
+    def greatest(self, a: str, b: str) -> str:
+        return self.call("i64", "llvm.smax.i64", ("i64", a), ("i64", b))
+
+    def advance(self, pointer: str, index: str, stride: str | int) -> str:
+        """`pointer` plus `index` times `stride` bytes."""
+        return self.let(f"getelementptr i8, ptr {pointer}, i64 {self.let(f'mul i64 {index}, {stride}')}")

@@ -1,0 +1,51 @@
+"""The CPU behind the back-end protocol."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from dualarray.backends.cpu import pool
+from dualarray.backends.protocol import Buffer, Runner
+from dualarray.ir.dtypes import DType, Shape
+from dualarray.ir.kernel import Launch
+
+
+class CpuBackend:
+    library: Any = np
+
+    def current(self) -> AbstractContextManager[Any]:
+        return nullcontext()
+
+    def empty(self, shape: Shape, dtype: DType) -> Buffer:
+        return pool.empty(shape, dtype)
+
+    def from_host(self, array: np.ndarray[Any, Any]) -> Buffer:
+        if array.nbytes < pool.SMALLEST:
+            return array.copy()
+        buffer = pool.empty(array.shape, array.dtype)
+        buffer[...] = array
+        return buffer
+
+    def to_host(self, buffer: Buffer) -> np.ndarray[Any, Any]:
+        return np.asarray(buffer)
+
+    def scatter(self, target: Buffer, indices: tuple[Buffer, ...], values: Buffer, add: bool) -> None:
+        if add:
+            np.add.at(target, indices, values)
+        else:
+            # NumPy writes in the order of the indices' memory, which is C order only if they are contiguous.
+            target[tuple(np.asarray(index, order="C") for index in indices)] = np.asarray(values, order="C")
+
+    def prepare(self, launch: Launch) -> Runner:
+        from dualarray.backends.cpu.launch import PreparedLaunch
+
+        return PreparedLaunch(launch)
+
+
+def source(launch: Launch) -> str:
+    """The LLVM IR that runs `launch` on this processor."""
+    from dualarray.backends.cpu.launch import variant_of
+    from dualarray.backends.cpu.loops import LoopNest
+
+    return LoopNest(variant_of(launch)).source()

@@ -1,0 +1,30 @@
+"""The block of int64 words through which a kernel gets its arguments.
+
+The printer and the launcher both take positions from here, so they cannot disagree.
+"""
+
+from typing import Final
+
+from dualarray.ir.kernel import Kernel
+
+NEXT: Final = 0  #: the first work item that no thread has claimed
+DONE: Final = 1  #: how many items are finished
+ITEMS: Final = 2
+GRAIN: Final = 3  #: how many items a thread claims at a time
+BAND_ROWS: Final = 4
+BANDS: Final = 5
+TILE_LANES: Final = 6
+TILES: Final = 7
+EXTENTS: Final = 8
+
+
+class Frame:
+    """After the extents come a pointer and strides per input and output, the parameters, the scalars."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        first, each = EXTENTS + kernel.rank, 1 + kernel.rank
+        self.inputs = range(first, first + each * len(kernel.inputs), each)
+        self.outputs = range(self.inputs.stop, self.inputs.stop + each * len(kernel.outputs), each)
+        self.parameters = self.outputs.stop
+        self.scalars = self.parameters + kernel.parameters
+        self.size = self.scalars + len(kernel.scalars)

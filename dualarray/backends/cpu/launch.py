@@ -1,0 +1,122 @@
+"""Cuts a launch into work items, fills in its frame, and combines the partial results of reductions."""
+
+import functools
+import math
+from array import array
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dualarray.backends.cache import KERNELS_IN_MEMORY
+from dualarray.backends.cpu import frame, jit, pool, threads
+from dualarray.backends.cpu.loops import LoopNest, Variant
+from dualarray.backends.protocol import Buffer
+from dualarray.ir import opcodes
+from dualarray.ir.dtypes import FLOAT64, DType, Shape, contiguous_strides
+from dualarray.ir.kernel import ZERO, Launch, Output, Placement
+
+_ITEM_POINTS = 8192
+#: Enough rows to pay for what is done once per item, and few enough to keep column sums accurate.
+_FEWEST_ROWS, _MOST_ROWS = 32, 128
+#: Work that pays for waking one more thread, in additions: some 50 microseconds.
+_WORK_PER_THREAD = 1_500_000
+#: Claims per thread: enough to even out late starts and uneven cores.
+_CLAIMS = 16
+
+_UFUNCS: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
+
+
+def variant_of(launch: Launch) -> Variant:
+    """Two registers per value hide the latency of long chains, unless the lanes are too few to fill them."""
+    widest = max([4, *(i.dtype.itemsize for i in launch.kernel.body if i.op != "parameter")])
+    width = jit.toolchain().vector_bytes // widest
+    return Variant(launch.kernel, 2 * width if launch.extents[-1] >= 8 * width else width)
+
+
+@functools.lru_cache(maxsize=KERNELS_IN_MEMORY)
+def _compile(variant: Variant) -> tuple[Any, int, bool]:
+    """The kernel's function, its longest tile, and whether it has work that a taller band would share."""
+    nest = LoopNest(variant)
+    return jit.toolchain().load(nest.source()), nest.tile, nest.shares_rows
+
+
+class _Partials(NamedTuple):
+    """A reduction that spans several items: each leaves a partial result in an array of `shape`."""
+
+    word: int
+    shape: Shape
+    dtype: DType
+    output: Output
+    place: Placement
+
+    def combine(self, partials: Buffer, results: Sequence[Buffer]) -> None:
+        axes, (buffer, offset, strides) = self.output.axes, self.place
+        wide = FLOAT64 if self.output.reduction == "add" and self.dtype.kind == "f" else self.dtype
+        total = _UFUNCS[str(self.output.reduction)].reduce(partials, axes, wide, keepdims=True)
+        np.ndarray(total.shape, self.dtype, results[buffer], offset, strides)[...] = total
+
+
+class PreparedLaunch:
+    def __init__(self, launch: Launch) -> None:
+        kernel, extents = launch.kernel, launch.extents
+        self._function, longest_tile, shares_rows = _compile(variant_of(launch))
+        self._results = launch.results
+        layout = frame.Frame(kernel)
+        self._first_scalar = layout.scalars
+
+        tile = min(longest_tile, extents[-1])
+        band = min(extents[-2], _MOST_ROWS, max(_ITEM_POINTS // tile, _FEWEST_ROWS if shares_rows else 1))
+        grid = (*extents[:-2], -(-extents[-2] // band), -(-extents[-1] // tile))
+        self._items = math.prod(grid)
+        per_point = sum(opcodes.cost(i.op) * i.dtype.itemsize for i in kernel.body) // 4
+        per_point += 4 * (len(kernel.inputs) + len(kernel.outputs))
+        self._useful_threads = max(1, min(self._items, math.prod(extents) * per_point // _WORK_PER_THREAD))
+
+        words = self._template = array("q", bytes(8 * layout.size))
+        words[frame.ITEMS] = self._items
+        words[frame.BAND_ROWS], words[frame.BANDS] = band, grid[-2]
+        words[frame.TILE_LANES], words[frame.TILES] = tile, grid[-1]
+        self._fill(frame.EXTENTS, extents)
+        self._fill(layout.parameters, launch.parameters)
+
+        self._loads = [(word, place.buffer) for word, place in zip(layout.inputs, launch.loads)]
+        for word, place in zip(layout.inputs, launch.loads):
+            self._fill(word, (place.offset, *place.strides))
+
+        self._stores: list[tuple[int, int]] = []
+        self._partials: list[_Partials] = []
+        for word, output, place in zip(layout.outputs, kernel.outputs, launch.stores):
+            if any(grid[axis] > 1 for axis in output.axes):
+                shape = tuple(
+                    grid[axis] if axis in output.axes else 1 if stride == ZERO else extents[axis]
+                    for axis, stride in enumerate(output.pattern)
+                )
+                dtype = launch.results[place.buffer][1]
+                self._fill(word, (0, *contiguous_strides(shape, dtype.itemsize)))
+                self._partials.append(_Partials(word, shape, dtype, output, place))
+            else:
+                self._fill(word, (place.offset, *place.strides))
+                self._stores.append((word, place.buffer))
+
+    def _fill(self, first: int, numbers: Sequence[int]) -> None:
+        self._template[first : first + len(numbers)] = array("q", numbers)
+
+    def __call__(self, operands: Sequence[Buffer], scalars: Sequence[Any], most_threads: int) -> list[Buffer]:
+        words = self._template[:]
+        results = [pool.empty(shape, dtype) for shape, dtype in self._results]
+        partials = [pool.empty(each.shape, each.dtype) for each in self._partials]
+        for buffers, accesses in ((operands, self._loads), (results, self._stores)):
+            addresses = [buffer.ctypes.data for buffer in buffers]
+            for word, number in accesses:
+                words[word] += addresses[number]
+        for each, buffer in zip(self._partials, partials):
+            words[each.word] = buffer.ctypes.data
+        if scalars:
+            words[self._first_scalar :] = array("q", b"".join([s.tobytes().ljust(8, b"\0") for s in scalars]))
+        count = min(most_threads, self._useful_threads)
+        words[frame.GRAIN] = max(1, self._items // (count * _CLAIMS))
+        threads.run(self._function, words, (operands, results, partials), count)
+        for each, buffer in zip(self._partials, partials):
+            each.combine(buffer, results)
+        return results

@@ -1,0 +1,194 @@
+"""Prints arithmetic and memory accesses on LLVM vectors of one width."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dualarray.backends.cpu.assembler import Assembler, element_type, overload, vector_type
+from dualarray.ir.dtypes import BOOL, INT64, UINT8, DType
+from dualarray.ir.opcodes import LIBRARY_FUNCTIONS
+
+# Instruction names for (floats, signed integers, unsigned integers and bools).
+_BINARY = {
+    "add": ("fadd", "add", "add"),
+    "sub": ("fsub", "sub", "sub"),
+    "mul": ("fmul", "mul", "mul"),
+    "div": ("fdiv", "", ""),
+    "quot": ("", "sdiv", "udiv"),
+    "rem": ("", "srem", "urem"),
+    "and": ("", "and", "and"),
+    "or": ("", "or", "or"),
+    "xor": ("", "xor", "xor"),
+    "shl": ("", "shl", "shl"),
+    "shr": ("", "ashr", "lshr"),
+    "lt": ("fcmp olt", "icmp slt", "icmp ult"),
+    "le": ("fcmp ole", "icmp sle", "icmp ule"),
+    "eq": ("fcmp oeq", "icmp eq", "icmp eq"),
+    "ne": ("fcmp une", "icmp ne", "icmp ne"),
+}
+_INTRINSICS = {
+    "abs": ("fabs", "", ""),
+    "max": ("", "smax", "umax"),
+    "min": ("", "smin", "umin"),
+    "muladd": ("fmuladd", "", ""),
+    **{name: (name, "", "") for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")},
+}
+
+
+def _family(dtype: DType) -> int:
+    return {"f": 0, "i": 1}.get(dtype.kind, 2)
+
+
+def stored(dtype: DType) -> DType:
+    """The dtype that memory holds: a bool is a bit in a register and a byte in memory."""
+    return UINT8 if dtype == BOOL else dtype
+
+
+class Vectors:
+    def __init__(self, code: Assembler, width: int) -> None:
+        self.code = code
+        self.width = width
+
+    def type(self, dtype: DType) -> str:
+        return vector_type(dtype, self.width)
+
+    def constant(self, number: object, dtype: DType) -> str:
+        scalar = np.asarray(number, dtype)
+        if dtype.kind == "f":
+            text = f"0x{int(scalar.astype(np.float64).view(np.uint64)):016X}"
+        else:
+            text = str(int(scalar))
+        return f"splat ({element_type(dtype)} {text})"
+
+    def iota(self, dtype: DType) -> str:
+        return "<" + ", ".join(f"{element_type(dtype)} {lane}" for lane in range(self.width)) + ">"
+
+    def splat(self, scalar: str, dtype: DType) -> str:
+        kind = self.type(dtype)
+        first = self.code.let(f"insertelement {kind} poison, {element_type(dtype)} {scalar}, i32 0")
+        return self.code.let(
+            f"shufflevector {kind} {first}, {kind} poison, <{self.width} x i32> zeroinitializer"
+        )
+
+    def select(self, condition: str, if_true: str, if_false: str, dtype: DType) -> str:
+        kind = self.type(dtype)
+        return self.code.let(f"select {self.type(BOOL)} {condition}, {kind} {if_true}, {kind} {if_false}")
+
+    def any(self, mask: str) -> str:
+        bits = self.code.let(f"bitcast {self.type(BOOL)} {mask} to i{self.width}")
+        return self.code.let(f"icmp ne i{self.width} {bits}, 0")
+
+    def compute(self, op: str, dtype: DType, *args: str) -> str:
+        """Apply an opcode to operands of `dtype`."""
+        let, kind, family = self.code.let, self.type(dtype), _family(dtype)
+        if op in _BINARY:
+            return let(f"{_BINARY[op][family]} {kind} {args[0]}, {args[1]}")
+        if op in _INTRINSICS and _INTRINSICS[op][family]:
+            name = f"llvm.{_INTRINSICS[op][family]}.{overload(dtype, self.width)}"
+            return self.code.call(kind, name, *((kind, arg) for arg in args))
+        if op in LIBRARY_FUNCTIONS:
+            return self._each_lane(op, dtype, args)
+        match op, args:
+            case "neg", (x,):
+                return let(f"fneg {kind} {x}" if dtype.kind == "f" else f"sub {kind} zeroinitializer, {x}")
+            case "abs", (x,):
+                return (
+                    self.compute("max", dtype, x, self.compute("neg", dtype, x)) if dtype.kind == "i" else x
+                )
+            case "not", (x,):
+                return let(f"xor {kind} {x}, splat ({element_type(dtype)} -1)")
+            case (("max" | "min"), (x, y)):
+                # Written so, the first select is the processor's own max or min, which gives y for a NaN.
+                wins = let(f"fcmp {'ogt' if op == 'max' else 'olt'} {kind} {x}, {y}")
+                return self.select(let(f"fcmp uno {kind} {x}, {x}"), x, self.select(wins, x, y, dtype), dtype)
+        raise NotImplementedError(f"the CPU back end has no instruction {op} for {dtype}")
+
+    def cast(self, value: str, source: DType, target: DType) -> str:
+        if element_type(source) == element_type(target):
+            return value
+        if target == BOOL:
+            return self.compute("ne", source, value, "zeroinitializer")
+        wider = target.itemsize >= source.itemsize
+        if source.kind == "f" and target.kind == "f":
+            name = "fpext" if wider else "fptrunc"
+        elif source.kind == "f":
+            name = "fptosi" if target.kind == "i" else "fptoui"
+        elif target.kind == "f":
+            name = "sitofp" if source.kind == "i" else "uitofp"
+        else:
+            name = ("sext" if source.kind == "i" else "zext") if wider else "trunc"
+        result = self.code.let(f"{name} {self.type(source)} {value} to {self.type(target)}")
+        return self.code.let(f"freeze {self.type(target)} {result}") if name.startswith("fpto") else result
+
+    def bitcast(self, value: str, source: DType, target: DType) -> str:
+        return self.code.let(f"bitcast {self.type(source)} {value} to {self.type(target)}")
+
+    def across(self, op: str, dtype: DType, value: str) -> str:
+        """Combine the lanes of a vector pairwise, into a vector of one lane."""
+        vectors = self
+        while vectors.width > 1:
+            kind, half = vectors.type(dtype), vectors.width // 2
+            halves = [
+                self.code.let(
+                    f"shufflevector {kind} {value}, {kind} poison, "
+                    f"<{half} x i32> <{', '.join(f'i32 {first + lane}' for lane in range(half))}>"
+                )
+                for first in (0, half)
+            ]
+            vectors = Vectors(self.code, half)
+            value = vectors.compute(op, dtype, *halves)
+        return value
+
+    def _each_lane(self, function: str, dtype: DType, args: Sequence[str]) -> str:
+        code, kind, element = self.code, self.type(dtype), element_type(dtype)
+        result, *operands = (code.variable(f"[{self.width} x {element}]") for _ in range(len(args) + 1))
+        for arg, operand in zip(args, operands):
+            code.do(f"store {kind} {arg}, ptr {operand}, align 64")
+        with code.loop("libm", "0", str(self.width)) as lane:
+            pointers = [code.advance(operand, lane, dtype.itemsize) for operand in operands]
+            scalars = [(element, code.let(f"load {element}, ptr {pointer}")) for pointer in pointers]
+            value = code.call(element, function + ("f" if dtype.itemsize == 4 else ""), *scalars)
+            code.do(f"store {element} {value}, ptr {code.advance(result, lane, dtype.itemsize)}")
+        return code.let(f"load {kind}, ptr {result}, align 64")
+
+    def read(self, pointer: str, dtype: DType, mask: str | None = None, offsets: str | None = None) -> str:
+        """Load consecutive elements, or those at `offsets` bytes. Lanes outside `mask` touch no memory."""
+        memory = stored(dtype)
+        kind, suffix = self.type(memory), overload(memory, self.width)
+        if mask is None and offsets is None:
+            value = self.code.let(f"load {kind}, ptr {pointer}, align 1")
+        else:
+            name = f"load.{suffix}.p0" if offsets is None else f"gather.{suffix}.v{self.width}p0"
+            operands = self._masked_address(pointer, memory, mask, offsets)
+            value = self.code.call(kind, f"llvm.masked.{name}", *operands, (kind, "zeroinitializer"))
+        return self.cast(value, memory, BOOL) if dtype == BOOL else value
+
+    def read_one(self, pointer: str, dtype: DType) -> str:
+        """Load one element into every lane."""
+        memory = stored(dtype)
+        value = self.splat(self.code.let(f"load {element_type(memory)}, ptr {pointer}, align 1"), memory)
+        return self.cast(value, memory, BOOL) if dtype == BOOL else value
+
+    def write(
+        self, pointer: str, value: str, dtype: DType, mask: str | None = None, offsets: str | None = None
+    ) -> None:
+        """The converse of `read`."""
+        memory = stored(dtype)
+        kind, suffix = self.type(memory), overload(memory, self.width)
+        if dtype == BOOL:
+            value = self.cast(value, BOOL, memory)
+        if mask is None and offsets is None:
+            self.code.do(f"store {kind} {value}, ptr {pointer}, align 1")
+        else:
+            name = f"store.{suffix}.p0" if offsets is None else f"scatter.{suffix}.v{self.width}p0"
+            operands = self._masked_address(pointer, memory, mask, offsets)
+            self.code.call("void", f"llvm.masked.{name}", (kind, value), *operands)
+
+    def _masked_address(
+        self, pointer: str, dtype: DType, mask: str | None, offsets: str | None
+    ) -> list[tuple[str, str]]:
+        address = ("ptr", pointer)
+        if offsets is not None:
+            pointers = self.code.let(f"getelementptr i8, ptr {pointer}, {self.type(INT64)} {offsets}")
+            address = (f"<{self.width} x ptr>", pointers)
+        return [address, ("i32", str(dtype.itemsize)), (self.type(BOOL), mask or "splat (i1 1)")]

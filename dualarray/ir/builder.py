@@ -1,0 +1,128 @@
+"""Writes kernel bodies with Python's operators. Equal instructions are emitted once."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from dualarray.ir.dtypes import BOOL, DType
+from dualarray.ir.kernel import Instruction
+
+Operand: TypeAlias = "Term | float"
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.body: list[Instruction] = []
+        self._terms: dict[Instruction, Term] = {}
+
+    def emit(self, op: str, dtype: DType, *args: Term, attr: Any = None) -> Term:
+        instruction = Instruction(op, dtype, tuple(arg.position for arg in args), attr)
+        term = self._terms.get(instruction)
+        if term is None:
+            term = self._terms[instruction] = Term(self, len(self.body), dtype)
+            self.body.append(instruction)
+        return term
+
+    def const(self, number: Any, dtype: DType) -> Term:
+        bits = np.asarray(number, dtype).view(f"u{dtype.itemsize}")
+        return self.emit("const", dtype, attr=int(bits))
+
+
+class Term:
+    """The result of an instruction. A Python number beside it takes its dtype."""
+
+    __slots__ = ("builder", "dtype", "position")
+
+    def __init__(self, builder: Builder, position: int, dtype: DType) -> None:
+        self.builder = builder
+        self.position = position
+        self.dtype = dtype
+
+    def like(self, other: Operand) -> Term:
+        return other if isinstance(other, Term) else self.builder.const(other, self.dtype)
+
+    def apply(self, op: str, *others: Operand) -> Term:
+        return self.builder.emit(op, self.dtype, self, *map(self.like, others))
+
+    def _compare(self, op: str, other: Operand) -> Term:
+        return self.builder.emit(op, BOOL, self, self.like(other))
+
+    def cast(self, dtype: DType) -> Term:
+        return self if dtype == self.dtype else self.builder.emit("cast", dtype, self)
+
+    def bitcast(self, dtype: DType) -> Term:
+        return self if dtype == self.dtype else self.builder.emit("bitcast", dtype, self)
+
+    def select(self, if_true: Operand, if_false: Operand) -> Term:
+        """Choose by this bool. At least one of the two must be a term."""
+        model = if_true if isinstance(if_true, Term) else if_false
+        assert isinstance(model, Term)
+        return self.builder.emit("select", model.dtype, self, model.like(if_true), model.like(if_false))
+
+    def eq(self, other: Operand) -> Term:
+        return self._compare("eq", other)
+
+    def ne(self, other: Operand) -> Term:
+        return self._compare("ne", other)
+
+    def __lt__(self, other: Operand) -> Term:
+        return self._compare("lt", other)
+
+    def __le__(self, other: Operand) -> Term:
+        return self._compare("le", other)
+
+    def __gt__(self, other: Operand) -> Term:
+        return self.like(other) < self
+
+    def __ge__(self, other: Operand) -> Term:
+        return self.like(other) <= self
+
+    def __add__(self, other: Operand) -> Term:
+        return self.apply("add", other)
+
+    def __radd__(self, other: float) -> Term:
+        return self.like(other) + self
+
+    def __sub__(self, other: Operand) -> Term:
+        return self.apply("sub", other)
+
+    def __rsub__(self, other: float) -> Term:
+        return self.like(other) - self
+
+    def __mul__(self, other: Operand) -> Term:
+        return self.apply("mul", other)
+
+    def __rmul__(self, other: float) -> Term:
+        return self.like(other) * self
+
+    def __truediv__(self, other: Operand) -> Term:
+        return self.apply("div", other)
+
+    def __rtruediv__(self, other: float) -> Term:
+        return self.like(other) / self
+
+    def __and__(self, other: Operand) -> Term:
+        return self.apply("and", other)
+
+    def __or__(self, other: Operand) -> Term:
+        return self.apply("or", other)
+
+    def __xor__(self, other: Operand) -> Term:
+        return self.apply("xor", other)
+
+    def __lshift__(self, other: Operand) -> Term:
+        return self.apply("shl", other)
+
+    def __rshift__(self, other: Operand) -> Term:
+        return self.apply("shr", other)
+
+    def __neg__(self) -> Term:
+        return self.apply("neg")
+
+    def __abs__(self) -> Term:
+        return self.apply("abs")
+
+    def __invert__(self) -> Term:
+        return self.apply("not")

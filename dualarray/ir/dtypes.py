@@ -1,0 +1,58 @@
+"""The dtypes an array can have, which are NumPy's own dtype objects, and their layout in memory."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+DType: TypeAlias = np.dtype[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+BOOL: DType = np.dtype("bool")
+INT8: DType = np.dtype("int8")
+INT16: DType = np.dtype("int16")
+INT32: DType = np.dtype("int32")
+INT64: DType = np.dtype("int64")
+UINT8: DType = np.dtype("uint8")
+UINT16: DType = np.dtype("uint16")
+UINT32: DType = np.dtype("uint32")
+UINT64: DType = np.dtype("uint64")
+FLOAT16: DType = np.dtype("float16")
+FLOAT32: DType = np.dtype("float32")
+FLOAT64: DType = np.dtype("float64")
+COMPLEX64: DType = np.dtype("complex64")
+COMPLEX128: DType = np.dtype("complex128")
+
+INTEGERS = (INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64)
+
+#: What a kernel instruction can hold.
+KERNEL_DTYPES = frozenset({BOOL, *INTEGERS, FLOAT32, FLOAT64})
+
+#: What can carry a derivative.
+INEXACT = frozenset({FLOAT16, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128})
+
+#: Each supported dtype, mapped to the one object that stands for it (``longlong`` equals ``int64``).
+CANONICAL = {dtype: dtype for dtype in KERNEL_DTYPES | INEXACT}
+
+
+def real_dtype(dtype: DType) -> DType:
+    """The dtype of the real part."""
+    return {COMPLEX64: FLOAT32, COMPLEX128: FLOAT64}.get(dtype, dtype)
+
+
+def signed_dtype(dtype: DType) -> DType:
+    """The signed integer as wide as `dtype`."""
+    return np.dtype(f"i{dtype.itemsize}")
+
+
+def unsigned_dtype(dtype: DType) -> DType:
+    """The unsigned integer as wide as `dtype`."""
+    return np.dtype(f"u{dtype.itemsize}")
+
+
+def contiguous_strides(shape: Shape, itemsize: int) -> tuple[int, ...]:
+    """The strides of C order, but zero along axes of length one."""
+    strides = []
+    for extent in reversed(shape):
+        strides.append(itemsize if extent != 1 else 0)
+        itemsize *= extent
+    return tuple(reversed(strides))

@@ -1,0 +1,70 @@
+"""What each instruction means, and roughly what it costs.
+
+Operands have the dtype of the result unless stated. Float operations round as IEEE 754 says and are
+never contracted; integer operations wrap. The set is small on purpose: NumPy's edge cases (division by
+zero, wide shifts) are spelled out in these opcodes by the primitives, once for all back ends.
+
+Sources
+    const      `attr` is the bit pattern, as an unsigned integer
+    scalar     the launch's scalar number `attr`
+    parameter  the launch's int64 parameter number `attr`
+    inside     with `attr = (axis, p)`: is parameters[p] <= index along axis < parameters[p + 1]?
+    load       the element of input `attr`. Where the optional first argument is false, memory is not
+               touched and the result is zero. An optional second argument is an int64 count of bytes
+               added to the address. Any nonzero byte loads as a true bool.
+
+Arithmetic
+    add sub mul neg abs    integers and floats
+    max min                any dtype; a NaN operand wins
+    div sqrt floor ceil trunc rint copysign    floats
+    muladd                 a * b + c, rounded once or twice; for the library's own approximations only
+    quot rem               integers, truncating; the divisor is neither 0 nor, if signed, -1
+
+Logic
+    lt le eq ne            a bool from two operands of any one dtype; only `ne` is true of a NaN
+    and or xor not         integers and bools
+    shl shr                by a count from 0 to the width less one; `shr` keeps the sign if signed
+    select                 (bool, if true, if false)
+    cast                   C's conversion; to bool it tests for nonzero, and a float that the integer
+                           cannot hold gives an arbitrary value
+    bitcast                the same bits as another dtype of the same width
+"""
+
+import numpy as np
+
+from dualarray.ir.dtypes import DType
+
+#: Float functions of the C library, by their C names, and their numbers of operands.
+LIBRARY_FUNCTIONS = {
+    **dict.fromkeys(("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt"), 1),
+    **dict.fromkeys(("sin", "cos", "tan", "asin", "acos", "atan"), 1),
+    **dict.fromkeys(("sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "erfc"), 1),
+    **dict.fromkeys(("pow", "atan2", "hypot", "fmod", "nextafter"), 2),
+}
+
+#: All transcendental opcodes. ``sech2`` is 1 / cosh(x)**2, the slope of tanh, accurate in its tails.
+FUNCTIONS = {**LIBRARY_FUNCTIONS, "sech2": 1}
+
+SOURCES = frozenset({"const", "scalar", "parameter", "inside", "load"})
+
+_COSTS = {
+    **dict.fromkeys(FUNCTIONS, 20),
+    **dict.fromkeys(("quot", "rem"), 40),
+    **dict.fromkeys(("div", "sqrt"), 8),
+    **dict.fromkeys(("const", "scalar", "parameter", "bitcast"), 0),
+}
+
+
+def cost(op: str) -> int:
+    """The time that an instruction takes, in additions."""
+    return _COSTS.get(op, 1)
+
+
+def identity(reduction: str, dtype: DType) -> float:
+    """The value that leaves a reduction's total unchanged."""
+    if reduction in ("add", "mul"):
+        return int(reduction == "mul")
+    if dtype.kind == "b":
+        return reduction == "min"
+    least, greatest = (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return greatest if reduction == "min" else least

@@ -1,0 +1,64 @@
+"""Runs the plan for some pending values."""
+
+from collections.abc import Sequence
+from contextvars import ContextVar
+from typing import Any, Protocol
+
+import numpy as np
+
+from dualarray.backends.protocol import Buffer
+from dualarray.compiler.graph import capture
+from dualarray.compiler.plans import Plan, plan_for
+from dualarray.core.devices import CPU, Device
+from dualarray.core.settings import SMALL, settings
+from dualarray.core.values import Data
+from dualarray.ops.primitive import copied
+
+
+class Observer(Protocol):
+    def evaluating(self, plan: Plan, device: Device, reason: str) -> None: ...
+
+
+#: Who is told of each evaluation in this context.
+observer: ContextVar[Observer | None] = ContextVar("dualarray_evaluations", default=None)
+
+
+def run_pending(targets: Sequence[Data], reason: str, share: bool) -> None:
+    for device in dict.fromkeys(target.device for target in targets):
+        graph, values = capture([target for target in targets if target.device is device])
+        calls_below = SMALL if device is CPU and settings().eager_below else 0
+        with device.backend.current(), np.errstate(all="ignore"):
+            plan = plan_for(graph, device, calls_below, share)
+            if watching := observer.get():
+                watching.evaluating(plan, device, reason)
+            buffers = {number: values[position].buffer for number, position in plan.leaves}
+            receivers = {number: [values[p] for p in places] for number, places in plan.receivers.items()}
+            # From here on a value lives only as long as something else needs it.
+            del values
+            _run(plan, device, buffers, receivers)
+
+
+def _run(plan: Plan, device: Device, buffers: dict[int, Buffer], receivers: dict[int, list[Any]]) -> None:
+    backend, threads = device.backend, settings().threads
+    for step in plan.steps:
+        operands = [buffers[number] for number in step.operands]
+        if step.runner:
+            results = step.runner(operands, [buffers[number] for number in step.scalars], threads)
+        else:
+            if device is not CPU:
+                operands = [
+                    backend.from_host(np.asarray(x)) if isinstance(x, np.generic) else x for x in operands
+                ]
+            node = plan.nodes[step.results[0]]
+            results = [node.op.evaluate(backend, node.params, *operands)]
+            if step.dense and isinstance(results[0], np.generic):
+                results[0] = np.asarray(results[0])
+            if (step.dense and not results[0].flags.c_contiguous) or step.results[0] in plan.detached:
+                results[0] = copied(backend, results[0])
+        for number in step.results:
+            buffers[number] = results.pop(0)
+            waiting = receivers.pop(number, [])
+            while waiting:
+                waiting.pop().resolve(buffers[number])
+        for number in step.finished:
+            del buffers[number]

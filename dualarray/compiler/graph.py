@@ -1,0 +1,100 @@
+"""The structure of pending expressions, apart from their data, so that it can key the plan cache."""
+
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from dualarray.core.devices import CPU
+from dualarray.core.values import Borrowed, Constant, Data, Expression, Pending
+from dualarray.ir.dtypes import DType, Shape
+
+
+class Leaf(NamedTuple):
+    """How a buffer is laid out. Without strides it is a scalar on the host, which is passed by value."""
+
+    strides: tuple[int, ...] | None
+    borrowed: bool
+
+
+class Node(NamedTuple):
+    """An operation on earlier nodes; or, with no `op`, a buffer, and then `params` is a `Leaf`."""
+
+    op: Any
+    params: Any
+    args: tuple[int, ...]
+    shape: Shape
+    dtype: DType
+
+
+class Graph(NamedTuple):
+    """`targets` must be stored. `kept` are worth storing if they are costly: they will be wanted again."""
+
+    nodes: tuple[Node, ...]
+    targets: tuple[int, ...]
+    kept: tuple[int, ...]
+
+
+#: A value that has been computed this often without being stored is treated as if the user held it.
+_PASSES_BEFORE_KEEPING = 2
+
+_SCALAR = Leaf(None, False)
+_serial = attrgetter("serial")
+
+
+def capture(targets: Sequence[Data]) -> tuple[Graph, list[Data]]:
+    """The graph of all that `targets` wait for, in the order it was written, and each node's value.
+
+    This runs on every evaluation, so its nodes are plain tuples, which equal `Node`s.
+    """
+    # Each expression is read once: another thread may resolve the value at any moment.
+    found: dict[Any, Expression] = {}
+    stack = list(targets)
+    while stack:
+        value = stack.pop()
+        expression = value.expression
+        if expression is not None and value not in found:
+            found[value] = expression
+            stack.extend(expression[1])
+
+    nodes: list[Any] = []
+    values: list[Data] = []
+    numbers: dict[Data, int] = {}
+    kept = set()
+    pending: Pending
+    for pending in sorted(found, key=_serial):
+        op, inputs, params = found[pending]
+        args = []
+        for value in inputs:
+            number = numbers.get(value)
+            if number is None:
+                number = numbers[value] = len(nodes)
+                by_value = not value.shape and (value.device is CPU or type(value) is Constant)
+                leaf = _SCALAR if by_value else (value.buffer.strides, type(value) is Borrowed)
+                nodes.append((None, leaf, (), value.shape, value.dtype))
+                values.append(value)
+            elif not pending.passes and value in found and value.passes > _PASSES_BEFORE_KEEPING:  # type: ignore[attr-defined]
+                kept.add(number)
+            args.append(number)
+        if pending.claim is not None and pending.claim() is not None:
+            kept.add(len(nodes))
+        numbers[pending] = len(nodes)
+        nodes.append((op, params, tuple(args), pending.shape, pending.dtype))
+        values.append(pending)
+        pending.passes += 1
+    wanted = {numbers[value] for value in targets if value in found}
+    return Graph(tuple(nodes), tuple(sorted(wanted)), tuple(sorted(kept - wanted))), values
+
+
+def simplified(graph: Graph) -> tuple[Graph, list[int]]:
+    """The graph with each distinct operation once, and the new number of each old node."""
+    nodes: list[Node] = []
+    known: dict[Node, int] = {}
+    renamed: list[int] = []
+    for op, params, args, shape, dtype in graph.nodes:
+        node = Node(op, params if op else Leaf(*params), tuple(renamed[arg] for arg in args), shape, dtype)
+        if op is None or node not in known:
+            known[node] = len(nodes)
+            nodes.append(node)
+        renamed.append(known[node])
+    targets, kept = (tuple(sorted({renamed[n] for n in numbers})) for numbers in (graph.targets, graph.kept))
+    return Graph(tuple(nodes), targets, kept), renamed

@@ -1,0 +1,189 @@
+"""Gathers the stored values of a graph into multi-output kernels."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from dualarray.compiler.boundaries import SHORT, Boundaries, Kind
+from dualarray.ir.dtypes import Shape
+
+# The cost of streaming one element through memory, in additions. A write also reads its cache line.
+_READ, _WRITE = 16, 32
+#: Outputs that share nothing are merged only up to this many; more streams defeat the prefetcher.
+_MOST_UNRELATED = 8
+
+
+@dataclass(eq=False)
+class Group:
+    """One kernel.
+
+    Attributes:
+        stage: it reads only the results of lower stages.
+        domain: its box, without axes of length one.
+        roots: the nodes that it stores, each with the first axis of the domain that it spans.
+        inner: the nodes that it computes.
+        sources: the nodes whose buffers it reads.
+    """
+
+    stage: int
+    domain: Shape
+    roots: dict[int, int] = field(default_factory=dict)
+    inner: set[int] = field(default_factory=set)
+    sources: set[int] = field(default_factory=set)
+
+
+def squeezed(shape: Shape) -> Shape:
+    return tuple(extent for extent in shape if extent != 1)
+
+
+def _embedding(box: Shape, domain: Shape) -> int | None:
+    """The first axis of `domain` that `box` spans, if it lacks at most the first and a short last one.
+
+    The first axis is how forward mode's partials differ from their value; the last gets unrolled.
+    """
+    for first in (0, 1):
+        if box == domain[first:] or (box and box == domain[first:-1] and domain[-1] <= SHORT):
+            return first
+    return None
+
+
+class Grouping:
+    def __init__(self, boundaries: Boundaries, targets: Iterable[int], share: bool) -> None:
+        self.b = boundaries
+        self.nodes = boundaries.nodes
+        self.targets = {boundaries.behind_views(target) for target in targets}
+        self.stages = self._stages()
+        #: For each root, the stage at which it is stored.
+        self.stored_at = {
+            number: self.stages[number]
+            for number, kind in enumerate(boundaries.kinds)
+            if boundaries.stored[number] and kind in (Kind.POINT, Kind.REDUCE)
+        }
+        by_stage: dict[int, list[int]] = {}
+        for root, stage in self.stored_at.items():
+            by_stage.setdefault(stage, []).append(root)
+        self.groups: list[Group] = []
+        self.homes: dict[int, Group] = {}  # the first kernel that computes a node
+        for stage in sorted(by_stage):
+            groups = self._gather(stage, by_stage[stage])
+            for group in groups:
+                if share:
+                    self._share(group)
+                group.inner, group.sources = self._cone(group.roots, stage)
+            for group in groups:
+                for number in group.inner:
+                    self.homes.setdefault(number, group)
+            self.groups += groups
+
+    def _stages(self) -> list[int]:
+        """The earliest stage at which each node can be computed."""
+        b = self.b
+        stages: list[int] = []
+        buffered: list[int] = []  # the earliest stage that could read its buffer
+        floor = highest = 0
+        for number, node in enumerate(self.nodes):
+            if number and b.segment[number] > b.segment[number - 1]:
+                floor = highest = highest + 1
+            kind = b.kinds[number]
+            waits = [
+                buffered[arg] if b.opaque[arg] or kind is Kind.CALL else stages[arg] for arg in node.args
+            ]
+            stage = max([floor, *waits]) if node.args else 0
+            stages.append(stage)
+            if kind is Kind.VIEW:
+                buffered.append(buffered[node.args[0]])
+            else:
+                buffered.append(stage + (kind in (Kind.POINT, Kind.REDUCE)))
+            highest = max(highest, stage)
+        return stages
+
+    def box(self, root: int) -> Shape:
+        """The shape that a root is computed over."""
+        node = self.nodes[root]
+        return self.nodes[node.args[0]].shape if self.b.kinds[root] is Kind.REDUCE else node.shape
+
+    def _cone(self, roots: Iterable[int], stage: int, given: Iterable[int] = ()) -> tuple[set[int], set[int]]:
+        """What a kernel of this stage computes for `roots`, and what it reads."""
+        inner, sources, known = set(roots), set(), set(given)
+        stack = list(inner)
+        while stack:
+            for arg in self.nodes[stack.pop()].args:
+                if self.b.opaque[arg] or arg in known or self.stored_at.get(arg, stage) < stage:
+                    sources.add(arg)
+                elif arg not in inner:
+                    inner.add(arg)
+                    stack.append(arg)
+        return inner, sources
+
+    def _gather(self, stage: int, roots: list[int]) -> list[Group]:
+        groups: list[Group] = []
+        for root in sorted(roots, key=lambda root: -len(squeezed(self.box(root)))):
+            group = Group(stage, squeezed(self.box(root)), {root: 0}, *self._cone((root,), stage))
+            for other in list(groups):
+                first = _embedding(group.domain, other.domain)
+                if first is not None and self._belong_together(group, other, first):
+                    other.roots |= {number: first + axis for number, axis in group.roots.items()}
+                    other.inner |= group.inner
+                    other.sources |= group.sources
+                    groups.remove(other)
+                    group = other
+            groups.append(group)
+        return groups
+
+    def _belong_together(self, group: Group, other: Group, first: int) -> bool:
+        if first and any(group.roots.values()):
+            return False
+        # Reductions that keep the last axis need the rows, and only one axis can be the rows.
+        columns = [
+            axes
+            for each, shift in ((group, first), (other, 0))
+            for root, start in each.roots.items()
+            if (axes := self._column_axes(root, start + shift, other.domain))
+        ]
+        if columns and not set.intersection(*columns):
+            return False
+        shared = group.inner & other.inner
+        if group.domain == other.domain:
+            shared |= group.sources & other.sources
+        if any(self.b.sizes[number] > 1 for number in shared):
+            return True
+        roots = group.roots.keys() | other.roots.keys()
+        return roots <= self.targets and len(roots) <= _MOST_UNRELATED
+
+    def _column_axes(self, root: int, first: int, domain: Shape) -> set[int]:
+        if self.b.kinds[root] is not Kind.REDUCE:
+            return set()
+        spanned = [axis for axis, extent in enumerate(self.box(root)) if extent != 1]
+        axes = {place for place, axis in enumerate(spanned, first) if axis in self.nodes[root].params}
+        last = len(domain) - (2 if len(domain) > 1 and domain[-1] <= SHORT else 1)
+        return set() if last in axes else axes
+
+    def _share(self, group: Group) -> None:
+        """Have earlier kernels store what this one would compute again, where that is cheaper.
+
+        The candidates are weighed as a set: each may be costly, and yet all follow from a few inputs.
+        """
+        inner, _ = self._cone(group.roots, group.stage)
+        own = [number for number in inner if number not in self.homes]
+        frontier = sorted(
+            {arg for number in own for arg in self.nodes[number].args if arg in inner} - set(own)
+        )
+        chosen: list[int] = []
+        for number in sorted({self.b.behind_views(number) for number in frontier} & inner):
+            home = self.homes.get(number)
+            storable = home is not None and squeezed(self.nodes[number].shape) == home.domain
+            if storable and self._work((number,), group.stage, chosen) > 1.5 * (_READ + _WRITE):
+                chosen.append(number)
+        storing = self._work(group.roots, group.stage, chosen) + _WRITE * len(chosen)
+        if chosen and storing < self._work(group.roots, group.stage, ()):
+            for number in chosen:
+                home = self.homes[number]
+                home.roots[number] = 0
+                self.stored_at[number] = home.stage
+
+    def _work(self, roots: Iterable[int], stage: int, given: Iterable[int]) -> float:
+        """Operations and memory traffic per point of the largest root."""
+        inner, sources = self._cone(roots, stage, given)
+        sizes = self.b.sizes
+        points = max(sizes[number] for number in inner)
+        work = sum(self.b.costs[number] * sizes[number] for number in inner)
+        return (work + sum(_READ * min(sizes[number], points) for number in sources)) / points

@@ -1,0 +1,258 @@
+"""Writes the body of one kernel.
+
+A node is wanted at an *access*: a `View` from the kernel's box to the node's elements. Accesses travel
+from the roots down to the buffers, composed with every view and broadcast on the way, so that index
+arithmetic ends as the offset and the strides of a load. Inside a piece of a concatenation an access can
+run past the ends of a buffer; the load is masked there, and what is computed from it is never selected.
+"""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from dualarray.compiler.boundaries import SHORT, Boundaries, Kind
+from dualarray.compiler.graph import Node
+from dualarray.compiler.grouping import Group
+from dualarray.compiler.layout import Draft, Store, arrange, last_axis_merges
+from dualarray.core import views
+from dualarray.core.views import FIXED, View
+from dualarray.ir.builder import Builder, Term
+from dualarray.ir.dtypes import BOOL, INT64, Shape, contiguous_strides
+from dualarray.ir.kernel import Launch, Placement
+from dualarray.ops.broadcast import Elementwise
+from dualarray.ops.indexed import GATHER
+from dualarray.ops.reductions import Reduction
+from dualarray.ops.shaping import VIEW, Piecewise
+
+#: ``(axis, low, high)`` for each axis of the box along which something holds only in part.
+Bounds = tuple[tuple[int, int, int], ...]
+
+
+class Lowered(NamedTuple):
+    """A launch, and the nodes that are its operand buffers, its scalars and its results."""
+
+    launch: Launch
+    operands: list[int]
+    scalars: list[int]
+    results: list[int]
+
+
+def lower(group: Group, boundaries: Boundaries) -> Lowered:
+    domain = group.domain
+    short = len(domain) > 1 and domain[-1] <= SHORT
+    writer = _Writer(group, boundaries, unroll=False)
+    if short and not last_axis_merges(writer.draft):
+        writer = _Writer(group, boundaries, unroll=True)
+    return Lowered(arrange(writer.draft), list(writer.operands), list(writer.scalars), writer.roots)
+
+
+def _indices_within(low: int, high: int, start: int, step: int, extent: int) -> tuple[int, int]:
+    """The range of i in ``range(extent)`` with ``low <= start + step * i < high``."""
+    if step < 0:
+        low, high, start, step = 1 - high, 1 - low, -start, -step
+    return max(0, -((start - low) // step)), min(extent, -((start - high) // step))
+
+
+def _bounds(access: View, ranges: Sequence[tuple[int, int] | None]) -> Bounds | None:
+    """Where in the box each index is in its range. None if that is nowhere."""
+    bounds = []
+    for (start, step, axis), limits in zip(access.axes, ranges):
+        if limits is None:
+            continue
+        if axis == FIXED:
+            if not limits[0] <= start < limits[1]:
+                return None
+            continue
+        low, high = _indices_within(*limits, start, step, access.shape[axis])
+        if low >= high:
+            return None
+        if high - low < access.shape[axis]:
+            bounds.append((axis, low, high))
+    return tuple(bounds)
+
+
+def _piece(access: View, window: View, shape: Shape) -> tuple[View, Bounds] | None:
+    """The access to a piece that fills `window` of an array of `shape`, and where it applies."""
+    ranges: list[tuple[int, int] | None] = []
+    axes = [(0, 0, FIXED)] * len(window.shape)
+    for (start, step, axis), (first, stride, place), extent in zip(window.axes, access.axes, shape):
+        count = 1 if axis == FIXED else window.shape[axis]
+        low = min(start, start + step * (count - 1))
+        ranges.append((low, low + count) if count < extent else None)
+        if axis != FIXED:
+            axes[axis] = ((first - start) * step, stride * step, place)
+    bounds = _bounds(access, ranges)
+    return None if bounds is None else (View(access.shape, tuple(axes)), bounds)
+
+
+class _Writer:
+    def __init__(self, group: Group, boundaries: Boundaries, unroll: bool) -> None:
+        self.nodes, self.kinds, self.group = boundaries.nodes, boundaries.kinds, group
+        self.builder = Builder()
+        self.box = group.domain[:-1] if unroll else group.domain
+        self.roots = sorted(group.roots)
+        self.operands: dict[int, int] = {}
+        self.scalars: dict[int, int] = {}
+        self.loads: dict[Placement, int] = {}
+        self.ranges: dict[tuple[int, int, int], Term] = {}
+        self.parameters: list[int] = []
+        self.terms: dict[tuple[int, View], Term] = {}
+
+        wanted: dict[int, dict[View, None]] = {number: {} for number in group.inner}
+        for root in self.roots:
+            for access in self._root_accesses(root):
+                for number, each in self._root_reads(root, access):
+                    wanted.get(number, {})[each] = None
+        order = [number for number in sorted(group.inner) if self.kinds[number] is not Kind.REDUCE]
+        for number in reversed(order):
+            for access in wanted[number]:
+                for arg, each in self._reads(self.nodes[number], access):
+                    wanted.get(arg, {})[each] = None
+        for number in order:
+            for access in wanted[number]:
+                self.terms[number, access] = self._compute(self.nodes[number], access)
+
+        stores = [store for result, root in enumerate(self.roots) for store in self._stores(result, root)]
+        self.draft = Draft(
+            self.box,
+            self.builder.body,
+            list(self.loads),
+            stores,
+            [(self.nodes[root].shape, self.nodes[root].dtype) for root in self.roots],
+            [self.nodes[number].dtype for number in self.scalars],
+            self.parameters,
+        )
+
+    def _root_accesses(self, root: int) -> list[View]:
+        """How the box covers the shape that a root is computed over: once per index of an unrolled axis."""
+        node = self.nodes[root]
+        shape = self.nodes[node.args[0]].shape if self.kinds[root] is Kind.REDUCE else node.shape
+        places = itertools.count(self.group.roots[root])
+        choices = []
+        for extent in shape:
+            place = FIXED if extent == 1 else next(places)
+            fixed = place in (FIXED, len(self.box))
+            choices.append([(index, 0, FIXED) for index in range(extent)] if fixed else [(0, 1, place)])
+        return [View(self.box, axes) for axes in itertools.product(*choices)]
+
+    def _root_reads(self, root: int, access: View) -> list[tuple[int, View]]:
+        return [(self.nodes[root].args[0] if self.kinds[root] is Kind.REDUCE else root, access)]
+
+    def _stores(self, result: int, root: int) -> list[Store]:
+        node, reduces = self.nodes[root], self.kinds[root] is Kind.REDUCE
+        reduced = node.params if reduces else ()
+        strides = contiguous_strides(node.shape, node.dtype.itemsize)
+        parts: dict[Placement, list[Term]] = {}
+        for access in self._root_accesses(root):
+            kept = View(
+                self.box, tuple(entry for axis, entry in enumerate(access.axes) if axis not in reduced)
+            )
+            offset, steps = kept.strides(strides)
+            ((number, _),) = self._root_reads(root, access)
+            parts.setdefault(Placement(result, offset, tuple(steps)), []).append(self._term(number, access))
+        axes = tuple(access.axes[axis][2] for axis in reduced if access.axes[axis][2] != FIXED)
+        opcode = node.op.opcode if reduces else None
+        return [
+            Store(_combined(opcode, terms).position, place, opcode if axes else None, axes)
+            for place, terms in parts.items()
+        ]
+
+    def _reads(self, node: Node, access: View) -> list[tuple[int, View]]:
+        """The nodes that this one is computed from, and their accesses."""
+        shapes = [self.nodes[arg].shape for arg in node.args]
+        if node.op is VIEW:
+            return [(node.args[0], node.params.then(access))]
+        if isinstance(node.op, Elementwise):
+            return [(arg, views.stretching(s, node.shape).then(access)) for arg, s in zip(node.args, shapes)]
+        if isinstance(node.op, Piecewise):
+            return [(arg, each) for arg, each, _ in self._pieces(node, access)]
+        if node.op is GATHER:
+            return [(arg, View(self.box, access.axes[: len(shapes[1])])) for arg in node.args[1:]]
+        assert isinstance(node.op, Reduction)
+        kept = iter(access.axes)
+        choices = [
+            [(index, 0, FIXED) for index in range(extent)] if axis in node.params else [next(kept)]
+            for axis, extent in enumerate(shapes[0])
+        ]
+        return [(node.args[0], View(self.box, axes)) for axes in itertools.product(*choices)]
+
+    def _pieces(self, node: Node, access: View) -> list[tuple[int, View, Bounds]]:
+        windows = node.op.windows([self.nodes[arg].shape for arg in node.args], node.params)
+        pieces = [(arg, _piece(access, window, node.shape)) for arg, window in zip(node.args, windows)]
+        return [(arg, *piece) for arg, piece in pieces if piece]
+
+    def _compute(self, node: Node, access: View) -> Term:
+        terms = [self._term(*read) for read in self._reads(node, access)]
+        if node.op is VIEW:
+            return terms[0]
+        if isinstance(node.op, Elementwise):
+            return node.op.lower(terms, node.params)
+        if node.op is GATHER:
+            rest = access.axes[len(self.nodes[node.args[1]].shape) :]
+            return self._gather(node.args[0], terms, rest)
+        if isinstance(node.op, Reduction):
+            # NumPy starts a sum from +0, which shows when every term is -0.
+            start = [terms[0].like(0)] if node.op.opcode == "add" and node.dtype.kind == "f" else []
+            return _combined(node.op.opcode, start + terms)
+        total = terms[0] if terms else self.builder.const(0, node.dtype)
+        for term, (_, _, bounds) in zip(terms[1:], self._pieces(node, access)[1:]):
+            merged = node.op.merge(total, term, node.params)
+            total = self._inside(bounds).select(merged, total) if bounds else merged
+        return total
+
+    def _term(self, number: int, access: View) -> Term:
+        return self._load(number, access) if number in self.group.sources else self.terms[number, access]
+
+    def _strides(self, number: int) -> tuple[int, ...] | None:
+        node = self.nodes[number]
+        return node.params.strides if node.op is None else contiguous_strides(node.shape, node.dtype.itemsize)
+
+    def _load(self, number: int, access: View, offset: Term | None = None) -> Term:
+        node, strides = self.nodes[number], self._strides(number)
+        if strides is None:
+            return self.builder.emit(
+                "scalar", node.dtype, attr=self.scalars.setdefault(number, len(self.scalars))
+            )
+        bounds = _bounds(
+            access, [(0, extent) if stride else None for extent, stride in zip(node.shape, strides)]
+        )
+        if bounds is None:
+            return self.builder.const(0, node.dtype)
+        start, steps = access.strides(strides)
+        place = Placement(self.operands.setdefault(number, len(self.operands)), start, tuple(steps))
+        args = [self._inside(bounds)] if bounds or offset else []
+        args += [offset] if offset else []
+        return self.builder.emit(
+            "load", node.dtype, *args, attr=self.loads.setdefault(place, len(self.loads))
+        )
+
+    def _gather(self, number: int, indices: Sequence[Term], rest: Sequence[tuple[int, int, int]]) -> Term:
+        # Give each index an axis of its own for the moment, and follow it through any views to the buffer.
+        rank = len(self.box)
+        access = View(
+            self.box + (2,) * len(indices), (*((0, 1, rank + n) for n in range(len(indices))), *rest)
+        )
+        while self.kinds[number] is Kind.VIEW:
+            number, access = self.nodes[number].args[0], self.nodes[number].params.then(access)
+        _, strides = access.strides(self._strides(number) or ())
+        offsets = [
+            index * self._parameter(stride) for index, stride in zip(indices, strides[rank:]) if stride
+        ]
+        fixed = tuple(entry if entry[2] < rank else (entry[0], 0, FIXED) for entry in access.axes)
+        return self._load(number, View(self.box, fixed), _combined("add", offsets) if offsets else None)
+
+    def _parameter(self, number: int) -> Term:
+        self.parameters.append(number)
+        return self.builder.emit("parameter", INT64, attr=len(self.parameters) - 1)
+
+    def _inside(self, bounds: Bounds) -> Term:
+        for bound in bounds:
+            if bound not in self.ranges:
+                self.ranges[bound] = self.builder.emit("inside", BOOL, attr=(bound[0], len(self.parameters)))
+                self.parameters += bound[1:]
+        return _combined("and", [self.ranges[bound] for bound in bounds] or [self.builder.const(True, BOOL)])
+
+
+def _combined(opcode: str | None, terms: Sequence[Term]) -> Term:
+    return functools.reduce(lambda total, term: total.apply(str(opcode), term), terms)

@@ -1,0 +1,100 @@
+"""A plan: the kernels and library calls that evaluate a graph, in order. Plans are cached by structure."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from dualarray.backends.protocol import Runner
+from dualarray.compiler.boundaries import Boundaries, Kind
+from dualarray.compiler.graph import Graph, Node, simplified
+from dualarray.compiler.grouping import Grouping
+from dualarray.compiler.lowering import lower
+from dualarray.core.devices import Device
+from dualarray.ir.kernel import Launch
+
+_CACHED_PLANS = 512
+
+
+@dataclass(eq=False, slots=True)
+class Step:
+    """Reads the buffers of `operands` and `scalars` and gives those of `results`, all by node number.
+
+    Attributes:
+        launch: the kernel, or None for a call of the one result's primitive.
+        operations: the names of what it computes.
+        dense: kernels will read the result of this call, and take it to be C-contiguous.
+        finished: the buffers that no later step needs.
+    """
+
+    operands: Sequence[int]
+    results: Sequence[int]
+    operations: Sequence[str]
+    scalars: Sequence[int] = ()
+    launch: Launch | None = None
+    runner: Runner | None = None
+    dense: bool = False
+    finished: list[int] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """Attributes:
+    leaves: (node, position among the captured values) of each input.
+    receivers: for each stored node, the positions of the captured values that get its buffer.
+    detached: targets that are views of a borrowed buffer, and so must be copied.
+    """
+
+    nodes: Sequence[Node]
+    steps: Sequence[Step]
+    leaves: Sequence[tuple[int, int]]
+    receivers: dict[int, list[int]]
+    detached: frozenset[int]
+
+
+@functools.lru_cache(maxsize=_CACHED_PLANS)
+def plan_for(captured: Graph, device: Device, calls_below: float, share: bool) -> Plan:
+    """Operations on fewer than `calls_below` elements go to NumPy, and never wait for the compiler."""
+    graph, renamed = simplified(captured)
+    nodes, boundaries = graph.nodes, Boundaries(graph, calls_below)
+
+    steps, read_by_kernels = [], set()
+    for group in Grouping(boundaries, graph.targets, share).groups:
+        launch, operands, scalars, results = lower(group, boundaries)
+        names = [nodes[number].op.name for number in sorted(group.inner)]
+        steps.append(Step(operands, results, names, scalars, launch, device.backend.prepare(launch)))
+        read_by_kernels.update(operands)
+    on_loan = set()
+    for number, (node, kind) in enumerate(zip(nodes, boundaries.kinds)):
+        if node.params.borrowed if kind is Kind.LEAF else node.op.aliases and node.args[0] in on_loan:
+            on_loan.add(number)
+        if kind is Kind.CALL or (kind is Kind.VIEW and boundaries.stored[number]):
+            steps.append(Step(node.args, (number,), (node.op.name,), dense=number in read_by_kernels))
+
+    steps = _in_order(steps)
+    last_step = {number: step for step in steps for number in (*step.results, *step.operands)}
+    for number, step in last_step.items():
+        step.finished.append(number)
+    made = {number for step in steps for number in step.results}
+    detached = frozenset(on_loan.intersection(graph.targets))
+    receivers: dict[int, list[int]] = {number: [] for number in made - (on_loan - detached)}
+    leaves = []
+    for position, number in enumerate(renamed):
+        if nodes[number].op is None:
+            leaves.append((number, position))
+        elif number in receivers:
+            receivers[number].append(position)
+    return Plan(nodes, steps, leaves, receivers, detached)
+
+
+def _in_order(steps: Sequence[Step]) -> list[Step]:
+    """Each step after those it reads, and otherwise as the program had them, which frees memory as it did."""
+    makers = {number: step for step in steps for number in step.results}
+    done: dict[Step, None] = {}
+    stack = sorted(steps, key=lambda step: -min(step.results))
+    while stack:
+        waiting = [makers[n] for n in stack[-1].operands if n in makers and makers[n] not in done]
+        if waiting:
+            stack += reversed(waiting)
+        else:
+            done[stack.pop()] = None
+    return list(done)

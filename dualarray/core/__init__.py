@@ -1,0 +1,1 @@
+"""Immutable values, pending expressions, views, devices, settings and errors."""

@@ -1,0 +1,85 @@
+"""Settings: from ``DUALARRAY_<NAME>`` variables, and from `config` within one thread or task."""
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Literal, NamedTuple
+
+from dualarray.core.devices import Device, as_device, best_device
+
+#: The fewest elements that the CPU fuses under ``fusion="auto"``. Below this, NumPy has finished an
+#: operation in the time it takes to defer it, and its temporaries stay in the cache.
+SMALL = 1 << 15
+
+_EAGER_BELOW = {"auto": SMALL, "always": 0, "off": math.inf}
+
+
+class Settings(NamedTuple):
+    device: Device | str | None
+    fusion: str
+    threads: int
+    #: Derived from `fusion`: the CPU evaluates operations on fewer elements at once.
+    eager_below: float
+
+    def changed(self, origin: str, fusion: Any = None, threads: Any = None, device: Any = None) -> "Settings":
+        fusion = self.fusion if fusion is None else fusion
+        threads = self.threads if threads is None else threads
+        if not isinstance(fusion, str) or fusion not in _EAGER_BELOW:
+            raise ValueError(f"{origin}: fusion must be 'auto', 'always' or 'off', received {fusion!r}")
+        if isinstance(threads, bool) or not str(threads).isdecimal() or int(threads) < 1:
+            raise ValueError(f"{origin}: threads must be a positive integer, received {threads!r}")
+        return Settings(self.device if device is None else device, fusion, int(threads), _EAGER_BELOW[fusion])
+
+
+def _from_environment() -> Settings:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    given = {
+        name: os.environ.get(f"DUALARRAY_{name.upper()}") or None for name in ("fusion", "threads", "device")
+    }
+    return Settings(None, "auto", cores, SMALL).changed("the DUALARRAY_* environment variables", **given)
+
+
+_current = ContextVar("dualarray_settings", default=_from_environment())  # noqa: B039 (it is immutable)
+
+#: The settings in force.
+settings = _current.get
+
+
+def default_device() -> Device:
+    chosen = settings().device
+    return best_device() if chosen is None else as_device(chosen)
+
+
+def device_or_default(device: object) -> Device:
+    return default_device() if device is None else as_device(device)
+
+
+def enter_device(device: Device) -> Callable[[], None]:
+    """Make `device` the default, until the function that this returns is called."""
+    token = _current.set(Settings(device, *settings()[1:]))
+    return lambda: _current.reset(token)
+
+
+@contextmanager
+def config(
+    *,
+    device: Device | str | None = None,
+    fusion: Literal["auto", "always", "off"] | None = None,
+    threads: int | None = None,
+) -> Iterator[None]:
+    """Change settings inside a ``with`` block, for this thread or task alone.
+
+    Args:
+        device: where new arrays are made: ``"cpu"``, ``"cuda"`` or ``"cuda:N"``.
+        fusion: ``"auto"`` fuses large arrays on the CPU and all on a GPU, ``"always"`` fuses at any size,
+            and ``"off"`` runs each operation at once through NumPy or CuPy.
+        threads: the most threads that a CPU kernel uses.
+    """
+    device = None if device is None else as_device(device)
+    token = _current.set(settings().changed("config", fusion, threads, device))
+    try:
+        yield
+    finally:
+        _current.reset(token)

@@ -1,0 +1,234 @@
+"""Values: immutable arrays, which are all that primitives and their rules see.
+
+`Data` is a plain array: a buffer, or a `Pending` expression that will give one. A `Tracer` wraps values
+of lower levels in what one transform adds: partials, a place on a tape, or a batch axis.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from dualarray.backends.protocol import Buffer
+from dualarray.core.devices import CPU, Device
+from dualarray.ir.dtypes import DType, Shape
+
+#: (primitive, inputs, parameters)
+Expression: TypeAlias = "tuple[Any, tuple[Data, ...], Any]"
+
+
+class Value:
+    __slots__ = ("device", "dtype", "shape", "size")
+
+    shape: Shape
+    dtype: DType
+    size: int
+    device: Device
+    #: 0 for data. An operation goes to the level of its highest operand.
+    height: float = 0
+
+
+class Data(Value):
+    __slots__ = ("buffer",)
+
+    expression: Expression | None = None
+    #: False where the buffer can be reached in a way that reference counts do not show.
+    overwritable = True
+
+    def __init__(self, buffer: Buffer, device: Device) -> None:
+        self.buffer = buffer
+        self.shape = buffer.shape
+        self.dtype = buffer.dtype
+        self.size = buffer.size
+        self.device = device
+
+
+class Constant(Data):
+    """A number from the program's text. Its buffer is a NumPy scalar on any device."""
+
+    __slots__ = ()
+
+
+class Borrowed(Data):
+    """A caller's buffer, on loan for one call. No other value may keep a view of it."""
+
+    __slots__ = ("__weakref__",)
+    overwritable = False
+
+
+_serials = itertools.count()
+
+
+class Pending(Data):
+    """Has an `expression` until it is evaluated, and a `buffer` from then on.
+
+    Attributes:
+        serial: the order of creation, in which inputs come before their users.
+        depth, held, widest: how long the chain of pending work is, roughly how many bytes of buffers it
+            keeps alive, and the largest of those buffers. They bound how far evaluation may lag.
+        claim: a weak reference that is alive while one of the user's arrays holds this value.
+        uses: how many expressions have taken it as an input.
+        passes: how many kernels have computed it without storing it.
+    """
+
+    __slots__ = ("claim", "depth", "expression", "held", "passes", "serial", "uses", "widest")
+
+    def __init__(
+        self, expression: Expression, shape: Shape, dtype: DType, device: Device, effort: int
+    ) -> None:
+        self.buffer = None
+        self.expression = expression
+        self.shape = shape
+        self.dtype = dtype
+        self.size = math.prod(shape)
+        self.device = device
+        self.serial = next(_serials)
+        self.claim: Callable[[], object] | None = None
+        self.uses = self.passes = 0
+        depth = widest = fresh = reused = 0
+        for value in expression[1]:
+            if type(value) is Pending and value.expression is not None:
+                depth, widest = max(depth, value.depth), max(widest, value.widest)
+                # What an input holds is added once; counting every path would grow exponentially.
+                if value.uses:
+                    reused = max(reused, value.held)
+                else:
+                    fresh += value.held
+                value.uses += 1
+            else:
+                size = value.size * value.dtype.itemsize
+                fresh, widest = fresh + size, max(widest, size)
+        self.depth: int = depth + effort
+        self.widest: int = widest
+        self.held: int = max(fresh, reused + min(fresh, widest))
+
+    def resolve(self, buffer: Buffer) -> None:
+        # In this order, another thread that finds no expression is sure to find a buffer.
+        if self.buffer is None:
+            self.buffer = buffer
+        self.expression = None
+
+
+class Level:
+    """One running transform. Once it is closed, its tracers stand for their primal values."""
+
+    __slots__ = ("height", "open")
+
+    #: Whether its tracers carry derivatives, as opposed to a batch axis.
+    differentiates = True
+
+    def __init__(self, height: float) -> None:
+        self.height = height
+        self.open = True
+
+    def process(self, primitive: Any, inputs: Sequence[Value], params: Any) -> Value:
+        """Apply a primitive to operands of which the highest are this level's."""
+        raise NotImplementedError
+
+
+class Tracer(Value):
+    __slots__ = ("height", "level", "primal")
+
+    #: The attributes that hold lower values.
+    parts: tuple[str, ...] = ("primal",)
+
+    def __init__(self, level: Level, primal: Value) -> None:
+        self.level = level
+        self.height = level.height
+        self.primal = primal
+        self.shape = primal.shape
+        self.dtype = primal.dtype
+        self.size = primal.size
+        self.device = primal.device
+
+
+def current(value: Value) -> Value:
+    """The value without the outer levels that have closed."""
+    while isinstance(value, Tracer) and not value.level.open:
+        value = value.primal
+    return value
+
+
+def open_levels(value: Value) -> Iterator[Level]:
+    if isinstance(value, Tracer):
+        if value.level.open:
+            yield value.level
+        for part in value.parts if value.level.open else ("primal",):
+            yield from open_levels(getattr(value, part))
+
+
+def is_active(value: Value) -> bool:
+    """Whether the value carries something that a plain array would lose."""
+    return isinstance(current(value), Tracer)
+
+
+def primal_data(value: Value) -> Data:
+    while isinstance(value, Tracer):
+        value = value.primal
+    assert isinstance(value, Data)
+    return value
+
+
+def all_data(value: Value) -> Iterator[Data]:
+    """The primal and every array of partials."""
+    if isinstance(value, Tracer):
+        for part in value.parts:
+            yield from all_data(getattr(value, part))
+    else:
+        assert isinstance(value, Data)
+        yield value
+
+
+_constants: dict[Any, Constant] = {}
+_MOST_CONSTANTS = 4096
+
+
+def constant(number: Any, dtype: DType, device: Device) -> Constant:
+    """Equal numbers give one object, which lets the compiler see that two expressions are the same."""
+    # Zeros of either sign are equal, so their text tells them apart.
+    key = (number if number and type(number) is not complex else repr(number), dtype, device.name)
+    value = _constants.get(key)
+    if value is None:
+        if len(_constants) >= _MOST_CONSTANTS:
+            _constants.clear()
+        value = _constants[key] = Constant(np.array(number, dtype)[()], device)
+    return value
+
+
+class _Hooks:
+    #: Gives buffers to pending values. The compiler registers it: ``(values, reason, share)``.
+    evaluate: Callable[[Sequence[Data], str, bool], None]
+
+
+hooks = _Hooks()
+
+
+def evaluate(values: Iterable[Value], reason: str, share: bool = True) -> None:
+    """Compute these values and their partials together, so that they can share kernels.
+
+    `reason` is what `explain` reports. Without `share`, a kernel recomputes what another has computed
+    rather than have it stored.
+    """
+    pending = [data for value in values for data in all_data(value) if data.expression is not None]
+    if pending:
+        hooks.evaluate(pending, reason, share)
+
+
+def buffer_of(data: Data, reason: str) -> Buffer:
+    """The buffer on the value's device. It must not be written to."""
+    if data.expression is not None:
+        hooks.evaluate((data,), reason, True)
+    if data.device is not CPU and type(data) is Constant:
+        return data.device.backend.from_host(np.asarray(data.buffer))
+    return data.buffer
+
+
+def host_array(data: Data, reason: str) -> np.ndarray[Any, Any]:
+    """The contents as an ndarray, which must be neither written to nor kept."""
+    if type(data) is Constant:
+        return np.asarray(data.buffer)
+    return data.device.backend.to_host(buffer_of(data, reason))

@@ -1,0 +1,222 @@
+"""Elementwise primitives: what they have in common, and the few that their derivatives are made of."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from dualarray.backends.protocol import Backend, Buffer
+from dualarray.core.devices import CPU
+from dualarray.core.settings import settings
+from dualarray.core.values import Constant, Data, Value, constant
+from dualarray.ir.builder import Term
+from dualarray.ir.dtypes import BOOL, KERNEL_DTYPES, DType, Shape
+from dualarray.ops import lowerings
+from dualarray.ops.linear import aligned, broadcast_to
+from dualarray.ops.primitive import TABLE, Primitive, Pullback
+
+#: The derivative with respect to one operand, as a function of those among ``x``, ``y``, ``z`` (the
+#: operands) and ``out`` that it names; the tape keeps only those. It gives the local partial. If it names
+#: ``t`` first, it gives the product with the tangent or cotangent ``t`` instead. None means zero.
+Slope: TypeAlias = Callable[..., Any] | None
+
+
+def broadcast_shapes(name: str, *shapes: Shape) -> Shape:
+    shape = _broadcast_shapes(shapes)
+    if shape is None:
+        raise ValueError(
+            f"{name}: operands could not be broadcast together with shapes {' '.join(map(str, shapes))}; "
+            "counted from the last axis, lengths must be equal or 1 (add an axis with x[:, None])"
+        )
+    return shape
+
+
+@functools.lru_cache(maxsize=4096)
+def _broadcast_shapes(shapes: tuple[Shape, ...]) -> Shape | None:
+    result = []
+    for axis in range(-max(map(len, shapes), default=0), 0):
+        extents = {shape[axis] for shape in shapes if len(shape) >= -axis} - {1}
+        if len(extents) > 1:
+            return None
+        result.append(extents.pop() if extents else 1)
+    return tuple(result)
+
+
+class Elementwise(Primitive):
+    """A broadcast call.
+
+    Args:
+        name: that of the NumPy ufunc, unless `evaluate` is given.
+        lower: the opcode, or a function that writes the operation in kernel instructions.
+        slopes: one per operand, or none at all for a function that is constant between jumps.
+        kinds: the dtype kinds that `lower` handles. Others go to NumPy or CuPy.
+        result: the dtype of the result from that of the last operand, if they differ.
+        evaluate: ``(NumPy or CuPy, *buffers) -> buffer``.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        lower: str | Callable[..., Term],
+        *slopes: Slope,
+        kinds: str = "biuf",
+        result: Callable[[DType], DType] | None = None,
+        evaluate: Callable[..., Buffer] | None = None,
+    ) -> None:
+        super().__init__(name)
+        self._lower = lower
+        self._kinds = kinds
+        self._result = result
+        self._evaluate = evaluate
+        self._on_host = functools.partial(evaluate, np) if evaluate else getattr(np, name, None)
+        self._rules = [slope and _rule(slope) for slope in slopes]
+
+    def __call__(self, *operands: Any) -> Value:
+        """Apply it to values of one dtype. Python numbers among them take that dtype."""
+        for operand in operands:
+            if not isinstance(operand, Value):
+                return self.bind(_as_values(operands))
+        return self.bind(operands)
+
+    def infer(self, inputs: Sequence[Any], params: Any) -> tuple[Shape, DType]:
+        dtype = inputs[-1].dtype
+        shape = broadcast_shapes(self.name, *[value.shape for value in inputs])
+        return shape, self._result(dtype) if self._result else dtype
+
+    def apply(self, inputs: Sequence[Data], params: Any) -> Data:
+        # The hot path of programs on small arrays: no more than NumPy needs.
+        x, y, limit = inputs[0], inputs[-1], settings().eager_below
+        if (
+            len(inputs) < 3
+            and x.size < limit > y.size
+            and (x.shape == y.shape or not x.shape or not y.shape)
+            and x.expression is None is y.expression
+            and x.device is CPU is y.device
+            and self._on_host is not None
+        ):
+            return Data(
+                self._on_host(x.buffer, y.buffer) if len(inputs) == 2 else self._on_host(x.buffer), CPU
+            )
+        return super().apply(inputs, params)
+
+    def evaluate(self, backend: Backend, params: Any, *buffers: Buffer) -> Buffer:
+        if self._evaluate:
+            return self._evaluate(backend.library, *buffers)
+        return getattr(backend.library, self.name)(*buffers)
+
+    def fuses(self, inputs: Sequence[Any], dtype: DType, params: Any) -> bool:
+        operand = inputs[-1].dtype
+        alike = all(value.dtype == operand for value in inputs[-2:])  # NumPy compares int64 with uint64
+        return alike and {dtype, operand} <= KERNEL_DTYPES and operand.kind in self._kinds
+
+    def lower(self, terms: Sequence[Term], params: Any) -> Term:
+        return (
+            terms[0].apply(self._lower, *terms[1:]) if isinstance(self._lower, str) else self._lower(*terms)
+        )
+
+    def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: Any) -> Value:
+        rank = max(len(value.shape) - has for value, has in zip(inputs, batched))
+        return self.bind(
+            [aligned(value, rank) if has else value for value, has in zip(inputs, batched)], params
+        )
+
+    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: Any) -> Pullback | None:
+        rule = self._rules and self._rules[index]
+        if not rule:
+            return None
+        function, places = rule
+        known = (*inputs, out)
+        return function, tuple([known[place] for place in places])
+
+    def push(
+        self, out: Value, inputs: Sequence[Value], tangents: Sequence[Value | None], params: Any
+    ) -> Value | None:
+        # A diagonal is its own transpose, so the rule for cotangents serves tangents too.
+        total: Any = None
+        for index, tangent in enumerate(tangents):
+            if tangent is not None and (pullback := self.pull(index, out, inputs, params)):
+                term: Any = pullback[0](aligned(tangent, len(out.shape)), *pullback[1])
+                term = astype(term, out.dtype)
+                total = term if total is None else TABLE["add"].bind((total, term))
+        return total and broadcast_to(total, (total.shape[0], *out.shape))
+
+
+def _as_values(operands: Sequence[Any]) -> list[Value]:
+    model = [operand for operand in operands if isinstance(operand, Value)][-1]
+    return [x if isinstance(x, Value) else constant(x, model.dtype, model.device) for x in operands]
+
+
+def _rule(slope: Callable[..., Any]) -> tuple[Callable[..., Value], list[int]]:
+    """The slope as a function of ``(t, *saved)``, and where in ``(*operands, out)`` those are found."""
+    names = slope.__code__.co_varnames[: slope.__code__.co_argcount]
+    places = [{"x": 0, "y": 1, "z": 2, "out": -1}[name] for name in names if name != "t"]
+    if names[:1] == ("t",):
+        return slope, places
+    return lambda t, *saved: times(t, slope(*saved)), places
+
+
+class Cast(Elementwise):
+    """``params`` is the new dtype. From complex to real it keeps the real part."""
+
+    def infer(self, inputs: Sequence[Any], params: DType) -> tuple[Shape, DType]:
+        return inputs[0].shape, params
+
+    def evaluate(self, backend: Backend, params: DType, *buffers: Buffer) -> Buffer:
+        (x,) = buffers
+        return (x.real if x.dtype.kind == "c" and params.kind not in "bc" else x).astype(params)
+
+    def lower(self, terms: Sequence[Term], params: DType) -> Term:
+        return lowerings.cast(terms[0], params)
+
+
+# The engine casts every tangent and cotangent to the dtype of its value.
+_CAST = Cast("cast", "cast", lambda t: t)
+
+
+def astype(x: Value, dtype: DType) -> Value:
+    return x if x.dtype == dtype else _CAST.bind((x,), dtype)
+
+
+def _scale(library: Any, x: Buffer, y: Buffer) -> Buffer:
+    product = library.multiply(x, y)
+    if library is np:
+        witness = np.vdot(product, product) if product.shape else product
+        if witness == witness:  # there is no NaN, and so no zero has met an infinity
+            return product
+    return library.where((x == 0) | (y == 0), product.dtype.type(0), product)
+
+
+#: ``x * y``, except that zero wins over infinity and NaN. It is a primitive of its own because
+#: ``where(x == 0, 0, x * y)`` would have the wrong derivative at zero.
+scale: Elementwise = Elementwise(
+    "scale",
+    lambda x, y: (x.eq(0) | y.eq(0)).select(0, x * y),
+    lambda y: y,
+    lambda x: x,
+    evaluate=_scale,
+)
+
+
+def times(t: Value, partial: Any) -> Value:
+    """A tangent or cotangent times a local partial, which may be a Python number or of another dtype."""
+    if not isinstance(partial, Value):
+        partial = constant(partial, t.dtype, t.device)
+    elif partial.dtype != t.dtype:
+        dtype = np.promote_types(t.dtype, partial.dtype)
+        t, partial = astype(t, dtype), astype(partial, dtype)
+    if type(t) is Constant:
+        t, partial = partial, t
+    if type(partial) is Constant and partial.dtype.kind == "f":
+        if partial.buffer == 1:
+            return t
+        if 0 < abs(partial.buffer) < np.inf:
+            return TABLE["multiply"].bind((t, partial))
+    return scale.bind((t, partial))
+
+
+def predicate(name: str, lower: str | Callable[..., Term], **options: Any) -> Elementwise:
+    """An elementwise primitive whose result is a bool."""
+    return Elementwise(name, lower, result=lambda dtype: BOOL, **options)

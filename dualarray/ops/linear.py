@@ -1,0 +1,91 @@
+"""Primitives that are linear, so that their tangents come from their batching rule."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from dualarray.backends.protocol import Backend, Buffer
+from dualarray.core import views
+from dualarray.core.devices import Device
+from dualarray.core.ownership import is_donated
+from dualarray.core.values import Data, Value, buffer_of, constant
+from dualarray.core.views import View
+from dualarray.ir.dtypes import DType, Shape
+from dualarray.ops.primitive import TABLE, Primitive, copied
+
+#: A part this many times smaller than its array is copied when read, and written in place.
+SLIVER = 8
+
+
+class Linear(Primitive):
+    """Linear in all of its inexact inputs together. Any other inputs are indices."""
+
+    def push(
+        self, out: Value, inputs: Sequence[Value], tangents: Sequence[Value | None], params: Any
+    ) -> Value | None:
+        operands = [
+            tangent
+            or (full(0, value.shape, value.dtype, value.device) if value.dtype.kind in "fc" else value)
+            for value, tangent in zip(inputs, tangents)
+        ]
+        return self.batch(operands, [tangent is not None for tangent in tangents], params)
+
+
+class Overwriting(Linear):
+    """Gives its first input with some elements changed. See Note [Overwriting]."""
+
+    overwrites = True
+
+    def write(self, backend: Backend, params: Any, target: Buffer, *buffers: Buffer) -> None:
+        raise NotImplementedError
+
+    def infer(self, inputs: Sequence[Any], params: Any) -> tuple[Shape, DType]:
+        return inputs[0].shape, inputs[0].dtype
+
+    def evaluate(self, backend: Backend, params: Any, *buffers: Buffer) -> Buffer:
+        target = copied(backend, buffers[0])
+        self.write(backend, params, target, *buffers[1:])
+        return target
+
+    def must_run_now(self, inputs: Sequence[Data], params: Any) -> bool:
+        return is_sliver(inputs[1].size, inputs[0].shape)
+
+    def run(self, inputs: Sequence[Data], params: Any, device: Device) -> Data:
+        if not is_donated(inputs[0]):
+            return super().run(inputs, params, device)
+        with device.backend.current():
+            self.write(device.backend, params, *[buffer_of(value, self.name) for value in inputs])
+        return Data(inputs[0].buffer, device)
+
+
+def is_sliver(size: int, whole: Shape) -> bool:
+    return size * SLIVER <= math.prod(whole)
+
+
+def view(x: Value, index_map: View) -> Value:
+    """Slice, transpose or broadcast."""
+    if index_map.shape == x.shape and index_map == views.whole(x.shape):
+        return x
+    return TABLE["view"].bind((x,), index_map)
+
+
+def broadcast_to(x: Value, shape: Shape) -> Value:
+    return x if x.shape == shape else view(x, views.stretching(x.shape, shape))
+
+
+def full(number: Any, shape: Shape, dtype: DType, device: Device) -> Value:
+    """An array of one number. It takes no memory until it is written to."""
+    return broadcast_to(constant(number, dtype, device), shape)
+
+
+def with_batch(x: Value, batched: bool, count: int) -> Value:
+    """`x` with a batch axis, along which it repeats if it had none."""
+    return x if batched else broadcast_to(x, (count, *x.shape))
+
+
+def aligned(x: Value, rank: int) -> Value:
+    """Insert axes after the batch axis, so that the rest broadcasts as an array of `rank` would."""
+    missing = rank + 1 - len(x.shape)
+    if not missing:
+        return x
+    return view(x, views.spreading((x.shape[0], *(1,) * missing, *x.shape[1:]), tuple(range(1, missing + 1))))

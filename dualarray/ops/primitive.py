@@ -1,0 +1,163 @@
+"""What a primitive is, and how a call finds its level and its speed.
+
+Note [Cotangents]. Reverse mode transposes each linear map under the pairing Re(sum(cotangent * tangent)),
+with no conjugate, so a holomorphic function has one rule for both modes. The transforms conjugate once
+on the way in and once on the way out.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from dualarray.backends.protocol import Backend, Buffer, DeviceError
+from dualarray.core.devices import CPU, Device
+from dualarray.core.settings import SMALL, settings
+from dualarray.core.values import Borrowed, Data, Pending, Value, buffer_of, evaluate
+from dualarray.ir.dtypes import DType, Shape
+
+#: Every primitive, by name.
+TABLE: dict[str, Primitive] = {}
+
+# Bounds on how far evaluation may lag behind the program. Small operations count as more depth, because
+# planning them costs more than running them; they are deferred only while they wait on a large one.
+_DEEPEST = 4096
+_SMALL_EFFORT = 32
+_MOST_HELD_BYTES = 1 << 28
+_MOST_HELD_BUFFERS = 32
+
+
+class Addend(NamedTuple):
+    """A cotangent that is zero nearly everywhere: ``add(total, *args)`` adds it to a running total."""
+
+    add: Callable[..., Value]
+    args: tuple[Any, ...]
+
+
+#: ``function(cotangent, *saved)`` gives an input's cotangent. It may still have to be summed over the axes
+#: that the input was broadcast along, and cast to the input's dtype. The tape keeps only `saved`.
+Pullback: TypeAlias = tuple[Callable[..., "Value | Addend"], tuple[Any, ...]]
+
+
+class Primitive:
+    """One entry of the table: shape and dtype, evaluation, batching and derivative.
+
+    Operands arrive promoted and checked. `params` is hashable, and holds all that is not an array.
+    """
+
+    #: Whether the result may share memory with the first input.
+    aliases = False
+    #: Whether the result may reuse the first input's buffer. See Note [Overwriting].
+    overwrites = False
+
+    def __init__(self, name: str) -> None:
+        assert name not in TABLE, name
+        self.name = name
+        TABLE[name] = self
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def infer(self, inputs: Sequence[Any], params: Any) -> tuple[Shape, DType]:
+        raise NotImplementedError
+
+    def evaluate(self, backend: Backend, params: Any, *buffers: Buffer) -> Buffer:
+        """The result, through NumPy or CuPy."""
+        raise NotImplementedError
+
+    def work(self, inputs: Sequence[Any], shape: Shape, params: Any) -> int:
+        """How many elements the operation touches."""
+        return math.prod(shape)
+
+    def fuses(self, inputs: Sequence[Any], dtype: DType, params: Any) -> bool:
+        """Whether a generated kernel can compute it. `inputs` have a shape and a dtype."""
+        return False
+
+    def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: Any) -> Value:
+        """Apply it to each slice of the inputs that have an extra first axis, and stack the results."""
+        raise NotImplementedError
+
+    def push(
+        self, out: Value, inputs: Sequence[Value], tangents: Sequence[Value | None], params: Any
+    ) -> Value | None:
+        """The result's tangents from the inputs', all with the direction axis first. None means zero."""
+        raise NotImplementedError
+
+    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: Any) -> Pullback | None:
+        """How to get the cotangent of one input. None means that it is zero."""
+        raise NotImplementedError
+
+    def bind(self, inputs: Sequence[Value], params: Any = None) -> Value:
+        top: Any = inputs[0]
+        for value in inputs:
+            if value.height > top.height:
+                top = value
+        if top.height:
+            return top.level.process(self, inputs, params)
+        return self.apply(inputs, params)  # type: ignore[arg-type]
+
+    def apply(self, inputs: Sequence[Data], params: Any) -> Data:
+        """Evaluate at once, or defer so that the operation can fuse."""
+        shape, dtype = self.infer(inputs, params)
+        device, waiting = inputs[0].device, False
+        for value in inputs:
+            if value.device is not device:
+                raise DeviceError(
+                    f"{self.name}: operands are on different devices, {device} and {value.device}; "
+                    f"move one with .to_device('{device}')"
+                )
+            if value.expression is not None:
+                waiting = True
+        if 0 in shape:
+            return Data(device.backend.empty(shape, dtype), device)
+        work, eager_below = self.work(inputs, shape, params), settings().eager_below
+        if work < eager_below and device is CPU and not waiting:
+            return self.run(inputs, params, device)
+        if not work or eager_below == math.inf or self.must_run_now(inputs, params) or _traps_errors():
+            evaluate(inputs, f"{self.name}, which runs at once")
+            return self.run(inputs, params, device)
+        effort = _SMALL_EFFORT if work < SMALL and eager_below and device is CPU else 1
+        out = Pending((self, tuple(inputs), params), shape, dtype, device, effort)
+        if out.depth > _DEEPEST:
+            evaluate((out,), "a long chain of deferred operations")
+        elif out.held > _MOST_HELD_BYTES and out.held > _MOST_HELD_BUFFERS * out.widest:
+            evaluate((out,), "the memory that deferred operations held")
+        return out
+
+    def must_run_now(self, inputs: Sequence[Data], params: Any) -> bool:
+        """Whether deferring would cost too much, or would raise an error away from the user's line."""
+        return False
+
+    def run(self, inputs: Sequence[Data], params: Any, device: Device) -> Data:
+        """Evaluate on inputs that have buffers."""
+        if device is CPU:
+            buffer = self.evaluate(CPU.backend, params, *[value.buffer for value in inputs])
+        else:
+            with device.backend.current():
+                buffer = self.evaluate(
+                    device.backend, params, *[buffer_of(value, self.name) for value in inputs]
+                )
+        if self.aliases and type(inputs[0]) is Borrowed:
+            buffer = copied(device.backend, buffer)
+        return Data(buffer, device)
+
+
+def _traps_errors() -> bool:
+    """Whether the user has asked NumPy for more than a warning, which a kernel could not give."""
+    return not {"ignore", "warn"}.issuperset(np.geterr().values())
+
+
+def copied(backend: Backend, buffer: Buffer) -> Buffer:
+    """A C-contiguous, writable copy."""
+    with backend.current():
+        copy = backend.empty(buffer.shape, buffer.dtype)
+        copy[...] = buffer
+    return copy
+
+
+def count_of(inputs: Sequence[Value], batched: Sequence[bool]) -> int:
+    """The length of the batch axis."""
+    return inputs[list(batched).index(True)].shape[0]

@@ -1,0 +1,104 @@
+"""Matrix products, which go to the BLAS."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dualarray.backends.protocol import Backend, Buffer
+from dualarray.core.values import Value
+from dualarray.ir.dtypes import FLOAT64, DType, Shape
+from dualarray.ops.broadcast import broadcast_shapes
+from dualarray.ops.elementwise import add
+from dualarray.ops.linear import aligned
+from dualarray.ops.primitive import Primitive, Pullback
+from dualarray.ops.shaping import permute, reshape
+
+
+class Matmul(Primitive):
+    """Of stacks of matrices. With ``params`` true, zero wins over infinity and NaN, as in `scale`.
+
+    Forward: ``da @ b + a @ db``. Reverse: ``cotangent @ b.mT`` and ``a.mT @ cotangent``.
+    """
+
+    def infer(self, inputs: Sequence[Any], params: bool) -> tuple[Shape, DType]:
+        a, b = inputs
+        stack = broadcast_shapes("matmul", a.shape[:-2], b.shape[:-2])
+        return (*stack, a.shape[-2], b.shape[-1]), a.dtype
+
+    def work(self, inputs: Sequence[Any], shape: Shape, params: bool) -> int:
+        return math.prod(shape) if inputs[0].shape[-1] else 0
+
+    def evaluate(self, backend: Backend, params: bool, *buffers: Buffer) -> Buffer:
+        library = backend.library
+        a, b = (_dense(library, buffer) for buffer in buffers)
+        out = backend.empty(*self.infer(buffers, params))
+        if (
+            a.ndim > 2 and b.ndim == 2 and a.size and a.flags.c_contiguous
+        ):  # one large product beats many small
+            library.matmul(a.reshape(-1, a.shape[-1]), b, out=out.reshape(-1, b.shape[-1]))
+        else:
+            library.matmul(a, b, out=out)
+        if params and library.isnan(out.real.max() + out.imag.max() if out.dtype.kind == "c" else out.max()):
+            return library.where(library.isnan(out), _product_where_zero_wins(library, a, b), out)
+        return out
+
+    def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: bool) -> Value:
+        rank = max(len(value.shape) - has for value, has in zip(inputs, batched))
+        return self.bind(
+            [aligned(value, rank) if has else value for value, has in zip(inputs, batched)], params
+        )
+
+    def push(
+        self, out: Value, inputs: Sequence[Value], tangents: Sequence[Value | None], params: bool
+    ) -> Value:
+        (a, b), (da, db) = inputs, tangents
+        terms = [self.batch((da, b), (True, False), True)] if da else []
+        terms += [self.batch((a, db), (False, True), True)] if db else []
+        return add(*terms) if len(terms) == 2 else terms[0]
+
+    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: bool) -> Pullback:
+        a, b = inputs
+        return (_to_left, (b,)) if index == 0 else (_to_right, (a, len(b.shape) == 2))
+
+
+def _to_left(cotangent: Value, b: Value) -> Value:
+    return _MATMUL.bind((cotangent, transposed(b)), True)
+
+
+def _to_right(cotangent: Value, a: Value, single: bool) -> Value:
+    if single:  # sum over the stack inside the product, rather than store a product for each matrix
+        a, cotangent = (reshape(x, (math.prod(x.shape[:-1]), x.shape[-1])) for x in (a, cotangent))
+    return _MATMUL.bind((transposed(a), cotangent), True)
+
+
+def _dense(library: Any, x: Buffer) -> Buffer:
+    """The BLAS needs rows or columns to be contiguous; without that NumPy may use a slow loop."""
+    rows, columns = x.strides[-2:]
+    return x if min(rows, columns) == x.itemsize else library.ascontiguousarray(x)
+
+
+def _product_where_zero_wins(library: Any, a: Buffer, b: Buffer) -> Buffer:
+    """The product of the finite entries, and infinity or NaN where another entry meets a nonzero."""
+    bad_a, bad_b = ~library.isfinite(a), ~library.isfinite(b)
+    finite = library.where(bad_a, 0, a) @ library.where(bad_b, 0, b)
+    met = bad_a.astype(FLOAT64) @ (b != 0).astype(FLOAT64) + (a != 0).astype(FLOAT64) @ bad_b.astype(FLOAT64)
+    if a.dtype.kind == "c":
+        return library.where(met > 0, np.nan, finite).astype(a.dtype)
+    sign_a, sign_b = ((x > 0).astype(FLOAT64) - (x < 0) for x in (a, b))
+    balance = (sign_a * bad_a) @ sign_b + sign_a @ (sign_b * bad_b)
+    unbounded = library.where(abs(balance) == met, library.copysign(np.inf, balance), np.nan)
+    return library.where(met > 0, unbounded, finite).astype(a.dtype)
+
+
+_MATMUL = Matmul("matmul")
+
+
+def transposed(x: Value) -> Value:
+    rank = len(x.shape)
+    return permute(x, (*range(rank - 2), rank - 1, rank - 2))
+
+
+def matmul(a: Value, b: Value) -> Value:
+    return _MATMUL.bind((a, b), False)

@@ -1,0 +1,119 @@
+"""Reductions. ``params`` is the sorted tuple of axes, which the result lacks."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dualarray.backends.protocol import Backend, Buffer
+from dualarray.core import views
+from dualarray.core.values import Value
+from dualarray.ir.dtypes import KERNEL_DTYPES, DType, Shape
+from dualarray.ops.broadcast import astype, times
+from dualarray.ops.elementwise import equal, multiply, reciprocal
+from dualarray.ops.joining import concatenate
+from dualarray.ops.linear import full, view
+from dualarray.ops.primitive import Primitive, Pullback
+from dualarray.ops.shaping import narrow, permute, reshape
+
+
+class Reduction(Primitive):
+    """`weights(x, out, axes)` gives the partial of the result with respect to each element.
+
+    Forward: ``sum(tangent * weights)``. Reverse: ``cotangent * weights``, with the cotangent broadcast.
+    """
+
+    def __init__(self, name: str, ufunc: np.ufunc, opcode: str, weights: Callable[..., Value] | None) -> None:
+        super().__init__(name)
+        self.opcode = opcode
+        self._ufunc = ufunc
+        self._weights = weights
+
+    def __call__(self, x: Value, axes: tuple[int, ...]) -> Value:
+        return self.bind((x,), axes) if axes else x
+
+    def infer(self, inputs: Sequence[Any], params: tuple[int, ...]) -> tuple[Shape, DType]:
+        return tuple([n for axis, n in enumerate(inputs[0].shape) if axis not in params]), inputs[0].dtype
+
+    def work(self, inputs: Sequence[Any], shape: Shape, params: Any) -> int:
+        return math.prod(inputs[0].shape)
+
+    def fuses(self, inputs: Sequence[Any], dtype: DType, params: Any) -> bool:
+        return dtype in KERNEL_DTYPES and (dtype.kind != "b" or self.opcode in ("max", "min"))
+
+    def evaluate(self, backend: Backend, params: tuple[int, ...], *buffers: Buffer) -> Buffer:
+        (x,) = buffers
+        if backend.library is np:
+            return self._ufunc.reduce(x, params, x.dtype)
+        return getattr(x, self.name)(params).astype(x.dtype, copy=False)
+
+    def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: tuple[int, ...]) -> Value:
+        return self(inputs[0], _after_batch(params))
+
+    def push(
+        self, out: Value, inputs: Sequence[Value], tangents: Sequence[Any], params: tuple[int, ...]
+    ) -> Value:
+        (tangent,) = tangents
+        if self._weights:
+            tangent = times(tangent, self._weights(inputs[0], out, params))
+        return sum_over(tangent, _after_batch(params))
+
+    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: tuple[int, ...]) -> Pullback:
+        if self._weights is None:
+            return view, (views.spreading(inputs[0].shape, params),)
+        return self._weigh, (inputs[0], out, params)
+
+    def _weigh(self, cotangent: Value, x: Value, out: Value, axes: tuple[int, ...]) -> Value:
+        assert self._weights
+        return times(spread(cotangent, x.shape, axes), self._weights(x, out, axes))
+
+
+def _after_batch(axes: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(axis + 1 for axis in axes)
+
+
+def spread(reduced: Value, shape: Shape, axes: tuple[int, ...]) -> Value:
+    """Broadcast the result of a reduction along `axes` back to `shape`."""
+    return view(reduced, views.spreading(shape, axes))
+
+
+def _shares(x: Value, out: Value, axes: tuple[int, ...]) -> Value:
+    """The elements that equal the extreme share it equally. If it is NaN, so are the shares."""
+    attains = astype(equal(x, spread(out, x.shape, axes)), x.dtype)
+    return multiply(attains, spread(reciprocal(sum_over(attains, axes)), x.shape, axes))
+
+
+def _cofactors(x: Value, out: Value, axes: tuple[int, ...]) -> Value:
+    """The product of all other elements. It uses no division, so zeros are safe at every order."""
+    order = [*axes, *(axis for axis in range(len(x.shape)) if axis not in axes)]
+    moved = permute(x, order)
+    others = _products_of_others(reshape(moved, (math.prod(moved.shape[: len(axes)]), *out.shape)))
+    return permute(reshape(others, moved.shape), [order.index(axis) for axis in range(len(order))])
+
+
+def _products_of_others(x: Value) -> Value:
+    """Along axis 0. Pair the halves; an element's others are its partner and all the other pairs."""
+    count, rest = x.shape[0], x.shape[1:]
+    if count <= 1:
+        return full(1, x.shape, x.dtype, x.device)
+    half = (count + 1) // 2
+    first = narrow(x, 0, range(half))
+    second = concatenate(
+        [narrow(x, 0, range(half, count)), full(1, (count % 2, *rest), x.dtype, x.device)], 0
+    )
+    pairs = _products_of_others(multiply(first, second))
+    return concatenate([multiply(pairs, second), narrow(multiply(pairs, first), 0, range(count - half))], 0)
+
+
+sum_over = Reduction("sum", np.add, "add", None)
+prod_over = Reduction("prod", np.multiply, "mul", _cofactors)
+max_over = Reduction("max", np.maximum, "max", _shares)
+min_over = Reduction("min", np.minimum, "min", _shares)
+
+
+def sum_to(x: Value, shape: Shape) -> Value:
+    """Undo a broadcast from `shape` by summing."""
+    extra = len(x.shape) - len(shape)
+    axes = tuple(axis for axis, n in enumerate(x.shape) if axis < extra or shape[axis - extra] != n)
+    return reshape(sum_over(x, tuple(axis for axis in axes if x.shape[axis] != 1)), shape)

@@ -1,0 +1,178 @@
+"""Views and reshapes, and writing through a view."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from dualarray.backends.protocol import Backend, Buffer
+from dualarray.core import views
+from dualarray.core.devices import CPU
+from dualarray.core.settings import SMALL, settings
+from dualarray.core.values import Data, Value, evaluate
+from dualarray.core.views import FIXED, View
+from dualarray.ir.builder import Term
+from dualarray.ir.dtypes import KERNEL_DTYPES, DType, Shape
+from dualarray.ops.linear import Linear, Overwriting, full, is_sliver, view, with_batch
+from dualarray.ops.primitive import TABLE, Addend, Primitive, Pullback, count_of
+
+
+class ViewOp(Linear):
+    """``params`` is a `View`."""
+
+    aliases = True
+
+    def infer(self, inputs: Sequence[Any], params: View) -> tuple[Shape, DType]:
+        return params.shape, inputs[0].dtype
+
+    def fuses(self, inputs: Sequence[Any], dtype: DType, params: View) -> bool:
+        return dtype in KERNEL_DTYPES
+
+    def apply(self, inputs: Sequence[Data], params: View) -> Data:
+        (source,) = inputs
+        expression = source.expression
+        if expression is not None:
+            if expression[0] is self:
+                (source,), params = expression[1], expression[2].then(params)
+            size = math.prod(params.shape)
+            if size < settings().eager_below and source.size >= SMALL and is_sliver(size, source.shape):
+                # A loop over the elements would otherwise plan a kernel for each.
+                evaluate((source,), "reading a small part of an array")
+        if not params.shape and source.device is CPU and source.expression is None:
+            return Data(source.buffer[tuple([start for start, _, _ in params.axes])], CPU)
+        return super().apply((source,), params)
+
+    def evaluate(self, backend: Backend, params: View, *buffers: Buffer) -> Buffer:
+        part = views.look(backend.library, buffers[0], params)
+        # A copy lets go of the source, which can then be freed or written in place.
+        return part.copy() if is_sliver(part.size, buffers[0].shape) else part
+
+    def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: View) -> Value:
+        return view(inputs[0], params.batched(inputs[0].shape[0]))
+
+    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: View) -> Pullback:
+        return _unview, (params, inputs[0].shape)
+
+
+def _unview(cotangent: Value, index_map: View, source: Shape) -> Value | Addend:
+    """Sum over the broadcast axes, then put each element back where it came from."""
+    repeats = index_map.repeats()
+    if repeats:
+        cotangent = TABLE["sum"].bind((cotangent,), repeats)
+        axes = tuple((a, b, c - sum(axis < c for axis in repeats)) for a, b, c in index_map.axes)
+        index_map = View(cotangent.shape, axes)
+    if not index_map.covers(source):
+        return Addend(add_into, (cotangent, index_map))
+    inverse = [(0, 0, FIXED)] * len(index_map.shape)
+    for source_axis, (start, step, axis) in enumerate(index_map.axes):
+        if axis != FIXED:
+            inverse[axis] = (start, step, source_axis)  # the whole axis, forwards or backwards
+    return view(cotangent, View(source, tuple(inverse)))
+
+
+class Reshape(Linear):
+    """``params`` is the new shape. Merged axes have no index map, so this does not fuse."""
+
+    aliases = True
+
+    def infer(self, inputs: Sequence[Any], params: Shape) -> tuple[Shape, DType]:
+        return params, inputs[0].dtype
+
+    def evaluate(self, backend: Backend, params: Shape, *buffers: Buffer) -> Buffer:
+        return buffers[0].reshape(params)
+
+    def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: Shape) -> Value:
+        return reshape(inputs[0], (inputs[0].shape[0], *params))
+
+    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: Shape) -> Pullback:
+        return reshape, (inputs[0].shape,)
+
+
+class Piecewise(Primitive):
+    """Each input fills a box of the result. Where boxes overlap, `merge` decides."""
+
+    def windows(self, shapes: Sequence[Shape], params: Any) -> list[View]:
+        """For each input, the view of the result that it fills. Steps are 1 or -1."""
+        raise NotImplementedError
+
+    def merge(self, earlier: Term, later: Term, params: Any) -> Term:
+        return later
+
+
+class Update(Overwriting, Piecewise):
+    """``base[window] = part``, or ``+=``, with ``params = (window, add)``. The window has no repeats.
+
+    Reverse: the part gets ``cotangent[window]``; the base gets the cotangent, zeroed in the window unless
+    the part was added.
+    """
+
+    def fuses(self, inputs: Sequence[Any], dtype: DType, params: tuple[View, bool]) -> bool:
+        return dtype in KERNEL_DTYPES and all(abs(step) <= 1 for _, step, _ in params[0].axes)
+
+    def windows(self, shapes: Sequence[Shape], params: tuple[View, bool]) -> list[View]:
+        return [views.whole(shapes[0]), params[0]]
+
+    def merge(self, earlier: Term, later: Term, params: tuple[View, bool]) -> Term:
+        return earlier + later if params[1] else later
+
+    def write(self, backend: Backend, params: tuple[View, bool], target: Buffer, *buffers: Buffer) -> None:
+        window, add = params
+        if window.shape:
+            target, key = views.look(backend.library, target, window), ...
+        else:
+            key = tuple([start for start, _, _ in window.axes])  # type: ignore[assignment]
+        if add:
+            target[key] += buffers[0]
+        else:
+            target[key] = buffers[0]
+
+    def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: tuple[View, bool]) -> Value:
+        count = count_of(inputs, batched)
+        operands = [with_batch(value, has, count) for value, has in zip(inputs, batched)]
+        return self.bind(operands, (params[0].batched(count), params[1]))
+
+    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: tuple[View, bool]) -> Pullback:
+        window, add = params
+        if index == 1:
+            return view, (window,)
+        return (unchanged, ()) if add else (_cleared, (window,))
+
+
+def unchanged(value: Value) -> Value:
+    return value
+
+
+def _cleared(cotangent: Value, window: View) -> Value:
+    return update(cotangent, full(0, window.shape, cotangent.dtype, cotangent.device), window)
+
+
+VIEW, _RESHAPE, _UPDATE = ViewOp("view"), Reshape("reshape"), Update("update")
+
+
+def reshape(x: Value, shape: Shape) -> Value:
+    if x.shape == shape:
+        return x
+    index_map = views.reshaping(x.shape, shape)
+    return view(x, index_map) if index_map else _RESHAPE.bind((x,), shape)
+
+
+def permute(x: Value, order: Sequence[int]) -> Value:
+    return view(x, views.permuting(x.shape, tuple(order)))
+
+
+def move_axis(x: Value, source: int, destination: int) -> Value:
+    order = [axis for axis in range(len(x.shape)) if axis != source]
+    order.insert(destination, source)
+    return permute(x, order)
+
+
+def narrow(x: Value, axis: int, indices: range) -> Value:
+    return view(x, views.slicing(x.shape, axis, indices))
+
+
+def update(base: Value, part: Value, window: View) -> Value:
+    """`base` with `part`, which has the window's shape, written into the window."""
+    return _UPDATE.bind((base, part), (window, False)) if part.size else base
+
+
+def add_into(base: Value, part: Value, window: View) -> Value:
+    return _UPDATE.bind((base, part), (window, True)) if part.size else base

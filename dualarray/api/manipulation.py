@@ -1,0 +1,164 @@
+"""Manipulation functions. Those that NumPy does with views give views here too."""
+
+import math
+from collections.abc import Sequence
+
+from dualarray.api.arguments import ArrayLike, Axes, as_array, as_axes, as_axis, as_integers, as_shape
+from dualarray.array.dualarray import DualArray, wrap, wrap_array
+from dualarray.array.operands import promoted, to_value
+from dualarray.core import views
+from dualarray.core.values import Value
+from dualarray.ir.dtypes import Shape
+from dualarray.ops import broadcast, joining, linear, shaping
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    """The shape that arrays of these shapes broadcast to."""
+    return broadcast.broadcast_shapes(
+        "broadcast_shapes", *(as_shape("broadcast_shapes", shape) for shape in shapes)
+    )
+
+
+def broadcast_to(x: ArrayLike, /, shape: Shape) -> DualArray:
+    """A view that repeats `x` to fill `shape`. It is read-only if it does repeat."""
+    x, shape = as_array("broadcast_to", x), as_shape("broadcast_to", shape)
+    if broadcast.broadcast_shapes("broadcast_to", x.shape, shape) != shape:
+        raise ValueError(
+            f"broadcast_to: shape {x.shape} does not fit into {shape}; broadcasting only adds elements"
+        )
+    return x._view(views.stretching(x.shape, shape))
+
+
+def broadcast_arrays(*arrays: ArrayLike) -> tuple[DualArray, ...]:
+    """Views of the arrays with their common shape."""
+    operands = [as_array("broadcast_arrays", x) for x in arrays]
+    shape = broadcast.broadcast_shapes("broadcast_arrays", *(x.shape for x in operands))
+    return tuple(broadcast_to(x, shape) for x in operands)
+
+
+def reshape(x: ArrayLike, /, shape: Shape, *, copy: bool | None = None) -> DualArray:
+    """The same elements in C order with another shape, in which one length may be -1."""
+    x, wanted = as_array("reshape", x), as_integers("reshape", "shape", shape)
+    shape, known = wanted, -math.prod(wanted)
+    if wanted.count(-1) == 1 and known > 0:
+        shape = tuple(x.size // known if extent == -1 else extent for extent in wanted)
+    if math.prod(shape) != x.size or min(shape, default=0) < 0:
+        raise ValueError(f"reshape: cannot put the {x.size} elements of shape {x.shape} into shape {wanted}")
+    if x._kind and not shape:
+        return wrap(x._read())
+    lens = None if copy else x._whole().reshaped(shape)
+    if lens is not None:
+        return x._through(lens)
+    if copy is False:
+        raise ValueError(
+            f"reshape: this view of shape {x.shape} cannot become {shape} without a copy; allow one"
+        )
+    return wrap_array(shaping.reshape(x._read(), shape))
+
+
+def expand_dims(x: ArrayLike, /, axis: int | tuple[int, ...]) -> DualArray:
+    """A view with new axes of length one at these positions of the result."""
+    x = as_array("expand_dims", x)
+    rank = x.ndim + len(as_integers("expand_dims", "axis", axis))
+    new, extents = as_axes("expand_dims", axis, rank), iter(x.shape)
+    return reshape(x, tuple(1 if place in new else next(extents) for place in range(rank)))
+
+
+def squeeze(x: ArrayLike, /, axis: int | tuple[int, ...]) -> DualArray:
+    """A view without these axes, which have length one."""
+    x = as_array("squeeze", x)
+    axes = as_axes("squeeze", axis, x.ndim)
+    if any(x.shape[each] != 1 for each in axes):
+        raise ValueError(
+            f"squeeze: axis {axis} of shape {x.shape} does not have length one; index it instead"
+        )
+    return reshape(x, tuple(extent for place, extent in enumerate(x.shape) if place not in axes))
+
+
+def permute_dims(x: ArrayLike, /, axes: tuple[int, ...]) -> DualArray:
+    """A view with the axes in this order."""
+    x = as_array("permute_dims", x)
+    order = as_axes("permute_dims", axes, x.ndim)
+    if len(order) != x.ndim:
+        raise ValueError(f"permute_dims: axes {axes} must name each axis of shape {x.shape} once")
+    return x._view(views.permuting(x.shape, order))
+
+
+def moveaxis(x: ArrayLike, source: int | tuple[int, ...], destination: int | tuple[int, ...], /) -> DualArray:
+    """A view with some axes moved to new positions, and the others in their order."""
+    x = as_array("moveaxis", x)
+    sources, places = (as_axes("moveaxis", axes, x.ndim) for axes in (source, destination))
+    if len(sources) != len(places):
+        raise ValueError(f"moveaxis: source {source} and destination {destination} must be equally many")
+    order = [axis for axis in range(x.ndim) if axis not in sources]
+    for place, axis in sorted(zip(places, sources)):
+        order.insert(place, axis)
+    return permute_dims(x, tuple(order))
+
+
+def flip(x: ArrayLike, /, *, axis: Axes = None) -> DualArray:
+    """A view with these axes reversed, or all of them."""
+    x = as_array("flip", x)
+    axes = as_axes("flip", axis, x.ndim)
+    return x[tuple(slice(None, None, -1 if each in axes else 1) for each in range(x.ndim))]
+
+
+def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[DualArray, ...]:
+    """The slices along an axis."""
+    return tuple(moveaxis(x, axis, 0))
+
+
+def _pieces(name: str, arrays: Sequence[ArrayLike]) -> list[Value]:
+    if not len(arrays):
+        raise ValueError(f"{name}: needs at least one array, received none")
+    return promoted(name, *arrays)
+
+
+def concat(arrays: Sequence[ArrayLike], /, *, axis: int | None = 0) -> DualArray:
+    """Join arrays along an existing axis, or with None, join them flattened."""
+    pieces = _pieces("concat", arrays)
+    if axis is None:
+        pieces, axis = [shaping.reshape(piece, (piece.size,)) for piece in pieces], 0
+    axis = as_axis("concat", axis, len(pieces[0].shape))
+    if len({(len(piece.shape), piece.shape[:axis], piece.shape[axis + 1 :]) for piece in pieces}) > 1:
+        shapes = list(dict.fromkeys(piece.shape for piece in pieces))
+        raise ValueError(f"concat: shapes must match except along axis {axis}, received {shapes}")
+    return wrap(joining.concatenate(pieces, axis))
+
+
+def stack(arrays: Sequence[ArrayLike], /, *, axis: int = 0) -> DualArray:
+    """Join arrays of one shape along a new axis."""
+    pieces = _pieces("stack", arrays)
+    shapes = list(dict.fromkeys(piece.shape for piece in pieces))
+    if len(shapes) > 1:
+        raise ValueError(
+            f"stack: the arrays must have one shape, received {shapes}; concat joins unequal ones"
+        )
+    axis = as_axis("stack", axis, len(shapes[0]) + 1)
+    shape = (*shapes[0][:axis], 1, *shapes[0][axis:])
+    return wrap(joining.concatenate([shaping.reshape(piece, shape) for piece in pieces], axis))
+
+
+def roll(x: ArrayLike, /, shift: int | tuple[int, ...], *, axis: Axes = None) -> DualArray:
+    """Shift elements along axes, or along the flattened array, with those that leave coming back in."""
+    value, shifts = to_value("roll", x), as_integers("roll", "shift", shift)
+    if axis is None:
+        return wrap(
+            shaping.reshape(joining.roll(shaping.reshape(value, (value.size,)), sum(shifts), 0), value.shape)
+        )
+    axes = [as_axis("roll", each, len(value.shape)) for each in as_integers("roll", "axis", axis)]
+    if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
+        raise ValueError(f"roll: shift {shift} and axis {axis} must be equally many, or one of them single")
+    for step in range(len(axes) if len(shifts) == 1 else len(shifts)):
+        value = joining.roll(value, shifts[step % len(shifts)], axes[step % len(axes)])
+    return wrap(value)
+
+
+def tile(x: ArrayLike, repetitions: tuple[int, ...], /) -> DualArray:
+    """Repeat the whole array so many times along each axis."""
+    value, counts = to_value("tile", x), as_shape("tile", repetitions)
+    rank = max(len(counts), len(value.shape))
+    counts, extents = ((1,) * (rank - len(each)) + each for each in (counts, value.shape))
+    spaced = shaping.reshape(value, tuple(n for extent in extents for n in (1, extent)))
+    tiled = linear.broadcast_to(spaced, tuple(n for pair in zip(counts, extents) for n in pair))
+    return wrap(shaping.reshape(tiled, tuple(count * extent for count, extent in zip(counts, extents))))

@@ -1,0 +1,1 @@
+"""`DualArray`: storage, views, indexing, mutation, operators and conversions."""

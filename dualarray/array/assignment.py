@@ -1,0 +1,91 @@
+"""Writing into an array."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from dualarray.array.base import ArrayBase
+from dualarray.array.indexing import select
+from dualarray.array.lens import Lens
+from dualarray.array.operands import to_value
+from dualarray.backends.protocol import DeviceError
+from dualarray.core.errors import DerivativeError, user_line
+from dualarray.core.values import Value, is_active
+from dualarray.ir.dtypes import BOOL, DType, Shape
+from dualarray.ops import elementwise as ew
+from dualarray.ops.broadcast import astype
+from dualarray.ops.linear import broadcast_to
+from dualarray.ops.shaping import reshape
+
+
+def _writable_lens(name: str, array: ArrayBase) -> Lens:
+    lens = array._whole()
+    if not lens.writable:
+        raise ValueError(f"{name}: the destination is read-only, as a broadcast is; write to a .copy() of it")
+    return lens
+
+
+def lossy_cast(name: str, value: Value, dtype: DType) -> Value:
+    """`astype`, with NumPy's warning when it drops an imaginary part."""
+    if value.dtype.kind == "c" and dtype.kind not in "bc":
+        message = f"{name}: casting complex values to {dtype} discards the imaginary part"
+        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=4)
+    return astype(value, dtype)
+
+
+def _fitted(name: str, array: ArrayBase, value: Value, shape: Shape) -> Value:
+    """The value with the array's dtype and the given shape."""
+    if value.device is not array.device:
+        raise DeviceError(
+            f"{name}: the value is on {value.device} and the array on {array.device}; "
+            f"move it with .to_device('{array.device}')"
+        )
+    if value.dtype != array.dtype:
+        if array.dtype.kind not in "fc" and value.dtype.kind in "fc" and is_active(value):
+            raise DerivativeError(
+                f"{name}: an array of {array.dtype} cannot hold the derivative of the {value.dtype} value written "
+                f"at {user_line()}. Make the array float, or round on purpose with astype."
+            )
+        value = lossy_cast(name, value, array.dtype)
+    if value.shape == shape:
+        return value
+    extra = max(0, len(value.shape) - len(shape))
+    stretched = (1,) * extra + shape
+    if any(own not in (1, extent) for own, extent in zip(reversed(value.shape), reversed(stretched))):
+        raise ValueError(f"{name}: could not broadcast a value of shape {value.shape} into shape {shape}")
+    return broadcast_to(reshape(value, value.shape[extra:]), shape)
+
+
+def assign(array: ArrayBase, key: Any, new: Any, add: bool = False) -> None:
+    """``array[key] = new``. With `add`, ``numpy.add.at``."""
+    name, device = "assignment", array.device
+    lens = _writable_lens(name, array)
+    value = to_value(name, new, device, None if hasattr(new, "dtype") else array.dtype)
+    if not add and not value.shape and getattr(key, "shape", None) == array.shape != () and key.dtype == BOOL:
+        # One number under a mask needs no indices, and so it fuses.
+        chosen = ew.where(to_value(name, key, device), _fitted(name, array, value, ()), array._read())
+        array._storage.write(lens, chosen)
+        return
+    selection = select(array.shape, key, device)
+    part = selection.unarranged(_fitted(name, array, value, selection.shape))
+    lens = lens.then(selection.view)
+    if add and not selection.indices:
+        part, add = ew.add(array._storage.read(lens), part), False
+    if part.size:
+        array._storage.write(lens, part, selection.indices, add)
+
+
+def overwrite(name: str, array: ArrayBase, result: Value) -> None:
+    """Store the result of a ufunc in its ``out`` argument, or of an augmented assignment in its target."""
+    lens = _writable_lens(name, array)
+    if result.dtype != array.dtype and not np.can_cast(result.dtype, array.dtype, "same_kind"):
+        raise TypeError(
+            f"{name}: cannot store a result of dtype {result.dtype} in an array of {array.dtype}; "
+            "write x = x + y rather than x += y, or convert the array with astype"
+        )
+    if len(result.shape) > array.ndim:
+        raise ValueError(
+            f"{name}: a result of shape {result.shape} does not fit an output of shape {array.shape}"
+        )
+    array._storage.write(lens, _fitted(name, array, result, array.shape))

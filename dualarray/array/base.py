@@ -1,0 +1,77 @@
+"""What a `DualArray` is made of."""
+
+from typing import Final, Self
+
+from dualarray.array.lens import Lens
+from dualarray.array.storage import Storage
+from dualarray.core.devices import Device
+from dualarray.core.values import Value
+from dualarray.core.views import View
+from dualarray.ir.dtypes import DType, Shape
+
+ARRAY: Final = 0  #: mutable, like an ndarray
+SCALAR: Final = 1  #: like a NumPy scalar: it has no views, and ``+=`` rebinds
+WEAK: Final = 2  #: like a Python number: a scalar that takes the precision of the array it meets
+
+_new = object.__new__
+
+
+class ArrayBase:
+    """A storage, and the lens through which this array sees it, or None if it sees it as it is."""
+
+    __slots__ = ("__weakref__", "_kind", "_lens", "_storage")
+
+    _storage: Storage
+    _lens: Lens | None
+    _kind: int
+
+    @classmethod
+    def _of(cls, value: Value, kind: int = SCALAR) -> Self:
+        """A new array that holds `value`. `kind` matters only if that has no axes."""
+        array = _new(cls)
+        array._storage = Storage(value)
+        array._lens = None
+        array._kind = ARRAY if value.shape else kind
+        return array
+
+    @classmethod
+    def _on(cls, storage: Storage, lens: Lens | None) -> Self:
+        array = _new(cls)
+        array._storage = storage
+        array._lens = lens
+        array._kind = ARRAY
+        return array
+
+    def _read(self) -> Value:
+        storage = self._storage
+        if self._lens is None and storage.sharer is None:
+            return storage.value
+        return storage.read(self._lens)
+
+    def _whole(self) -> Lens:
+        if self._lens is not None:
+            return self._lens
+        shape = self._storage.value.shape
+        return Lens(shape, (), shape)
+
+    def _through(self, lens: Lens) -> Self:
+        return self._on(Storage(self._read()) if self._kind else self._storage, lens)
+
+    def _view(self, index_map: View) -> Self:
+        return self._through(self._whole().then(index_map, bool(index_map.repeats())))
+
+    @property
+    def shape(self) -> Shape:
+        return (self._lens or self._storage.value).shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def dtype(self) -> DType:
+        return self._storage.value.dtype
+
+    @property
+    def device(self) -> Device:
+        return self._storage.value.device

@@ -1,0 +1,134 @@
+"""The ways out of a `DualArray`. None of them drops a derivative quietly."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from dualarray.array.base import WEAK, ArrayBase
+from dualarray.core.devices import CPU
+from dualarray.core.errors import DerivativeError, user_line
+from dualarray.core.values import Value, host_array, is_active, open_levels, primal_data
+from dualarray.ir.dtypes import FLOAT64
+from dualarray.ops.broadcast import astype
+
+
+def require_constant(name: str, value: Value, remedy: str) -> None:
+    if is_active(value):
+        raise DerivativeError(
+            f"{name} would drop the derivative of a {value.dtype} array of shape {value.shape}, at {user_line()}. "
+            f"{remedy} To drop it on purpose, use stop_gradient(x), or x.primal of a dual() array."
+        )
+
+
+def peek(value: Value, reason: str) -> np.ndarray[Any, Any]:
+    """The primal on the host, for uses that a derivative does not pass through. Do not keep it."""
+    if any(not level.differentiates for level in open_levels(value)):
+        raise TypeError(f"{reason}: a batched array has a different value for each slice; use where instead")
+    return host_array(primal_data(value), reason)
+
+
+class Conversions(ArrayBase):
+    __slots__ = ()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        name, storage = "Conversion to a NumPy array", self._storage
+        remedy = "Keep it a DualArray: use dualarray's asarray, stack or zeros in place of NumPy's."
+        require_constant(name, storage.value, remedy)
+        if copy or self._kind or self.device is not CPU or (dtype is not None and dtype != self.dtype):
+            if copy is False:
+                raise ValueError(
+                    f"__array__: this {self.dtype} array on {self.device} needs a copy; allow one"
+                )
+            return np.array(peek(self._read(), "conversion to an ndarray"), dtype)
+        lens = self._whole()
+        array: np.ndarray[Any, Any] = lens.of_buffer(np, storage.share("conversion to an ndarray"))
+        if not lens.writable:
+            array.flags.writeable = False
+        return array
+
+    def _number(self, name: str, keeps_derivative: bool) -> Any:
+        value = self._read()
+        if value.size != 1:
+            raise TypeError(
+                f"{name}: an array of shape {value.shape} is not one number; index or reduce it first"
+            )
+        if not keeps_derivative:
+            require_constant(
+                name, value, "Keep it an array, and use NumPy's or dualarray's functions, not math's."
+            )
+        return peek(value, name).item()
+
+    def __bool__(self) -> bool:
+        if 0 in self.shape or any(extent > 1 for extent in self.shape):
+            raise ValueError(
+                f"the truth value of an array of shape {self.shape} is ambiguous; use any() or all()"
+            )
+        return bool(self._number("bool()", True))
+
+    def __int__(self) -> int:
+        return int(self._number("int()", True))
+
+    def __index__(self) -> int:
+        if self.shape or self.dtype.kind not in "iu":
+            raise TypeError(
+                f"only an integer scalar is an index, received {self.dtype} of shape {self.shape}"
+            )
+        return operator.index(self._number("an index", True))
+
+    def __float__(self) -> float:
+        return float(self._number("float()", False))
+
+    def __complex__(self) -> complex:
+        return complex(self._number("complex()", False))
+
+    def __hash__(self) -> int:
+        if not self._kind:
+            raise TypeError("unhashable type: 'DualArray'")
+        # A cache keyed by the value would hand back a result with some other derivative.
+        return hash(self._number("hash()", False))
+
+    def item(self, *position: Any) -> Any:
+        """One element as a Python number, or as a scalar that acts like one if it carries a derivative."""
+        flat = len(position) == 1 and not isinstance(position[0], tuple)
+        this: Any = self
+        if position:
+            this = (
+                this.reshape(-1)[position[0]]
+                if flat
+                else this[position if len(position) > 1 else position[0]]
+            )
+        if this.size != 1:
+            raise ValueError(
+                f"item: an array of shape {this.shape} is not one number; index or reduce it first"
+            )
+        value = this.reshape(())._read()
+        if is_active(value):
+            return self._of(astype(value, np.promote_types(value.dtype, FLOAT64)), WEAK)
+        return peek(value, "item()").item()
+
+    def tolist(self) -> Any:
+        """Nested lists of what `item` gives."""
+        this: Any = self
+        if not is_active(self._storage.value):
+            return peek(self._read(), "tolist()").tolist()
+        return [each.tolist() for each in this] if self.shape else self.item()
+
+    def __format__(self, spec: str) -> str:
+        return format(peek(self._read(), "formatting")[()], spec)
+
+    def __str__(self) -> str:
+        return str(host_array(primal_data(self._read()), "printing"))
+
+    def __repr__(self) -> str:
+        value = self._read()
+        text = np.array2string(
+            host_array(primal_data(value), "printing"), separator=", ", prefix="DualArray("
+        )
+        notes = [f"dtype={self.dtype}"]
+        if self.device is not CPU:
+            notes.append(f"device='{self.device}'")
+        if is_active(value):
+            partials = getattr(value, "partials", None)
+            notes.append(f"partials={partials.shape[0]}" if partials else "active")
+        return f"DualArray({text}, {', '.join(notes)})"

@@ -1,0 +1,250 @@
+"""The array class."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from dualarray.array.assignment import assign
+from dualarray.array.base import ARRAY, SCALAR
+from dualarray.array.conversions import Conversions, peek, require_constant
+from dualarray.array.foreign import as_ndarray, copy_in
+from dualarray.array.indexing import select
+from dualarray.array.operators import Operators
+from dualarray.array.storage import Storage
+from dualarray.autodiff.forward import make_dual, split_dual
+from dualarray.core import views
+from dualarray.core.devices import as_device
+from dualarray.core.errors import DeviceError
+from dualarray.core.settings import default_device
+from dualarray.core.values import Value, evaluate
+from dualarray.ir.dtypes import real_dtype
+from dualarray.ops.broadcast import astype
+from dualarray.ops.elementwise import imag
+from dualarray.ops.transfer import to_device
+
+_PICKLE_FORMAT = 1
+
+
+class _Hooks:
+    """What the layers above provide."""
+
+    ufunc: Callable[..., Any]
+    function: Callable[..., Any]
+    namespace: Callable[[str | None], ModuleType]
+
+
+hooks = _Hooks()
+
+
+def _like(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The ndarray method that does what this NumPy function does."""
+
+    def method(self: DualArray, /, *args: Any, **kwargs: Any) -> Any:
+        return hooks.function(function, (self, *args), kwargs)
+
+    method.__name__ = function.__name__
+    method.__doc__ = f"As ``numpy.{function.__name__}`` of this array."
+    return method
+
+
+class DualArray(Operators, Conversions):
+    """An n-dimensional array that can carry derivatives, and otherwise behaves as an ndarray does.
+
+    Make one with `asarray`, `dual` or a creation function such as `zeros`.
+    """
+
+    __slots__ = ()
+    __module__ = "dualarray"
+    __array_priority__ = 100.0
+    __hash__ = Conversions.__hash__
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise TypeError("DualArray is not called directly; use asarray(x), or dual(x, partials)")
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    def _split(self, name: str) -> tuple[Value, Value | None]:
+        primal, partials = split_dual(name, self._read())
+        if partials and not primal.height and not partials.height:
+            evaluate((primal, partials), name)  # together, so that one kernel gives both
+        return primal, partials
+
+    @property
+    def primal(self) -> DualArray:
+        """The value without the partials that `dual` attached. Writing to it does not change this array."""
+        return self._of(self._split(".primal")[0], self._kind)
+
+    @property
+    def partials(self) -> DualArray | None:
+        """The derivatives along the k directions given to `dual`, of shape ``(k, *shape)``, or None."""
+        partials = self._split(".partials")[1]
+        return partials and self._of(partials)
+
+    @property
+    def T(self) -> DualArray:
+        return self._view(views.permuting(self.shape, tuple(range(self.ndim))[::-1])) if self.shape else self
+
+    @property
+    def mT(self) -> DualArray:
+        rank = self.ndim
+        if rank < 2:
+            raise ValueError(f"mT: needs at least two axes, received shape {self.shape}")
+        return self._view(views.permuting(self.shape, (*range(rank - 2), rank - 1, rank - 2)))
+
+    @property
+    def real(self) -> DualArray:
+        if self.dtype.kind != "c":
+            return self
+        return self._part(astype(self._read(), real_dtype(self.dtype)))
+
+    @property
+    def imag(self) -> DualArray:
+        return self._part(imag(self._read()))
+
+    def _part(self, value: Value) -> DualArray:
+        """NumPy gives a view here. This is a copy, and read-only so that a write cannot go unnoticed."""
+        part = self._of(value, self._kind)
+        return part if self._kind else part._through(part._whole()._replace(writable=False))
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of unsized object")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[DualArray]:
+        if not self.shape:
+            raise TypeError("iteration over a 0-d array")
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, item: object) -> bool:
+        return bool((self == item).any())
+
+    def __getitem__(self, key: Any, /) -> DualArray:
+        selection = select(self.shape, key, self.device)
+        lens = self._whole().then(selection.view)
+        if selection.indices or selection.is_element:
+            return self._of(selection.arranged(self._storage.read(lens, selection.indices)))
+        return self._through(lens)
+
+    def __setitem__(self, key: Any, value: Any, /) -> None:
+        assign(self, key, value)
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return int(self.round()) if ndigits is None else self.round(ndigits)
+
+    def copy(self, order: str = "C") -> DualArray:
+        return self._of(self._read(), self._kind)
+
+    def __copy__(self) -> DualArray:
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> DualArray:
+        return self.copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        primal, partials = self._split("pickling")
+        state: dict[str, Any] = {"format": _PICKLE_FORMAT, "device": str(self.device), "kind": self._kind}
+        for key, value in (("primal", primal), ("partials", partials)):
+            if value:
+                require_constant("Pickling", value, "Pickle the result of the transform instead.")
+                state[key] = np.array(peek(value, "pickling"))
+        return object.__new__, (DualArray,), state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["format"] > _PICKLE_FORMAT:
+            raise ValueError(f"unpickling: array format {state['format']} is from a later dualarray; upgrade")
+        try:
+            device = as_device(state["device"])
+        except DeviceError:
+            device = default_device()
+        value = copy_in(as_ndarray("unpickling", state["primal"]), device)
+        if "partials" in state:
+            value = make_dual(value, copy_in(as_ndarray("unpickling", state["partials"]), device))
+        self._storage, self._lens, self._kind = Storage(value), None, state["kind"]
+
+    def to_device(self, device: Any, /, *, stream: Any = None) -> DualArray:
+        """This array on `device`, derivatives included."""
+        if stream is not None:
+            raise ValueError(f"to_device: received stream={stream!r}; transfers use the current stream")
+        device = as_device(device)
+        return self if device is self.device else self._of(to_device(self._read(), device), self._kind)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        return hooks.namespace(api_version)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
+        return hooks.ufunc(ufunc, method, inputs, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any, /) -> Any:
+        return hooks.function(function, args, kwargs)
+
+    def astype(self, dtype: Any, *, copy: bool = True) -> DualArray:
+        return hooks.function(np.astype, (self, dtype), {"copy": copy})
+
+    def reshape(self, *shape: Any, **options: Any) -> DualArray:
+        return hooks.function(np.reshape, (self, shape[0] if len(shape) == 1 else shape), options)
+
+    def transpose(self, *axes: Any) -> DualArray:
+        return hooks.function(np.transpose, (self, axes[0] if len(axes) == 1 else axes or None), {})
+
+    def flatten(self, order: str = "C") -> DualArray:
+        return self.ravel(order).copy()
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def conj(self) -> DualArray:
+        return hooks.ufunc(np.conjugate, "__call__", (self,), {})
+
+    conjugate = conj
+    all = _like(np.all)
+    any = _like(np.any)
+    argmax = _like(np.argmax)
+    argmin = _like(np.argmin)
+    argsort = _like(np.argsort)
+    clip = _like(np.clip)
+    cumprod = _like(np.cumprod)
+    cumsum = _like(np.cumsum)
+    diagonal = _like(np.diagonal)
+    dot = _like(np.dot)
+    max = _like(np.max)
+    mean = _like(np.mean)
+    min = _like(np.min)
+    nonzero = _like(np.nonzero)
+    prod = _like(np.prod)
+    ravel = _like(np.ravel)
+    repeat = _like(np.repeat)
+    round = _like(np.round)
+    searchsorted = _like(np.searchsorted)
+    squeeze = _like(np.squeeze)
+    std = _like(np.std)
+    sum = _like(np.sum)
+    swapaxes = _like(np.swapaxes)
+    take = _like(np.take)
+    trace = _like(np.trace)
+    var = _like(np.var)
+
+
+def wrap(value: Value) -> DualArray:
+    """The result of an operation: without axes, a scalar."""
+    return DualArray._of(value, SCALAR)
+
+
+def wrap_array(value: Value) -> DualArray:
+    """The result of a creation function: mutable, even without axes."""
+    return DualArray._of(value, ARRAY)

@@ -1,0 +1,90 @@
+"""Brings in arrays whose memory someone else can change.
+
+Note [Foreign memory]. Evaluation is deferred, so a value must never look at memory that a user can still
+write to. An ndarray or CuPy array is therefore copied when it becomes a value. The two exceptions keep
+that rule by other means: a `storage.Storage` that shares its memory hands out only copies, and a
+`loans.Loan` write-protects an argument for the length of one call.
+"""
+
+import sys
+import weakref
+from typing import Any
+
+import numpy as np
+
+from dualarray.backends.protocol import Buffer
+from dualarray.core.devices import CPU, Device, gpu
+from dualarray.core.settings import SMALL
+from dualarray.core.values import Data, Value
+from dualarray.ir.dtypes import CANONICAL, DType
+from dualarray.ops.linear import broadcast_to
+from dualarray.ops.primitive import copied
+
+
+class _Snapshot(Data):
+    __slots__ = ("__weakref__",)
+    overwritable = False
+
+
+#: The live copies of large ndarrays, by address and layout.
+_snapshots: weakref.WeakValueDictionary[Any, _Snapshot] = weakref.WeakValueDictionary()
+
+
+def is_cupy_array(obj: object) -> bool:
+    cupy = sys.modules.get("cupy")
+    return cupy is not None and isinstance(obj, cupy.ndarray)
+
+
+def device_of(buffer: Buffer) -> Device:
+    return gpu(buffer.device.id) if is_cupy_array(buffer) else CPU
+
+
+def supported_dtype(name: str, dtype: Any) -> DType:
+    """The dtype as arrays hold it, in this machine's byte order."""
+    dtype = np.dtype(dtype)
+    found = CANONICAL.get(dtype if dtype.isnative else dtype.newbyteorder())
+    if found is None:
+        raise TypeError(
+            f"{name}: dtype {dtype} is not supported; arrays hold bools, integers, float16 to float64, "
+            "complex64 or complex128. Convert with .astype first."
+        )
+    return found
+
+
+def as_ndarray(name: str, obj: object, dtype: DType | None = None) -> np.ndarray[Any, Any]:
+    """`obj` as a plain ndarray of a supported dtype, without a copy if it is one."""
+    if type(obj) is not np.ndarray and isinstance(obj, np.ndarray) and hasattr(obj, "mask"):
+        raise TypeError(f"{name}: a masked array would lose its mask; pass .filled(value) or .compressed()")
+    array = np.asarray(obj, dtype)
+    return array.astype(supported_dtype(name, array.dtype), copy=False)
+
+
+def copy_in(buffer: Buffer, device: Device) -> Value:
+    """A private copy of an ndarray or CuPy array on `device`. A broadcast stays a broadcast."""
+    shape = buffer.shape
+    if 0 in buffer.strides and buffer.size:
+        buffer = buffer[tuple(slice(None) if stride else slice(1) for stride in buffer.strides)]
+    home = device_of(buffer)
+    if home is device is not CPU:
+        copy = copied(device.backend, buffer)
+    else:
+        copy = device.backend.from_host(home.backend.to_host(buffer))
+    return broadcast_to(Data(copy, device), shape)
+
+
+def snapshot(buffer: Buffer, device: Device) -> Value:
+    """Like `copy_in`, but a large ndarray that is used again unchanged gives the same value."""
+    if buffer.size < SMALL or device is not CPU or type(buffer) is not np.ndarray or 0 in buffer.strides:
+        return copy_in(buffer, device)
+    key = (buffer.ctypes.data, buffer.shape, buffer.strides, buffer.dtype)
+    known = _snapshots.get(key)
+    if known is None or not _same_bits(known.buffer, buffer):
+        known = _snapshots[key] = _Snapshot(CPU.backend.from_host(buffer), CPU)
+    return known
+
+
+def _same_bits(a: Buffer, b: Buffer) -> bool:
+    if a.dtype.kind == "c":
+        return _same_bits(a.real, b.real) and _same_bits(a.imag, b.imag)
+    bits = f"u{a.itemsize}"
+    return bool((a.view(bits) == b.view(bits)).all())

@@ -1,0 +1,187 @@
+"""NumPy's indexing, reduced to an index map and, for integer or boolean arrays, a gather."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dualarray.array.base import ArrayBase
+from dualarray.array.operands import to_value
+from dualarray.core.devices import Device
+from dualarray.core.values import Data, Value, buffer_of, current, host_array, primal_data
+from dualarray.core.views import FIXED, View, along
+from dualarray.ir.dtypes import BOOL, INT64, Shape
+from dualarray.ops import elementwise as ew
+from dualarray.ops.broadcast import astype, broadcast_shapes
+from dualarray.ops.linear import broadcast_to, full
+from dualarray.ops.reductions import max_over, min_over
+from dualarray.ops.shaping import permute
+
+
+class Selection(NamedTuple):
+    """`view` puts the axes that `indices` index first. Their broadcast axes belong at `place`."""
+
+    view: View
+    indices: Sequence[Value] = ()
+    place: int = 0
+    #: Whether NumPy would give a scalar.
+    is_element: bool = False
+
+    @property
+    def shape(self) -> Shape:
+        if not self.indices:
+            return self.view.shape
+        rest = self.view.shape[len(self.indices) :]
+        return rest[: self.place] + self.indices[0].shape + rest[self.place :]
+
+    def _order(self) -> list[int]:
+        count = len(self.indices[0].shape)
+        rest = list(range(count, len(self.shape)))
+        return [*rest[: self.place], *range(count), *rest[self.place :]]
+
+    def arranged(self, gathered: Value) -> Value:
+        return permute(gathered, self._order()) if self.place else gathered
+
+    def unarranged(self, part: Value) -> Value:
+        return permute(part, np.argsort(self._order()).tolist()) if self.place else part
+
+
+def _out_of_bounds(index: int, axis: int, extent: int) -> IndexError:
+    return IndexError(f"index {index} is out of bounds for axis {axis} with size {extent}")
+
+
+def _position(index: int, axis: int, extent: int) -> int:
+    if not -extent <= index < extent:
+        raise _out_of_bounds(index, axis, extent)
+    return index + extent if index < 0 else index
+
+
+def checked_indices(indices: Value, axis: int, extent: int) -> Value:
+    """int64 indices that are in range and not negative. The check cannot wait, so it evaluates them."""
+    data = primal_data(indices)
+    if not data.size:
+        return astype(indices, INT64)
+    buffer_of(data, "checking indices")
+    axes, device = tuple(range(len(data.shape))), data.device
+    least, most = (
+        int(host_array(op.run((data,), axes, device), "checking indices")) for op in (min_over, max_over)
+    )
+    for index in (least, most):
+        _position(index, axis, extent)
+    indices = astype(indices, INT64)
+    return ew.where(ew.less(indices, 0), ew.add(indices, extent), indices) if least < 0 else indices
+
+
+def nonzero(name: str, mask: Value) -> list[Value]:
+    data = primal_data(mask)
+    if data.shape != mask.shape:
+        raise ValueError(f"{name}: the result's shape would differ within the batch; use where instead")
+    backend = data.device.backend
+    buffer = buffer_of(data, f"{name}, whose shape depends on the data")
+    with backend.current():
+        return [Data(index.astype(INT64), data.device) for index in backend.library.nonzero(buffer)]
+
+
+def _item(key: Any, device: Device) -> Any:
+    """None, Ellipsis, a slice, an int, or a bool or integer value."""
+    if key is None or key is ... or type(key) is slice or type(key) is int:
+        return key
+    if isinstance(key, np.integer):
+        return int(key)
+    if not isinstance(key, (ArrayBase, bool, np.bool_, list, tuple, range)) and not hasattr(key, "shape"):
+        if not hasattr(key, "__index__"):
+            raise _not_an_index(f"a {type(key).__name__}")
+        return operator.index(key)
+    value = current(to_value("indexing", key, device))
+    if not value.size and isinstance(key, (list, tuple, range)):
+        return astype(value, INT64)
+    if value.dtype.kind not in "biu":
+        raise _not_an_index(f"an array of {value.dtype}")
+    if value.dtype != BOOL and not value.shape and isinstance(value, Data):
+        return int(host_array(value, "an index"))
+    return value
+
+
+def _not_an_index(received: str) -> IndexError:
+    return IndexError(
+        f"indexing: received {received}; only integers, slices, ..., None and integer or boolean arrays are indices"
+    )
+
+
+def _axes_taken(item: Any) -> int:
+    if item is None or item is ...:
+        return 0
+    return len(item.shape) if isinstance(item, Value) and item.dtype == BOOL else 1
+
+
+def select(shape: Shape, key: Any, device: Device) -> Selection:
+    if type(key) is int and len(shape) == 1:
+        return Selection(View((), ((_position(key, 0, shape[0]), 0, FIXED),)), (), 0, True)
+    items = [_item(each, device) for each in (key if isinstance(key, tuple) else (key,))]
+    spare = len(shape) - sum(map(_axes_taken, items))
+    ellipses = [item is ... for item in items].count(True)
+    if spare < 0:
+        raise IndexError(
+            f"too many indices for array: array is {len(shape)}-dimensional, but {len(shape) - spare} were indexed"
+        )
+    if ellipses > 1:
+        raise IndexError("an index can only have a single ellipsis ('...')")
+    arrays = sum(max(1, _axes_taken(item)) for item in items if isinstance(item, Value))
+
+    axes: list[tuple[int, int, int]] = []
+    indexed: list[int] = []  # the lengths of the axes that arrays index
+    rest: list[int] = []
+    indices: list[Value] = []
+    unchecked: list[tuple[int, int]] = []
+    places = []  # for each array or integer: its position in the key, and how many other axes precede it
+    for position, item in enumerate(items if ellipses else [*items, ...]):
+        axis = len(axes)
+        if item is None:
+            rest.append(1)
+        elif item is ... or type(item) is slice:
+            for extent in shape[axis : axis + (spare if item is ... else 1)]:
+                taken = range(extent) if item is ... else range(extent)[item]
+                axes.append(along(arrays + len(rest), len(taken), taken.start, taken.step))
+                rest.append(len(taken))
+        elif type(item) is int:
+            axes.append((_position(item, axis, shape[axis]), 0, FIXED))
+            places.append((position, len(rest)))
+        else:
+            extents = shape[axis : axis + _axes_taken(item)]
+            if item.dtype == BOOL:
+                indices += _mask_indices(item, axis, extents)
+            else:
+                unchecked.append((len(indices), axis))
+                indices.append(item)
+            axes += [along(len(indexed) + k, extent) for k, extent in enumerate(extents)]
+            indexed += extents or (1,)
+            places.append((position, len(rest)))
+    view = View((*indexed, *rest), tuple(axes))
+    if not indices:
+        return Selection(view, (), 0, not rest and not ellipses)
+
+    try:
+        common = broadcast_shapes("indexing", *(index.shape for index in indices))
+    except ValueError as error:
+        raise IndexError(f"shape mismatch: {error}") from None
+    for number, axis in unchecked:
+        index = indices[number]
+        indices[number] = (
+            checked_indices(index, axis, shape[axis]) if math.prod(common) else astype(index, INT64)
+        )
+    adjacent = places[-1][0] - places[0][0] == len(places) - 1
+    return Selection(
+        view, [broadcast_to(index, common) for index in indices], places[0][1] if adjacent else 0
+    )
+
+
+def _mask_indices(mask: Value, axis: int, extents: Shape) -> list[Value]:
+    if not mask.shape:  # a new axis, which is taken once or not at all
+        return [full(0, (int(host_array(primal_data(mask), "an index")),), INT64, mask.device)]
+    if any(own not in (0, extent) for own, extent in zip(mask.shape, extents)):
+        raise IndexError(
+            f"boolean index of shape {mask.shape} does not match the indexed axes from {axis} on, of shape {extents}"
+        )
+    return nonzero("boolean indexing", mask)

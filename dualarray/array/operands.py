@@ -1,0 +1,141 @@
+"""Turns whatever a user passes into values, with NumPy's promotion."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dualarray.array.base import WEAK, ArrayBase
+from dualarray.array.foreign import as_ndarray, device_of, is_cupy_array, snapshot, supported_dtype
+from dualarray.core.devices import Device
+from dualarray.core.settings import default_device
+from dualarray.core.values import Value, constant
+from dualarray.ir.dtypes import BOOL, FLOAT64, DType
+from dualarray.ops import elementwise as ew
+from dualarray.ops.broadcast import Elementwise, astype
+from dualarray.ops.joining import concatenate
+from dualarray.ops.shaping import reshape
+
+NUMBERS = (bool, int, float, complex)
+_COMPARISONS = (ew.equal, ew.not_equal, ew.less, ew.less_equal, ew.greater, ew.greater_equal)
+
+
+def holds_arrays(obj: object) -> bool:
+    """Whether `obj` is a nested sequence with one of our arrays, or CuPy's, in it."""
+    if not isinstance(obj, (list, tuple)):
+        return False
+    kinds = set(map(type, obj))
+    if kinds.issubset(NUMBERS):
+        return False
+    return any(isinstance(each, ArrayBase) or is_cupy_array(each) or holds_arrays(each) for each in obj)
+
+
+def device_among(operands: Sequence[object]) -> Device | None:
+    """The device of the first operand that has one. ndarrays and numbers adopt it."""
+    for operand in operands:
+        if isinstance(operand, ArrayBase):
+            return operand.device
+        if is_cupy_array(operand):
+            return device_of(operand)
+        if holds_arrays(operand):
+            return device_among(operand)  # type: ignore[arg-type]
+    return None
+
+
+def to_value(name: str, obj: Any, device: Device | None = None, dtype: DType | None = None) -> Value:
+    """`obj` as a value, cast to `dtype` if that is given. Only host data is placed on `device`."""
+    if isinstance(obj, ArrayBase):
+        value = obj._read()
+    elif is_cupy_array(obj):
+        supported_dtype(name, obj.dtype)
+        value = snapshot(obj, device_of(obj))
+    elif holds_arrays(obj):
+        value = _stacked(name, obj, device_among(obj), dtype)
+    else:
+        device = device or default_device()
+        if type(obj) in NUMBERS and dtype is not None:
+            return constant(obj, dtype, device)
+        array = as_ndarray(name, obj, None if isinstance(obj, (np.ndarray, np.generic)) else dtype)
+        value = snapshot(array, device) if array.shape else constant(array.item(), array.dtype, device)
+    return value if dtype is None else astype(value, dtype)
+
+
+def _stacked(name: str, items: Sequence[Any], device: Device | None, dtype: DType | None) -> Value:
+    values = [to_value(name, item, device, dtype) for item in items]
+    shapes = list(dict.fromkeys(value.shape for value in values))
+    if len(shapes) > 1:
+        raise ValueError(f"{name}: the items of a sequence must have one shape, received {shapes}")
+    common = np.result_type(*{value.dtype for value in values})
+    return concatenate([reshape(astype(value, common), (1, *value.shape)) for value in values], 0)
+
+
+def _describe(
+    name: str, operands: Sequence[Any], device: Device | None = None
+) -> tuple[list[Any], list[Any], Device]:
+    """The operands as values or Python numbers; their dtypes, or Python types if weak; their device."""
+    items, kinds = [], []
+    for operand in operands:
+        kind: Any = type(operand)
+        if kind is bool:
+            kind = BOOL
+        elif kind is not float and kind is not int and kind is not complex:
+            if isinstance(operand, ArrayBase):
+                weak, operand = operand._kind == WEAK, operand._read()
+                kind = (complex if operand.dtype.kind == "c" else float) if weak else operand.dtype
+            else:
+                operand = to_value(name, operand, device or device_among(operands))
+                kind = operand.dtype
+            device = device or operand.device
+        items.append(operand)
+        kinds.append(kind)
+    return items, kinds, device or default_device()
+
+
+def _converted(items: Sequence[Any], dtypes: Sequence[DType], device: Device) -> list[Value]:
+    return [
+        (item if item.dtype is dtype else astype(item, dtype))
+        if isinstance(item, Value)
+        else constant(item, dtype, device)
+        for item, dtype in zip(items, dtypes)
+    ]
+
+
+def promoted(name: str, *operands: Any, device: Device | None = None) -> list[Value]:
+    """The operands as values of their common dtype. Host data goes to `device`, or that of the others."""
+    items, kinds, device = _describe(name, operands, device)
+    dtype = supported_dtype(
+        name, np.result_type(*(kind() if isinstance(kind, type) else kind for kind in kinds))
+    )
+    return _converted(items, [dtype] * len(items), device)
+
+
+@functools.cache
+def _loop(name: str, *kinds: Any) -> tuple[DType, ...]:
+    """The dtypes that NumPy's ufunc casts these operands to."""
+    if all(isinstance(kind, type) for kind in kinds):
+        kinds = tuple(map(np.dtype, kinds))
+    try:
+        dtypes = getattr(np, name).resolve_dtypes((*kinds, None))[:-1]
+    except TypeError as error:
+        received = " and ".join(
+            f"Python {kind.__name__}" if isinstance(kind, type) else str(kind) for kind in kinds
+        )
+        raise TypeError(f"{name}: not defined for {received}; convert with astype first ({error})") from None
+    return tuple(supported_dtype(name, dtype) for dtype in dtypes)
+
+
+def call(op: Elementwise, *operands: Any) -> Value:
+    """Apply an elementwise primitive as the ufunc of its name would be."""
+    items, kinds, device = _describe(op.name, operands)
+    dtypes = _loop(op.name, *kinds)
+    try:
+        values = _converted(items, dtypes, device)
+    except OverflowError:
+        if op not in _COMPARISONS:
+            raise
+        # An integer that the array's dtype cannot hold is beyond all of its elements.
+        beyond = [item if isinstance(item, Value) else math.inf if item > 0 else -math.inf for item in items]
+        values = _converted(beyond, (FLOAT64, FLOAT64), device)
+    return ew.raise_to(*values) if op is ew.power else op.bind(values)

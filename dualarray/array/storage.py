@@ -1,0 +1,131 @@
+"""The mutable cell behind an array and its views."""
+
+import os
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dualarray.array.foreign import snapshot
+from dualarray.array.lens import Lens
+from dualarray.backends.protocol import Buffer
+from dualarray.core.devices import CPU
+from dualarray.core.errors import DerivativeError, user_line
+from dualarray.core.ownership import is_sole_owner
+from dualarray.core.values import Data, Pending, Value, buffer_of, current, evaluate, is_active, primal_data
+from dualarray.ops.primitive import copied
+
+#: A write reads the value and rebinds it. Threads that write to different parts must not interleave.
+_writing = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_writing._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+class _Export:
+    """The base of the arrays that share a storage's memory, so it lives exactly as long as they do."""
+
+    __slots__ = ("__array_interface__", "__weakref__", "buffer")
+
+    def __init__(self, buffer: np.ndarray[Any, Any]) -> None:
+        self.buffer = buffer
+        self.__array_interface__ = buffer.__array_interface__
+
+
+class Storage:
+    """Holds the current value.
+
+    While `sharer()` gives something, others can reach the value's buffer. Writes then go into the buffer,
+    and reads give copies. See Note [Foreign memory].
+    """
+
+    __slots__ = ("__weakref__", "sharer", "value")
+
+    def __init__(self, value: Value) -> None:
+        self.value = value
+        self.sharer: Callable[[], Any] | None = None
+        data: Any = value
+        while data.height:
+            data = data.primal
+        if data.expression is not None:
+            data.claim = weakref.ref(self)
+
+    def _shared_buffer(self) -> Buffer | None:
+        if self.sharer is not None and self.sharer() is None:
+            self.sharer = None
+        return None if self.sharer is None else primal_data(self.value).buffer
+
+    def read(self, lens: Lens | None, indices: Sequence[Value] = ()) -> Value:
+        if self.sharer is None or (buffer := self._shared_buffer()) is None:
+            return self.value if lens is None else lens.read(self.value, indices)
+        device = self.value.device
+        with device.backend.current():
+            buffer = buffer if lens is None else lens.of_buffer(device.backend.library, buffer)
+            if indices:
+                buffer = buffer[tuple(buffer_of(primal_data(index), "indexing") for index in indices)]
+            return snapshot(np.asarray(buffer) if device is CPU else buffer, device)
+
+    def write(self, lens: Lens, part: Value, indices: Sequence[Value] = (), add: bool = False) -> None:
+        """`part` has the dtype of the storage and the shape of what `read` would give."""
+        with _writing:
+            if self.sharer is not None and self._shared_buffer() is not None:
+                self._write_shared(lens, part, indices, add)
+                return
+            self._claim(None)
+            if self.value.height:
+                self.value = current(self.value)
+            lens.write(self, part, indices, add)
+            self._claim(weakref.ref(self))
+
+    def _claim(self, claim: Callable[[], object] | None) -> None:
+        data = primal_data(self.value)
+        if type(data) is Pending:
+            data.claim = claim
+
+    def _write_shared(self, lens: Lens, part: Value, indices: Sequence[Value], add: bool) -> None:
+        if any(map(is_active, (part, *indices))):
+            raise DerivativeError(
+                f"assignment: the target shares its memory with a NumPy or CuPy array, which cannot hold the "
+                f"derivative of the value written at {user_line()}. Write into a copy: asarray(x, copy=True)."
+            )
+        backend, buffer = self.value.device.backend, primal_data(self.value).buffer
+        source, *places = (buffer_of(primal_data(x), "a write to shared memory") for x in (part, *indices))
+        with backend.current():
+            dense = buffer if buffer.flags.c_contiguous else copied(backend, buffer)
+            target = lens.of_buffer(backend.library, dense)
+            if indices:
+                backend.scatter(target, tuple(places), source, add)
+            else:
+                target[...] = source
+            if dense is not buffer:
+                buffer[...] = dense
+
+    def _privatise(self, reason: str) -> None:
+        """Make the value data with a C-contiguous buffer that nothing else can reach."""
+        self.value = primal_data(self.value)
+        evaluate((self.value,), reason)
+        if not (is_sole_owner(self) and primal_data(self.value).buffer.flags.c_contiguous):
+            device = self.value.device
+            self.value = Data(copied(device.backend, buffer_of(self.value, reason)), device)
+
+    def surrender(self, reason: str) -> Buffer:
+        """The contents as a buffer for the caller to keep, from a storage that is about to be dropped."""
+        self._privatise(reason)
+        return primal_data(self.value).buffer
+
+    def share(self, reason: str) -> np.ndarray[Any, Any]:
+        """An ndarray on the memory of this CPU storage. The caller has checked that it is not active."""
+        with _writing:
+            sharer = self.sharer and self.sharer()
+            if sharer is None:
+                sharer = _Export(self.surrender(reason))
+                self.sharer = weakref.ref(sharer)
+            return np.asarray(sharer)[...]
+
+
+def shared_storage(buffer: Buffer, device: Any) -> Storage:
+    """A storage on someone else's buffer, for good."""
+    storage = Storage(Data(buffer, device))
+    storage.sharer = lambda: buffer
+    return storage

@@ -1,0 +1,45 @@
+"""Which transform is running.
+
+Each call of a transform opens a level above all earlier ones, so nested derivatives cannot be confused:
+to an inner level, an outer level's tracer is just a constant.
+"""
+
+import itertools
+from collections.abc import Sequence
+from contextvars import ContextVar
+from typing import Any, Self
+
+from dualarray.core.values import Level, Value, current
+
+#: Height 1 is that of the `dual` arrays made outside any transform.
+_heights = itertools.count(2)
+
+_innermost: ContextVar["Scope | None"] = ContextVar("dualarray_scope", default=None)
+
+#: The level of the innermost running transform, if there is one.
+innermost = _innermost.get
+
+
+class Scope(Level):
+    """A level that is open within a ``with`` block."""
+
+    __slots__ = ("_token", "companion")
+
+    def __init__(self, height: float | None = None) -> None:
+        super().__init__(height or next(_heights))
+        #: The level of the `dual` arrays made directly inside this one, which closes with it.
+        self.companion: Level | None = None
+
+    def __enter__(self) -> Self:
+        self._token = _innermost.set(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _innermost.reset(self._token)
+        self.open = False
+        if self.companion:
+            self.companion.open = False
+
+    def bypass(self, primitive: Any, inputs: Sequence[Value], params: Any) -> Value:
+        """What a closed level does with an operation: its tracers have become constants."""
+        return primitive.bind([current(value) for value in inputs], params)

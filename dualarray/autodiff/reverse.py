@@ -1,0 +1,145 @@
+"""Reverse mode: the tape, and the sweep back along it.
+
+The sweep is written in primitives like any other code, so it is deferred and fuses with the forward pass,
+and an outer level can differentiate it.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from dualarray.autodiff.levels import Scope
+from dualarray.core.ownership import rewrite
+from dualarray.core.values import Tracer, Value
+from dualarray.ops.broadcast import astype
+from dualarray.ops.elementwise import add
+from dualarray.ops.linear import full
+from dualarray.ops.primitive import Addend, Primitive
+from dualarray.ops.reductions import sum_to
+
+#: (the input's node, function, saved): ``function(cotangent, *saved)`` is that input's share.
+Edge: TypeAlias = "tuple[Node, Callable[..., Any], tuple[Any, ...]]"
+
+
+class Node:
+    """A value's place on the tape. It does not keep the value itself. An argument has no primitive."""
+
+    __slots__ = ("device", "dtype", "edges", "overwrites", "primitive", "shape")
+
+    def __init__(
+        self, primitive: Primitive | None, edges: Sequence[Edge], value: Value, overwrites: bool
+    ) -> None:
+        self.primitive = primitive
+        self.edges = edges
+        self.shape = value.shape
+        self.dtype = value.dtype
+        self.device = value.device
+        #: Whether the last edge changes the cotangent in place if it can.
+        self.overwrites = overwrites
+
+
+class Taped(Tracer):
+    __slots__ = ("node",)
+
+    def __init__(self, level: "Tape", primal: Value, node: Node) -> None:
+        # Not through super(): this runs for every operation.
+        self.level = level
+        self.height = level.height
+        self.primal = primal
+        self.shape = primal.shape
+        self.dtype = primal.dtype
+        self.size = primal.size
+        self.device = primal.device
+        self.node = node
+
+
+class Tape(Scope):
+    __slots__ = ("nodes",)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.nodes: list[Node] = []
+
+    def watch(self, value: Value) -> Taped:
+        return Taped(self, value, Node(None, (), value, False))
+
+    def process(self, primitive: Any, inputs: Sequence[Any], params: Any) -> Value:
+        if not self.open:
+            return self.bypass(primitive, inputs, params)
+        height = self.height
+        primals = [value.primal if value.height == height else value for value in inputs]
+        out: Value = primitive.bind(primals, params)
+        if out.dtype.kind not in "fc":
+            return out
+        edges = []
+        for index in range(len(inputs) - 1, -1, -1):
+            if inputs[index].height == height and (pullback := primitive.pull(index, out, primals, params)):
+                edges.append((inputs[index].node, *pullback))
+        if not edges:
+            return out
+        node = Node(primitive, edges, out, primitive.overwrites and inputs[0].height == height)
+        self.nodes.append(node)
+        return Taped(self, out, node)
+
+    def split(self, value: Value) -> tuple[Value, Node | None]:
+        """The primal, and its node if it depends on what is watched."""
+        while isinstance(value, Tracer) and value.level is not self and not value.level.open:
+            value = value.primal
+        return (
+            (value.primal, value.node) if isinstance(value, Taped) and value.level is self else (value, None)
+        )
+
+    def __exit__(self, *exception: object) -> None:
+        super().__exit__(*exception)
+        self.nodes = []  # an array that outlives the transform must not keep the whole tape
+
+
+class _Total:
+    __slots__ = ("value",)
+
+    def __init__(self, value: Value) -> None:
+        self.value = value
+
+
+def sweep(
+    nodes: Sequence[Node], seeds: Iterable[tuple[Node, Value]], sources: Sequence[Node], consume: bool
+) -> list[Value | None]:
+    """The cotangents of `sources`; None is zero. With `consume`, nodes let go of what they saved."""
+    totals: dict[Node, _Total] = {}
+    with np.errstate(all="ignore"):
+        for node, seed in seeds:
+            _accumulate(totals, node, seed)
+        for node in reversed(nodes):
+            if node in totals:
+                _propagate(totals, node)
+            if consume:
+                node.edges = ()
+    return [totals[source].value if source in totals else None for source in sources]
+
+
+def _propagate(totals: dict[Node, _Total], node: Node) -> None:
+    total, edges = totals.pop(node), node.edges
+    for parent, function, saved in edges[:-1] if node.overwrites else edges:
+        _accumulate(totals, parent, function(total.value, *saved))
+    if node.overwrites:
+        parent, function, saved = edges[-1]
+        rewrite(total, function, *saved)
+        _accumulate(totals, parent, total.value)
+
+
+def _accumulate(totals: dict[Node, _Total], node: Node, share: Value | Addend) -> None:
+    total = totals.get(node)
+    if isinstance(share, Addend):
+        if total is None:
+            total = totals[node] = _Total(full(0, node.shape, node.dtype, node.device))
+        rewrite(total, share.add, *share.args)
+        return
+    if share.shape != node.shape:
+        share = sum_to(share, node.shape)
+    if share.dtype is not node.dtype:
+        share = astype(share, node.dtype)
+    if total is None:
+        totals[node] = _Total(share)
+    else:
+        total.value = add.bind((total.value, share))

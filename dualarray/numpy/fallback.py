@@ -1,0 +1,56 @@
+"""Calls that have no implementation here go to NumPy itself, unless that would lose a derivative."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dualarray.array.dualarray import DualArray
+from dualarray.array.foreign import copy_in
+from dualarray.autodiff.batching import detached
+from dualarray.core.devices import CPU, Device
+from dualarray.core.errors import DerivativeError, user_line
+from dualarray.core.values import is_active
+from dualarray.ir.dtypes import CANONICAL
+
+
+def _mapped(change: Callable[[Any], Any], obj: Any) -> Any:
+    if isinstance(obj, (list, tuple)):
+        items = [_mapped(change, item) for item in obj]
+        return (
+            obj._make(items) if hasattr(obj, "_make") else (list if isinstance(obj, list) else tuple)(items)
+        )
+    return {key: _mapped(change, item) for key, item in obj.items()} if type(obj) is dict else change(obj)
+
+
+def through_numpy(
+    name: str, function: Callable[..., Any], args: Any, kwargs: Any, constant: bool = False
+) -> Any:
+    """Call `function` with ndarrays in place of DualArrays. A `constant` function has no derivative to lose."""
+    originals: dict[int, Any] = {}
+    devices: list[Device] = []
+
+    def unwrap(obj: Any) -> Any:
+        array = obj
+        if isinstance(obj, DualArray):
+            if is_active(obj._storage.value):
+                if not constant:
+                    raise DerivativeError(
+                        f"{name} has no derivative in dualarray with these arguments, and one of them carries "
+                        f"a derivative, at {user_line()}. Write it with functions that have one, or pass "
+                        "stop_gradient(x) if the result should count as a constant."
+                    )
+                obj = DualArray._of(detached(obj._read()), obj._kind)
+            devices.append(obj.device)
+            array = np.asarray(obj)[()] if obj._kind else np.asarray(obj)
+        originals[id(array)] = obj
+        return array
+
+    def wrap(obj: Any) -> Any:
+        if type(obj) is not np.ndarray or obj.dtype not in CANONICAL:
+            return obj
+        return originals[id(obj)] if id(obj) in originals else DualArray._of(copy_in(obj, device), 0)
+
+    plain_args, plain_kwargs = _mapped(unwrap, args), _mapped(unwrap, kwargs)
+    device = devices[0] if devices else CPU
+    return _mapped(wrap, function(*plain_args, **plain_kwargs))

@@ -1,0 +1,216 @@
+"""The edge of a transform: arguments come in as DualArrays, and results leave as what the arguments were."""
+
+import enum
+from collections.abc import Sequence
+from types import TracebackType
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from dualarray.array.base import ARRAY, SCALAR, WEAK
+from dualarray.array.dualarray import DualArray
+from dualarray.array.foreign import as_ndarray, is_cupy_array, snapshot
+from dualarray.array.loans import Loan
+from dualarray.array.operands import NUMBERS, device_among, to_value
+from dualarray.array.storage import Storage
+from dualarray.autodiff.levels import innermost
+from dualarray.core.devices import CPU, Device, as_device
+from dualarray.core.errors import DeviceError
+from dualarray.core.settings import enter_device
+from dualarray.core.values import Data, Value, current, evaluate, host_array, is_active, primal_data
+from dualarray.ir.dtypes import CANONICAL
+from dualarray.ops.broadcast import astype
+from dualarray.ops.transfer import to_device
+from dualarray.transforms import trees
+from dualarray.transforms.trees import Structure, Tree
+
+
+class Style(enum.IntEnum):
+    """What the caller's arrays are. A result of several arguments takes the highest of their styles."""
+
+    NUMBER = 0
+    NUMPY_SCALAR = 1
+    NUMPY = 2
+    CUPY = 3
+    DUAL = 4
+
+
+class Form(NamedTuple):
+    """How to hand back a result. `kind` is what it is without axes; `device` is None to leave it be."""
+
+    style: Style
+    kind: int = SCALAR
+    device: Device | None = None
+
+
+def form_of(leaf: Any) -> Form | None:
+    """None for anything that is not a number or an array of numbers."""
+    if isinstance(leaf, DualArray):
+        return Form(Style.DUAL, leaf._kind, leaf.device)
+    if isinstance(leaf, np.ndarray):
+        return Form(Style.NUMPY, ARRAY) if leaf.dtype.newbyteorder("=") in CANONICAL else None
+    if isinstance(leaf, np.generic):
+        return Form(Style.NUMPY_SCALAR) if leaf.dtype in CANONICAL else None
+    if isinstance(leaf, NUMBERS):
+        return Form(Style.NUMBER, WEAK)
+    return Form(Style.CUPY, ARRAY, device_among((leaf,))) if is_cupy_array(leaf) else None
+
+
+def common_form(forms: Sequence[Form]) -> Form:
+    return Form(max([form.style for form in forms], default=Style.NUMPY))
+
+
+class Boundary:
+    """One call of a transform, as a context in which its device is the default.
+
+    Args:
+        borrow: read large ndarrays in place. Only a transform that has no use for them after it returns may.
+    """
+
+    def __init__(self, name: str, function: Any, leaves: Sequence[Any], device: Any, borrow: bool) -> None:
+        self.name = name
+        self._moves = device is not None
+        self.device = as_device(device) if self._moves else self._home(leaves)
+        self._loan = Loan(function) if borrow and self.device is CPU and innermost() is None else None
+
+    def _home(self, leaves: Sequence[Any]) -> Device:
+        devices = {found for leaf in leaves if (found := device_among((leaf,))) is not None}
+        if len(devices) > 1:
+            raise DeviceError(
+                f"{self.name}: the arguments are on different devices, {sorted(map(str, devices))}; "
+                "move them with .to_device, or choose one with device="
+            )
+        return devices.pop() if devices else CPU
+
+    def __enter__(self) -> Self:
+        self._restore = enter_device(self.device)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self._restore()
+        if self._loan:
+            self._loan.end(error)
+
+    def value(self, leaf: Any) -> Value:
+        """A number or array of the caller's, as a value on the transform's device."""
+        if isinstance(leaf, DualArray) or is_cupy_array(leaf):
+            return to_device(current(to_value(self.name, leaf)), self.device)
+        array = as_ndarray(self.name, leaf)
+        if not array.shape:  # not a constant, which kernels would be specialised on
+            return Data(
+                array[()] if self.device is CPU else self.device.backend.from_host(array), self.device
+            )
+        return (self._loan and self._loan.borrow(array)) or snapshot(array, self.device)
+
+    def variable(self, leaf: Any, root: str, structure: Structure, index: int) -> tuple[Value, Form]:
+        """An argument to differentiate."""
+        form = form_of(leaf)
+        dtype = form and np.result_type(getattr(leaf, "dtype", type(leaf)))
+        if form is None or dtype is None or dtype.kind not in "fc":
+            received = (
+                f"an array of {leaf.dtype}" if hasattr(leaf, "dtype") else f"of type {type(leaf).__name__}"
+            )
+            raise TypeError(
+                f"{self.name}: {trees.path(root, structure, index)} is {received}, and only floats and complex "
+                "numbers have derivatives. Convert it (float(x), x.astype(float)), or pass it as an argument "
+                "that is not differentiated."
+            )
+        return self.value(leaf), form
+
+    def constant(self, tree: Tree, leaves: Sequence[Any], structure: Structure) -> Tree:
+        """An argument that is not differentiated. Its arrays are wrapped, so that they can be written to."""
+        forms = [form_of(leaf) for leaf in leaves]
+        if not any(form and form.style >= Style.NUMPY for form in forms):
+            return tree
+        wrapped = [
+            DualArray._of(self.value(leaf), form.kind) if form and form.style >= Style.NUMPY else leaf
+            for leaf, form in zip(leaves, forms)
+        ]
+        return trees.unflatten(structure, wrapped)
+
+    def result(self, leaf: Any, structure: Structure, index: int) -> Value:
+        """Something that the function returned to be differentiated."""
+        if form_of(leaf) is None:
+            raise TypeError(
+                f"{self.name}: {trees.path('the result', structure, index)} must be a number or an array of "
+                f"numbers, received {type(leaf).__name__}. Return other things with has_aux=True."
+            )
+        return to_value(self.name, leaf, self.device)
+
+    def matching(self, leaf: Any, model: Any, what: str) -> Value:
+        """A tangent or cotangent of `model`, which has a shape and a dtype."""
+        if form_of(leaf) is None:
+            raise TypeError(
+                f"{self.name}: {what} must be a number or an array, received {type(leaf).__name__}"
+            )
+        value = self.value(leaf)
+        if value.shape != model.shape:
+            raise ValueError(
+                f"{self.name}: {what} must have shape {model.shape}, received shape {value.shape}"
+            )
+        if value.dtype.kind == "c" and model.dtype.kind != "c":
+            raise TypeError(f"{self.name}: {what} must be real, as {model.dtype} is, received {value.dtype}")
+        return astype(value, model.dtype)
+
+
+class Results:
+    """Collects what a transform returns, so that it is all evaluated together and handed over without copies."""
+
+    def __init__(self) -> None:
+        self._trees: list[tuple[Structure, list[Any], list[Form | None]]] = []
+
+    def add(self, structure: Structure, values: Sequence[Value], forms: Sequence[Form] | Form) -> None:
+        each = [forms] * len(values) if isinstance(forms, Form) else forms
+        moved = [to_device(value, form.device) if form.device else value for value, form in zip(values, each)]
+        self._trees.append((structure, [Storage(current(value)) for value in moved], list(each)))
+
+    def add_aux(self, tree: Tree, form: Form) -> None:
+        """Anything at all. Call it after the level has closed: the DualArrays in it leave as constants."""
+        leaves, structure = trees.flatten(tree)
+        forms = [Form(form.style, leaf._kind) if isinstance(leaf, DualArray) else None for leaf in leaves]
+        if not any(forms):
+            leaves, structure, forms = [tree], None, [None]
+        items = [Storage(current(leaf._read())) if each else leaf for leaf, each in zip(leaves, forms)]
+        self._trees.append((structure, items, forms))
+
+    def finish(self, name: str, share: bool = True) -> list[Tree]:
+        # Inside another transform, DualArrays stay deferred and fuse with what follows.
+        lazy = innermost() is not None
+        evaluate(
+            [
+                item.value
+                for _, items, forms in self._trees
+                for item, form in zip(items, forms)
+                if form and not (lazy and (form.style is Style.DUAL or is_active(item.value)))
+            ],
+            f"the results of {name}",
+            share,
+        )
+        return [
+            trees.unflatten(
+                structure, [_hand_over(item, form) if form else item for item, form in zip(items, forms)]
+            )
+            for structure, items, forms in self._trees
+        ]
+
+
+def _hand_over(storage: Storage, form: Form) -> Any:
+    shape, device, reason = storage.value.shape, storage.value.device, "a result"
+    if form.style is Style.DUAL or is_active(storage.value):  # an outer transform needs the derivative
+        return DualArray._of(storage.value, form.kind)
+    if not shape and form.style is not Style.CUPY and form.kind != ARRAY:
+        scalar = host_array(primal_data(storage.value), reason)[()]
+        return scalar.item() if form.style is Style.NUMBER else scalar
+    buffer = storage.surrender(reason)
+    return buffer if form.style is Style.CUPY else device.backend.to_host(buffer)
+
+
+def split_aux(name: str, returned: Any, has_aux: bool) -> tuple[Any, Any]:
+    if not has_aux:
+        return returned, None
+    if not isinstance(returned, (tuple, list)) or len(returned) != 2:
+        raise TypeError(
+            f"{name}: with has_aux=True the function must return a pair (result, aux), "
+            f"received {type(returned).__name__}"
+        )
+    return returned[0], returned[1]

@@ -1,0 +1,54 @@
+"""`explain`: run a function and report what it did."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+from dualarray.array.dualarray import DualArray
+from dualarray.compiler.evaluation import observer
+from dualarray.core.devices import CPU, Device
+from dualarray.core.settings import config
+from dualarray.core.values import evaluate
+from dualarray.ir.kernel import Launch
+from dualarray.transforms import trees
+from dualarray.transforms.boundary import Boundary
+from dualarray.transforms.report import Recorder, Report
+
+
+def explain(f: Callable[..., Any], *args: Any, target: Literal["cpu", "cuda"] | None = None) -> Report:
+    """Call ``f(*args)`` and report its kernels, its tape, and what forced each evaluation.
+
+    To see a gradient, pass ``grad(f)``. Arrays among the arguments are passed as DualArrays, and the
+    results are evaluated and dropped.
+
+    Args:
+        target: the back end whose source to show. ``"cuda"`` needs no GPU: the function runs where its
+            arguments are, fused at every size as it would be on a GPU.
+    """
+    if target not in (None, "cpu", "cuda"):
+        raise ValueError(f"explain: target must be 'cpu', 'cuda' or None, received {target!r}")
+    if not callable(f):
+        raise TypeError(f"explain: needs a function, received {type(f).__name__}; write explain(f, x)")
+
+    def printer(launch: Launch, device: Device) -> str:
+        if target == "cpu" or (target is None and device is CPU):
+            from dualarray.backends.cpu.backend import source
+        else:
+            from dualarray.backends.cuda.backend import source
+        return source(launch)
+
+    recorder = Recorder(printer)
+    leaves, structure = trees.flatten(args)
+    with Boundary("explain", f, leaves, None, borrow=False) as boundary:
+        args = boundary.constant(args, leaves, structure)
+        _evaluate_arrays(args, "the arguments")
+        token = observer.set(recorder)
+        try:
+            with config(fusion="always" if target == "cuda" else None):
+                _evaluate_arrays(f(*args), "the results")
+        finally:
+            observer.reset(token)
+    return recorder.report
+
+
+def _evaluate_arrays(tree: Any, reason: str) -> None:
+    evaluate([leaf._read() for leaf in trees.flatten(tree)[0] if isinstance(leaf, DualArray)], reason)

@@ -1,0 +1,109 @@
+"""Forward mode: `dual`, `jvp`, and `stop_gradient`, which serves both modes."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dualarray.api.arguments import ArrayLike
+from dualarray.array.base import ARRAY
+from dualarray.array.dualarray import DualArray
+from dualarray.array.operands import device_among, to_value
+from dualarray.autodiff.batching import detached
+from dualarray.autodiff.forward import Dual, ForwardLevel, make_dual
+from dualarray.core.devices import Device
+from dualarray.core.errors import DeviceError
+from dualarray.core.values import current
+from dualarray.ops.broadcast import astype
+from dualarray.ops.linear import full
+from dualarray.ops.shaping import reshape
+from dualarray.transforms import trees
+from dualarray.transforms.boundary import Boundary, Results, common_form, form_of, split_aux
+from dualarray.transforms.trees import Tree
+
+
+def dual(value: ArrayLike, partials: ArrayLike) -> DualArray:
+    """An array that carries its derivatives along k directions through everything computed from it.
+
+    Args:
+        value: floats or complex numbers.
+        partials: of shape ``(k, *value.shape)``. All dual arrays in one computation must have the same k.
+    """
+    device = device_among((value, partials))
+    primal, directions = (current(to_value("dual", each, device)) for each in (value, partials))
+    if primal.dtype.kind not in "fc":
+        raise TypeError(f"dual: an array of {primal.dtype} has no derivatives; convert the value to float")
+    if directions.shape[1:] != primal.shape or not directions.shape:
+        raise ValueError(
+            f"dual: a value of shape {primal.shape} needs partials of shape (k, *{primal.shape}), received "
+            f"{directions.shape}. For one direction, pass partials[None]."
+        )
+    if not np.can_cast(directions.dtype, primal.dtype, "same_kind"):
+        raise TypeError(
+            f"dual: a value of {primal.dtype} cannot have partials of {directions.dtype}; make it complex"
+        )
+    if directions.device is not primal.device:
+        raise DeviceError(
+            f"dual: the value is on {primal.device} and the partials on {directions.device}; use .to_device"
+        )
+    form = form_of(value)
+    return DualArray._of(make_dual(primal, astype(directions, primal.dtype)), form.kind if form else ARRAY)
+
+
+def jvp(
+    f: Callable[..., Any],
+    primals: Sequence[Tree],
+    tangents: Sequence[Tree],
+    has_aux: bool = False,
+    *,
+    device: Device | str | None = None,
+) -> tuple[Any, ...]:
+    """``f(*primals)`` and its derivative along `tangents`: ``(result, tangent)``, and `aux` if there is one.
+
+    `primals` and `tangents` are tuples with one entry per argument, and have the same containers and shapes.
+    """
+    if not isinstance(primals, (tuple, list)) or not isinstance(tangents, (tuple, list)):
+        raise TypeError(
+            f"jvp: primals and tangents must be tuples with one entry per argument, received "
+            f"{type(primals).__name__} and {type(tangents).__name__}; write jvp(f, (x,), (dx,))"
+        )
+    leaves, structure = trees.flatten(tuple(primals))
+    directions = trees.flatten_like("jvp", "tangents", tuple(tangents), "primals", structure)
+
+    def differentiate(boundary: Boundary) -> Results:
+        arrays, forms = [], []
+        with ForwardLevel() as level:
+            for index, (leaf, direction) in enumerate(zip(leaves, directions)):
+                value, form = boundary.variable(leaf, "primals", structure, index)
+                tangent = boundary.matching(direction, value, trees.path("tangents", structure, index))
+                arrays.append(
+                    DualArray._of(Dual(level, value, reshape(tangent, (1, *value.shape))), form.kind)
+                )
+                forms.append(form)
+            returned, aux = split_aux("jvp", f(*trees.unflatten(structure, arrays)), has_aux)
+        outputs, shape = trees.flatten(returned)
+        split = [level.split(boundary.result(leaf, shape, index)) for index, leaf in enumerate(outputs)]
+        results, form = Results(), common_form(forms)
+        results.add(shape, [y for y, _ in split], form)
+        results.add(
+            shape,
+            [reshape(dy, y.shape) if dy else full(0, y.shape, y.dtype, y.device) for y, dy in split],
+            form,
+        )
+        results.add_aux(aux, form)
+        return results
+
+    with Boundary("jvp", f, [*leaves, *directions], device, borrow=True) as boundary:
+        return tuple(differentiate(boundary).finish("jvp")[: 3 if has_aux else 2])
+
+
+def stop_gradient(x: Tree) -> Tree:
+    """The same values, as constants to every derivative that is being taken."""
+    leaves, structure = trees.flatten(x)
+    return trees.unflatten(
+        structure,
+        [
+            DualArray._of(detached(leaf._read()), leaf._kind) if isinstance(leaf, DualArray) else leaf
+            for leaf in leaves
+        ],
+    )

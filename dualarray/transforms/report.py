@@ -1,0 +1,179 @@
+"""What `explain` finds, and how it is gathered while the function runs."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from dualarray.autodiff.regions import Region, regions_of
+from dualarray.autodiff.reverse import Node
+from dualarray.compiler.evaluation import observer
+from dualarray.compiler.plans import Plan, Step
+from dualarray.core.devices import Device
+from dualarray.core.errors import user_line
+from dualarray.core.values import Data, Value, all_data
+from dualarray.ir.dtypes import Shape
+from dualarray.ir.kernel import Launch
+
+
+@dataclass(frozen=True)
+class KernelReport:
+    """One launch of a generated kernel.
+
+    Attributes:
+        operations: the primitives fused into it.
+        shape: its loops, outermost first.
+        source: LLVM IR for the CPU, CUDA C for a GPU.
+    """
+
+    operations: tuple[str, ...]
+    shape: Shape
+    bytes_read: int
+    bytes_written: int
+    source: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class TapeNode:
+    """One node of a reverse-mode tape.
+
+    Attributes:
+        kind: ``"broadcast"`` for a fused elementwise region, or else the primitive's name.
+        inputs: the shapes of the values that it passes cotangents to.
+        partials: ``"store"`` or ``"recompute"`` for a broadcast, or else None.
+        bytes_held: the buffers that it keeps alive, less those counted for an earlier node.
+    """
+
+    kind: str
+    operations: tuple[str, ...]
+    shape: Shape
+    inputs: tuple[Shape, ...]
+    partials: str | None
+    bytes_held: int
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """One time that deferred work had to run.
+
+    Attributes:
+        kernels: positions in `Report.kernels`.
+        calls: the primitives that NumPy or CuPy computed.
+    """
+
+    reason: str
+    line: str
+    kernels: tuple[int, ...]
+    calls: tuple[str, ...]
+
+
+@dataclass
+class Report:
+    """What one call did. Print it for a summary."""
+
+    kernels: list[KernelReport] = field(default_factory=list)
+    tape: list[TapeNode] = field(default_factory=list)
+    evaluations: list[Evaluation] = field(default_factory=list)
+
+    @property
+    def bytes_held(self) -> int:
+        """What the tape keeps alive between the forward and the reverse pass, arguments included."""
+        return sum(node.bytes_held for node in self.tape)
+
+    def __str__(self) -> str:
+        return "\n".join(self._lines())
+
+    def _lines(self) -> Iterator[str]:
+        yield (
+            f"kernels: {len(self.kernels)}, evaluations: {len(self.evaluations)}, "
+            f"tape nodes: {len(self.tape)}, bytes held: {_size(self.bytes_held)}"
+        )
+        if not self.evaluations:
+            yield "Nothing was deferred: small arrays run at once through NumPy, unless fusion='always'."
+        for evaluation in self.evaluations:
+            yield f"\nevaluation forced by {evaluation.reason}, at {evaluation.line}"
+            for number in evaluation.kernels:
+                kernel = self.kernels[number]
+                traffic = f"reads {_size(kernel.bytes_read)}, writes {_size(kernel.bytes_written)}"
+                yield f"  kernel {number} over {kernel.shape}, {traffic}: {_tally(kernel.operations)}"
+            if evaluation.calls:
+                yield f"  library calls: {_tally(evaluation.calls)}"
+        if self.tape:
+            yield "\ntape"
+        for number, node in enumerate(self.tape):
+            line = f"  {number} {node.kind} {node.shape} <- {', '.join(map(str, node.inputs))}"
+            line += f", holds {_size(node.bytes_held)}"
+            yield f"{line}, partials: {node.partials} ({_tally(node.operations)})" if node.partials else line
+
+
+def _size(count: int) -> str:
+    power = min(3, (len(str(count)) - 1) // 3)
+    return f"{count / 1000**power:.3g} {('B', 'kB', 'MB', 'GB')[power]}"
+
+
+def _tally(names: Sequence[str]) -> str:
+    return ", ".join(name if count == 1 else f"{count} {name}" for name, count in Counter(names).items())
+
+
+class Recorder:
+    """Fills a report. `printer` gives the source of a launch on a device."""
+
+    def __init__(self, printer: Callable[[Launch, Device], str]) -> None:
+        self.report = Report()
+        self._printer = printer
+
+    def evaluating(self, plan: Plan, device: Device, reason: str) -> None:
+        first = len(self.report.kernels)
+        self.report.kernels += [
+            self._kernel(plan, step, step.launch, device) for step in plan.steps if step.launch
+        ]
+        calls = tuple(step.operations[0] for step in plan.steps if not step.launch)
+        kernels = tuple(range(first, len(self.report.kernels)))
+        self.report.evaluations.append(Evaluation(reason, user_line(), kernels, calls))
+
+    def _kernel(self, plan: Plan, step: Step, launch: Launch, device: Device) -> KernelReport:
+        read, written = (
+            sum(math.prod(plan.nodes[n].shape) * plan.nodes[n].dtype.itemsize for n in numbers)
+            for numbers in (step.operands, step.results)
+        )
+        return KernelReport(
+            tuple(step.operations), launch.extents, read, written, self._printer(launch, device)
+        )
+
+    def taped(self, regions: Sequence[Region], partials: str) -> None:
+        counted: set[Data] = set()
+        for region in regions:
+            head, names = region.members[0], tuple(str(node.primitive) for node in reversed(region.members))
+            saved = [each for node in region.members for *_, kept in node.edges for each in kept]
+            self.report.tape.append(
+                TapeNode(
+                    "broadcast" if region.diagonal else names[0],
+                    names,
+                    head.shape,
+                    tuple(node.shape for node in region.inputs()),
+                    ("store" if partials == "store" else "recompute") if region.diagonal else None,
+                    _bytes_behind([each for each in saved if isinstance(each, Value)], counted),
+                )
+            )
+
+
+def _bytes_behind(values: Sequence[Value], counted: set[Data]) -> int:
+    total, stack = 0, [data for value in values for data in all_data(value)]
+    while stack:
+        data = stack.pop()
+        if data not in counted:
+            counted.add(data)
+            if data.expression is not None:
+                stack += data.expression[1]
+            elif data.shape:
+                distinct = (extent for extent, stride in zip(data.shape, data.buffer.strides) if stride)
+                total += math.prod(distinct) * data.dtype.itemsize
+    return total
+
+
+def note_tape(
+    nodes: Sequence[Node], outputs: Collection[Node], regions: Sequence[Region] | None, partials: str
+) -> None:
+    """Tell a running `explain` of a finished tape, whose regions may have been found already."""
+    if isinstance(recorder := observer.get(), Recorder):
+        recorder.taped(regions_of(nodes, outputs) if regions is None else regions, partials)

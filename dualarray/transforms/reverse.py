@@ -1,0 +1,257 @@
+"""Reverse mode: `grad`, `value_and_grad` and `vjp`."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from dualarray.array.dualarray import DualArray
+from dualarray.autodiff import regions
+from dualarray.autodiff.reverse import Node, Tape, sweep
+from dualarray.core.devices import Device
+from dualarray.core.values import Value, constant, evaluate
+from dualarray.ir.dtypes import FLOAT64
+from dualarray.ops.broadcast import astype
+from dualarray.ops.elementwise import conjugate
+from dualarray.ops.linear import full
+from dualarray.transforms import trees
+from dualarray.transforms.boundary import Boundary, Form, Results, common_form, split_aux
+from dualarray.transforms.report import note_tape
+from dualarray.transforms.trees import Structure, Tree
+
+Partials: TypeAlias = Literal["auto", "store", "recompute"]
+
+
+class _Argument(NamedTuple):
+    """One argument that is differentiated."""
+
+    structure: Structure
+    forms: list[Form]
+    sources: list[Node]
+
+
+class _Recording:
+    """A run of the function, with the tape that leads back from its results."""
+
+    def __init__(
+        self,
+        boundary: Boundary,
+        function: Callable[..., Any],
+        inputs: dict[int | str, tuple[Tree, list[Any], Structure]],
+        chosen: Sequence[int],
+        has_aux: bool,
+    ) -> None:
+        """`inputs` has each argument, by position or keyword, with its leaves and structure."""
+        self.arguments: dict[int | str, _Argument] = {}
+        passed: dict[Any, Tree] = {}
+        with Tape() as tape:
+            for key, (tree, leaves, structure) in inputs.items():
+                passed[key] = (
+                    self._watch(boundary, tape, key, leaves, structure)
+                    if key in chosen
+                    else boundary.constant(tree, leaves, structure)
+                )
+            positional = [passed.pop(key) for key in inputs if isinstance(key, int)]
+            self.returned, self.aux = split_aux(boundary.name, function(*positional, **passed), has_aux)
+            self.nodes = tape.nodes
+        self._boundary, self._tape = boundary, tape
+        self.form = common_form([form for argument in self.arguments.values() for form in argument.forms])
+
+    def _watch(
+        self, boundary: Boundary, tape: Tape, key: int | str, leaves: list[Any], structure: Structure
+    ) -> Tree:
+        argument = self.arguments[key] = _Argument(structure, [], [])
+        arrays = []
+        for index, leaf in enumerate(leaves):
+            value, form = boundary.variable(leaf, f"argument {key}", structure, index)
+            watched = tape.watch(value)
+            argument.forms.append(form)
+            argument.sources.append(watched.node)
+            arrays.append(DualArray._of(watched, form.kind))
+        return trees.unflatten(structure, arrays)
+
+    def outputs(self, partials: Partials) -> tuple[list[Value], list[Node | None], Structure]:
+        """The results and their nodes. The tape is then as it will be held."""
+        leaves, structure = trees.flatten(self.returned)
+        self.returned = None
+        split = [self._tape.split(self._boundary.result(leaf, structure, i)) for i, leaf in enumerate(leaves)]
+        del leaves
+        values, ends = [value for value, _ in split], [node for _, node in split]
+        reached = [node for node in ends if node]
+        found = None
+        if partials == "store":
+            found = regions.regions_of(self.nodes, reached)
+            diagonals = [each for region in found if region.diagonal for each in regions.store(region)]
+            evaluate([*values, *diagonals], "partials='store'")
+        note_tape(self.nodes, reached, found, partials)
+        return values, ends, structure
+
+    def pull(self, seeds: Sequence[tuple[Node | None, Value]], consume: bool, results: Results) -> None:
+        """Add each argument's cotangent to `results`. See Note [Cotangents] for the conjugates."""
+        sources = [source for argument in self.arguments.values() for source in argument.sources]
+        started = [(node, _conjugated(seed)) for node, seed in seeds if node]
+        totals = dict(zip(sources, sweep(self.nodes, started, sources, consume)))
+        for structure, forms, nodes in self.arguments.values():
+            values = [
+                _conjugated(totals[node] or full(0, node.shape, node.dtype, node.device)) for node in nodes
+            ]
+            results.add(structure, values, forms)
+
+
+def _conjugated(value: Value) -> Value:
+    return conjugate(value) if value.dtype.kind == "c" else value
+
+
+def _flattened(args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[dict[Any, Any], list[Any]]:
+    inputs = {key: (tree, *trees.flatten(tree)) for key, tree in (*enumerate(args), *kwargs.items())}
+    return inputs, [leaf for _, leaves, _ in inputs.values() for leaf in leaves]
+
+
+def _check_options(name: str, function: object, partials: object) -> None:
+    if not callable(function):
+        raise TypeError(f"{name}: needs a function, received {type(function).__name__}; write {name}(f)(x)")
+    if partials not in ("auto", "store", "recompute"):
+        raise ValueError(f"{name}: partials must be 'auto', 'store' or 'recompute', received {partials!r}")
+
+
+def _positions(name: str, argnums: Sequence[int], count: int) -> list[int]:
+    if not all(-count <= number < count for number in argnums):
+        raise TypeError(
+            f"{name}: argnums={argnums} needs more than the {count} positional arguments received"
+        )
+    return [number % count for number in argnums]
+
+
+def _loss(name: str, values: Sequence[Value], structure: Structure) -> Value:
+    if structure is not None:
+        raise TypeError(
+            f"{name}: the function must return one real number, but returned {structure}. "
+            "To return more beside it, use has_aux=True."
+        )
+    (loss,) = values
+    if loss.shape:
+        raise TypeError(
+            f"{name}: the function must return a scalar, but returned an array of shape {loss.shape}. "
+            "Reduce it with sum or mean, or use vjp."
+        )
+    if loss.dtype.kind == "c":
+        raise TypeError(
+            f"{name}: the function must return a real number, but returned {loss.dtype}. "
+            "Take its .real or abs, or use vjp."
+        )
+    return loss if loss.dtype.kind == "f" else astype(loss, FLOAT64)
+
+
+def _gradient_of(
+    name: str, f: Callable[..., Any], argnums: Any, has_aux: bool, device: Any, partials: Partials
+) -> Callable[..., Any]:
+    _check_options(name, f, partials)
+    numbers = tuple(argnums) if isinstance(argnums, (tuple, list, range)) else (argnums,)
+    if not all(hasattr(number, "__index__") for number in numbers):
+        raise TypeError(f"{name}: argnums must be an integer or a tuple of them, received {argnums!r}")
+    with_value = name == "value_and_grad"
+
+    # In a function of its own, so that nothing but the results is alive when they are evaluated.
+    def differentiate(boundary: Boundary, inputs: dict[Any, Any], chosen: Sequence[int]) -> Results:
+        recording, results = _Recording(boundary, f, inputs, chosen, has_aux), Results()
+        values, ends, structure = recording.outputs(partials)
+        loss = _loss(name, values, structure)
+        recording.pull([(ends[0], constant(1, loss.dtype, loss.device))], True, results)
+        results.add_aux(recording.aux, recording.form)
+        if with_value:
+            results.add(None, [loss], recording.form)
+        return results
+
+    @functools.wraps(f, updated=())
+    def transformed(*args: Any, **kwargs: Any) -> Any:
+        chosen = _positions(name, numbers, len(args))
+        inputs, leaves = _flattened(args, kwargs)
+        with Boundary(name, f, leaves, device, borrow=True) as boundary:
+            finished = differentiate(boundary, inputs, chosen).finish(name, share=partials != "recompute")
+        gradients = dict(zip(sorted(set(chosen)), finished))
+        aux, *value = finished[len(gradients) :]
+        gradient = gradients[chosen[0]] if argnums is numbers[0] else tuple(gradients[key] for key in chosen)
+        if with_value:
+            return (value[0], aux) if has_aux else value[0], gradient
+        return (gradient, aux) if has_aux else gradient
+
+    return transformed
+
+
+def grad(
+    f: Callable[..., Any],
+    argnums: int | Sequence[int] = 0,
+    *,
+    has_aux: bool = False,
+    device: Device | str | None = None,
+    partials: Partials = "auto",
+) -> Callable[..., Any]:
+    """The gradient of a function that returns one real number.
+
+    The gradient has the containers, shapes, dtypes and array type of the argument. At a complex argument
+    ``x + iy`` it is ``dL/dx + i dL/dy``. What `f` writes into its arguments does not reach the caller.
+
+    Args:
+        argnums: the positional argument to differentiate, or a tuple of them for a tuple of gradients.
+        has_aux: `f` returns ``(loss, aux)``, and the result is ``(gradient, aux)``.
+        device: where to compute; by default, where the arguments are.
+        partials: when a fused broadcast makes its local partials. ``"store"`` writes them beside the value;
+            ``"recompute"`` makes them again from the inputs as the reverse pass needs them; ``"auto"``
+            recomputes, but stores the intermediate values that are cheaper to read than to make.
+    """
+    return _gradient_of("grad", f, argnums, has_aux, device, partials)
+
+
+def value_and_grad(
+    f: Callable[..., Any],
+    argnums: int | Sequence[int] = 0,
+    *,
+    has_aux: bool = False,
+    device: Device | str | None = None,
+    partials: Partials = "auto",
+) -> Callable[..., Any]:
+    """Like `grad`, but the result is ``(value, gradient)``, or ``((value, aux), gradient)``.
+
+    The two are computed together, often in one pass over memory.
+    """
+    return _gradient_of("value_and_grad", f, argnums, has_aux, device, partials)
+
+
+def vjp(
+    f: Callable[..., Any],
+    *primals: Tree,
+    has_aux: bool = False,
+    device: Device | str | None = None,
+    partials: Partials = "auto",
+) -> tuple[Any, ...]:
+    """Run `f` and return ``(result, pullback)``, or ``(result, pullback, aux)``.
+
+    ``pullback(cotangent)`` takes a tree like the result and gives a tuple with one cotangent per argument:
+    the gradient of ``sum(real(conj(cotangent) * result))``. It can be called any number of times.
+    """
+    _check_options("vjp", f, partials)
+    inputs, leaves = _flattened(primals, {})
+    results = Results()
+    with Boundary("vjp", f, leaves, device, borrow=False) as boundary:
+        recording = _Recording(boundary, f, inputs, range(len(primals)), has_aux)
+        values, ends, structure = recording.outputs(partials)
+        results.add(structure, values, recording.form)
+        results.add_aux(recording.aux, recording.form)
+        # The tape must not keep the results alive, or handing them over would copy them.
+        models = [Node(None, (), value, False) for value in values]
+        recording.aux = None
+        del values
+        result, aux = results.finish("vjp")
+
+    def pullback(cotangent: Tree) -> tuple[Tree, ...]:
+        given = trees.flatten_like("vjp", "cotangent", cotangent, "result", structure)
+        cotangents = Results()
+        with Boundary("vjp", None, (), boundary.device, borrow=False) as edge:
+            seeds = [
+                (end, edge.matching(leaf, model, trees.path("the cotangent", structure, index)))
+                for index, (leaf, model, end) in enumerate(zip(given, models, ends))
+                if model.dtype.kind in "fc"
+            ]
+            recording.pull(seeds, False, cotangents)
+            return tuple(cotangents.finish("a pullback", share=partials != "recompute"))
+
+    return (result, pullback, aux) if has_aux else (result, pullback)

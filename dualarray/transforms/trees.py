@@ -1,0 +1,85 @@
+"""Nested containers of arguments and results: dicts, lists, tuples, named tuples and dataclasses."""
+
+import copy
+import dataclasses
+import threading
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+Tree: TypeAlias = Any
+#: The containers of a tree without its leaves. None stands for a bare leaf.
+Structure: TypeAlias = Any
+
+_NAMESPACE = "dualarray"
+_CONTAINERS = (tuple, list, dict)
+_registered: set[type] = set()
+_lock = threading.Lock()
+
+
+class _Template:
+    """A dataclass instance to copy. Copies skip ``__post_init__``, which might reject a gradient."""
+
+    def __init__(self, instance: Any) -> None:
+        self.instance = instance
+        self.names = [field.name for field in dataclasses.fields(instance) if hasattr(instance, field.name)]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Template) and self.names == other.names
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.names))
+
+    def __repr__(self) -> str:
+        return repr(self.names)
+
+
+def _open_dataclass(instance: Any) -> tuple[list[Any], _Template, list[str]]:
+    template = _Template(instance)
+    return [getattr(instance, name) for name in template.names], template, template.names
+
+
+def _close_dataclass(template: _Template, children: Any) -> Any:
+    instance = copy.copy(template.instance)
+    for name, child in zip(template.names, children):
+        object.__setattr__(instance, name, child)
+    return instance
+
+
+def _is_dataclass(obj: object) -> bool:
+    return hasattr(type(obj), "__dataclass_fields__")
+
+
+def flatten(tree: Tree) -> tuple[list[Any], Structure]:
+    if not isinstance(tree, _CONTAINERS) and tree is not None and not _is_dataclass(tree):
+        return [tree], None
+    import optree  # on first use: most calls take bare arrays, and it would add a third to the import time
+
+    while True:
+        leaves, structure = optree.tree_flatten(tree, namespace=_NAMESPACE)
+        unseen = {type(leaf) for leaf in leaves if _is_dataclass(leaf)}
+        if not unseen:
+            return leaves, structure
+        with _lock:
+            for kind in unseen - _registered:
+                optree.register_pytree_node(kind, _open_dataclass, _close_dataclass, namespace=_NAMESPACE)  # type: ignore[arg-type]
+                _registered.add(kind)
+
+
+def unflatten(structure: Structure, leaves: Sequence[Any]) -> Tree:
+    return leaves[0] if structure is None else structure.unflatten(leaves)
+
+
+def path(root: str, structure: Structure, index: int) -> str:
+    """A leaf's name in an error message."""
+    return root if structure is None else root + "".join(f"[{key!r}]" for key in structure.paths()[index])
+
+
+def flatten_like(name: str, what: str, tree: Tree, model: str, structure: Structure) -> list[Any]:
+    """The leaves of a tree that must have the same containers as another."""
+    leaves, own = flatten(tree)
+    if own != structure:
+        described = ["one array" if each is None else str(each) for each in (structure, own)]
+        raise TypeError(
+            f"{name}: the {what} must have the containers of the {model}, {described[0]}, but received {described[1]}"
+        )
+    return leaves

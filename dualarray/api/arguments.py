@@ -30,7 +30,7 @@ def as_dtype(name: str, dtype: DTypeLike) -> DType | None:
 def as_integers(name: str, what: str, numbers: Any) -> tuple[int, ...]:
     """One integer or a sequence of them, as a tuple."""
     try:
-        if isinstance(numbers, (tuple, list, range)) or getattr(numbers, "ndim", 0):
+        if isinstance(numbers, (tuple, list, range)) or getattr(numbers, "ndim", 0) > 0:
             return tuple(map(operator.index, numbers))
         return (operator.index(numbers),)
     except TypeError:

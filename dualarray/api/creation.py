@@ -145,8 +145,8 @@ def arange(
     device: DeviceLike = None,
 ) -> DualArray:
     """Numbers from `start` up to but not including `stop`, `step` apart."""
-    ends = [np.asarray(end)[()] if isinstance(end, DualArray) else end for end in (start, stop, step)]
-    array = as_ndarray("arange", np.arange(*ends, dtype=as_dtype("arange", dtype)))  # type: ignore[call-overload]
+    ends: Any = [np.asarray(end)[()] if isinstance(end, DualArray) else end for end in (start, stop, step)]
+    array = as_ndarray("arange", np.arange(*ends, dtype=as_dtype("arange", dtype)))
     return wrap_array(_adopted(array, device_or_default(device)))
 
 

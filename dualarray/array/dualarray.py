@@ -93,7 +93,7 @@ class DualArray(Operators, Conversions):
     def partials(self) -> DualArray | None:
         """The derivatives along the k directions given to `dual`, of shape ``(k, *shape)``, or None."""
         partials = self._split(".partials")[1]
-        return partials and self._of(partials)
+        return self._of(partials) if partials else None
 
     @property
     def T(self) -> DualArray:

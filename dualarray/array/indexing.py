@@ -182,6 +182,6 @@ def _mask_indices(mask: Value, axis: int, extents: Shape) -> list[Value]:
         return [full(0, (int(host_array(primal_data(mask), "an index")),), INT64, mask.device)]
     if any(own not in (0, extent) for own, extent in zip(mask.shape, extents)):
         raise IndexError(
-            f"boolean index of shape {mask.shape} does not match the indexed axes from {axis} on, of shape {extents}"
+            f"boolean index of shape {mask.shape} does not match the axes from {axis} on, of shape {extents}"
         )
     return nonzero("boolean indexing", mask)

@@ -36,8 +36,8 @@ class Lens(NamedTuple):
 
     def then(self, index_map: View, repeats: bool = False) -> Lens:
         steps = self.steps
-        if steps and isinstance(steps[-1], View):
-            steps, index_map = steps[:-1], steps[-1].then(index_map)
+        if steps and isinstance(last := steps[-1], View):
+            steps, index_map = steps[:-1], last.then(index_map)
         return Lens(self.source, (*steps, index_map), index_map.shape, self.writable and not repeats)
 
     def reshaped(self, shape: Shape) -> Lens | None:

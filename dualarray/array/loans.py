@@ -5,8 +5,6 @@ is an error and not a wrong derivative. An array that the function visibly names
 one, is not lent but copied. A value that outlives the loan gets its own copy when the loan ends.
 """
 
-import os
-import threading
 import weakref
 from collections import Counter
 from sys import getrefcount
@@ -15,15 +13,14 @@ from typing import Any
 import numpy as np
 
 from dualarray.backends.cpu import pool
+from dualarray.backends.locks import process_lock
 from dualarray.core.devices import CPU
 from dualarray.core.settings import SMALL, settings
 from dualarray.core.values import Borrowed
 
 #: How many loans hold each array, by id, of those that were writable.
 _protected: Counter[int] = Counter()
-_lock = threading.Lock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
+_lock = process_lock()
 
 
 def _is_whole(array: np.ndarray[Any, Any]) -> bool:

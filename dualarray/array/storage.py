@@ -1,7 +1,5 @@
 """The mutable cell behind an array and its views."""
 
-import os
-import threading
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,17 +8,17 @@ import numpy as np
 
 from dualarray.array.foreign import snapshot
 from dualarray.array.lens import Lens
+from dualarray.backends.locks import process_lock
 from dualarray.backends.protocol import Buffer
 from dualarray.core.devices import CPU
 from dualarray.core.errors import DerivativeError, user_line
 from dualarray.core.ownership import is_sole_owner
 from dualarray.core.values import Data, Pending, Value, buffer_of, current, evaluate, is_active, primal_data
+from dualarray.ops.linear import excerpt
 from dualarray.ops.primitive import copied
 
 #: A write reads the value and rebinds it. Threads that write to different parts must not interleave.
-_writing = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_writing._at_fork_reinit)  # type: ignore[attr-defined]
+_writing = process_lock()
 
 
 class _Export:
@@ -40,11 +38,12 @@ class Storage:
     and reads give copies. See Note [Foreign memory].
     """
 
-    __slots__ = ("__weakref__", "sharer", "value")
+    __slots__ = ("__weakref__", "sharer", "value", "written")
 
     def __init__(self, value: Value) -> None:
         self.value = value
         self.sharer: Callable[[], Any] | None = None
+        self.written = False
         data: Any = value
         while data.height:
             data = data.primal
@@ -58,7 +57,10 @@ class Storage:
 
     def read(self, lens: Lens | None, indices: Sequence[Value] = ()) -> Value:
         if self.sharer is None or (buffer := self._shared_buffer()) is None:
-            return self.value if lens is None else lens.read(self.value, indices)
+            if lens is None:
+                return self.value
+            part = lens.read(self.value, indices)
+            return excerpt(part, self.value) if self.written else part
         device = self.value.device
         with device.backend.current():
             buffer = buffer if lens is None else lens.of_buffer(device.backend.library, buffer)
@@ -73,6 +75,7 @@ class Storage:
                 self._write_shared(lens, part, indices, add)
                 return
             self._claim(None)
+            self.written = True
             if self.value.height:
                 self.value = current(self.value)
             lens.write(self, part, indices, add)

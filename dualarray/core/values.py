@@ -33,8 +33,10 @@ class Value:
 
 
 class Data(Value):
-    __slots__ = ("buffer",)
+    __slots__ = ("buffer", "stamp")
 
+    #: The reading of `_Meter` when an expression first used this buffer, or the latest behind an expression.
+    stamp: int
     expression: Expression | None = None
     #: False where the buffer can be reached in a way that reference counts do not show.
     overwritable = True
@@ -63,6 +65,12 @@ class Borrowed(Data):
 _serials = itertools.count()
 
 
+class _Meter:
+    """The bytes of all the buffers that expressions have ever used."""
+
+    bytes = 0
+
+
 class Pending(Data):
     """Has an `expression` until it is evaluated, and a `buffer` from then on.
 
@@ -89,28 +97,31 @@ class Pending(Data):
         self.serial = next(_serials)
         self.claim: Callable[[], object] | None = None
         self.uses = self.passes = 0
-        depth = widest = fresh = reused = 0
+        depth = widest = held = stamp = 0
         for value in expression[1]:
             if type(value) is Pending and value.expression is not None:
-                depth, widest = max(depth, value.depth), max(widest, value.widest)
-                # What an input holds is added once; counting every path would grow exponentially.
-                if value.uses:
-                    reused = max(reused, value.held)
-                else:
-                    fresh += value.held
                 value.uses += 1
+                depth, widest, own = max(depth, value.depth), max(widest, value.widest), value.held
             else:
-                size = value.size * value.dtype.itemsize
-                fresh, widest = fresh + size, max(widest, size)
+                own = value.size * value.dtype.itemsize
+                widest = max(widest, own)
+                if not getattr(value, "stamp", 0):
+                    value.stamp = _Meter.bytes = _Meter.bytes + own
+            # Inputs may hold the same buffers. Only those first used after all of the other's are surely new.
+            if value.stamp > stamp:
+                held, stamp = max(own, held + min(own, value.stamp - stamp)), value.stamp
+            else:
+                held = max(held, own + min(held, stamp - value.stamp))
         self.depth: int = depth + effort
         self.widest: int = widest
-        self.held: int = max(fresh, reused + min(fresh, widest))
+        self.held: int = held
+        self.stamp = stamp
 
     def resolve(self, buffer: Buffer) -> None:
         # In this order, another thread that finds no expression is sure to find a buffer.
         if self.buffer is None:
             self.buffer = buffer
-        self.expression = None
+        self.expression, self.stamp = None, 0
 
 
 class Level:

@@ -181,7 +181,6 @@ implements("flip")(lambda m, axis=None: manipulation.flip(m, axis=axis))
 implements("roll")(lambda a, shift, axis=None: manipulation.roll(a, shift, axis=axis))
 implements("take")(lambda a, indices, axis=None: indexing.take(a, indices, axis=axis))
 implements("transpose")(lambda a, axes=None: manipulation.permute_dims(a, axes) if axes is not None else a.T)
-implements("ravel")(lambda a, order="C": _reshape(a, -1, order))
 
 
 @implements("reshape")
@@ -189,6 +188,11 @@ def _reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) 
     if order == "F":
         return manipulation.reshape(a.T, as_integers("reshape", "shape", shape)[::-1], copy=copy).T
     return manipulation.reshape(a, shape, copy=copy) if order == "C" else NotImplemented
+
+
+@implements("ravel")
+def _ravel(a: Any, order: str = "C") -> Any:
+    return _reshape(a, -1, order)
 
 
 @implements("squeeze")

@@ -14,7 +14,7 @@ from dualarray.core.settings import SMALL, settings
 from dualarray.core.values import Data, Value
 from dualarray.ir.dtypes import INT64, KERNEL_DTYPES, DType, Shape
 from dualarray.ops.elementwise import equal, where
-from dualarray.ops.linear import Linear, Overwriting, aligned, broadcast_to, full, with_batch
+from dualarray.ops.linear import Linear, Overwriting, aligned, broadcast_to, excerpt, full, with_batch
 from dualarray.ops.primitive import Addend, Pullback, count_of
 from dualarray.ops.shaping import move_axis, reshape, unchanged
 
@@ -90,6 +90,7 @@ def _gathered(cotangent: Value, *indices: Value) -> Value:
 
 def _survivors(cotangent: Value, *indices: Value) -> Value:
     part, shape, device = gather(cotangent, indices), indices[0].shape, cotangent.device
+    excerpt(part, cotangent)
     if indices[0].size <= 1:
         return part
     # Write each element's number, and read back which ones remain.

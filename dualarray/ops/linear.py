@@ -8,13 +8,15 @@ from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core import views
 from dualarray.core.devices import Device
 from dualarray.core.ownership import is_donated
-from dualarray.core.values import Data, Value, buffer_of, constant
+from dualarray.core.values import Data, Value, all_data, buffer_of, constant, evaluate
 from dualarray.core.views import View
 from dualarray.ir.dtypes import DType, Shape
 from dualarray.ops.primitive import TABLE, Primitive, copied
 
 #: A part this many times smaller than its array is copied when read, and written in place.
 SLIVER = 8
+#: A few slivers, such as the edges of a stencil, fuse. More are a loop, in which each must cost its own size.
+MOST_DEFERRED_SLIVERS = 8
 
 
 class Linear(Primitive):
@@ -48,7 +50,17 @@ class Overwriting(Linear):
         return target
 
     def must_run_now(self, inputs: Sequence[Data], params: Any) -> bool:
-        return is_sliver(inputs[1].size, inputs[0].shape)
+        base = inputs[0]
+        if not is_sliver(inputs[1].size, base.shape):
+            return False
+        if is_donated(base) or not self.fuses(inputs, base.dtype, params):
+            return True
+        for _ in range(MOST_DEFERRED_SLIVERS):
+            expression = base.expression
+            if expression is None or not expression[0].overwrites:
+                return False
+            base = expression[1][0]
+        return True
 
     def run(self, inputs: Sequence[Data], params: Any, device: Device) -> Data:
         if not is_donated(inputs[0]):
@@ -60,6 +72,16 @@ class Overwriting(Linear):
 
 def is_sliver(size: int, whole: Shape) -> bool:
     return size * SLIVER <= math.prod(whole)
+
+
+def excerpt(part: Value, source: Value) -> Value:
+    """`part`, which was read from an array that will be written to, without a hold on that array's buffer.
+
+    An array that is still pending has no buffer to reuse, so a part of that stays deferred.
+    """
+    if is_sliver(part.size, source.shape) and any(data.expression is None for data in all_data(source)):
+        evaluate((part,), "reading from an array that is being written to")
+    return part
 
 
 def view(x: Value, index_map: View) -> Value:

@@ -7,12 +7,20 @@ from typing import Any
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core import views
 from dualarray.core.devices import CPU
-from dualarray.core.settings import SMALL, settings
 from dualarray.core.values import Data, Value, evaluate
 from dualarray.core.views import FIXED, View
 from dualarray.ir.builder import Term
 from dualarray.ir.dtypes import KERNEL_DTYPES, DType, Shape
-from dualarray.ops.linear import Linear, Overwriting, full, is_sliver, view, with_batch
+from dualarray.ops.linear import (
+    MOST_DEFERRED_SLIVERS,
+    Linear,
+    Overwriting,
+    excerpt,
+    full,
+    is_sliver,
+    view,
+    with_batch,
+)
 from dualarray.ops.primitive import TABLE, Addend, Primitive, Pullback, count_of
 
 
@@ -33,10 +41,10 @@ class ViewOp(Linear):
         if expression is not None:
             if expression[0] is self:
                 (source,), params = expression[1], expression[2].then(params)
-            size = math.prod(params.shape)
-            if size < settings().eager_below and source.size >= SMALL and is_sliver(size, source.shape):
-                # A loop over the elements would otherwise plan a kernel for each.
-                evaluate((source,), "reading a small part of an array")
+            if getattr(source, "uses", 0) > MOST_DEFERRED_SLIVERS and is_sliver(
+                math.prod(params.shape), source.shape
+            ):
+                evaluate((source,), "reading an array piece by piece")
         if not params.shape and source.device is CPU and source.expression is None:
             return Data(source.buffer[tuple([start for start, _, _ in params.axes])], CPU)
         return super().apply((source,), params)
@@ -133,12 +141,16 @@ class Update(Overwriting, Piecewise):
     def pull(self, index: int, out: Value, inputs: Sequence[Value], params: tuple[View, bool]) -> Pullback:
         window, add = params
         if index == 1:
-            return view, (window,)
+            return (view if add else _taken), (window,)
         return (unchanged, ()) if add else (_cleared, (window,))
 
 
 def unchanged(value: Value) -> Value:
     return value
+
+
+def _taken(cotangent: Value, window: View) -> Value:
+    return excerpt(view(cotangent, window), cotangent)
 
 
 def _cleared(cotangent: Value, window: View) -> Value:

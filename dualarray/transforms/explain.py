@@ -1,5 +1,6 @@
 """`explain`: run a function and report what it did."""
 
+import importlib
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -30,11 +31,8 @@ def explain(f: Callable[..., Any], *args: Any, target: Literal["cpu", "cuda"] | 
         raise TypeError(f"explain: needs a function, received {type(f).__name__}; write explain(f, x)")
 
     def printer(launch: Launch, device: Device) -> str:
-        if target == "cpu" or (target is None and device is CPU):
-            from dualarray.backends.cpu.backend import source
-        else:
-            from dualarray.backends.cuda.backend import source
-        return source(launch)
+        name = target or ("cpu" if device is CPU else "cuda")
+        return importlib.import_module(f"dualarray.backends.{name}.backend").source(launch)
 
     recorder = Recorder(printer)
     leaves, structure = trees.flatten(args)

@@ -2,9 +2,10 @@
 
 import copy
 import dataclasses
-import threading
 from collections.abc import Sequence
 from typing import Any, TypeAlias
+
+from dualarray.backends.locks import process_lock
 
 Tree: TypeAlias = Any
 #: The containers of a tree without its leaves. None stands for a bare leaf.
@@ -13,7 +14,7 @@ Structure: TypeAlias = Any
 _NAMESPACE = "dualarray"
 _CONTAINERS = (tuple, list, dict)
 _registered: set[type] = set()
-_lock = threading.Lock()
+_lock = process_lock()
 
 
 class _Template:
@@ -80,6 +81,7 @@ def flatten_like(name: str, what: str, tree: Tree, model: str, structure: Struct
     if own != structure:
         described = ["one array" if each is None else str(each) for each in (structure, own)]
         raise TypeError(
-            f"{name}: the {what} must have the containers of the {model}, {described[0]}, but received {described[1]}"
+            f"{name}: the {what} must have the containers of the {model}, {described[0]}, "
+            f"but received {described[1]}"
         )
     return leaves

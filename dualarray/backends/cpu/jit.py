@@ -3,23 +3,17 @@
 import ctypes
 import functools
 import itertools
-import os
-import threading
 from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
 
 from dualarray.backends import cache
+from dualarray.backends.locks import process_lock
 
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
 
-# Held across a fork, so that a child never inherits LLVM in the middle of a compilation.
-_lock = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit
-    )  # type: ignore[attr-defined]
+_lock = process_lock(wait_at_fork=True)
 
 
 class Toolchain:

@@ -83,7 +83,9 @@ def difference(ours: Measurement, theirs: Measurement) -> float:
     return float(
         np.max(
             [
-                np.abs(a - b).max() / np.abs(b).max() / _TOLERANCE[a.itemsize] if a.shape == b.shape else np.inf
+                np.abs(a - b).max() / np.abs(b).max() / _TOLERANCE[a.itemsize]
+                if a.shape == b.shape
+                else np.inf
                 for a, b in zip(ours.arrays, theirs.arrays, strict=True)
             ]
         )
@@ -97,7 +99,9 @@ def copy_seconds(workload: str) -> float:
     parts = _CORES if moved > 4_000_000 else 1
     sources, targets = ([np.ones(moved // 2 // parts, np.uint8) for _ in range(parts)] for _ in range(2))
     with ThreadPoolExecutor(parts) as pool:
-        return median_seconds(lambda: list((pool.map if parts > 1 else map)(np.copyto, targets, sources)), 0.3)
+        return median_seconds(
+            lambda: list((pool.map if parts > 1 else map)(np.copyto, targets, sources)), 0.3
+        )
 
 
 def _number(x: float) -> str:
@@ -117,7 +121,11 @@ def _cells(row: Row, figure: Callable[[Measurement], float]) -> list[str]:
 def _machine() -> str:
     info = Path("/proc/cpuinfo")
     text = info.read_text() if info.exists() else ""
-    name = text.split("model name")[1].split(":")[1].splitlines()[0] if "model name" in text else platform.machine()
+    name = (
+        text.split("model name")[1].split(":")[1].splitlines()[0]
+        if "model name" in text
+        else platform.machine()
+    )
     versions = []
     for package in ("numpy", "llvmlite", "jax", "torch", "autograd"):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
@@ -141,12 +149,19 @@ def report(rows: dict[str, Row], floors: dict[str, float]) -> bool:
             if agrees:
                 ratios.append(min(peer.median for peer in peers) / ours.median)
                 ratio = f"{ratios[-1]:.2f}x"
-        times[workload] = [*_cells(row, lambda m: 1e3 * m.median), ratio, _number(1e3 * floors[workload]), verdict]
+        times[workload] = [
+            *_cells(row, lambda m: 1e3 * m.median),
+            ratio,
+            _number(1e3 * floors[workload]),
+            verdict,
+        ]
     engines = list(next(iter(rows.values())))
     print(_machine())
     _table("Value and gradient, median in ms", [*engines, "speed-up", "copy floor", "agree"], times)
     if ratios:
-        print(f"\nGeometric mean of the speed-ups over the fastest peer: {statistics.geometric_mean(ratios):.2f}x")
+        print(
+            f"\nGeometric mean of the speed-ups over the fastest peer: {statistics.geometric_mean(ratios):.2f}x"
+        )
     _table("First call, in s", engines, {name: _cells(row, lambda m: m.first) for name, row in rows.items()})
     memory = {name: _cells(row, lambda m: m.peak / 1e6) for name, row in rows.items()}
     _table("Peak resident memory above the inputs, compiler included, in MB", engines, memory)
@@ -159,7 +174,9 @@ def main() -> int:
     peers = [name for name in ENGINES if name != _OURS]
     parser.add_argument("--engines", nargs="*", default=peers, choices=peers, help="the peers to run")
     parser.add_argument("--limit", type=float, default=120, help="seconds for each engine and workload")
-    parser.add_argument("--cold", action="store_true", help="start the peers with empty compilation caches too")
+    parser.add_argument(
+        "--cold", action="store_true", help="start the peers with empty compilation caches too"
+    )
     options = parser.parse_args()
     if unknown := [name for name in options.workloads if name not in WORKLOADS]:
         parser.error(f"unknown workloads {unknown}; choose from {', '.join(WORKLOADS)}")

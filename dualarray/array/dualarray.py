@@ -135,8 +135,9 @@ class DualArray(Operators, Conversions):
         return bool((self == item).any())
 
     def __getitem__(self, key: Any, /) -> DualArray:
-        selection = select(self.shape, key, self.device)
-        lens = self._whole().then(selection.view)
+        lens = self._whole()
+        selection = select(lens.shape, key, self._storage.value.device)
+        lens = lens.then(selection.view)
         if selection.indices or selection.is_element:
             return self._of(selection.arranged(self._storage.read(lens, selection.indices)))
         return self._through(lens)

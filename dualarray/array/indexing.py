@@ -1,5 +1,6 @@
 """NumPy's indexing, reduced to an index map and, for integer or boolean arrays, a gather."""
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -18,6 +19,8 @@ from dualarray.ops.broadcast import astype, broadcast_shapes
 from dualarray.ops.linear import broadcast_to, full
 from dualarray.ops.reductions import max_over, min_over
 from dualarray.ops.shaping import permute
+
+_PLAIN = {int, type(None)}
 
 
 class Selection(NamedTuple):
@@ -119,7 +122,24 @@ def _axes_taken(item: Any) -> int:
 def select(shape: Shape, key: Any, device: Device) -> Selection:
     if type(key) is int and len(shape) == 1:
         return Selection(View((), ((_position(key, 0, shape[0]), 0, FIXED),)), (), 0, True)
-    items = [_item(each, device) for each in (key if isinstance(key, tuple) else (key,))]
+    items = key if isinstance(key, tuple) else (key,)
+    hashable: list[Any] = []  # slices are not, before Python 3.12
+    for item in items:
+        if type(item) is slice and {type(item.start), type(item.stop), type(item.step)} <= _PLAIN:
+            hashable.append((item.start, item.stop, item.step))
+        elif type(item) in _PLAIN or item is ...:
+            hashable.append(item)
+        else:
+            return _select(shape, [_item(each, device) for each in items])
+    return _select_basic(shape, *hashable)
+
+
+@functools.lru_cache(maxsize=4096)
+def _select_basic(shape: Shape, *items: Any) -> Selection:
+    return _select(shape, [slice(*item) if type(item) is tuple else item for item in items])
+
+
+def _select(shape: Shape, items: Sequence[Any]) -> Selection:
     spare = len(shape) - sum(map(_axes_taken, items))
     ellipses = [item is ... for item in items].count(True)
     if spare < 0:

@@ -16,9 +16,15 @@ from dualarray.ir.dtypes import BOOL, FLOAT64, DType
 from dualarray.ops import elementwise as ew
 from dualarray.ops.broadcast import Elementwise, astype
 from dualarray.ops.joining import concatenate
+from dualarray.ops.primitive import TABLE
 from dualarray.ops.shaping import reshape
 
 NUMBERS = (bool, int, float, complex)
+_TAKE_FLOATS = {
+    op
+    for name, op in TABLE.items()
+    if any(loop.startswith("d") for loop in getattr(getattr(np, name, 0), "types", ()))
+}
 _COMPARISONS = (ew.equal, ew.not_equal, ew.less, ew.less_equal, ew.greater, ew.greater_equal)
 
 
@@ -128,6 +134,21 @@ def _loop(name: str, *kinds: Any) -> tuple[DType, ...]:
 
 def call(op: Elementwise, *operands: Any) -> Value:
     """Apply an elementwise primitive as the ufunc of its name would be."""
+    x, y = operands[0], operands[-1]
+    # The common cases need no promotion: floats of one dtype, perhaps beside a Python number.
+    if op in _TAKE_FLOATS:
+        if isinstance(x, ArrayBase):
+            if x._storage.value.dtype.kind == "f":
+                if x is y:
+                    return op.bind((x._read(),) * len(operands))
+                if type(y) is float or type(y) is int:
+                    x = x._read()
+                    return op.bind((x, constant(y, x.dtype, x.device)))
+                if isinstance(y, ArrayBase) and y._storage.value.dtype is x._storage.value.dtype:
+                    return op.bind((x._read(), y._read()))
+        elif (type(x) is float or type(x) is int) and isinstance(y, ArrayBase) and y.dtype.kind == "f":
+            y = y._read()
+            return op.bind((constant(x, y.dtype, y.device), y))
     items, kinds, device = _describe(op.name, operands)
     dtypes = _loop(op.name, *kinds)
     try:
@@ -138,4 +159,4 @@ def call(op: Elementwise, *operands: Any) -> Value:
         # An integer that the array's dtype cannot hold is beyond all of its elements.
         beyond = [item if isinstance(item, Value) else math.inf if item > 0 else -math.inf for item in items]
         values = _converted(beyond, (FLOAT64, FLOAT64), device)
-    return ew.raise_to(*values) if op is ew.power else op.bind(values)
+    return op.bind(values)

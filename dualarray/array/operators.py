@@ -16,7 +16,7 @@ from dualarray.ops.broadcast import Elementwise
 
 A = TypeVar("A", bound=ArrayBase)
 
-_OPERANDS = (ArrayBase, *NUMBERS, np.ndarray, np.generic, list, tuple, range)
+_OPERANDS = (ArrayBase, float, int, complex, np.ndarray, np.generic, list, tuple, range)
 
 
 def _is_operand(other: object) -> bool:
@@ -39,7 +39,9 @@ def _unary(op: Elementwise) -> Callable[[A], A]:
 
 def _binary(op: Elementwise) -> Callable[[A, Any], A]:
     def method(self: A, other: Any, /) -> A:
-        return _result(self, other, call(op, self, other)) if _is_operand(other) else NotImplemented
+        if not _is_operand(other):
+            return NotImplemented
+        return _result(self, other, call(op, self, other)) if self._kind else self._of(call(op, self, other))
 
     return method
 

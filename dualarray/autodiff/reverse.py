@@ -67,18 +67,22 @@ class Tape(Scope):
     def process(self, primitive: Any, inputs: Sequence[Any], params: Any) -> Value:
         if not self.open:
             return self.bypass(primitive, inputs, params)
-        height = self.height
-        primals = [value.primal if value.height == height else value for value in inputs]
+        height, primals, watched, index = self.height, list(inputs), [], len(inputs)
+        for value in reversed(inputs):
+            index -= 1
+            if value.height == height:
+                primals[index] = value.primal
+                watched.append(index)
         out: Value = primitive.bind(primals, params)
         if out.dtype.kind not in "fc":
             return out
         edges = []
-        for index in range(len(inputs) - 1, -1, -1):
-            if inputs[index].height == height and (pullback := primitive.pull(index, out, primals, params)):
-                edges.append((inputs[index].node, *pullback))
+        for index in watched:
+            if pullback := primitive.pull(index, out, primals, params):
+                edges.append((inputs[index].node, pullback[0], pullback[1]))
         if not edges:
             return out
-        node = Node(primitive, edges, out, primitive.overwrites and inputs[0].height == height)
+        node = Node(primitive, edges, out, primitive.overwrites and index == 0)
         self.nodes.append(node)
         return Taped(self, out, node)
 
@@ -128,9 +132,10 @@ def _propagate(totals: dict[Node, _Total], node: Node) -> None:
         _accumulate(totals, parent, total.value)
 
 
-def _accumulate(totals: dict[Node, _Total], node: Node, share: Value | Addend) -> None:
+def _accumulate(totals: dict[Node, _Total], node: Node, share: Any) -> None:
+    """`share` is a value or an `Addend`."""
     total = totals.get(node)
-    if isinstance(share, Addend):
+    if type(share) is Addend:
         if total is None:
             total = totals[node] = _Total(full(0, node.shape, node.dtype, node.device))
         rewrite(total, share.add, *share.args)

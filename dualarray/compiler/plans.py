@@ -71,7 +71,7 @@ def plan_for(captured: Graph, device: Device, calls_below: float, share: bool) -
             steps.append(Step(node.args, (number,), (node.op.name,), dense=number in read_by_kernels))
 
     steps = _in_order(steps)
-    last_step = {number: step for step in steps for number in (*step.results, *step.operands)}
+    last_step = {number: step for step in steps for number in (*step.results, *step.operands, *step.scalars)}
     for number, step in last_step.items():
         step.finished.append(number)
     made = {number for step in steps for number in step.results}

@@ -1,5 +1,6 @@
-"""The library's own exceptions, and how messages find the user's line."""
+"""The library's own exceptions, the user's line for their messages, and NumPy's error state."""
 
+import functools
 import os
 import sys
 from types import FrameType
@@ -8,7 +9,7 @@ import numpy as np
 
 from dualarray.backends.protocol import DeviceError
 
-__all__ = ["DerivativeError", "DeviceError", "user_line"]
+__all__ = ["DerivativeError", "DeviceError", "traps_errors", "user_line"]
 
 _LIBRARIES = tuple(
     folder + os.sep for folder in (os.path.dirname(os.path.dirname(__file__)), os.path.dirname(np.__file__))
@@ -30,3 +31,17 @@ def user_line() -> str:
             return f"{name}:{frame.f_lineno}"
         frame = frame.f_back
     return "an unknown line"
+
+
+@functools.lru_cache(maxsize=16)
+def _traps(state: object) -> bool:
+    return not {"ignore", "warn"}.issuperset(np.geterr().values())
+
+
+# numpy.geterr takes microseconds, so its answer is kept for as long as NumPy keeps the same state object.
+_STATE = getattr(sys.modules.get("numpy._core._multiarray_umath"), "_extobj_contextvar", None)
+
+
+def traps_errors() -> bool:
+    """Whether ``numpy.errstate`` asks for more than a warning, which a kernel could not give."""
+    return _traps(object() if _STATE is None else _STATE.get())

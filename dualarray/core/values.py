@@ -97,21 +97,30 @@ class Pending(Data):
         self.serial = next(_serials)
         self.claim: Callable[[], object] | None = None
         self.uses = self.passes = 0
+        # This runs for every deferred operation, so it compares rather than call max and min.
         depth = widest = held = stamp = 0
         for value in expression[1]:
             if type(value) is Pending and value.expression is not None:
                 value.uses += 1
-                depth, widest, own = max(depth, value.depth), max(widest, value.widest), value.held
-            else:
-                own = value.size * value.dtype.itemsize
-                widest = max(widest, own)
+                own, largest = value.held, value.widest
+                if value.depth > depth:
+                    depth = value.depth
+            elif value.shape:
+                own = largest = value.size * value.dtype.itemsize
                 if not getattr(value, "stamp", 0):
                     value.stamp = _Meter.bytes = _Meter.bytes + own
-            # Inputs may hold the same buffers. Only those first used after all of the other's are surely new.
-            if value.stamp > stamp:
-                held, stamp = max(own, held + min(own, value.stamp - stamp)), value.stamp
             else:
-                held = max(held, own + min(held, stamp - value.stamp))
+                continue
+            if largest > widest:
+                widest = largest
+            # Inputs may hold the same buffers. Only those first used after all of the other's are surely new.
+            gap = value.stamp - stamp
+            if gap > 0:
+                held, stamp = held + (own if own < gap else gap), value.stamp
+            else:
+                own += held if held < -gap else -gap
+            if own > held:
+                held = own
         self.depth: int = depth + effort
         self.widest: int = widest
         self.held: int = held

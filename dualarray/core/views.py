@@ -44,6 +44,7 @@ class View(NamedTuple):
         shifted = ((start, step, axis if axis == FIXED else axis + 1) for start, step, axis in self.axes)
         return View((count, *self.shape), (along(0, count), *shifted))
 
+    @functools.lru_cache(maxsize=1024)  # noqa: B019 (views are small values)
     def repeats(self) -> tuple[int, ...]:
         """The result axes that are broadcasts."""
         named = [axis for _, _, axis in self.axes]
@@ -101,6 +102,7 @@ def permuting(source: Shape, order: tuple[int, ...]) -> View:
     return View(shape, tuple(along(order.index(axis), extent) for axis, extent in enumerate(source)))
 
 
+@functools.lru_cache(maxsize=1024)
 def slicing(source: Shape, axis: int, indices: range) -> View:
     """The given indices along one axis."""
     axes = whole(source).axes

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -72,7 +74,7 @@ class Elementwise(Primitive):
         self._result = result
         self._evaluate = evaluate
         self._on_host = functools.partial(evaluate, np) if evaluate else getattr(np, name, None)
-        self._rules = [slope and _rule(slope) for slope in slopes]
+        self._rules = [slope and _rule(slope) for slope in slopes] or [None] * 3
 
     def __call__(self, *operands: Any) -> Value:
         """Apply it to values of one dtype. Python numbers among them take that dtype."""
@@ -82,25 +84,30 @@ class Elementwise(Primitive):
         return self.bind(operands)
 
     def infer(self, inputs: Sequence[Any], params: Any) -> tuple[Shape, DType]:
-        dtype = inputs[-1].dtype
-        shape = broadcast_shapes(self.name, *[value.shape for value in inputs])
+        shape, dtype = inputs[0].shape, inputs[-1].dtype
+        for value in inputs:
+            if value.shape != shape and value.shape:
+                shape = broadcast_shapes(self.name, shape, value.shape) if shape else value.shape
         return shape, self._result(dtype) if self._result else dtype
 
-    def apply(self, inputs: Sequence[Data], params: Any) -> Data:
-        # The hot path of programs on small arrays: no more than NumPy needs.
-        x, y, limit = inputs[0], inputs[-1], settings().eager_below
+    def bind(self, inputs: Sequence[Any], params: Any = None) -> Value:
+        # Most operations come here, so one and two operands get no more handling than they need.
+        if len(inputs) > 2:
+            return super().bind(inputs, params)
+        x, y = inputs[0], inputs[-1]
+        if x.height or y.height:
+            return (x if x.height > y.height else y).level.process(self, inputs, params)
         if (
-            len(inputs) < 3
-            and x.size < limit > y.size
-            and (x.shape == y.shape or not x.shape or not y.shape)
+            x.size < settings().eager_below > y.size
             and x.expression is None is y.expression
+            and (x.shape == y.shape or not x.shape or not y.shape)
             and x.device is CPU is y.device
             and self._on_host is not None
         ):
             return Data(
                 self._on_host(x.buffer, y.buffer) if len(inputs) == 2 else self._on_host(x.buffer), CPU
             )
-        return super().apply(inputs, params)
+        return self.apply(inputs, params)
 
     def evaluate(self, backend: Backend, params: Any, *buffers: Buffer) -> Buffer:
         if self._evaluate:
@@ -124,12 +131,8 @@ class Elementwise(Primitive):
         )
 
     def pull(self, index: int, out: Value, inputs: Sequence[Value], params: Any) -> Pullback | None:
-        rule = self._rules and self._rules[index]
-        if not rule:
-            return None
-        function, places = rule
-        known = (*inputs, out)
-        return function, tuple([known[place] for place in places])
+        rule = self._rules[index]
+        return rule and (rule[0], rule[1]((*inputs, out)))
 
     def push(
         self, out: Value, inputs: Sequence[Value], tangents: Sequence[Value | None], params: Any
@@ -145,17 +148,21 @@ class Elementwise(Primitive):
 
 
 def _as_values(operands: Sequence[Any]) -> list[Value]:
-    model = [operand for operand in operands if isinstance(operand, Value)][-1]
+    for model in reversed(operands):
+        if isinstance(model, Value):
+            break
     return [x if isinstance(x, Value) else constant(x, model.dtype, model.device) for x in operands]
 
 
-def _rule(slope: Callable[..., Any]) -> tuple[Callable[..., Value], list[int]]:
-    """The slope as a function of ``(t, *saved)``, and where in ``(*operands, out)`` those are found."""
+def _rule(slope: Callable[..., Any]) -> tuple[Callable[..., Value], Callable[[Any], tuple[Value, ...]]]:
+    """The slope as a function of ``(t, *saved)``, and what picks `saved` from ``(*operands, out)``."""
     names = slope.__code__.co_varnames[: slope.__code__.co_argcount]
     places = [{"x": 0, "y": 1, "z": 2, "out": -1}[name] for name in names if name != "t"]
-    if names[:1] == ("t",):
-        return slope, places
-    return lambda t, *saved: times(t, slope(*saved)), places
+    if len(places) > 1:
+        pick: Any = operator.itemgetter(*places)
+    else:  # a slice, for one item alone would not be a tuple
+        pick = operator.itemgetter(slice(places[0], places[0] + 1 or None) if places else slice(0))
+    return slope if names[:1] == ("t",) else lambda t, *saved: times(t, slope(*saved)), pick
 
 
 class Cast(Elementwise):
@@ -180,12 +187,20 @@ def astype(x: Value, dtype: DType) -> Value:
     return x if x.dtype == dtype else _CAST.bind((x,), dtype)
 
 
+def may_have_nan(library: Any, x: Buffer) -> bool:
+    """The quickest test that misses no NaN. Small arrays take a dot product, and large ones spare the BLAS."""
+    if library is np and x.size < 4096:
+        flat = x.ravel("K")
+        witness = flat.dot(flat)
+    else:
+        witness = x.max() if x.dtype.kind == "f" else x.sum()
+    return bool(witness != witness)
+
+
 def _scale(library: Any, x: Buffer, y: Buffer) -> Buffer:
-    product = library.multiply(x, y)
-    if library is np:
-        witness = np.vdot(product, product) if product.shape else product
-        if witness == witness:  # there is no NaN, and so no zero has met an infinity
-            return product
+    product = x * y
+    if library is np and not may_have_nan(np, product):  # then no zero has met an infinity
+        return product
     return library.where((x == 0) | (y == 0), product.dtype.type(0), product)
 
 
@@ -204,15 +219,16 @@ def times(t: Value, partial: Any) -> Value:
     """A tangent or cotangent times a local partial, which may be a Python number or of another dtype."""
     if not isinstance(partial, Value):
         partial = constant(partial, t.dtype, t.device)
-    elif partial.dtype != t.dtype:
+    elif partial.dtype is not t.dtype:
         dtype = np.promote_types(t.dtype, partial.dtype)
         t, partial = astype(t, dtype), astype(partial, dtype)
     if type(t) is Constant:
         t, partial = partial, t
     if type(partial) is Constant and partial.dtype.kind == "f":
-        if partial.buffer == 1:
+        number = float(partial.buffer)
+        if number == 1:
             return t
-        if 0 < abs(partial.buffer) < np.inf:
+        if number and math.isfinite(number):
             return TABLE["multiply"].bind((t, partial))
     return scale.bind((t, partial))
 

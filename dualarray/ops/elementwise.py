@@ -18,6 +18,15 @@ Op = Elementwise
 
 
 class _Power(Elementwise):
+    def bind(self, inputs: Sequence[Any], params: Any = None) -> Value:
+        """With NumPy's short cuts for the constant exponents that are exact."""
+        x, exponent = inputs
+        if type(exponent) is Constant and (x.dtype.kind in "fc" or exponent.buffer > 0):
+            short_cut = {2: square, 1: positive, 0.5: sqrt, -1: reciprocal}.get(exponent.buffer.item())
+            if short_cut:
+                return short_cut.bind((x,))
+        return super().bind(inputs, params)
+
     def must_run_now(self, inputs: Sequence[Data], params: Any) -> bool:
         return (
             inputs[0].dtype.kind == "i"
@@ -46,7 +55,7 @@ cbrt: Op = Op("cbrt", "cbrt", lambda out: divide(1 / 3, square(out)))
 power: Op = _Power(
     "power",
     "pow",
-    lambda x, y: times(raise_to(x, _less_one(y)), y),
+    lambda x, y: times(power(x, _less_one(y)), y),
     lambda x, out: times(out, log(x)),
     kinds="f",
 )
@@ -173,15 +182,6 @@ def inverse(x: Value) -> Value:
     if type(x) is Constant and x.buffer:
         return constant(1 / x.buffer.item(), x.dtype, x.device)
     return reciprocal(x)
-
-
-def raise_to(x: Value, exponent: Value) -> Value:
-    """``x ** exponent``, with NumPy's short cuts for the constant exponents that are exact."""
-    if type(exponent) is Constant and (x.dtype.kind in "fc" or exponent.buffer > 0):
-        short_cut = {2: square, 1: positive, 0.5: sqrt, -1: reciprocal}.get(exponent.buffer.item())
-        if short_cut:
-            return short_cut(x)
-    return power(x, exponent)
 
 
 def _less_one(y: Value) -> Value:

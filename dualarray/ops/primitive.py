@@ -11,10 +11,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-
 from dualarray.backends.protocol import Backend, Buffer, DeviceError
 from dualarray.core.devices import CPU, Device
+from dualarray.core.errors import traps_errors
 from dualarray.core.settings import SMALL, settings
 from dualarray.core.values import Borrowed, Data, Pending, Value, buffer_of, evaluate
 from dualarray.ir.dtypes import DType, Shape
@@ -116,7 +115,7 @@ class Primitive:
         work, eager_below = self.work(inputs, shape, params), settings().eager_below
         if work < eager_below and device is CPU and not waiting:
             return self.run(inputs, params, device)
-        if not work or eager_below == math.inf or self.must_run_now(inputs, params) or _traps_errors():
+        if not work or eager_below == math.inf or self.must_run_now(inputs, params) or traps_errors():
             evaluate(inputs, f"{self.name}, which runs at once")
             return self.run(inputs, params, device)
         effort = _SMALL_EFFORT if work < SMALL and eager_below and device is CPU else 1
@@ -143,11 +142,6 @@ class Primitive:
         if self.aliases and type(inputs[0]) is Borrowed:
             buffer = copied(device.backend, buffer)
         return Data(buffer, device)
-
-
-def _traps_errors() -> bool:
-    """Whether the user has asked NumPy for more than a warning, which a kernel could not give."""
-    return not {"ignore", "warn"}.issuperset(np.geterr().values())
 
 
 def copied(backend: Backend, buffer: Buffer) -> Buffer:

@@ -9,7 +9,7 @@ import numpy as np
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core.values import Value
 from dualarray.ir.dtypes import FLOAT64, DType, Shape
-from dualarray.ops.broadcast import broadcast_shapes
+from dualarray.ops.broadcast import broadcast_shapes, may_have_nan
 from dualarray.ops.elementwise import add
 from dualarray.ops.linear import aligned
 from dualarray.ops.primitive import Primitive, Pullback
@@ -24,7 +24,7 @@ class Matmul(Primitive):
 
     def infer(self, inputs: Sequence[Any], params: bool) -> tuple[Shape, DType]:
         a, b = inputs
-        stack = broadcast_shapes("matmul", a.shape[:-2], b.shape[:-2])
+        stack = broadcast_shapes("matmul", a.shape[:-2], b.shape[:-2]) if len(b.shape) > 2 else a.shape[:-2]
         return (*stack, a.shape[-2], b.shape[-1]), a.dtype
 
     def work(self, inputs: Sequence[Any], shape: Shape, params: bool) -> int:
@@ -32,7 +32,7 @@ class Matmul(Primitive):
 
     def evaluate(self, backend: Backend, params: bool, *buffers: Buffer) -> Buffer:
         library = backend.library
-        a, b = (_dense(library, buffer) for buffer in buffers)
+        a, b = _dense(library, buffers[0]), _dense(library, buffers[1])
         out = backend.empty(*self.infer(buffers, params))
         if (
             a.ndim > 2 and b.ndim == 2 and a.size and a.flags.c_contiguous
@@ -40,7 +40,7 @@ class Matmul(Primitive):
             library.matmul(a.reshape(-1, a.shape[-1]), b, out=out.reshape(-1, b.shape[-1]))
         else:
             library.matmul(a, b, out=out)
-        if params and library.isnan(out.real.max() + out.imag.max() if out.dtype.kind == "c" else out.max()):
+        if params and may_have_nan(library, out):
             return library.where(library.isnan(out), _product_where_zero_wins(library, a, b), out)
         return out
 
@@ -68,7 +68,9 @@ def _to_left(cotangent: Value, b: Value) -> Value:
 
 
 def _to_right(cotangent: Value, a: Value, single: bool) -> Value:
-    if single:  # sum over the stack inside the product, rather than store a product for each matrix
+    if (
+        single and len(a.shape) > 2
+    ):  # sum over the stack inside the product, rather than store a product for each matrix
         a, cotangent = (reshape(x, (math.prod(x.shape[:-1]), x.shape[-1])) for x in (a, cotangent))
     return _MATMUL.bind((transposed(a), cotangent), True)
 

@@ -7,6 +7,7 @@ from typing import Any
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core import views
 from dualarray.core.devices import CPU
+from dualarray.core.settings import settings
 from dualarray.core.values import Data, Value, evaluate
 from dualarray.core.views import FIXED, View
 from dualarray.ir.builder import Term
@@ -45,8 +46,11 @@ class ViewOp(Linear):
                 math.prod(params.shape), source.shape
             ):
                 evaluate((source,), "reading an array piece by piece")
-        if not params.shape and source.device is CPU and source.expression is None:
-            return Data(source.buffer[tuple([start for start, _, _ in params.axes])], CPU)
+        elif source.device is CPU:
+            if not params.shape:
+                return Data(source.buffer[tuple([start for start, _, _ in params.axes])], CPU)
+            if 0 < math.prod(params.shape) < settings().eager_below:
+                return self.run(inputs, params, CPU)
         return super().apply((source,), params)
 
     def evaluate(self, backend: Backend, params: View, *buffers: Buffer) -> Buffer:

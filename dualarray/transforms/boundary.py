@@ -128,14 +128,16 @@ class Boundary:
         ]
         return trees.unflatten(structure, wrapped)
 
-    def result(self, leaf: Any, structure: Structure, index: int) -> Value:
-        """Something that the function returned to be differentiated."""
-        if form_of(leaf) is None:
-            raise TypeError(
-                f"{self.name}: {trees.path('the result', structure, index)} must be a number or an array of "
-                f"numbers, received {type(leaf).__name__}. Return other things with has_aux=True."
-            )
-        return to_value(self.name, leaf, self.device)
+    def results(self, returned: Tree) -> tuple[list[Value], Structure]:
+        """What the function returned. Reading a view is an operation, so the level must still be open."""
+        leaves, structure = trees.flatten(returned)
+        for index, leaf in enumerate(leaves):
+            if form_of(leaf) is None:
+                raise TypeError(
+                    f"{self.name}: {trees.path('the result', structure, index)} must be a number or an array, "
+                    f"received {type(leaf).__name__}. Return other things with has_aux=True."
+                )
+        return [to_value(self.name, leaf, self.device) for leaf in leaves], structure
 
     def matching(self, leaf: Any, model: Any, what: str) -> Value:
         """A tangent or cotangent of `model`, which has a shape and a dtype."""

@@ -81,8 +81,8 @@ def jvp(
                 )
                 forms.append(form)
             returned, aux = split_aux("jvp", f(*trees.unflatten(structure, arrays)), has_aux)
-        outputs, shape = trees.flatten(returned)
-        split = [level.split(boundary.result(leaf, shape, index)) for index, leaf in enumerate(outputs)]
+            outputs, shape = boundary.results(returned)
+        split = [level.split(value) for value in outputs]
         results, form = Results(), common_form(forms)
         results.add(shape, [y for y, _ in split], form)
         results.add(

@@ -51,9 +51,12 @@ class _Recording:
                     else boundary.constant(tree, leaves, structure)
                 )
             positional = [passed.pop(key) for key in inputs if isinstance(key, int)]
-            self.returned, self.aux = split_aux(boundary.name, function(*positional, **passed), has_aux)
+            returned, self.aux = split_aux(boundary.name, function(*positional, **passed), has_aux)
+            values, self.structure = boundary.results(returned)
             self.nodes = tape.nodes
-        self._boundary, self._tape = boundary, tape
+        split = [tape.split(value) for value in values]
+        #: The results, and the node of each that depends on the arguments.
+        self.values, self.ends = [value for value, _ in split], [node for _, node in split]
         self.form = common_form([form for argument in self.arguments.values() for form in argument.forms])
 
     def _watch(
@@ -69,21 +72,14 @@ class _Recording:
             arrays.append(DualArray._of(watched, form.kind))
         return trees.unflatten(structure, arrays)
 
-    def outputs(self, partials: Partials) -> tuple[list[Value], list[Node | None], Structure]:
-        """The results and their nodes. The tape is then as it will be held."""
-        leaves, structure = trees.flatten(self.returned)
-        self.returned = None
-        split = [self._tape.split(self._boundary.result(leaf, structure, i)) for i, leaf in enumerate(leaves)]
-        del leaves
-        values, ends = [value for value, _ in split], [node for _, node in split]
-        reached = [node for node in ends if node]
-        found = None
+    def settle(self, partials: Partials) -> None:
+        """Bring the tape into the form in which it is held until the reverse pass."""
+        reached, found = [node for node in self.ends if node], None
         if partials == "store":
             found = regions.regions_of(self.nodes, reached)
             diagonals = [each for region in found if region.diagonal for each in regions.store(region)]
-            evaluate([*values, *diagonals], "partials='store'")
+            evaluate([*self.values, *diagonals], "partials='store'")
         note_tape(self.nodes, reached, found, partials)
-        return values, ends, structure
 
     def pull(self, seeds: Sequence[tuple[Node | None, Value]], consume: bool, results: Results) -> None:
         """Add each argument's cotangent to `results`. See Note [Cotangents] for the conjugates."""
@@ -153,9 +149,9 @@ def _gradient_of(
     # In a function of its own, so that nothing but the results is alive when they are evaluated.
     def differentiate(boundary: Boundary, inputs: dict[Any, Any], chosen: Sequence[int]) -> Results:
         recording, results = _Recording(boundary, f, inputs, chosen, has_aux), Results()
-        values, ends, structure = recording.outputs(partials)
-        loss = _loss(name, values, structure)
-        recording.pull([(ends[0], constant(1, loss.dtype, loss.device))], True, results)
+        loss = _loss(name, recording.values, recording.structure)
+        recording.settle(partials)
+        recording.pull([(recording.ends[0], constant(1, loss.dtype, loss.device))], True, results)
         results.add_aux(recording.aux, recording.form)
         if with_value:
             results.add(None, [loss], recording.form)
@@ -233,13 +229,13 @@ def vjp(
     results = Results()
     with Boundary("vjp", f, leaves, device, borrow=False) as boundary:
         recording = _Recording(boundary, f, inputs, range(len(primals)), has_aux)
-        values, ends, structure = recording.outputs(partials)
-        results.add(structure, values, recording.form)
+        recording.settle(partials)
+        structure = recording.structure
+        results.add(structure, recording.values, recording.form)
         results.add_aux(recording.aux, recording.form)
         # The tape must not keep the results alive, or handing them over would copy them.
-        models = [Node(None, (), value, False) for value in values]
-        recording.aux = None
-        del values
+        models = [Node(None, (), value, False) for value in recording.values]
+        recording.values, recording.aux = [], None
         result, aux = results.finish("vjp")
 
     def pullback(cotangent: Tree) -> tuple[Tree, ...]:
@@ -248,7 +244,7 @@ def vjp(
         with Boundary("vjp", None, (), boundary.device, borrow=False) as edge:
             seeds = [
                 (end, edge.matching(leaf, model, trees.path("the cotangent", structure, index)))
-                for index, (leaf, model, end) in enumerate(zip(given, models, ends))
+                for index, (leaf, model, end) in enumerate(zip(given, models, recording.ends))
                 if model.dtype.kind in "fc"
             ]
             recording.pull(seeds, False, cotangents)

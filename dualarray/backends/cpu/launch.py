@@ -11,10 +11,11 @@ import numpy as np
 from dualarray.backends.cache import KERNELS_IN_MEMORY
 from dualarray.backends.cpu import frame, jit, pool, threads
 from dualarray.backends.cpu.loops import LoopNest, Variant
+from dualarray.backends.cpu.vectors import LINE
 from dualarray.backends.protocol import Buffer
 from dualarray.ir import opcodes
 from dualarray.ir.dtypes import FLOAT64, DType, Shape, contiguous_strides
-from dualarray.ir.kernel import ZERO, Launch, Output, Placement
+from dualarray.ir.kernel import UNIT, ZERO, Launch, Output, Placement
 
 _ITEM_POINTS = 8192
 #: Enough rows to pay for what is done once per item, and few enough to keep column sums accurate.
@@ -24,14 +25,31 @@ _WORK_PER_THREAD = 1_500_000
 #: Claims per thread: enough to even out late starts and uneven cores.
 _CLAIMS = 16
 
+#: From here on, prefetching the inputs and bypassing the caches for the outputs each gain about a tenth.
+_STREAMING_POINTS = 1 << 19
+_UNCACHED_BYTES = 1 << 24
+
 _UFUNCS: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 
 
 def variant_of(launch: Launch) -> Variant:
-    """Two registers per value hide the latency of long chains, unless the lanes are too few to fill them."""
-    widest = max([4, *(i.dtype.itemsize for i in launch.kernel.body if i.op != "parameter")])
+    kernel = launch.kernel
+    widest = max([4, *(i.dtype.itemsize for i in kernel.body if i.op != "parameter")])
     width = jit.toolchain().vector_bytes // widest
-    return Variant(launch.kernel, 2 * width if launch.extents[-1] >= 8 * width else width)
+    # Two registers per value hide the latency of long chains, unless the lanes are too few to fill them.
+    if launch.extents[-1] >= 8 * width:
+        width *= 2
+    written = sum(math.prod(shape) * dtype.itemsize for shape, dtype in launch.results)
+    uncached = frozenset(
+        number
+        for number, (output, place) in enumerate(zip(kernel.outputs, launch.stores))
+        if written >= _UNCACHED_BYTES
+        and not output.reduction
+        and output.pattern[-1] == UNIT
+        and math.prod(launch.results[place.buffer][0]) * place.strides[-1] >= pool.SMALLEST
+        and math.gcd(place.offset, *place.strides[:-1], width * place.strides[-1]) % LINE == 0
+    )
+    return Variant(kernel, width, math.prod(launch.extents) >= _STREAMING_POINTS, uncached)
 
 
 @functools.lru_cache(maxsize=KERNELS_IN_MEMORY)

@@ -39,6 +39,10 @@ class Variant(NamedTuple):
 
     kernel: Kernel
     width: int
+    #: The kernel moves more than the caches hold, so it prefetches its inputs.
+    streaming: bool = False
+    #: The outputs, all aligned to cache lines, that are written past the caches.
+    uncached: frozenset[int] = frozenset()
 
 
 class _Access:
@@ -61,6 +65,7 @@ class _Lanes(NamedTuple):
 class LoopNest:
     def __init__(self, variant: Variant) -> None:
         self.kernel = kernel = vecmath.expand(variant.kernel)
+        self.variant = variant
         self.frame = frame.Frame(kernel)
         self.code = Assembler("void @kernel(ptr %frame, i64 %spins) nounwind")
         self.vectors = Vectors(self.code, variant.width)
@@ -125,6 +130,8 @@ class LoopNest:
             stop = code.least(code.let(f"add i64 {first}, {grain}"), items)
             with code.loop("item", first, stop) as item:
                 self._item(item)
+            if self.variant.uncached:
+                code.do("fence seq_cst")
             code.let(f"atomicrmw add ptr {done}, i64 {code.let(f'sub i64 {stop}, {first}')} seq_cst")
             code.do(f"br label %{claim}")
             code.start(code.label("unreached"))
@@ -156,6 +163,7 @@ class LoopNest:
         first_lane, self.lanes = self._span(place[-1], self._word(frame.TILE_LANES), extents[-1])
         self.index = [*place[:-2], first_row, first_lane]
 
+        self.limits = {attr: self._limits(*attr) for op, _, _, attr in kernel.body if op == "inside"}
         for access in self.inputs:
             self._seek(access, place, ())
         for access, output in zip(self.outputs, kernel.outputs):
@@ -282,7 +290,10 @@ class LoopNest:
     def _store(self, number: int, value: str, lanes: _Lanes) -> None:
         dtype = self.kernel.body[self.kernel.outputs[number].value].dtype
         pointer, offsets = self._locate(self.outputs[number], dtype, lanes)
-        self.vectors.write(pointer, value, dtype, lanes.mask, offsets)
+        if number in self.variant.uncached and lanes.mask is None:
+            self.vectors.write_uncached(pointer, value, dtype)
+        else:
+            self.vectors.write(pointer, value, dtype, lanes.mask, offsets)
 
     def _load(self, access: _Access, dtype: DType, args: Sequence[str], lanes: _Lanes) -> str:
         vectors = self.vectors
@@ -290,6 +301,8 @@ class LoopNest:
             return vectors.read_one(access.at_row, dtype)
         pointer, offsets = self._locate(access, dtype, lanes)
         mask = lanes.mask
+        if self.variant.streaming and access.pattern[-1] == UNIT and mask is None and len(args) < 2:
+            vectors.prefetch(pointer, dtype)
         if args:
             mask = vectors.compute("and", BOOL, args[0], mask) if mask else args[0]
         if len(args) > 1:
@@ -300,26 +313,26 @@ class LoopNest:
             offsets = vectors.compute("add", INT64, offsets, args[1])
         return vectors.read(pointer, dtype, mask, offsets)
 
-    def _inside(self, axis: int, parameter: int, lanes: _Lanes) -> str:
-        code, vectors = self.code, self.vectors
-        low, high = (self._word(self.frame.parameters + parameter + end) for end in (0, 1))
+    def _limits(self, axis: int, parameter: int) -> list[str]:
+        """The bounds of an ``inside``. Those on lanes count from the start of the tile, and so fit in 32 bits."""
+        code = self.code
+        limits = [self._word(self.frame.parameters + parameter + end) for end in (0, 1)]
         if axis != self.lane_axis:
-            above, below = (
-                code.let(f"icmp {test} i64 {self.index[axis]}, {bound}")
-                for test, bound in (("sge", low), ("slt", high))
-            )
+            return limits
+        limits = [
+            code.least(code.let(f"sub i64 {limit}, {self.index[axis]}"), self.lanes) for limit in limits
+        ]
+        return [self._lane_numbers(code.greatest(limit, "0")) for limit in limits]
+
+    def _inside(self, axis: int, limits: Sequence[str], lanes: _Lanes) -> str:
+        code, vectors, (low, high) = self.code, self.vectors, limits
+        if axis != self.lane_axis:
+            above = code.let(f"icmp sge i64 {self.index[axis]}, {low}")
+            below = code.let(f"icmp slt i64 {self.index[axis]}, {high}")
             return vectors.splat(code.let(f"and i1 {above}, {below}"), BOOL)
-        # Counted from the start of the tile, lanes and bounds fit in 32 bits.
-        low, high = (
-            self._lane_numbers(
-                code.greatest(code.least(code.let(f"sub i64 {bound}, {self.index[axis]}"), self.lanes), "0")
-            )
-            for bound in (low, high)
-        )
         lane = vectors.compute("add", INT32, vectors.iota(INT32), self._lane_numbers(lanes.first))
-        return vectors.compute(
-            "and", BOOL, vectors.compute("le", INT32, low, lane), vectors.compute("lt", INT32, lane, high)
-        )
+        above, below = vectors.compute("le", INT32, low, lane), vectors.compute("lt", INT32, lane, high)
+        return vectors.compute("and", BOOL, above, below)
 
     def _patch(self, function: str, dtype: DType, where: str, x: str, estimate: str) -> str:
         code, vectors = self.code, self.vectors
@@ -344,7 +357,7 @@ class LoopNest:
                 case "parameter":
                     name = vectors.splat(self._word(self.frame.parameters + attr), INT64)
                 case "inside":
-                    name = self._inside(attr[0], attr[1], lanes)
+                    name = self._inside(attr[0], self.limits[attr], lanes)
                 case "load":
                     name = self._load(self.inputs[attr], dtype, args, lanes)
                 case "select":

@@ -8,6 +8,9 @@ from dualarray.backends.cpu.assembler import Assembler, element_type, overload, 
 from dualarray.ir.dtypes import BOOL, INT64, UINT8, DType
 from dualarray.ir.opcodes import LIBRARY_FUNCTIONS
 
+LINE = 64  #: the bytes of a cache line
+_PREFETCH_BYTES = 1024
+
 # Instruction names for (floats, signed integers, unsigned integers and bools).
 _BINARY = {
     "add": ("fadd", "add", "add"),
@@ -183,6 +186,20 @@ class Vectors:
             name = f"store.{suffix}.p0" if offsets is None else f"scatter.{suffix}.v{self.width}p0"
             operands = self._masked_address(pointer, memory, mask, offsets)
             self.code.call("void", f"llvm.masked.{name}", (kind, value), *operands)
+
+    def write_uncached(self, pointer: str, value: str, dtype: DType) -> None:
+        """Store whole cache lines without reading them first, which saves a third of the traffic of a copy."""
+        self.code.do(
+            f"store {self.type(dtype)} {value}, ptr {pointer}, align {LINE}, !nontemporal !{{i32 1}}"
+        )
+
+    def prefetch(self, pointer: str, dtype: DType) -> None:
+        """Ask for what a later `read` will need. The processor's own prefetcher stops at every page."""
+        for line in range(0, self.width * dtype.itemsize, LINE):
+            ahead = self.code.let(f"getelementptr i8, ptr {pointer}, i64 {_PREFETCH_BYTES + line}")
+            self.code.call(
+                "void", "llvm.prefetch.p0", ("ptr", ahead), ("i32", "0"), ("i32", "3"), ("i32", "1")
+            )
 
     def _masked_address(
         self, pointer: str, dtype: DType, mask: str | None, offsets: str | None

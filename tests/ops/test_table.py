@@ -1,0 +1,64 @@
+"""Each primitive against NumPy and finite differences, in both modes, fused and not."""
+
+import numpy as np
+import pytest
+
+import dualarray as xp
+from dualarray.array.dualarray import wrap
+from dualarray.autodiff.batching import Batched, BatchLevel
+from dualarray.ops.primitive import TABLE, Primitive
+from tests.checks import assert_same, check_first_derivatives, check_second_derivatives
+from tests.ops.cases import CASES, ELSEWHERE, case_id, on_device
+
+
+def expected_of(case, args):
+    return np.asarray((case.reference or case.function)(*args))
+
+
+def differentiable(case):
+    return all(x.dtype.kind in "fc" for x in (*case.args, expected_of(case, case.args)))
+
+
+each_case = pytest.mark.parametrize("case", CASES, ids=case_id)
+each_differentiable_case = pytest.mark.parametrize("case", list(filter(differentiable, CASES)), ids=case_id)
+
+
+def test_every_primitive_has_a_case():
+    assert {case.primitive for case in CASES} | ELSEWHERE == set(TABLE)
+
+
+@each_case
+def test_the_case_reaches_its_primitive(case, monkeypatch):
+    primitive: Primitive = TABLE[case.primitive]
+    calls, bind = [], primitive.bind
+    monkeypatch.setattr(primitive, "bind", lambda *args: calls.append(1) or bind(*args))
+    xp.asarray(case.function(*on_device(case.args)), copy=True)
+    assert calls
+
+
+@each_case
+def test_value(case, path):
+    assert_same(case.function(*on_device(case.args)), expected_of(case, case.args), ulps=64)
+
+
+@each_differentiable_case
+def test_first_derivatives(case, path):
+    check_first_derivatives(case.function, case.args, case.reference or case.function)
+
+
+@each_differentiable_case
+def test_second_derivatives(case, path):
+    check_second_derivatives(case.function, case.args)
+
+
+@each_case
+def test_batching(case):
+    for batched in {(0,), (len(case.args) - 1,), tuple(range(len(case.args)))}:
+        second = [x * 0.99 if i in batched and x.dtype.kind in "fc" else x for i, x in enumerate(case.args)]
+        with BatchLevel(2) as level:
+            args = [
+                wrap(Batched(level, xp.asarray(np.stack([x, y]))._read())) if i in batched else xp.asarray(x)
+                for i, (x, y) in enumerate(zip(case.args, second))
+            ]
+            got = wrap(level.stack(case.function(*args)._read()))
+        assert_same(got, np.stack([expected_of(case, case.args), expected_of(case, second)]), ulps=64)

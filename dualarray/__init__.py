@@ -39,7 +39,7 @@ from dualarray.api.creation import (
     zeros,
     zeros_like,
 )
-from dualarray.api.data_types import astype, result_type
+from dualarray.api.data_types import astype, can_cast, finfo, iinfo, isdtype, result_type
 from dualarray.api.elementwise import (
     abs,
     acos,
@@ -110,6 +110,7 @@ from dualarray.api.elementwise import (
     trunc,
 )
 from dualarray.api.indexing import take, take_along_axis
+from dualarray.api.inspection import __array_api_version__, __array_namespace_info__
 from dualarray.api.linear_algebra import matmul, matrix_transpose, tensordot, vecdot
 from dualarray.api.manipulation import (
     broadcast_arrays,
@@ -141,6 +142,8 @@ __all__ = [
     "DerivativeError",
     "DeviceError",
     "DualArray",
+    "__array_api_version__",
+    "__array_namespace_info__",
     "__version__",
     "abs",
     "acos",
@@ -166,6 +169,7 @@ __all__ = [
     "broadcast_arrays",
     "broadcast_shapes",
     "broadcast_to",
+    "can_cast",
     "ceil",
     "clip",
     "complex64",
@@ -188,6 +192,7 @@ __all__ = [
     "explain",
     "expm1",
     "eye",
+    "finfo",
     "flip",
     "float32",
     "float64",
@@ -199,12 +204,14 @@ __all__ = [
     "greater",
     "greater_equal",
     "hypot",
+    "iinfo",
     "imag",
     "inf",
     "int8",
     "int16",
     "int32",
     "int64",
+    "isdtype",
     "isfinite",
     "isinf",
     "isnan",

@@ -9,7 +9,7 @@ from dualarray.ops import elementwise as ew
 
 
 def where(condition: ArrayLike, x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
-    """`x1` where the condition holds and `x2` elsewhere. The other adds nothing to the derivative, even NaN."""
+    """`x1` where the condition holds, else `x2`. The other adds nothing to the derivative, even NaN."""
     device = device_among((condition, x1, x2))
     choices = promoted("where", x1, x2, device=device)
     return wrap(ew.where.bind((to_value("where", condition, device, BOOL), *choices)))

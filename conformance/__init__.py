@@ -1,0 +1,1 @@
+"""Checks of dualarray against the Array API standard."""

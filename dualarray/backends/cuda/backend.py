@@ -1,5 +1,101 @@
-from dualarray.backends.protocol import DeviceError
+"""A GPU behind the back-end protocol."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from dualarray.backends.cuda import discovery
+from dualarray.backends.protocol import Backend, Buffer, DeviceError, Runner
+from dualarray.ir.dtypes import DType, Shape
+from dualarray.ir.kernel import Launch
+
+# Choosing the default device imports this module on every machine, so the rest of the package is imported
+# only once there is a GPU, or a call for source.
 
 
-def open_backend(index):
-    raise DeviceError("no")
+class CudaBackend:
+    """Work goes to CuPy's current stream, and memory comes from its current allocator."""
+
+    def __init__(self, cupy: Any, index: int) -> None:
+        from dualarray.backends.cuda.library import Library
+        from dualarray.backends.cuda.toolchain import Toolchain
+
+        self._cupy, self._index = cupy, index
+        self.library: Any = Library(cupy)
+        self._toolchain = Toolchain(cupy, index)
+
+    @contextlib.contextmanager
+    def current(self) -> Iterator[None]:
+        try:
+            with self._cupy.cuda.Device(self._index):
+                yield
+        except self._cupy.cuda.memory.OutOfMemoryError as error:
+            raise MemoryError(
+                f"cuda:{self._index} is out of memory: {error} Existing arrays are intact. Delete those that "
+                "are no longer needed, work in smaller pieces, or move some with .to_device('cpu')."
+            ) from None
+
+    def empty(self, shape: Shape, dtype: DType) -> Buffer:
+        with self.current():
+            return self._cupy.empty(shape, dtype)
+
+    def from_host(self, array: np.ndarray[Any, Any]) -> Buffer:
+        with self.current():
+            if not array.shape:  # CuPy would fill, not copy, and fills with +0 for -0
+                return self._cupy.asarray(array.flatten()).reshape(())
+            # Memory that NumPy did not allocate may be pinned, and then the GPU would read it later.
+            return self._cupy.asarray(array, order="C", blocking=not array.flags.owndata)
+
+    def to_host(self, buffer: Buffer) -> np.ndarray[Any, Any]:
+        with self.current():
+            return buffer.get()
+
+    def scatter(self, target: Buffer, indices: tuple[Buffer, ...], values: Buffer, add: bool) -> None:
+        from dualarray.backends.cuda.scatter import scatter
+
+        with self.current():
+            scatter(self._toolchain, target, indices, values, add)
+
+    def prepare(self, launch: Launch) -> Runner:
+        from dualarray.backends.cuda.launch import PreparedLaunch
+
+        with self.current():
+            return PreparedLaunch(self._toolchain, launch)
+
+
+def open_backend(index: int) -> Backend:
+    """Raises DeviceError, with the reason and the remedy, unless that GPU runs kernels."""
+    try:
+        cupy = discovery.find_cupy()
+        count = cupy.cuda.runtime.getDeviceCount()
+        if index < count:
+            return _tried(CudaBackend(cupy, index))
+    except Exception as error:  # a partial installation fails with errors of many unrelated types
+        raise DeviceError(
+            f"cuda:{index} is not usable: {str(error).strip()}. A GPU needs NVIDIA's driver and "
+            f"`{discovery.install_command()}`; or use device='cpu'."
+        ) from error
+    names = ", ".join(["cpu", *(f"cuda:{each}" for each in range(count))])
+    raise DeviceError(f"cuda:{index} does not exist; the devices are {names}. Check CUDA_VISIBLE_DEVICES.")
+
+
+def _tried(backend: CudaBackend) -> CudaBackend:
+    """Counting devices proves little. A scatter needs NVRTC, CuPy's own kernels and their headers."""
+    target, index, value = (backend.from_host(np.array(x, np.int64)) for x in ([1, 2], [1], [3]))
+    backend.scatter(target, (index,), value, True)
+    if (found := backend.to_host(target).tolist()) != [1, 5]:
+        raise DeviceError(f"a trial kernel gave {found} in place of [1, 5]")
+    return backend
+
+
+def source(launch: Launch) -> str:
+    """The CUDA C that runs `launch` on aligned operands. It needs neither a GPU nor CuPy."""
+    from dualarray.backends.cuda import loops, totals
+    from dualarray.backends.cuda.program import text
+    from dualarray.backends.cuda.schedule import schedule
+
+    plan = schedule(launch)
+    second = [totals.program(totals.signature(plan.partials))] if plan.partials else []
+    return text(loops.program(plan.variant), *second)

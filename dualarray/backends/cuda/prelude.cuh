@@ -1,0 +1,28 @@
+// No header is included: NVRTC ships none, and CuPy's take seconds to parse.
+#define INLINE __device__ __forceinline__
+
+typedef signed char int8;
+typedef short int16;
+typedef int int32;
+typedef long long int64;
+typedef unsigned char uint8;
+typedef unsigned short uint16;
+typedef unsigned int uint32;
+typedef unsigned long long uint64;
+
+template <class To, class From> INLINE To bitcast(From x) {
+  union { From from; To to; } both;
+  both.from = x;
+  return both.to;
+}
+
+// 1 / cosh(x)^2, from an exponential that cannot overflow.
+INLINE float sech2f(float x) {
+  const float e = expf(-2.0f * fabsf(x));
+  return 4.0f * e / fmaf(e, 2.0f + e, 1.0f);
+}
+
+INLINE double sech2(double x) {
+  const double e = exp(-2.0 * fabs(x));
+  return 4.0 * e / fma(e, 2.0 + e, 1.0);
+}

@@ -1,0 +1,214 @@
+"""Decides how a launch is spread over the GPU.
+
+Note [Warps]. The unit of work is the warp, so the main kernel needs no barrier and no shared memory. Its
+32 threads form a rectangle, ``1 << shift`` across the lanes and the rest down the rows, and each thread
+has `width` lanes. In one *step* the warp computes one *stretch* of lanes in one *layer* of rows. An *item*
+is a point of the outer axes, a *band* (every `bands`-th layer) and a *tile* (every `tiles`-th stretch).
+Interleaved like that, the warps that run together touch neighbouring memory.
+
+A reduction that spans several items leaves a partial result for each, and `totals` combines them. Items
+depend on the launch alone, not on the device, so a sum repeats from run to run and from GPU to GPU.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from dualarray.backends.cuda.totals import Partials
+from dualarray.ir import opcodes
+from dualarray.ir.dtypes import Shape
+from dualarray.ir.kernel import UNIT, ZERO, Kernel, Launch, Output, Placement, needed_by, varying_axes
+
+WARP = 32
+WARPS_PER_BLOCK = 4
+#: The widest access that one instruction makes, in bytes.
+VECTOR_BYTES = 16
+
+_MOST_BLOCKS = 1 << 16
+#: About twice the warps that the largest GPUs hold at once.
+_ENOUGH_ITEMS = 1 << 14
+#: A thread adds this many terms in sequence at most, which keeps sums as accurate as pairwise ones.
+#: Columns get more, as on the CPU, because their partial results take memory.
+_MOST_STEPS, _MOST_COLUMN_STEPS = 32, 128
+#: Steps that pay for what is done once outside the inner loop.
+_SHARING_STEPS = 8
+#: A warp runs this many steps in less time than the launch of a second pass takes.
+_STEPS_PER_LAUNCH = 16
+#: Bounds on one thread's lanes: the registers that their operands take, and their work in additions.
+_MOST_REGISTERS, _MOST_WORK, _MOST_UNPACKED_WORK = 184, 4000, 512
+_SHUFFLE_COST = 16
+
+
+class Variant(NamedTuple):
+    """All that decides the source.
+
+    Attributes:
+        packed_inputs, packed_outputs: the accesses that move a thread's lanes in one instruction.
+        ragged: a thread may have some of its lanes, rather than all or none.
+        rows_inside: the inner loop runs along the rows, not the lanes.
+        wide: indices take 64 bits.
+    """
+
+    kernel: Kernel
+    width: int
+    packed_inputs: frozenset[int]
+    packed_outputs: frozenset[int]
+    ragged: bool
+    rows_inside: bool
+    wide: bool = False
+
+
+class Tiling(NamedTuple):
+    """See Note [Warps]."""
+
+    shift: int
+    layers: int
+    stretches: int
+    bands: int
+    tiles: int
+    items: int
+
+
+class Schedule(NamedTuple):
+    """`stores` are the launch's, except that an output with `partials` goes to a buffer after the results."""
+
+    variant: Variant
+    tiling: Tiling
+    stores: list[Placement]
+    partials: list[Partials]
+
+    @property
+    def blocks(self) -> int:
+        return min(_MOST_BLOCKS, -(-self.tiling.items // WARPS_PER_BLOCK))
+
+
+def is_column(output: Output) -> bool:
+    """Whether it is a reduction with a total for each lane, over many rows."""
+    return bool(output.reduction) and output.pattern[-2] == ZERO != output.pattern[-1]
+
+
+def is_row(output: Output) -> bool:
+    """Whether it is a reduction with a total for each row, over many lanes."""
+    return bool(output.reduction) and output.pattern[-1] == ZERO != output.pattern[-2]
+
+
+def schedule(launch: Launch, misalignment: Sequence[int] = ()) -> Schedule:
+    """`misalignment` has each operand's address modulo `VECTOR_BYTES`, unless all of those are zero."""
+    work = _work_by_axes(launch.kernel)
+    variant = _variant(launch, misalignment, work)
+    tiling = _tiling(launch, variant, work)
+
+    lane_parts = tiling.stretches if variant.rows_inside else tiling.tiles
+    stores, partials = list(launch.stores), list[Partials]()
+    for number, output in enumerate(launch.kernel.outputs):
+        parts = (*launch.extents[:-2], tiling.bands, lane_parts if is_row(output) else tiling.tiles)
+        if any(parts[axis] > 1 for axis in output.axes):
+            each, strides = Partials.of(launch, number, parts)
+            stores[number] = Placement(len(launch.results) + len(partials), 0, strides)
+            partials.append(each)
+
+    reach = max(_reach(place, launch.extents) for place in (*launch.loads, *launch.stores))
+    reach = max([reach, *(each.size * each.dtype.itemsize for each in partials)])
+    # A counter passes its limit by up to one stride of its loop.
+    wide = max(reach, 2 * tiling.items, 2 * max(launch.extents)) >= 1 << 31
+    return Schedule(variant._replace(wide=wide), tiling, stores, partials)
+
+
+def _reach(place: Placement, extents: Shape) -> int:
+    return sum(abs(stride) * (extent - 1) for stride, extent in zip(place.strides, extents))
+
+
+def _work_by_axes(kernel: Kernel) -> Counter[tuple[bool, bool]]:
+    """The cost of the instructions, by whether they vary along the rows and along the lanes."""
+    varying = varying_axes(kernel.body, kernel.inputs)
+    work: Counter[tuple[bool, bool]] = Counter()
+    for position in needed_by(kernel.body, [output.value for output in kernel.outputs]):
+        axes = varying[position] >> kernel.rank - 2
+        work[bool(axes & 1), bool(axes & 2)] += opcodes.cost(kernel.body[position].op)
+    return work
+
+
+def _variant(launch: Launch, misalignment: Sequence[int], work: Counter[tuple[bool, bool]]) -> Variant:
+    kernel, lanes = launch.kernel, launch.extents[-1]
+    loads = [i for i in kernel.body if i.op == "load" and (kernel.inputs[i.attr][-1] != ZERO or i.args[1:])]
+    stores = {
+        number: kernel.body[output.value].dtype.itemsize
+        for number, output in enumerate(kernel.outputs)
+        if output.pattern[-1] != ZERO
+    }
+    sizes = [*(load.dtype.itemsize for load in loads), *stores.values()]
+    per_lane = work[False, True] + work[True, True]
+    registers = sum(-(-size // 4) for size in sizes)
+
+    width = VECTOR_BYTES // max(sizes, default=4)
+    while width > 1 and (
+        width * registers > _MOST_REGISTERS or width * per_lane > _MOST_WORK or 2 * width > lanes
+    ):
+        width //= 2
+
+    def packs(place: Placement, size: int, address: int = 0) -> bool:
+        starts = (address + place.offset, *place.strides[:-1])
+        return place.strides[-1] == size and not any(start % (size * width) for start in starts)
+
+    inputs = frozenset(
+        attr
+        for _, dtype, args, attr in loads
+        for place in (launch.loads[attr],)
+        if not args and packs(place, dtype.itemsize, misalignment[place.buffer] if misalignment else 0)
+    )
+    plain = [n for n in stores if kernel.outputs[n].pattern[-1] == UNIT and not kernel.outputs[n].reduction]
+    outputs = frozenset(n for n in plain if packs(launch.stores[n], stores[n]))
+    # Adjacent lanes make the other accesses skip, which the cache absorbs for a few loads but not for stores.
+    if (
+        width == 1
+        or len(outputs) < len(plain)
+        or 2 * len(inputs | {~n for n in outputs}) < len(loads + plain)
+    ):
+        inputs = outputs = frozenset()
+        width = min(width, 4) if lanes >= WARP * width and width * per_lane <= _MOST_UNPACKED_WORK else 1
+    ragged = lanes % width != 0 if inputs or outputs else True
+
+    saved_by_lanes_inside = work[True, False] + _SHUFFLE_COST * sum(map(is_row, kernel.outputs))
+    rows_inside = any(map(is_column, kernel.outputs)) or (
+        launch.extents[-2] > 1 and width * work[False, True] > saved_by_lanes_inside
+    )
+    return Variant(kernel, width, inputs, outputs, ragged, rows_inside)
+
+
+def _rectangle(rows: int, threads: int) -> int:
+    """The widest shape of a warp that leaves few threads idle, where a row has work for `threads`."""
+
+    def steps(shift: int) -> int:
+        return -(-rows // (WARP >> shift)) * -(-threads >> shift)
+
+    # Fewer than eight threads across would read parts of cache lines.
+    shifts = range(min(3, (threads - 1).bit_length()), 6)
+    fewest = min(map(steps, shifts))
+    return max(shift for shift in shifts if 8 * steps(shift) <= 9 * fewest)
+
+
+def _tiling(launch: Launch, variant: Variant, work: Counter[tuple[bool, bool]]) -> Tiling:
+    outputs, (*outer, rows, lanes) = launch.kernel.outputs, launch.extents
+    threads = -(-lanes // variant.width)
+    shift = _rectangle(rows, threads)
+    layers, stretches = -(-rows // (WARP >> shift)), -(-threads >> shift)
+    inside, outside = (layers, stretches) if variant.rows_inside else (stretches, layers)
+    total = math.prod(outer) * layers * stretches
+
+    along_lanes = any(output.reduction and output.pattern[-1] == ZERO for output in outputs)
+    most = _MOST_COLUMN_STEPS if any(map(is_column, outputs)) and not along_lanes else _MOST_STEPS
+    steps = max(1, min(most, total // _ENOUGH_ITEMS))
+    reduces = any(output.reduction for output in outputs)
+    if reduces and layers * stretches <= _STEPS_PER_LAUNCH:
+        steps = max(steps, layers * stretches)
+    elif any(map(is_column if variant.rows_inside else is_row, outputs)):
+        whole = inside <= (most if total // inside >= _ENOUGH_ITEMS // 8 else _STEPS_PER_LAUNCH)
+        steps = max(steps, inside if whole else _SHARING_STEPS)
+    elif reduces or work[not variant.rows_inside, variant.rows_inside]:
+        steps = max(steps, min(_SHARING_STEPS, 8 * total // _ENOUGH_ITEMS))
+
+    inner_steps = min(inside, steps)
+    inner_parts, outer_parts = -(-inside // inner_steps), -(-outside // (steps // inner_steps))
+    bands, tiles = (inner_parts, outer_parts) if variant.rows_inside else (outer_parts, inner_parts)
+    return Tiling(shift, layers, stretches, bands, tiles, math.prod(outer) * bands * tiles)

@@ -1,0 +1,88 @@
+"""Compiles CUDA C with NVRTC, and loads it on a device.
+
+NVRTC is called directly because CuPy's own route to it forces subnormals to zero.
+"""
+
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from dualarray.backends import cache
+from dualarray.backends.cuda.arguments import ArgumentBlock
+from dualarray.backends.cuda.program import Program, text
+from dualarray.backends.protocol import DeviceError
+
+#: IEEE arithmetic, as written.
+OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false", "--prec-div=true", "--prec-sqrt=true")
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+class Compiled(NamedTuple):
+    """`cubin` is empty for a virtual architecture."""
+
+    cubin: bytes
+    ptx: bytes
+    log: str
+
+
+def compile_source(nvrtc: Any, source: str, options: Sequence[str]) -> Compiled:
+    """Needs no GPU."""
+    handle = nvrtc.createProgram(source, "kernel.cu", (), ())
+    try:
+        try:
+            nvrtc.compileProgram(handle, [*OPTIONS, *options])
+        except nvrtc.NVRTCError as error:
+            raise DeviceError(
+                f"NVRTC could not compile a kernel with {' '.join(options)}: {error}\n"
+                f"{nvrtc.getProgramLog(handle)}\nconfig(fusion='off') runs without generated kernels."
+            ) from None
+        return Compiled(nvrtc.getCUBIN(handle), nvrtc.getPTX(handle), nvrtc.getProgramLog(handle))
+    finally:
+        nvrtc.destroyProgram(handle)
+
+
+def architecture(capability: int, supported: Sequence[int]) -> str:
+    """What to compile for. A GPU that is newer than NVRTC gets PTX, which its driver translates."""
+    if capability in supported:
+        return f"sm_{capability}"
+    older = [each for each in supported if each < capability]
+    if not older:
+        raise DeviceError(
+            f"its compute capability is {capability / 10}, and the installed NVRTC starts at "
+            f"{min(supported) / 10}; CUDA 12 supports older GPUs than CUDA 13"
+        )
+    return f"compute_{max(older)}"
+
+
+class Loaded(NamedTuple):
+    """Launch it with ``function(grid, block, arguments.pack(...))``, which uses the current stream."""
+
+    function: Any
+    arguments: ArgumentBlock
+
+
+class Toolchain:
+    """Belongs to one device, which must be current when it is used."""
+
+    def __init__(self, cupy: Any, index: int) -> None:
+        self.cupy = cupy
+        self._nvrtc = nvrtc = cupy.cuda.nvrtc
+        capability = int(cupy.cuda.Device(index).compute_capability)
+        self._target = f"--gpu-architecture={architecture(capability, nvrtc.getSupportedArchs())}"
+        self._description = f"NVRTC {nvrtc.getVersion()} {self._target} {OPTIONS}"
+        self._cached = functools.lru_cache(maxsize=cache.KERNELS_IN_MEMORY)(self._load)
+
+    def load(self, printer: Callable[[Key], Program], key: Key) -> Loaded:
+        """The program that `printer` makes of `key`, from memory, from disk or from the compiler."""
+        return self._cached(printer, key)
+
+    def _load(self, printer: Callable[[Any], Program], key: Hashable) -> Loaded:
+        program = printer(key)
+        module = self.cupy.cuda.Module()
+        module.load(cache.compiled(text(program), self._description, self._build))
+        return Loaded(module.get_function(program.name), program.arguments)
+
+    def _build(self, source: str) -> bytes:
+        compiled = compile_source(self._nvrtc, source, [self._target])
+        return compiled.cubin or compiled.ptx

@@ -8,6 +8,7 @@ from dualarray.ir.dtypes import KERNEL_DTYPES
 from dualarray.ops.broadcast import Elementwise
 from dualarray.ops.primitive import TABLE
 from tests.checks import assert_same, together
+from tests.floats import float_edges
 
 DTYPES = sorted(KERNEL_DTYPES, key=str)
 UFUNCS = [
@@ -25,25 +26,7 @@ def edges(dtype):
     if dtype.kind == "b":
         return np.array([False, True])
     if dtype.kind == "f":
-        info = np.finfo(dtype)
-        sizes = [
-            0,
-            info.smallest_subnormal,
-            info.tiny,
-            1e-9,
-            0.1,
-            0.5,
-            1,
-            1.5,
-            2,
-            2.5,
-            7,
-            100,
-            1e9,
-            info.max,
-            np.inf,
-        ]
-        return np.array([*sizes, *(-float(size) for size in sizes), np.nan], dtype)
+        return float_edges(dtype)
     info = np.iinfo(dtype)
     numbers = {0, 1, 2, 3, 7, info.bits - 1, info.bits, info.bits + 1, info.max - 1, info.max, info.min}
     return np.array(sorted(numbers | ({-1, -2, -7, info.min + 1} if info.min else set())), dtype)

@@ -122,13 +122,15 @@ def _expm1(x: Term) -> Term:
 
 
 def _tanh_parts(x: Term) -> tuple[Term, Term, Term, Term]:
-    """With e = exp(-2|x|): (e - 1, e, 1 / (1 + e), whether e is too small for a normal float)."""
-    limit = (_FORMATS[x.dtype].bias - 2) * _LN2
+    """(e - 1, e, 1 / (1 + e), c) with exp(-2|x|) = c e. Only where e is negligible beside 1 is c not 1."""
+    form = _FORMATS[x.dtype]
+    limit = (form.bias + form.mantissa + 4) * _LN2
     exponent = abs(x) * -2
     k, p = _exp_parts(_at_least(exponent, -limit))
-    power = _power_of_two(k, x)
+    first = k.apply("max", -form.bias // 2)
+    power, rest = _power_of_two(first, x), (exponent < -limit).select(0, _power_of_two(k - first, x))
     e = p.apply("muladd", power, power)
-    return p.apply("muladd", power, power - 1), e, 1 / (1 + e), exponent < -limit
+    return p.apply("muladd", power, power - 1), e, 1 / (1 + e), rest
 
 
 def _tanh(x: Term) -> Term:
@@ -137,8 +139,9 @@ def _tanh(x: Term) -> Term:
 
 
 def _sech2(x: Term) -> Term:
-    _, e, inverse, vanishes = _tanh_parts(x)
-    return vanishes.select(0, 4 * e * inverse * inverse)
+    _, e, inverse, rest = _tanh_parts(x)
+    share = e * inverse  # 4 e / (1 + e)**2 written with this does not double its rounding errors
+    return share.apply("muladd", -share, share) * (4 * rest)
 
 
 def _log_parts(x: Term) -> tuple[Term, Term]:

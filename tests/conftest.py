@@ -1,4 +1,5 @@
 import os
+import sys
 import tempfile
 
 import numpy as np
@@ -11,18 +12,60 @@ if "DUALARRAY_CACHE_DIR" not in os.environ:
 os.environ["DUALARRAY_DEVICE"] = "cpu"
 
 import dualarray as xp
+from dualarray.core.devices import CPU, best_device
+from tests.emulated_cuda import emulation
 
 PATHS = {
     "eager": {"device": "cpu", "fusion": "off"},
     "fused": {"device": "cpu", "fusion": "always"},
+    "cuda": {"device": "cuda"},
 }
 
 
 @pytest.fixture(params=PATHS)
 def path(request):
     """Runs a test on each path that an operation can take. `xp.asarray` puts arrays on the path's device."""
+    if request.param == "cuda":
+        request.getfixturevalue("cupy")
     with xp.config(**PATHS[request.param]):
         yield request.param
+
+
+@pytest.fixture
+def emulator():
+    """Makes ``cuda:0`` and ``cuda:1`` emulated devices, and gives their `State`."""
+    if sys.platform != "linux":
+        pytest.skip("the emulated GPU needs Linux, with g++ and CuPy")
+    with emulation() as state:
+        yield state
+
+
+@pytest.fixture
+def cupy(request):
+    """CuPy, and with it ``cuda:0``: the real ones if this machine has a GPU, or else the emulated ones."""
+    if best_device() is CPU:
+        request.getfixturevalue("emulator")
+    return sys.modules["cupy"]
+
+
+@pytest.fixture
+def gpu(cupy):
+    """Makes that GPU the default device."""
+    with xp.config(device="cuda"):
+        yield
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """``-m gpu`` selects the tests that use a real GPU where there is one."""
+    for item in items:
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        if "cupy" in item.fixturenames or params.get("path") == "cuda":
+            item.add_marker("gpu")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: runs on a real GPU if there is one, or else on an emulated one")
 
 
 @pytest.fixture

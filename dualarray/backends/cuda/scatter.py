@@ -63,7 +63,7 @@ def scatter(
         places += index * stride
     places = places.ravel()
     count, columns = places.size, math.prod(extents)
-    order = cupy.argsort(places) if count > 1 else cupy.zeros(1, INT64)
+    order = cupy.argsort(places, kind="stable") if count > 1 else cupy.zeros(1, INT64)
     values = cupy.ascontiguousarray(values)
     # A thread walks one chunk and then the sums of the others, which is shortest with the square root.
     chunk = max(_SHORTEST_CHUNK, math.isqrt(count))

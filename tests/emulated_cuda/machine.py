@@ -1,0 +1,170 @@
+"""The emulated hardware: device memory, and kernels compiled for the host from their CUDA C."""
+
+import ctypes
+import functools
+import itertools
+import subprocess
+import tempfile
+import threading
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+DEVICES = 2
+COMPILER = "g++"
+
+_HERE = Path(__file__).parent
+_FLAGS = ["-std=c++17", "-shared", "-fPIC", "-pipe", "-w", "-fno-strict-aliasing", "-ffp-contract=off"]
+_KERNEL_FLAGS = [
+    "-O0",
+    "-nostdlib",
+    "-fvisibility=hidden",
+    "-fno-exceptions",
+    "-fno-asynchronous-unwind-tables",
+]
+_SANITIZERS = [
+    "-fsanitize=kernel-address,signed-integer-overflow,integer-divide-by-zero,shift",
+    *(f"--param=asan-{each}=0" for each in ("instrumentation-with-call-threshold", "stack", "globals")),
+]
+_ALIGNMENT = 256
+_MOST_ARGUMENT_BYTES = 32764
+
+
+class Fault(RuntimeError):
+    """A kernel did what a GPU would fault on, or leaves undefined."""
+
+
+class OutOfMemoryError(MemoryError):
+    pass
+
+
+@dataclass
+class State:
+    """What tests may set and inspect. Transfers are listed by their sizes in bytes."""
+
+    backwards: bool = False
+    free_bytes: float = np.inf
+    launches: list[str] = field(default_factory=list)
+    downloads: list[int] = field(default_factory=list)
+    uploads: list[int] = field(default_factory=list)
+
+
+class _Thread(threading.local):
+    device = 0
+
+
+state, this_thread = State(), _Thread()
+_compiling = threading.Lock()
+_numbers = itertools.count()
+
+
+@functools.cache
+def _folder():
+    return tempfile.TemporaryDirectory()
+
+
+def _build(source, flags, libraries=()):
+    path = Path(_folder().name, f"{next(_numbers)}.so")
+    command = [COMPILER, *_FLAGS, *flags, f"-I{_HERE}", "-o", path, "-xc++", "-", "-xnone", *libraries]
+    result = subprocess.run(command, input=source, text=True, capture_output=True)
+    if result.returncode:
+        raise Fault(f"the kernel does not compile:\n{result.stderr[:4000]}")
+    return str(path)
+
+
+@functools.cache
+def _runtime():
+    """Calls to it hold the GIL, which is all the locking that it needs."""
+    path = _build((_HERE / "runtime.cpp").read_text(), ["-O2"], ["-Wl,--no-as-needed", "-lm"])
+    runtime = ctypes.PyDLL(path)
+    pointer, size, number = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+    runtime.emulated_allocate.argtypes = [pointer, size, number]
+    runtime.emulated_free.argtypes = [pointer]
+    runtime.emulated_launch.argtypes = [pointer, ctypes.c_char_p, size, *[number] * 4, ctypes.c_bool]
+    runtime.emulated_launch.restype = ctypes.c_char_p
+    return runtime
+
+
+class Allocation:
+    """Memory on the current device. It starts out as NaNs, so that an unwritten element shows."""
+
+    def __init__(self, size):
+        self._release = None
+        if size > state.free_bytes:
+            raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes.")
+        self.device = this_thread.device
+        self._memory = np.empty(size + _ALIGNMENT, np.uint8)
+        if size < 1 << 28:  # larger ones are for tests of 64-bit indexing, which touch few of their pages
+            self._memory.fill(0xFF)
+        address = -(-self._memory.ctypes.data // _ALIGNMENT) * _ALIGNMENT
+        self.__array_interface__ = {"shape": (size,), "typestr": "|u1", "data": (address, False)}
+        _runtime().emulated_allocate(address, size, self.device)
+        self._release = functools.partial(_runtime().emulated_free, address)
+
+    def __del__(self):
+        if self._release:
+            self._release()
+
+
+#: The address of each compiled (source, kernel name), and None for those that wait for the compiler.
+_entries = {}
+
+
+def _compile_waiting():
+    """A plan loads all of its kernels before it launches one, so one run of the compiler serves many."""
+    with _compiling:
+        waiting = [key for key, entry in list(_entries.items()) if entry is None]
+        if not waiting:
+            return
+        units = [
+            f"#define {name} {name}_{n}\nnamespace unit{n} {{\n{source}\nENTRY(entry{n}, {name})\n}}\n#undef {name}\n"
+            for n, (source, name) in enumerate(waiting)
+        ]
+        try:
+            path = _build(
+                "".join(['#include "device.h"\n', *units]), _KERNEL_FLAGS + _SANITIZERS, [_runtime()._name]
+            )
+        except Fault:
+            for key in waiting:
+                del _entries[key]
+            raise
+        library = ctypes.CDLL(path)
+        for n, key in enumerate(waiting):
+            _entries[key] = ctypes.addressof(ctypes.c_char.in_dll(library, f"entry{n}"))
+
+
+class Function:
+    """``cupy.cuda.Function``, for kernels that take one struct."""
+
+    def __init__(self, source, name, device):
+        self._key, self._device = (source, name), device
+        _entries.setdefault(self._key, None)
+
+    def __call__(self, grid, block, args):
+        if not (type(grid) is type(block) is type(args) is tuple and list(map(type, args)) == [np.void]):
+            raise TypeError("a launch takes tuples, and here the arguments must be one numpy.void")
+        (columns, rows), (threads,), packed = (*grid, 1)[:2], block, args[0].tobytes()
+        fits = 0 < columns < 1 << 31 and 0 < rows < 1 << 16 and len(packed) <= _MOST_ARGUMENT_BYTES
+        if not fits or threads not in range(32, 1025, 32):
+            raise Fault(f"invalid launch of {grid} blocks of {block}, with {len(packed)} bytes of arguments")
+        if self._device != this_thread.device:
+            raise Fault("the kernel was loaded on another device")
+        if _entries.setdefault(self._key, None) is None:
+            _compile_waiting()
+        state.launches.append(self._key[1])
+        problem = _runtime().emulated_launch(
+            _entries[self._key], packed, len(packed), columns, rows, threads, self._device, state.backwards
+        )
+        if problem:
+            raise Fault(f"{self._key[1]}: {problem.decode()}")
+
+
+class Module:
+    """``cupy.cuda.Module``. The emulated NVRTC's "cubin" is the source text."""
+
+    def load(self, cubin):
+        self._source, self._device = cubin.decode(), this_thread.device
+
+    def get_function(self, name):
+        return Function(self._source, name, self._device)

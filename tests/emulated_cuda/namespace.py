@@ -1,0 +1,113 @@
+"""The emulated ``cupy`` module. It has a name only if the installed CuPy has, and with the same signature."""
+
+import functools
+import inspect
+from types import ModuleType, SimpleNamespace
+
+import numpy as np
+
+from tests.emulated_cuda import arrays, machine
+from tests.emulated_cuda.signatures import check_call, real_cupy
+
+
+def _always_stable(function):
+    def stable(a, axis=-1, kind=None):
+        if kind not in (None, "stable"):
+            raise ValueError("kind can only be None or 'stable'")
+        return function(a, axis, kind="stable")
+
+    return stable
+
+
+#: Functions of host arrays that do what CuPy's do, where NumPy's do not.
+_DEPARTURES = {"sort": _always_stable(np.sort), "argsort": _always_stable(np.argsort)}
+
+
+class Namespace(ModuleType):
+    """`own` are written out here; any other name stands for that of the module `host`."""
+
+    def __init__(self, real, host=None, **own):
+        super().__init__(real.__name__)
+        self.__dict__.update(_real=real, _host=host, _own=own)
+
+    def __getattr__(self, name):
+        if name.startswith("__") and name != "__version__":
+            raise AttributeError(name)
+        found = self.__dict__[name] = self._emulation(name, getattr(self._real, name))
+        return found
+
+    def _emulation(self, name, real):
+        if name in self._own:
+            own = self._own[name]
+            return _checked(real, own) if inspect.isfunction(own) else own
+        if isinstance(real, real_cupy.ufunc):
+            return arrays.ufunc_named(name)
+        if self._host is None or isinstance(real, ModuleType):
+            raise AttributeError(f"{self.__name__}.{name} is not emulated")
+        if not callable(real) or real is getattr(self._host, name):
+            return real
+        host = _DEPARTURES.get(name) or getattr(self._host, name)
+        views = name in ("broadcast_to", "reshape", "transpose", "moveaxis", "swapaxes")
+        return _checked(real, lambda *args, **kwargs: arrays.through_numpy(host, args, kwargs, views))
+
+
+def _checked(real, function):
+    def call(*args, **kwargs):
+        check_call(real, args, kwargs)
+        return function(*args, **kwargs)
+
+    return call
+
+
+def _nvrtc():
+    """It compiles nothing: a program is its source. `test_compilation` covers the real one."""
+    return Namespace(
+        real_cupy.cuda.nvrtc,
+        NVRTCError=real_cupy.cuda.nvrtc.NVRTCError,
+        getVersion=lambda: (0, 0),
+        getSupportedArchs=lambda: (80, 90),
+        createProgram=lambda source, name, headers, include_names: source,
+        compileProgram=lambda source, options: None,
+        getCUBIN=lambda source: source.encode(),
+        getPTX=lambda source: b"",
+        getProgramLog=lambda source: "",
+        destroyProgram=lambda source: None,
+    )
+
+
+def _cuda():
+    real = real_cupy.cuda
+    runtime = Namespace(
+        real.runtime,
+        getDeviceCount=lambda: machine.DEVICES,
+        getDeviceProperties=lambda device: {"name": b"Emulated GPU", "totalGlobalMem": 1 << 33},
+        runtimeGetVersion=lambda: 13000,
+    )
+    return Namespace(
+        real,
+        runtime=runtime,
+        nvrtc=_nvrtc(),
+        memory=Namespace(real.memory, OutOfMemoryError=machine.OutOfMemoryError),
+        Device=arrays.Device,
+        Module=machine.Module,
+        get_current_stream=lambda device_id=-1: SimpleNamespace(ptr=0, synchronize=lambda: None),
+    )
+
+
+@functools.cache
+def emulated_cupy():
+    return Namespace(
+        real_cupy,
+        np,
+        __version__=real_cupy.__version__,
+        cuda=_cuda(),
+        linalg=Namespace(real_cupy.linalg, np.linalg),
+        fft=Namespace(real_cupy.fft, np.fft),
+        ndarray=arrays.ndarray,
+        ufunc=arrays.ufunc,
+        empty=arrays.allocate,
+        asarray=arrays.asarray,
+        array=lambda obj, dtype=None, **options: arrays.asarray(obj, dtype).copy(),
+        asnumpy=lambda array: array.get(),
+        from_dlpack=arrays.from_dlpack,
+    )

@@ -126,6 +126,15 @@ class Storage:
                 self.sharer = weakref.ref(sharer)
             return np.asarray(sharer)[...]
 
+    def share_for_good(self, reason: str) -> Buffer:
+        """The buffer of this GPU storage, for a consumer that will not say when it has finished with it."""
+        with _writing:
+            buffer = self._shared_buffer()
+            if buffer is None:
+                buffer = self.surrender(reason)
+                self.sharer = lambda: buffer
+            return buffer
+
 
 def shared_storage(buffer: Buffer, device: Any) -> Storage:
     """A storage on someone else's buffer, for good."""

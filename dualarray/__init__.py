@@ -28,6 +28,7 @@ from dualarray.api.creation import (
     empty,
     empty_like,
     eye,
+    from_dlpack,
     full,
     full_like,
     linspace,
@@ -121,6 +122,7 @@ from dualarray.api.manipulation import (
     flip,
     moveaxis,
     permute_dims,
+    repeat,
     reshape,
     roll,
     squeeze,
@@ -128,8 +130,10 @@ from dualarray.api.manipulation import (
     tile,
     unstack,
 )
-from dualarray.api.searching import nonzero, where
-from dualarray.api.statistical import max, mean, min, prod, std, sum, var
+from dualarray.api.searching import argmax, argmin, count_nonzero, nonzero, searchsorted, where
+from dualarray.api.sets import isin, unique_all, unique_counts, unique_inverse, unique_values
+from dualarray.api.sorting import argsort, sort
+from dualarray.api.statistical import cumulative_prod, cumulative_sum, max, mean, min, prod, std, sum, var
 from dualarray.api.utility import all, any, diff
 from dualarray.array.dualarray import DualArray
 from dualarray.core.errors import DerivativeError, DeviceError
@@ -152,6 +156,9 @@ __all__ = [
     "all",
     "any",
     "arange",
+    "argmax",
+    "argmin",
+    "argsort",
     "asarray",
     "asin",
     "asinh",
@@ -180,6 +187,9 @@ __all__ = [
     "copysign",
     "cos",
     "cosh",
+    "count_nonzero",
+    "cumulative_prod",
+    "cumulative_sum",
     "diff",
     "divide",
     "dual",
@@ -198,6 +208,7 @@ __all__ = [
     "float64",
     "floor",
     "floor_divide",
+    "from_dlpack",
     "full",
     "full_like",
     "grad",
@@ -213,6 +224,7 @@ __all__ = [
     "int64",
     "isdtype",
     "isfinite",
+    "isin",
     "isinf",
     "isnan",
     "jvp",
@@ -254,14 +266,17 @@ __all__ = [
     "real",
     "reciprocal",
     "remainder",
+    "repeat",
     "reshape",
     "result_type",
     "roll",
     "round",
+    "searchsorted",
     "sign",
     "signbit",
     "sin",
     "sinh",
+    "sort",
     "sqrt",
     "square",
     "squeeze",
@@ -283,6 +298,10 @@ __all__ = [
     "uint16",
     "uint32",
     "uint64",
+    "unique_all",
+    "unique_counts",
+    "unique_inverse",
+    "unique_values",
     "unstack",
     "value_and_grad",
     "var",

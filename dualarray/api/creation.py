@@ -7,11 +7,12 @@ import numpy as np
 from dualarray.api.arguments import ArrayLike, DTypeLike, as_array, as_dtype, as_shape
 from dualarray.api.data_types import converted
 from dualarray.api.manipulation import broadcast_arrays, reshape
+from dualarray.array.dlpack import DeviceType
 from dualarray.array.dualarray import DualArray, wrap_array
 from dualarray.array.foreign import as_ndarray, copy_in, device_of, is_cupy_array, supported_dtype
 from dualarray.array.operands import device_among, holds_arrays, promoted, to_value
 from dualarray.array.storage import shared_storage
-from dualarray.core.devices import Device, as_device
+from dualarray.core.devices import CPU, Device, as_device, gpu
 from dualarray.core.settings import default_device, device_or_default
 from dualarray.core.values import Data, Value, constant
 from dualarray.ir.dtypes import FLOAT64, DType
@@ -74,6 +75,46 @@ def _sharing(obj: Any, dtype: DType | None, device: Device | None) -> DualArray:
     if not getattr(buffer.flags, "writeable", True):
         array._lens = array._whole()._replace(writable=False)
     return array
+
+
+class _NeedsCopyError(BufferError, ValueError):
+    """The standard asks `from_dlpack` for each of these in turn."""
+
+
+def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = None) -> DualArray:
+    """An array on the memory of any library's array, unless `copy` is true or `device` is another one.
+
+    Each use of shared memory takes a snapshot, so ``copy=True`` is quicker for an array that is used often.
+    """
+    if not hasattr(x, "__dlpack__") or not hasattr(x, "__dlpack_device__"):
+        raise AttributeError(f"from_dlpack: a {type(x).__name__} has no __dlpack__ method; use asarray")
+    kind, index = x.__dlpack_device__()
+    kind, target = getattr(kind, "value", kind), None if device is None else as_device(device)
+    if kind in (DeviceType.CPU, DeviceType.CPU_PINNED):
+        home = CPU
+    elif kind in (DeviceType.CUDA, DeviceType.CUDA_MANAGED) and (
+        target is not CPU or isinstance(x, DualArray)
+    ):
+        home = gpu(index)
+    elif target is CPU:
+        home = None
+    else:
+        raise BufferError(
+            f"from_dlpack: DLPack device type {kind} is not supported; pass device='cpu' to copy"
+        )
+    target = target or home
+    if copy is False and target is not home:
+        raise _NeedsCopyError(
+            f"from_dlpack: an array on DLPack device {(kind, index)} must be copied to reach {target}; "
+            "leave out copy=False"
+        )
+    if home is None:  # only its producer can read that memory
+        return asarray(np.from_dlpack(x, device="cpu"), device=CPU)
+    if isinstance(x, DualArray):  # without a capsule, which would lose its derivatives
+        return asarray(x, device=target, copy=copy)[...]
+    with home.backend.current():
+        buffer = home.backend.library.from_dlpack(x)
+    return asarray(buffer, device=target, copy=bool(copy) or target is not home)
 
 
 def _filled(name: str, shape: Any, fill: Any, dtype: DTypeLike, device: DeviceLike) -> DualArray:

@@ -3,8 +3,7 @@
 from dualarray.api.arguments import ArrayLike, as_axis
 from dualarray.array.dualarray import DualArray, wrap
 from dualarray.array.operands import device_among, to_value
-from dualarray.ops.indexed import iota
-from dualarray.ops.shaping import reshape
+from dualarray.ops.lines import positions
 
 
 def _operands(name: str, x: ArrayLike, indices: ArrayLike) -> tuple[DualArray, DualArray]:
@@ -37,9 +36,6 @@ def take_along_axis(x: ArrayLike, indices: ArrayLike, /, *, axis: int = -1) -> D
             f"take_along_axis: shapes {array.shape} and {index.shape} must have equally many axes"
         )
     key = [
-        index
-        if own == axis
-        else wrap(reshape(iota(extent, array.device), (extent,) + (1,) * (array.ndim - 1 - own)))
-        for own, extent in enumerate(array.shape)
+        index if own == axis else wrap(positions(array.shape, own, array.device)) for own in range(array.ndim)
     ]
     return array[tuple(key)]

@@ -3,13 +3,16 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from dualarray.api.arguments import ArrayLike, Axes, as_array, as_axes, as_axis, as_integers, as_shape
+from dualarray.array.conversions import peek
 from dualarray.array.dualarray import DualArray, wrap, wrap_array
-from dualarray.array.operands import promoted, to_value
+from dualarray.array.operands import device_among, promoted, to_value
 from dualarray.core import views
 from dualarray.core.values import Value
-from dualarray.ir.dtypes import Shape
-from dualarray.ops import broadcast, joining, linear, shaping
+from dualarray.ir.dtypes import INT64, Shape
+from dualarray.ops import broadcast, indexed, joining, linear, lines, reductions, scans, shaping
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
@@ -118,7 +121,7 @@ def concat(arrays: Sequence[ArrayLike], /, *, axis: int | None = 0) -> DualArray
     """Join arrays along an existing axis, or with None, join them flattened."""
     pieces = _pieces("concat", arrays)
     if axis is None:
-        pieces, axis = [shaping.reshape(piece, (piece.size,)) for piece in pieces], 0
+        pieces, axis = [lines.flattened(piece) for piece in pieces], 0
     axis = as_axis("concat", axis, len(pieces[0].shape))
     if len({(len(piece.shape), piece.shape[:axis], piece.shape[axis + 1 :]) for piece in pieces}) > 1:
         shapes = list(dict.fromkeys(piece.shape for piece in pieces))
@@ -143,9 +146,7 @@ def roll(x: ArrayLike, /, shift: int | tuple[int, ...], *, axis: Axes = None) ->
     """Shift elements along axes, or along the flattened array, with those that leave coming back in."""
     value, shifts = to_value("roll", x), as_integers("roll", "shift", shift)
     if axis is None:
-        return wrap(
-            shaping.reshape(joining.roll(shaping.reshape(value, (value.size,)), sum(shifts), 0), value.shape)
-        )
+        return wrap(shaping.reshape(joining.roll(lines.flattened(value), sum(shifts), 0), value.shape))
     axes = [as_axis("roll", each, len(value.shape)) for each in as_integers("roll", "axis", axis)]
     if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
         raise ValueError(f"roll: shift {shift} and axis {axis} must be equally many, or one of them single")
@@ -159,6 +160,62 @@ def tile(x: ArrayLike, repetitions: tuple[int, ...], /) -> DualArray:
     value, counts = to_value("tile", x), as_shape("tile", repetitions)
     rank = max(len(counts), len(value.shape))
     counts, extents = ((1,) * (rank - len(each)) + each for each in (counts, value.shape))
-    spaced = shaping.reshape(value, tuple(n for extent in extents for n in (1, extent)))
-    tiled = linear.broadcast_to(spaced, tuple(n for pair in zip(counts, extents) for n in pair))
-    return wrap(shaping.reshape(tiled, tuple(count * extent for count, extent in zip(counts, extents))))
+    value = shaping.reshape(value, extents)
+    for axis in reversed(range(rank)):
+        value = _copies(value, axis, counts[axis], axis)
+    return wrap(value)
+
+
+def _copies(value: Value, axis: int, count: int, place: int) -> Value:
+    """`count` copies along a new axis at `place`, which is then merged with its neighbour `axis`."""
+    if count == 1:
+        return value
+    shape = value.shape
+    spread = linear.view(value, views.spreading((*shape[:place], count, *shape[place:]), (place,)))
+    return shaping.reshape(spread, (*shape[:axis], count * shape[axis], *shape[axis + 1 :]))
+
+
+def repeat(x: ArrayLike, repeats: int | ArrayLike, /, *, axis: int | None = None) -> DualArray:
+    """Repeat each slice along an axis, or each element of the flattened array, so many times.
+
+    With an array of counts the result's shape depends on its data, which on a GPU costs a synchronisation.
+    """
+    device = device_among((x, repeats))
+    value = to_value("repeat", x, device)
+    if axis is None:
+        value, axis = lines.flattened(value), 0
+    axis = as_axis("repeat", axis, len(value.shape))
+    if isinstance(repeats, (int, np.integer)):
+        return wrap(_copies(value, axis, _count(int(repeats)), axis + 1))
+    counts = to_value("repeat", repeats, device)
+    if counts.size and counts.dtype.kind not in "biu":
+        raise TypeError(
+            f"repeat: repeats must be integers, received {counts.dtype}; convert them with astype"
+        )
+    if counts.shape not in ((), (1,), (value.shape[axis],)):
+        raise ValueError(
+            f"repeat: axis {axis} of shape {value.shape} needs one count or {value.shape[axis]}, received "
+            f"repeats of shape {counts.shape}"
+        )
+    if counts.size <= 1:
+        count = int(peek(counts, "repeat").sum())
+        return wrap(_copies(value, axis, _count(count), axis + 1))
+    sources = _sources(broadcast.astype(counts, INT64))
+    return wrap(shaping.move_axis(indexed.gather(shaping.move_axis(value, axis, 0), (sources,)), 0, axis))
+
+
+def _count(count: int) -> int:
+    if count < 0:
+        raise ValueError(f"repeat: repeats cannot be negative, received {count}")
+    return count
+
+
+def _sources(counts: Value) -> Value:
+    """Each index, as often as its count says: the running sum of a mark at the end of every run."""
+    ends = scans.cumulative_sum(counts, 0)
+    _count(int(peek(reductions.min_over(counts, (0,)), "repeat")))
+    total = peek(lines.sliced(ends, 0, slice(-1, None)), "repeat").item()
+    board, marks = (
+        linear.full(n, shape, INT64, counts.device) for n, shape in ((0, (total + 1,)), (1, ends.shape))
+    )
+    return scans.cumulative_sum(lines.without_last(indexed.scatter_add(board, marks, (ends,)), 0), 0)

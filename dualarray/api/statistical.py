@@ -3,13 +3,15 @@
 import builtins
 import math
 
-from dualarray.api.arguments import ArrayLike, Axes, DTypeLike, as_axes, as_dtype
+from dualarray.api.arguments import ArrayLike, Axes, DTypeLike, as_axes, as_axis, as_dtype
 from dualarray.array.dualarray import DualArray, wrap
 from dualarray.array.operands import to_value
 from dualarray.core.values import Value
 from dualarray.ir.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, UINT64, DType, real_dtype
 from dualarray.ops import elementwise as ew
+from dualarray.ops import scans
 from dualarray.ops.broadcast import astype
+from dualarray.ops.lines import flattened, prepended
 from dualarray.ops.reductions import Reduction, max_over, min_over, prod_over, spread, sum_over
 from dualarray.ops.shaping import reshape
 
@@ -44,6 +46,33 @@ def prod(x: ArrayLike, /, *, axis: Axes = None, dtype: DTypeLike = None, keepdim
     value = accumulating("prod", x, dtype)
     axes = reduced_axes("prod", value, axis)
     return reduction_result(prod_over(value, axes), value, axes, keepdims)
+
+
+def _lines(name: str, x: ArrayLike, axis: int | None, dtype: DTypeLike) -> tuple[Value, int]:
+    """The operand of a running sum or product, and its axis."""
+    value = accumulating(name, x, dtype)
+    if axis is None and len(value.shape) > 1:
+        raise ValueError(f"{name}: an array of shape {value.shape} needs an axis; give one, or flatten it")
+    value = value if value.shape else flattened(value)
+    return value, as_axis(name, 0 if axis is None else axis, len(value.shape))
+
+
+def cumulative_sum(
+    x: ArrayLike, /, *, axis: int | None = None, dtype: DTypeLike = None, include_initial: bool = False
+) -> DualArray:
+    """The running sums along an axis; with `include_initial`, after a first 0."""
+    value, axis = _lines("cumulative_sum", x, axis, dtype)
+    sums = scans.cumulative_sum(value, axis)
+    return wrap(prepended(0, sums, axis) if include_initial else sums)
+
+
+def cumulative_prod(
+    x: ArrayLike, /, *, axis: int | None = None, dtype: DTypeLike = None, include_initial: bool = False
+) -> DualArray:
+    """The running products; with `include_initial`, after a first 1. Derivatives are right at zeros."""
+    value, axis = _lines("cumulative_prod", x, axis, dtype)
+    products = scans.cumulative_prod(value, axis)
+    return wrap(prepended(1, products, axis) if include_initial else products)
 
 
 def _extreme(op: Reduction, x: ArrayLike, axis: Axes, keepdims: bool) -> DualArray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 from dualarray.array.assignment import assign
 from dualarray.array.base import ARRAY, SCALAR
 from dualarray.array.conversions import Conversions, peek, require_constant
+from dualarray.array.dlpack import Exporter
 from dualarray.array.foreign import as_ndarray, copy_in
 from dualarray.array.indexing import select
 from dualarray.array.operators import Operators
@@ -52,7 +54,7 @@ def _like(function: Callable[..., Any]) -> Callable[..., Any]:
     return method
 
 
-class DualArray(Operators, Conversions):
+class DualArray(Operators, Exporter):
     """An n-dimensional array that can carry derivatives, and otherwise behaves as an ndarray does.
 
     Make one with `asarray`, `dual` or a creation function such as `zeros`.
@@ -208,6 +210,9 @@ class DualArray(Operators, Conversions):
 
     def fill(self, value: Any) -> None:
         self[...] = value
+
+    def sort(self, axis: int = -1, kind: str | None = None, *, stable: bool | None = None) -> None:
+        self[...] = hooks.function(np.sort, (self, operator.index(axis), kind), {"stable": stable})
 
     def conj(self) -> DualArray:
         return hooks.ufunc(np.conjugate, "__call__", (self,), {})

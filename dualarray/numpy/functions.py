@@ -14,6 +14,8 @@ from dualarray.api import (
     linear_algebra,
     manipulation,
     searching,
+    sets,
+    sorting,
     statistical,
     utility,
 )
@@ -76,6 +78,8 @@ for _module, _names in (
     (linear_algebra, "matrix_transpose"),
     (manipulation, "broadcast_arrays broadcast_to expand_dims moveaxis tile unstack"),
     (searching, "nonzero"),
+    (sets, "unique_all unique_counts unique_inverse unique_values"),
+    (statistical, "cumulative_prod cumulative_sum"),
 ):
     for _name in _names.split():
         implements(_name)(getattr(_module, _name))
@@ -131,6 +135,96 @@ def _std(a: Any, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -
     return statistical.std(a, axis=axis, correction=ddof, keepdims=keepdims)
 
 
+# Running sums and products
+
+
+def _flat_unless(name: str, a: Any, axis: int | None) -> DualArray:
+    """NumPy flattens an array where no axis is given, and treats a scalar as a vector."""
+    array = as_array(name, a)
+    return array.reshape(-1) if axis is None or not array.ndim else array
+
+
+@implements("cumsum")
+def _cumsum(a: Any, axis: int | None = None, dtype: Any = None) -> DualArray:
+    return statistical.cumulative_sum(_flat_unless("cumsum", a, axis), axis=axis, dtype=dtype)
+
+
+@implements("cumprod")
+def _cumprod(a: Any, axis: int | None = None, dtype: Any = None) -> DualArray:
+    return statistical.cumulative_prod(_flat_unless("cumprod", a, axis), axis=axis, dtype=dtype)
+
+
+# Sorting, searching and sets
+
+
+def _is_stable(kind: Any, stable: bool | None) -> bool | None:
+    """None for what NumPy should handle itself: a heapsort, whose ties are its own, or an error."""
+    if kind is None:
+        return bool(stable)
+    return {"stable": True, "mergesort": True, "quicksort": False}.get(kind) if stable is None else None
+
+
+@implements("sort")
+def _sort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: bool | None = None) -> Any:
+    stable = _is_stable("quicksort" if kind == "heapsort" else kind, stable)
+    if stable is None:
+        return NotImplemented
+    return sorting.sort(a.reshape(-1) if axis is None else a, axis=axis or 0, stable=stable)
+
+
+@implements("argsort")
+def _argsort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: bool | None = None) -> Any:
+    stable = _is_stable(kind, stable)
+    if stable is None:
+        return NotImplemented
+    return sorting.argsort(_flat_unless("argsort", a, axis), axis=axis or 0, stable=stable)
+
+
+implements("argmax")(
+    lambda a, axis=None, *, keepdims=False: searching.argmax(a, axis=axis, keepdims=keepdims)
+)
+implements("argmin")(
+    lambda a, axis=None, *, keepdims=False: searching.argmin(a, axis=axis, keepdims=keepdims)
+)
+
+
+@implements("count_nonzero")
+def _count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> DualArray:
+    return searching.count_nonzero(a, axis=axis, keepdims=keepdims)
+
+
+@implements("searchsorted")
+def _searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> DualArray:
+    """Unlike the standard's, NumPy's does not round a Python float to the array's precision."""
+    queries = np.asarray(v) if isinstance(v, (float, complex)) else v
+    return searching.searchsorted(a, queries, side=side, sorter=sorter)
+
+
+@implements("isin")
+def _isin(element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False) -> DualArray:
+    return sets.isin(element, test_elements, invert=invert)
+
+
+@implements("unique")
+def _unique(
+    ar: Any,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+) -> Any:
+    if axis is not None:
+        return NotImplemented
+    runs = sets.Runs("unique", ar, equal_nan)
+    wanted = zip(
+        (return_index, return_inverse, return_counts), (runs.indices, runs.inverse_indices, runs.counts)
+    )
+    extras = [extra() for flag, extra in wanted if flag]
+    return (runs.values(), *extras) if extras else runs.values()
+
+
 # Elementwise
 
 
@@ -179,6 +273,9 @@ implements("concatenate")(lambda arrays, axis=0: manipulation.concat(arrays, axi
 implements("stack")(lambda arrays, axis=0: manipulation.stack(arrays, axis=axis))
 implements("flip")(lambda m, axis=None: manipulation.flip(m, axis=axis))
 implements("roll")(lambda a, shift, axis=None: manipulation.roll(a, shift, axis=axis))
+implements("repeat")(
+    lambda a, repeats, axis=None: manipulation.repeat(_flat_unless("repeat", a, axis), repeats, axis=axis)
+)
 implements("take")(lambda a, indices, axis=None: indexing.take(a, indices, axis=axis))
 implements("transpose")(lambda a, axes=None: manipulation.permute_dims(a, axes) if axes is not None else a.T)
 

@@ -50,6 +50,11 @@ _REDUCTIONS: dict[np.ufunc, Callable[..., DualArray]] = {
     np.logical_or: utility.any,
 }
 
+_SCANS: dict[np.ufunc, Callable[..., DualArray]] = {
+    np.add: statistical.cumulative_sum,
+    np.multiply: statistical.cumulative_prod,
+}
+
 _KNOWN = (DualArray, np.ndarray, np.generic, list, tuple, *NUMBERS)
 
 
@@ -78,6 +83,10 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: di
         result = _REDUCTIONS[ufunc](
             inputs[0], axis=kwargs.get("axis", 0), keepdims=kwargs.get("keepdims", False)
         )
+    elif ufunc in _SCANS and method == "accumulate" and options.keys() <= {"axis", "dtype"}:
+        if np.ndim(inputs[0]):
+            dtype = options.get("dtype", getattr(out, "dtype", None))
+            result = _SCANS[ufunc](inputs[0], axis=kwargs.get("axis", 0), dtype=dtype)
     elif ufunc in (np.add, np.subtract) and method == "at" and isinstance(inputs[0], DualArray):
         target, key, terms = inputs
         return assign(target, key, terms if ufunc is np.add else np.negative(terms), add=True)

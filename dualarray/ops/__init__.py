@@ -1,5 +1,25 @@
 """The primitives. Importing this package fills `primitive.TABLE`."""
 
-from dualarray.ops import elementwise, indexed, joining, products, reductions, shaping, transfer
+from dualarray.ops import (
+    elementwise,
+    indexed,
+    joining,
+    ordering,
+    products,
+    reductions,
+    scans,
+    shaping,
+    transfer,
+)
 
-__all__ = ["elementwise", "indexed", "joining", "products", "reductions", "shaping", "transfer"]
+__all__ = [
+    "elementwise",
+    "indexed",
+    "joining",
+    "ordering",
+    "products",
+    "reductions",
+    "scans",
+    "shaping",
+    "transfer",
+]

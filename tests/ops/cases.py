@@ -10,7 +10,7 @@ import numpy as np
 
 import dualarray as xp
 from dualarray.array.dualarray import wrap
-from dualarray.ops import elementwise
+from dualarray.ops import elementwise, scans
 from dualarray.ops.broadcast import scale
 
 
@@ -95,11 +95,43 @@ def _elementwise():
         yield Case(name, getattr(np, name), (complex_(2, 3), complex_(3, seed=1)))
 
 
+def stepped(factors, terms):
+    states = terms.copy()
+    for i in range(1, terms.shape[1]):
+        states[:, i] += factors[:, i - 1] * states[:, i - 1]
+    return states
+
+
+def _scans_and_orders():
+    for name, function in (("cumulative_sum", np.cumsum), ("cumulative_prod", np.cumprod), ("sort", np.sort)):
+        yield Case(name, function, (complex_(6),))
+        for axis in (0, 1):
+            yield Case(name, lambda x, f=function, axis=axis: f(x, axis=axis), (real(3, 5, 2),))
+    zeros = np.array([[0.0, 2, 3, 1, 2], [3, 0, 2, 0, 1], [2, 1, 0, 0, 0]])
+    yield Case("cumulative_prod", lambda x: np.cumprod(x, axis=1), (zeros,))
+    recurrence = internal(lambda factors, terms: scans.recurrence(factors, terms, 1))
+    yield Case("recurrence", recurrence, (real(2, 6), real(2, 7, seed=1)), stepped)
+    yield Case("recurrence", recurrence, (complex_(1, 3), complex_(1, 4, seed=1)), stepped)
+    for name in ("argsort", "argmax", "argmin"):
+        for axis in (None, 0, 2):
+            yield Case(
+                name, lambda x, name=name, axis=axis: getattr(np, name)(x, axis=axis), (real(3, 5, 2),)
+            )
+    for side in ("left", "right"):
+        search = lambda table, queries, side=side: np.searchsorted(table, queries, side)
+        yield Case(
+            "searchsorted",
+            search,
+            (np.array([1.0, 2, 2, 4, np.nan]), np.array([[2.0, 0, np.nan], [4, 5, 2]])),
+        )
+
+
 ROWS, COLUMNS = np.array([2, 0, 2, -1]), np.array([1, 3, 1, 0])
 MASK = np.array([[True, False, True], [False, False, True]])
 
 CASES = [
     *_elementwise(),
+    *_scans_and_orders(),
     Case("where", lambda x, y: np.where(MASK, x, y), (real(3), real(2, 1, seed=1))),
     Case("scale", internal(scale), (real(2, 3), real(3, seed=1)), np.multiply),
     Case("sech2", internal(elementwise.sech2), (real(5),), lambda x: np.cosh(x) ** -2),

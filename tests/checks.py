@@ -1,9 +1,12 @@
 """Comparisons with NumPy and with finite differences."""
 
+import tracemalloc
+
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 import dualarray as xp
+from dualarray.backends.cpu import pool
 from dualarray.core.values import evaluate
 
 LARGE = 100_003  # fused under fusion="auto", and odd so that vector loops have a tail
@@ -88,3 +91,15 @@ def check_second_derivatives(f, args):
 
     check_first_derivatives(pushed, args)
     check_first_derivatives(pulled, args)
+
+
+def peak_bytes(call):
+    """The most memory that a call has at once, after a first call has filled the caches."""
+    call()
+    pool.release()
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

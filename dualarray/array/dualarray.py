@@ -140,7 +140,7 @@ class DualArray(Operators, Exporter):
         lens = self._whole()
         selection = select(lens.shape, key, self._storage.value.device)
         lens = lens.then(selection.view)
-        if selection.indices or selection.is_element:
+        if selection.indices or selection.copies:
             return self._of(selection.arranged(self._storage.read(lens, selection.indices)))
         return self._through(lens)
 

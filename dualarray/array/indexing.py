@@ -29,8 +29,8 @@ class Selection(NamedTuple):
     view: View
     indices: Sequence[Value] = ()
     place: int = 0
-    #: Whether NumPy would give a scalar.
-    is_element: bool = False
+    #: Whether NumPy would give a scalar or a copy even without `indices`.
+    copies: bool = False
 
     @property
     def shape(self) -> Shape:
@@ -107,6 +107,10 @@ def _item(key: Any, device: Device) -> Any:
     return value
 
 
+def _is_array(key: Any) -> bool:
+    return not key._kind if isinstance(key, ArrayBase) else isinstance(key, np.ndarray)
+
+
 def _not_an_index(received: str) -> IndexError:
     return IndexError(
         f"indexing: received {received}; only integers, slices, ..., None and integer or boolean arrays are indices"
@@ -130,7 +134,8 @@ def select(shape: Shape, key: Any, device: Device) -> Selection:
         elif type(item) in _PLAIN or item is ...:
             hashable.append(item)
         else:
-            return _select(shape, [_item(each, device) for each in items])
+            selection = _select(shape, [_item(each, device) for each in items])
+            return selection._replace(copies=True) if any(map(_is_array, items)) else selection
     return _select_basic(shape, *hashable)
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 from dualarray.backends.protocol import Buffer
 from dualarray.core import views
 from dualarray.core.devices import Device
-from dualarray.core.ownership import Holder, rewrite
+from dualarray.core.ownership import Cell, rewrite
 from dualarray.core.values import Value, constant
 from dualarray.core.views import FIXED, View
 from dualarray.ir.dtypes import INT64, Shape, contiguous_strides
@@ -83,7 +83,7 @@ class Lens(NamedTuple):
             value = view(value, step) if isinstance(step, View) else reshape(value, step)
         return gather(value, indices) if indices else value
 
-    def write(self, holder: Holder, part: Value, indices: Sequence[Value] = (), add: bool = False) -> None:
+    def write(self, holder: Cell, part: Value, indices: Sequence[Value] = (), add: bool = False) -> None:
         """Change what `read` would give. Only with `indices` can it `add`."""
         place = scatter_add if add else scatter
         if self._needs_indices(part.size) or (indices and self._is_simple() and self.source):

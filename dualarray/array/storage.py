@@ -12,7 +12,7 @@ from dualarray.backends.locks import process_lock
 from dualarray.backends.protocol import Buffer
 from dualarray.core.devices import CPU
 from dualarray.core.errors import DerivativeError, user_line
-from dualarray.core.ownership import is_sole_owner
+from dualarray.core.ownership import Cell, is_sole_owner
 from dualarray.core.values import Data, Pending, Value, buffer_of, current, evaluate, is_active, primal_data
 from dualarray.ops.linear import excerpt
 from dualarray.ops.primitive import copied
@@ -31,14 +31,14 @@ class _Export:
         self.__array_interface__ = buffer.__array_interface__
 
 
-class Storage:
+class Storage(Cell):
     """Holds the current value.
 
     While `sharer()` gives something, others can reach the value's buffer. Writes then go into the buffer,
     and reads give copies. See Note [Foreign memory].
     """
 
-    __slots__ = ("__weakref__", "sharer", "value", "written")
+    __slots__ = ("__weakref__", "sharer", "written")
 
     def __init__(self, value: Value) -> None:
         self.value = value

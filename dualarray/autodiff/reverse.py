@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from dualarray.autodiff.levels import Scope
-from dualarray.core.ownership import rewrite
+from dualarray.core.ownership import Cell, rewrite
 from dualarray.core.values import Tracer, Value
 from dualarray.ops.broadcast import astype
 from dualarray.ops.elementwise import add
@@ -99,18 +99,11 @@ class Tape(Scope):
         self.nodes = []  # an array that outlives the transform must not keep the whole tape
 
 
-class _Total:
-    __slots__ = ("value",)
-
-    def __init__(self, value: Value) -> None:
-        self.value = value
-
-
 def sweep(
     nodes: Sequence[Node], seeds: Iterable[tuple[Node, Value]], sources: Sequence[Node], consume: bool
 ) -> list[Value | None]:
     """The cotangents of `sources`; None is zero. With `consume`, nodes let go of what they saved."""
-    totals: dict[Node, _Total] = {}
+    totals: dict[Node, Cell] = {}
     with np.errstate(all="ignore"):
         for node, seed in seeds:
             _accumulate(totals, node, seed)
@@ -122,7 +115,7 @@ def sweep(
     return [totals[source].value if source in totals else None for source in sources]
 
 
-def _propagate(totals: dict[Node, _Total], node: Node) -> None:
+def _propagate(totals: dict[Node, Cell], node: Node) -> None:
     total, edges = totals.pop(node), node.edges
     for parent, function, saved in edges[:-1] if node.overwrites else edges:
         _accumulate(totals, parent, function(total.value, *saved))
@@ -132,12 +125,12 @@ def _propagate(totals: dict[Node, _Total], node: Node) -> None:
         _accumulate(totals, parent, total.value)
 
 
-def _accumulate(totals: dict[Node, _Total], node: Node, share: Any) -> None:
+def _accumulate(totals: dict[Node, Cell], node: Node, share: Any) -> None:
     """`share` is a value or an `Addend`."""
     total = totals.get(node)
     if type(share) is Addend:
         if total is None:
-            total = totals[node] = _Total(full(0, node.shape, node.dtype, node.device))
+            total = totals[node] = Cell(full(0, node.shape, node.dtype, node.device))
         rewrite(total, share.add, *share.args)
         return
     if share.shape != node.shape:
@@ -145,6 +138,6 @@ def _accumulate(totals: dict[Node, _Total], node: Node, share: Any) -> None:
     if share.dtype is not node.dtype:
         share = astype(share, node.dtype)
     if total is None:
-        totals[node] = _Total(share)
+        totals[node] = Cell(share)
     else:
         total.value = add.bind((total.value, share))

@@ -72,7 +72,7 @@ def capture(targets: Sequence[Data]) -> tuple[Graph, list[Data]]:
                 leaf = _SCALAR if by_value else (value.buffer.strides, type(value) is Borrowed)
                 nodes.append((None, leaf, (), value.shape, value.dtype))
                 values.append(value)
-            elif not pending.passes and value in found and value.passes > _PASSES_BEFORE_KEEPING:  # type: ignore[attr-defined]
+            elif value in found and pending.passes < _PASSES_BEFORE_KEEPING < value.passes:  # type: ignore[attr-defined]
                 kept.add(number)
             args.append(number)
         if pending.claim is not None and pending.claim() is not None:

@@ -10,7 +10,7 @@ give one temporary reference in every version of CPython.
 
 from collections.abc import Callable
 from sys import getrefcount
-from typing import Any, Protocol
+from typing import Any
 
 from dualarray.backends.cpu import pool
 from dualarray.core.values import Data, Tracer, Value
@@ -21,8 +21,13 @@ _SOLE = 2  # the owner's reference and the argument of getrefcount
 _donated: set[int] = set()
 
 
-class Holder(Protocol):
-    value: Value
+class Cell:
+    """A variable that holds a value, and that `rewrite` can rebind."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Value) -> None:
+        self.value = value
 
 
 def _owns_buffer(data: Data) -> bool:
@@ -49,14 +54,14 @@ def _collect(owner: Any, attribute: str, ids: list[int]) -> None:
             ids.append(id(value))
 
 
-def is_sole_owner(holder: Holder) -> bool:
+def is_sole_owner(holder: Cell) -> bool:
     """Whether the holder's value, which is data, has a buffer that nothing else can reach."""
     return (
         getrefcount(holder.value) == _SOLE and isinstance(holder.value, Data) and _owns_buffer(holder.value)
     )
 
 
-def rewrite(holder: Holder, change: Callable[..., Value], *args: Any) -> None:
+def rewrite(holder: Cell, change: Callable[..., Value], *args: Any) -> None:
     """Set ``holder.value = change(holder.value, *args)``, where `change` is one overwriting primitive."""
     ids: list[int] = []
     _collect(holder, "value", ids)

@@ -10,6 +10,7 @@ from typing import Any
 
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core.devices import Device
+from dualarray.core.ownership import Cell, rewrite
 from dualarray.core.settings import SMALL, settings
 from dualarray.core.values import Data, Value
 from dualarray.ir.dtypes import INT64, KERNEL_DTYPES, DType, Shape
@@ -93,10 +94,12 @@ def _survivors(cotangent: Value, *indices: Value) -> Value:
     excerpt(part, cotangent)
     if indices[0].size <= 1:
         return part
-    # Write each element's number, and read back which ones remain.
+    # Write each element's number, and read back which ones remain. The rest of the board is never touched.
     numbers = reshape(iota(indices[0].size, device), shape)
-    board = full(0, cotangent.shape[: len(indices)], INT64, device)
-    survived = equal(gather(scatter(board, numbers, indices), indices), numbers)
+    with device.backend.current():
+        board = Cell(Data(device.backend.library.empty(cotangent.shape[: len(indices)], INT64), device))
+    rewrite(board, scatter, numbers, indices)
+    survived = equal(gather(board.value, indices), numbers)
     return where(reshape(survived, shape + (1,) * (len(part.shape) - len(shape))), part, 0)
 
 

@@ -8,7 +8,7 @@ from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core import views
 from dualarray.core.devices import Device
 from dualarray.core.ownership import is_donated
-from dualarray.core.values import Data, Value, all_data, buffer_of, constant, evaluate
+from dualarray.core.values import Data, Value, buffer_of, constant, evaluate
 from dualarray.core.views import View
 from dualarray.ir.dtypes import DType, Shape
 from dualarray.ops.primitive import TABLE, Primitive, copied
@@ -75,11 +75,8 @@ def is_sliver(size: int, whole: Shape) -> bool:
 
 
 def excerpt(part: Value, source: Value) -> Value:
-    """`part`, which was read from an array that will be written to, without a hold on that array's buffer.
-
-    An array that is still pending has no buffer to reuse, so a part of that stays deferred.
-    """
-    if is_sliver(part.size, source.shape) and any(data.expression is None for data in all_data(source)):
+    """`part`, which was read from an array that will be written to, without a hold on that array's buffer."""
+    if is_sliver(part.size, source.shape):
         evaluate((part,), "reading from an array that is being written to")
     return part
 

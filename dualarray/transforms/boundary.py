@@ -168,7 +168,7 @@ class Results:
 
     def add_aux(self, tree: Tree, form: Form) -> None:
         """Anything at all. Call it after the level has closed: the DualArrays in it leave as constants."""
-        leaves, structure = trees.flatten(tree)
+        leaves, structure = ([], None) if tree is None else trees.flatten(tree)
         forms = [Form(form.style, leaf._kind) if isinstance(leaf, DualArray) else None for leaf in leaves]
         if not any(forms):
             leaves, structure, forms = [tree], None, [None]

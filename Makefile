@@ -1,0 +1,31 @@
+# Each target sets up the environment that it needs. Choose the interpreter with PYTHON=python3.12.
+PYTHON ?= python3
+
+.PHONY: example test lint bench clean
+
+example: .venv-example/ready
+	.venv-example/bin/python examples/hmlstm.py
+
+test: .venv/ready
+	.venv/bin/python -m pytest -q -n auto
+
+lint: .venv/ready
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+bench: .venv-bench/ready
+	.venv-bench/bin/python -m benchmarks.run $(ARGS)
+
+clean:
+	rm -rf .venv .venv-example .venv-bench benchmarks/.cache
+
+.venv/ready: EXTRAS = [test,lint]
+.venv-bench/ready: EXTRAS = [bench]
+
+%/ready: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "dualarray needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $*
+	$*/bin/python -m pip install --quiet --disable-pip-version-check --editable ".$(EXTRAS)"
+	touch $@

@@ -1,0 +1,64 @@
+"""Touching a few elements costs a few elements, forward and backward."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import dualarray as xp
+from dualarray.backends.cpu import pool
+
+STEPS = 60
+
+
+def elements(x):
+    y = x * 1.0
+    for t in range(1, STEPS):
+        y[t] = np.sin(y[t - 1]) * x[t]
+    return y
+
+
+def through_views(x):
+    y = x * 1.0
+    grid = y.reshape(-1, 8).T
+    for t in range(1, STEPS):
+        grid[t % 8, t] += grid[(t - 1) % 8, t - 1] ** 2 / 4
+    return y
+
+
+def indexed(x):
+    y = x * 1.0
+    for t in range(STEPS):
+        y[[t, t + 2]] = y[[t + 1, t]] * x[[t, t]]
+    return y
+
+
+def long_rows(x):
+    y = x.reshape(STEPS + 4, -1) * 1.0
+    for t in range(1, STEPS):
+        y[t] = np.tanh(y[t - 1]) * y[t]
+    return y
+
+
+def reads_only(x):
+    y, total = np.exp(x), 0.0
+    for t in range(STEPS):
+        total = total + y[t] * y[t + 1]
+    return total
+
+
+@pytest.mark.parametrize("program", [elements, through_views, indexed, long_rows, reads_only])
+@pytest.mark.parametrize("size", [64 * 256, 64 * 40_000])
+def test_a_loop_of_small_accesses_copies_the_array_a_few_times_at_most(program, size, monkeypatch):
+    x, direction = np.random.default_rng(0).uniform(0.5, 1, (2, size))
+    loss = lambda x: np.sum(program(x) ** 2)
+    sizes, empty = [], pool.empty
+    monkeypatch.setattr(
+        pool, "empty", lambda shape, dtype: sizes.append(np.prod(shape)) or empty(shape, dtype)
+    )
+
+    value, gradient = xp.value_and_grad(loss)(x)
+    _, slope = xp.jvp(loss, (x,), (direction,))
+    assert sum(each >= size for each in sizes) < STEPS / 3
+    assert_allclose(value, loss(x))
+    assert_allclose(gradient @ direction, slope)
+    assert_allclose(slope, (loss(x + 1e-6 * direction) - loss(x - 1e-6 * direction)) / 2e-6, rtol=1e-5)

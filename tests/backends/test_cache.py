@@ -1,0 +1,72 @@
+import os
+
+import pytest
+
+from dualarray.backends import cache
+from tests.processes import python
+
+PROGRAM = """
+import dualarray as xp
+from dualarray.backends.cache import counts
+assert xp.sum(xp.exp(xp.zeros(100_000))) == 100_000
+print(counts["compiled"], counts["loaded"])
+"""
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("DUALARRAY_CACHE_DIR", str(tmp_path))
+    return tmp_path
+
+
+def files(folder):
+    return [path for path in folder.rglob("*") if path.is_file()]
+
+
+def builds(source="source", toolchain="toolchain"):
+    calls = []
+    assert (
+        cache.compiled(source, toolchain, lambda text: calls.append(text) or text.encode()) == source.encode()
+    )
+    return bool(calls)
+
+
+def test_a_second_process_compiles_nothing(folder):
+    assert [python(PROGRAM), python(PROGRAM)] == ["1 0", "0 1"]
+
+
+def test_the_key_has_the_source_and_the_toolchain(folder):
+    assert [builds(), builds(), builds("other"), builds(toolchain="other")] == [True, False, True, True]
+
+
+@pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-1], lambda data: data[:-1] + b"?"])
+def test_a_damaged_file_is_replaced(folder, damage):
+    builds()
+    (path,) = files(folder)
+    path.write_bytes(damage(path.read_bytes()))
+    assert [builds(), builds()] == [True, False]
+
+
+def test_a_folder_that_cannot_be_made_is_done_without(folder):
+    (folder / "kernels").write_text("in the way")
+    assert [builds(), builds()] == [True, True]
+
+
+@pytest.mark.skipif(not hasattr(os, "getuid"), reason="needs POSIX permissions")
+def test_a_folder_that_others_can_write_is_not_trusted(folder):
+    builds()
+    assert (folder / "kernels").stat().st_mode & 0o777 == 0o700
+    (folder / "kernels").chmod(0o777)
+    assert builds()
+
+
+def test_it_can_be_turned_off(monkeypatch):
+    monkeypatch.setenv("DUALARRAY_CACHE_DIR", "")
+    assert [builds(), builds()] == [True, True]
+
+
+def test_the_folder_is_bounded(folder, monkeypatch):
+    monkeypatch.setattr(cache, "_FOLDERS", 2)
+    for number in range(150):
+        builds(str(number))
+    assert len(files(folder)) == 2 * cache._FILES_PER_FOLDER

@@ -1,0 +1,32 @@
+import re
+
+import pytest
+
+import dualarray as xp
+from tests.processes import ROOT, python
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = {page.name: re.findall(r"(?ms)^```python\n(.*?)^```", page.read_text()) for page in PAGES}
+
+
+def test_importing_and_small_gradients_load_no_compiler():
+    program = """
+import sys, dualarray as xp
+xp.grad(xp.sin)(1.0)
+print(sorted({"llvmlite", "cupy", "optree", "platformdirs", "scipy"} & set(sys.modules)))
+"""
+    assert python(program) == "[]"
+
+
+def test_every_public_function_is_documented():
+    functions = [getattr(xp, name) for name in xp.__all__ if callable(getattr(xp, name))]
+    assert [function for function in functions if not function.__doc__] == []
+
+
+def test_the_example_checks_its_gradient():
+    assert python("from examples.hmlstm import main; main(256)").count("differs from finite differences") == 4
+
+
+@pytest.mark.parametrize("page", [page for page, examples in EXAMPLES.items() if examples])
+def test_the_examples_in_the_docs_run(page):
+    python("\n".join(EXAMPLES[page]))

@@ -59,27 +59,27 @@ class Conversions(ArrayBase):
             )
         return peek(value, name).item()
 
-    def __bool__(self) -> bool:
+    def __bool__(self, /) -> bool:
         if 0 in self.shape or any(extent > 1 for extent in self.shape):
             raise ValueError(
                 f"the truth value of an array of shape {self.shape} is ambiguous; use any() or all()"
             )
         return bool(self._number("bool()", True))
 
-    def __int__(self) -> int:
+    def __int__(self, /) -> int:
         return int(self._number("int()", True))
 
-    def __index__(self) -> int:
+    def __index__(self, /) -> int:
         if self.shape or self.dtype.kind not in "iu":
             raise TypeError(
                 f"only an integer scalar is an index, received {self.dtype} of shape {self.shape}"
             )
         return operator.index(self._number("an index", True))
 
-    def __float__(self) -> float:
+    def __float__(self, /) -> float:
         return float(self._number("float()", False))
 
-    def __complex__(self) -> complex:
+    def __complex__(self, /) -> complex:
         return complex(self._number("complex()", False))
 
     def __hash__(self) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 from dualarray.api.arguments import ArrayLike, DTypeLike, as_array, as_dtype, as_shape
 from dualarray.api.data_types import converted
 from dualarray.api.manipulation import broadcast_arrays, reshape
+from dualarray.array.conversions import peek, require_constant
 from dualarray.array.dlpack import DeviceType
 from dualarray.array.dualarray import DualArray, wrap_array
 from dualarray.array.foreign import as_ndarray, copy_in, device_of, is_cupy_array, supported_dtype
@@ -61,7 +62,10 @@ def _needs_copy(source: str, dtype: DType | None, device: Device | None) -> Valu
 
 
 def _sharing(obj: Any, dtype: DType | None, device: Device | None) -> DualArray:
-    buffer = obj if is_cupy_array(obj) else np.asarray(obj, copy=False)
+    try:
+        buffer = obj if is_cupy_array(obj) else np.asarray(obj, copy=False)
+    except ValueError:
+        raise _needs_copy(f"a {type(obj).__name__}", dtype, device) from None
     if isinstance(obj, np.ndarray):
         as_ndarray("asarray", obj)
     home, own = device_of(buffer), supported_dtype("asarray", buffer.dtype)
@@ -186,9 +190,14 @@ def arange(
     device: DeviceLike = None,
 ) -> DualArray:
     """Numbers from `start` up to but not including `stop`, `step` apart."""
-    ends: Any = [np.asarray(end)[()] if isinstance(end, DualArray) else end for end in (start, stop, step)]
+    ends: Any = [_fixed(end._read()) if isinstance(end, DualArray) else end for end in (start, stop, step)]
     array = as_ndarray("arange", np.arange(*ends, dtype=as_dtype("arange", dtype)))
     return wrap_array(_adopted(array, device_or_default(device)))
+
+
+def _fixed(end: Value) -> Any:
+    require_constant("arange", end, "Use linspace, or start + step * arange(count).")
+    return peek(end, "arange")[()]
 
 
 def _adopted(array: np.ndarray[Any, Any], device: Device) -> Value:

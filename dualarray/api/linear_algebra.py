@@ -20,7 +20,10 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
 
 def matrix_transpose(x: ArrayLike, /) -> DualArray:
     """A view with the last two axes swapped."""
-    return as_array("matrix_transpose", x).mT
+    array = as_array("matrix_transpose", x)
+    if array.ndim < 2:
+        raise ValueError(f"matrix_transpose: needs a matrix or a stack of them, received shape {array.shape}")
+    return array.mT
 
 
 def tensordot(
@@ -28,6 +31,10 @@ def tensordot(
 ) -> DualArray:
     """Sum products over pairs of axes: those given, or the last `axes` of `x1` with the first of `x2`."""
     a, b = promoted("tensordot", x1, x2)
+    if isinstance(axes, int) and axes < 0:
+        raise ValueError(
+            f"tensordot: a count of axes cannot be negative, received axes={axes}; list the axes"
+        )
     pairs = axes if isinstance(axes, (tuple, list)) else (range(-axes, 0), range(axes))
     left, right = (as_axes("tensordot", each, len(x.shape)) for each, x in zip(pairs, (a, b)))
     if [a.shape[axis] for axis in left] != [b.shape[axis] for axis in right]:

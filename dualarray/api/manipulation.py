@@ -108,7 +108,8 @@ def flip(x: ArrayLike, /, *, axis: Axes = None) -> DualArray:
 
 def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[DualArray, ...]:
     """The slices along an axis."""
-    return tuple(moveaxis(x, axis, 0))
+    x = as_array("unstack", x)
+    return tuple(moveaxis(x, as_axis("unstack", axis, x.ndim), 0))
 
 
 def _pieces(name: str, arrays: Sequence[ArrayLike]) -> list[Value]:

@@ -1,6 +1,5 @@
 """Statistical functions."""
 
-import builtins
 import math
 
 from dualarray.api.arguments import ArrayLike, Axes, DTypeLike, as_axes, as_axis, as_dtype
@@ -121,7 +120,8 @@ def _variance(name: str, x: ArrayLike, axis: Axes, correction: float, keepdims: 
         squares = astype(ew.multiply(deviation, ew.conjugate(deviation)), real_dtype(dtype))
     else:
         squares = ew.square(deviation)
-    variance = ew.divide(sum_over(squares, axes), builtins.max(count - correction, 0))
+    # With no degrees of freedom the standard asks for NaN, where NumPy may give infinity.
+    variance = ew.divide(sum_over(squares, axes), count - correction if count > correction else math.nan)
     return reduction_result(astype(variance, real_dtype(dtype)), value, axes, keepdims)
 
 

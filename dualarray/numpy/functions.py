@@ -89,6 +89,7 @@ for _module, _names in (
 implements("shape")(lambda a: a.shape)
 implements("ndim")(lambda a: a.ndim)
 implements("size")(lambda a, axis=None: a.size if axis is None else a.shape[axis])
+implements("can_cast")(lambda from_, to, casting="safe": np.can_cast(from_.dtype, to, casting))
 implements("iscomplexobj")(lambda x: x.dtype.kind == "c")
 implements("isrealobj")(lambda x: x.dtype.kind != "c")
 
@@ -214,6 +215,7 @@ def _unique(
     axis: int | None = None,
     *,
     equal_nan: bool = True,
+    sorted: bool = True,
 ) -> Any:
     if axis is not None:
         return NotImplemented

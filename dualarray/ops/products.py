@@ -8,7 +8,7 @@ import numpy as np
 
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core.values import Value
-from dualarray.ir.dtypes import FLOAT64, DType, Shape
+from dualarray.ir.dtypes import FLOAT64, KERNEL_DTYPES, DType, Shape
 from dualarray.ops.broadcast import broadcast_shapes, may_have_nan
 from dualarray.ops.elementwise import add
 from dualarray.ops.linear import aligned
@@ -40,6 +40,8 @@ class Matmul(Primitive):
             library.matmul(a.reshape(-1, a.shape[-1]), b, out=out.reshape(-1, b.shape[-1]))
         else:
             library.matmul(a, b, out=out)
+        if params and library is not np and out.dtype in KERNEL_DTYPES:
+            return library.redo_nans(out, a, b)
         if params and may_have_nan(library, out):
             return library.where(library.isnan(out), _product_where_zero_wins(library, a, b), out)
         return out

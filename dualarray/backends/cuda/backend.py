@@ -23,8 +23,8 @@ class CudaBackend:
         from dualarray.backends.cuda.toolchain import Toolchain
 
         self._cupy, self._index = cupy, index
-        self.library: Any = Library(cupy)
         self._toolchain = Toolchain(cupy, index)
+        self.library: Any = Library(self._toolchain)
 
     @contextlib.contextmanager
     def current(self) -> Iterator[None]:

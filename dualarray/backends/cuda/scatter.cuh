@@ -20,11 +20,11 @@ INLINE T add_within_chunk(const Scatter& a, T total, int64 position, int64 colum
 // the whole of a long run.
 extern "C" __global__ void __launch_bounds__(THREADS) scatter(const Scatter a) {
   T* const sums = (T*)a.sums;
-  for (int64 i = int64(blockIdx.x) * THREADS + threadIdx.x; i < a.tasks; i += int64(gridDim.x) * THREADS) {
+  EACH_TASK(i) {
     const int64 column = i % a.columns, position = i / a.columns * (a.prepares ? a.chunk : 1);
     const int64 place = place_at(a, position);
     const bool continues = position > 0 && place_at(a, position - 1) == place;
-    T* const target = (T*)(a.target + place + offset_of(a, column));
+    T* const target = (T*)(a.target + place + column_offset(a, column));
     if (!ADDS) {
       if (position + 1 == a.count || place_at(a, position + 1) != place) *target = value_at(a, position, column);
     } else if (a.prepares) {

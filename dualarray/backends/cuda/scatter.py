@@ -6,15 +6,14 @@ indices are sorted, and each element of the target has one writer.
 
 import math
 
-from dualarray.backends.cuda.arguments import SOURCE, TARGET, ArgumentBlock, Field
+from dualarray.backends.cuda import flat
+from dualarray.backends.cuda.arguments import SOURCE, TARGET, Field
 from dualarray.backends.cuda.expressions import header, literal, monoid, monoid_name
 from dualarray.backends.cuda.program import Program
 from dualarray.backends.cuda.toolchain import Toolchain
 from dualarray.backends.protocol import Buffer
 from dualarray.ir.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType, real_dtype, unsigned_dtype
 
-_THREADS = 256
-_MOST_BLOCKS = 1 << 16
 _SHORTEST_CHUNK = 256
 
 
@@ -24,19 +23,13 @@ def program(key: tuple[DType, bool, int]) -> Program:
     fields: list[Field] = [("target", TARGET), ("sums", TARGET)]
     fields += [(name, SOURCE) for name in ("places", "order", "values")]
     fields += [(name, INT64) for name in ("count", "columns", "chunk")]
-    fields += [(f"{name}{axis}", INT64) for name in ("extent", "stride") for axis in range(rank)]
-    block = ArgumentBlock("Scatter", [*fields, ("tasks", INT64), ("prepares", BOOL)])
-    steps = "".join(
-        f"  offset += column % a.extent{axis} * a.stride{axis}, column /= a.extent{axis};\n"
-        for axis in reversed(range(rank))
-    )
+    block, offsets = flat.arguments("Scatter", [*fields, ("prepares", BOOL)], rank, ("column",))
     settings = (
         f"typedef {monoid_name('add', dtype)} Add;\ntypedef Add::T T;\n"
-        f"constexpr bool ADDS = {literal(add, BOOL)};\nconstexpr int THREADS = {_THREADS};\n\n"
-        f"INLINE int64 offset_of(const Scatter& a, int64 column) {{\n"
-        f"  int64 offset = 0;\n{steps}  return offset;\n}}\n"
+        f"constexpr bool ADDS = {literal(add, BOOL)};\n"
     )
-    return Program("scatter", block, [monoid("add", dtype), block.declaration(), settings, header("scatter")])
+    definitions = [monoid("add", dtype), settings, flat.LOOP, block.declaration(), offsets, header("scatter")]
+    return Program("scatter", block, definitions)
 
 
 def scatter(
@@ -56,7 +49,7 @@ def scatter(
     axes = list(zip(target.shape, target.strides))[len(indices) :]
     axes = [axis for axis in (*axes, (target.itemsize // part.itemsize, part.itemsize)) if axis[0] > 1]
     extents, strides = [extent for extent, _ in axes], [stride for _, stride in axes]
-    function, arguments = toolchain.load(program, (part if add else unsigned_dtype(part), add, len(axes)))
+    kernel = toolchain.load(program, (part if add else unsigned_dtype(part), add, len(axes)))
 
     places = indices[0] * target.strides[0]
     for index, stride in zip(indices[1:], target.strides[1:]):
@@ -72,6 +65,4 @@ def scatter(
 
     addresses = [buffer.data.ptr for buffer in (target, sums, places, order, values)]
     for tasks, prepares in ((sums.size, True), (count * columns, False)):
-        if tasks:
-            packed = arguments.pack(*addresses, count, columns, chunk, *extents, *strides, tasks, prepares)
-            function((min(_MOST_BLOCKS, -(-tasks // _THREADS)),), (_THREADS,), packed)
+        flat.run(kernel, tasks, *addresses, count, columns, chunk, prepares, *extents, *strides)

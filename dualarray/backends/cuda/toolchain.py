@@ -26,18 +26,19 @@ class Compiled(NamedTuple):
     log: str
 
 
-def compile_source(nvrtc: Any, source: str, options: Sequence[str]) -> Compiled:
-    """Needs no GPU."""
+def compile_source(nvrtc: Any, source: str, target: str, *options: str) -> Compiled:
+    """`target` is an architecture, such as ``sm_90``. No GPU is needed."""
     handle = nvrtc.createProgram(source, "kernel.cu", (), ())
     try:
         try:
-            nvrtc.compileProgram(handle, [*OPTIONS, *options])
+            nvrtc.compileProgram(handle, [f"--gpu-architecture={target}", *OPTIONS, *options])
         except nvrtc.NVRTCError as error:
             raise DeviceError(
-                f"NVRTC could not compile a kernel with {' '.join(options)}: {error}\n"
+                f"NVRTC could not compile a kernel for {target}: {error}\n"
                 f"{nvrtc.getProgramLog(handle)}\nconfig(fusion='off') runs without generated kernels."
             ) from None
-        return Compiled(nvrtc.getCUBIN(handle), nvrtc.getPTX(handle), nvrtc.getProgramLog(handle))
+        cubin = b"" if target.startswith("compute_") else nvrtc.getCUBIN(handle)
+        return Compiled(cubin, nvrtc.getPTX(handle), nvrtc.getProgramLog(handle))
     finally:
         nvrtc.destroyProgram(handle)
 
@@ -69,7 +70,7 @@ class Toolchain:
         self.cupy = cupy
         self._nvrtc = nvrtc = cupy.cuda.nvrtc
         capability = int(cupy.cuda.Device(index).compute_capability)
-        self._target = f"--gpu-architecture={architecture(capability, nvrtc.getSupportedArchs())}"
+        self._target = architecture(capability, nvrtc.getSupportedArchs())
         self._description = f"NVRTC {nvrtc.getVersion()} {self._target} {OPTIONS}"
         self._cached = functools.lru_cache(maxsize=cache.KERNELS_IN_MEMORY)(self._load)
 
@@ -84,5 +85,5 @@ class Toolchain:
         return Loaded(module.get_function(program.name), program.arguments)
 
     def _build(self, source: str) -> bytes:
-        compiled = compile_source(self._nvrtc, source, [self._target])
+        compiled = compile_source(self._nvrtc, source, self._target)
         return compiled.cubin or compiled.ptx

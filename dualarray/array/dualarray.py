@@ -13,6 +13,7 @@ import numpy as np
 from dualarray.array.assignment import assign
 from dualarray.array.base import ARRAY, SCALAR
 from dualarray.array.conversions import Conversions, peek, require_constant
+from dualarray.array.cuda_exchange import CudaExchange
 from dualarray.array.dlpack import Exporter
 from dualarray.array.foreign import as_ndarray, copy_in
 from dualarray.array.indexing import select
@@ -54,7 +55,7 @@ def _like(function: Callable[..., Any]) -> Callable[..., Any]:
     return method
 
 
-class DualArray(Operators, Exporter):
+class DualArray(Operators, Exporter, CudaExchange):
     """An n-dimensional array that can carry derivatives, and otherwise behaves as an ndarray does.
 
     Make one with `asarray`, `dual` or a creation function such as `zeros`.

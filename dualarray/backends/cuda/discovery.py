@@ -25,6 +25,17 @@ def install_command() -> str:
     return f'pip install "dualarray[cuda{12 if version and version < 13000 else 13}]"'
 
 
+def describe(index: int) -> str:
+    """What a usable GPU is."""
+    cupy = find_cupy()
+    properties = cupy.cuda.runtime.getDeviceProperties(index)
+    capability = int(cupy.cuda.Device(index).compute_capability) / 10
+    return (
+        f"{properties['name'].decode()}, compute capability {capability}, "
+        f"{properties['totalGlobalMem'] / 2**30:.0f} GiB, NVRTC {'.'.join(map(str, cupy.cuda.nvrtc.getVersion()))}"
+    )
+
+
 def find_cupy() -> Any:
     """CuPy, if there is a driver for it. The message of the DeviceError is a clause that says why not."""
     if driver_version() is None:

@@ -31,9 +31,6 @@ class Device:
     def __exit__(self, *error):
         this_thread.device = self._previous
 
-    def synchronize(self):
-        """Emulated work is finished when its call returns."""
-
 
 def allocate(shape, dtype=float, order="C"):
     shape = tuple(shape) if np.iterable(shape) else (shape,)
@@ -116,12 +113,21 @@ def _remainder(x, y, **options):
     return np.subtract(x, _floor_divide(x, y) * y, **options)
 
 
+def _power(x, y, **options):
+    unchecked = np.result_type(x, y).kind == "i"
+    return np.power(x, np.maximum(y, 0) if unchecked and isinstance(y, np.ndarray) else y, **options)
+
+
+#: What CuPy computes, where that is not what NumPy does.
+_DEPARTURES = {"floor_divide": _floor_divide, "remainder": _remainder, "power": _power}
+
+
 class ufunc:
     def __init__(self, name):
         self._real = getattr(real_cupy, name)
         self.name = self.__name__ = self._real.name
         self.nin, self.nout = self._real.nin, self._real.nout
-        self._function = {"floor_divide": _floor_divide, "remainder": _remainder}.get(name, getattr(np, name))
+        self._function = _DEPARTURES.get(name, getattr(np, name))
 
     def __call__(self, *args, **kwargs):
         for arg in args:
@@ -131,6 +137,9 @@ class ufunc:
         for arg in args:
             if not isinstance(arg, (ndarray, *_SCALARS)):
                 raise TypeError(f"Unsupported type {type(arg)}")
+        kinds = {arg.dtype.kind for arg in args[: self.nin] if isinstance(arg, ndarray)}
+        if "c" in kinds and not any("D" in loop for loop in self._real.types):
+            raise TypeError(f"Wrong type of arguments for {self.name}")
         return through_numpy(self._compute, args, kwargs)
 
     def _compute(self, *args, **kwargs):

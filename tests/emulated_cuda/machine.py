@@ -1,5 +1,6 @@
 """The emulated hardware: device memory, and kernels compiled for the host from their CUDA C."""
 
+import contextlib
 import ctypes
 import functools
 import itertools
@@ -52,6 +53,7 @@ class State:
 
 class _Thread(threading.local):
     device = 0
+    allocator = None
 
 
 state, this_thread = State(), _Thread()
@@ -93,6 +95,8 @@ class Allocation:
         self._release = None
         if size > state.free_bytes:
             raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes.")
+        if this_thread.allocator:
+            this_thread.allocator(size)
         self.device = this_thread.device
         self._memory = np.empty(size + _ALIGNMENT, np.uint8)
         if size < 1 << 28:  # larger ones are for tests of 64-bit indexing, which touch few of their pages
@@ -105,6 +109,27 @@ class Allocation:
     def __del__(self):
         if self._release:
             self._release()
+
+
+class MemoryPool:
+    """It only counts."""
+
+    _total = 0
+
+    def malloc(self, size):
+        self._total += size
+
+    def total_bytes(self):
+        return self._total
+
+
+@contextlib.contextmanager
+def using_allocator(allocator):
+    previous, this_thread.allocator = this_thread.allocator, allocator
+    try:
+        yield
+    finally:
+        this_thread.allocator = previous
 
 
 #: The address of each compiled (source, kernel name), and None for those that wait for the compiler.

@@ -1,8 +1,10 @@
 """The emulated ``cupy`` module. It has a name only if the installed CuPy has, and with the same signature."""
 
+import contextlib
 import functools
 import inspect
-from types import ModuleType, SimpleNamespace
+import itertools
+from types import ModuleType
 
 import numpy as np
 
@@ -75,6 +77,20 @@ def _nvrtc():
     )
 
 
+class _Stream(contextlib.nullcontext):
+    def synchronize(self):
+        """Emulated work is finished when its call returns."""
+
+
+class _Event(_Stream):
+    """Emulated time moves on by a millisecond at each event."""
+
+    _clock = itertools.count()
+
+    def record(self):
+        self.moment = next(self._clock)
+
+
 def _cuda():
     real = real_cupy.cuda
     runtime = Namespace(
@@ -90,7 +106,11 @@ def _cuda():
         memory=Namespace(real.memory, OutOfMemoryError=machine.OutOfMemoryError),
         Device=arrays.Device,
         Module=machine.Module,
-        get_current_stream=lambda device_id=-1: SimpleNamespace(ptr=0, synchronize=lambda: None),
+        Stream=lambda non_blocking=False: _Stream(),
+        Event=_Event,
+        get_elapsed_time=lambda start_event, end_event: float(end_event.moment - start_event.moment),
+        MemoryPool=machine.MemoryPool,
+        using_allocator=machine.using_allocator,
     )
 
 
@@ -105,6 +125,7 @@ def emulated_cupy():
         fft=Namespace(real_cupy.fft, np.fft),
         ndarray=arrays.ndarray,
         ufunc=arrays.ufunc,
+        fuse=lambda: lambda function: function,
         empty=arrays.allocate,
         asarray=arrays.asarray,
         array=lambda obj, dtype=None, **options: arrays.asarray(obj, dtype).copy(),

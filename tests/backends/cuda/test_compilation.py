@@ -9,10 +9,23 @@ import pytest
 import dualarray as xp
 from benchmarks.workloads import WORKLOADS
 from dualarray.backends.cpu.backend import CpuBackend
+from dualarray.backends.cuda import products, program, scatter
 from dualarray.backends.cuda.backend import source
 from dualarray.backends.cuda.toolchain import compile_source
 from dualarray.core.devices import Device
-from dualarray.ir.kernel import UNIT
+from dualarray.ir.builder import Builder
+from dualarray.ir.dtypes import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT8,
+    INT64,
+    KERNEL_DTYPES,
+    signed_dtype,
+    unsigned_dtype,
+)
+from dualarray.ir.kernel import ANY, UNIT, ZERO, Kernel, Launch, Output, Placement
+from dualarray.ir.opcodes import FUNCTIONS, identity
 
 nvrtc = pytest.importorskip("cupy", reason="CuPy is published for Linux and Windows only").cuda.nvrtc
 
@@ -41,7 +54,7 @@ def launches_of(name):
 
 @functools.cache
 def compiled(text, architecture="sm_90"):
-    return compile_source(nvrtc, text, [f"-arch={architecture}", "--ptxas-options=-v", "--no-cache"])
+    return compile_source(nvrtc, text, architecture, "--ptxas-options=-v", "--no-cache")
 
 
 def is_contiguous(launch):
@@ -88,3 +101,71 @@ def test_arithmetic_is_neither_contracted_nor_flushed():
     ptx = compiled(kernel.source).ptx
     assert all(each in ptx for each in (b"mul.rn.f32", b"add.rn.f32", b"sqrt.rn.f32", b"div.rn.f32"))
     assert not re.search(rb"fma\.|\.ftz|\.approx|\.f64", ptx)
+
+
+def every_instruction(dtype):
+    """A launch that stores each opcode that `dtype` has, and reduces in each way along each set of axes."""
+    builder = Builder()
+    x, y = (builder.emit("load", dtype, attr=number) for number in (0, 1))
+    unary, binary = ["abs"], ["max", "min"]
+    if dtype.kind != "b":
+        unary, binary = [*unary, "neg"], [*binary, "add", "sub", "mul"]
+    if dtype.kind == "f":
+        unary += ["sqrt", "floor", "ceil", "trunc", "rint", *(f for f, n in FUNCTIONS.items() if n == 1)]
+        binary += ["div", "copysign", *(f for f, n in FUNCTIONS.items() if n == 2)]
+    else:
+        unary, binary = [*unary, "not"], [*binary, "and", "or", "xor"]
+        binary += ["quot", "rem", "shl", "shr"] if dtype.kind != "b" else []
+    terms = [*(x.apply(op) for op in unary), *(x.apply(op, y) for op in binary)]
+    terms += [x < y, x <= y, x.eq(y), x.ne(y).select(x, builder.emit("scalar", dtype, attr=0))]
+    terms += [x.cast(other) for other in KERNEL_DTYPES] + [
+        x.like(identity(op, dtype)) for op in ("max", "min")
+    ]
+    terms += [x.apply("muladd", y, y), x.bitcast(signed_dtype(dtype))] if dtype.kind == "f" else []
+    inside, offset = builder.emit("inside", BOOL, attr=(1, 0)), builder.emit("parameter", INT64, attr=0)
+    terms.append(builder.emit("load", dtype, inside, offset, attr=2))
+
+    outputs = [Output(term.position, (ANY, UNIT)) for term in terms]
+    for reduction in ("max", "min") if dtype.kind == "b" else ("add", "mul", "max", "min"):
+        shapes = {(0,): (ZERO, UNIT), (1,): (ANY, ZERO), (0, 1): (ZERO, ZERO)}
+        outputs += [Output(x.position, pattern, reduction, axes) for axes, pattern in shapes.items()]
+
+    def place(number, pattern, size):
+        return Placement(number, 0, (999 * size * bool(pattern[0]), size * bool(pattern[1])))
+
+    kernel = Kernel(2, tuple(builder.body), ((ANY, UNIT),) * 3, tuple(outputs), (dtype,), 2)
+    kinds = [builder.body[output.value].dtype for output in outputs]
+    loads = tuple(place(n, (ANY, UNIT), dtype.itemsize) for n in range(3))
+    stores = tuple(place(n, out.pattern, kind.itemsize) for n, (out, kind) in enumerate(zip(outputs, kinds)))
+    return Launch(kernel, (999, 999), loads, stores, tuple(((999, 999), kind) for kind in kinds), (0, 9))
+
+
+@pytest.mark.parametrize("dtype", sorted(KERNEL_DTYPES, key=str), ids=str)
+def test_every_instruction_compiles(dtype):
+    """The emulated device's compiler knows names that NVRTC does not. PTX is enough to show that."""
+    result = compiled(source(every_instruction(dtype)), "compute_80")
+    assert b".entry fused" in result.ptx
+    assert b".entry totals" in result.ptx
+    assert not result.cubin
+
+
+@pytest.mark.parametrize("dtype", [BOOL, INT8, INT64, FLOAT32, FLOAT64], ids=str)
+def test_the_scatter_and_product_kernels_compile(dtype):
+    programs = [scatter.program((dtype, True, 2)), scatter.program((unsigned_dtype(dtype), False, 0))]
+    programs += [products.program((dtype, 3))] if dtype.kind == "f" else []
+    for each in programs:
+        cubin, _, log = compiled(program.text(each))
+        assert cubin
+        assert "warning" not in log
+
+
+def test_64_bit_indices_compile():
+    launch = next(iter(launches_of("cross_entropy").values()))
+    huge = source(launch._replace(extents=(1 << 22, launch.extents[1])))
+    assert "typedef int64 Index" in huge
+    assert compiled(huge).cubin
+
+
+def test_a_compiler_error_is_reported_with_its_log():
+    with pytest.raises(xp.DeviceError, match=r"(?s)NVRTC could not compile.*undeclared"):
+        compile_source(nvrtc, "__global__ void f() { undeclared(); }", "sm_90")

@@ -1,6 +1,8 @@
 """NumPy's functions, with NumPy's signatures, in terms of the standard's."""
 
+import contextlib
 import inspect
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -52,8 +54,8 @@ def implements(*names: str) -> Callable[[F], F]:
         keywords = code.co_varnames[code.co_posonlyargcount : code.co_argcount + code.co_kwonlyargcount]
         positional = np.inf if code.co_flags & inspect.CO_VARARGS else code.co_argcount
         for name in names:
-            if hasattr(np, name):
-                _TABLE[getattr(np, name)] = _Entry(function, positional, frozenset(keywords))
+            with contextlib.suppress(AttributeError):  # not every version of NumPy has every name
+                _TABLE[operator.attrgetter(name)(np)] = _Entry(function, positional, frozenset(keywords))
         return function
 
     return register

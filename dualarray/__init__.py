@@ -1,6 +1,6 @@
 """Differentiable arrays with fused kernels. The public interface is ``__all__``, and nothing else."""
 
-from dualarray import compiler, numpy  # noqa: F401 (importing them registers their hooks)
+from dualarray import compiler, fft, linalg, numpy  # noqa: F401 (importing them registers their hooks)
 from dualarray._version import __version__
 from dualarray.api.constants import (
     bool,
@@ -202,6 +202,7 @@ __all__ = [
     "explain",
     "expm1",
     "eye",
+    "fft",
     "finfo",
     "flip",
     "float32",
@@ -230,6 +231,7 @@ __all__ = [
     "jvp",
     "less",
     "less_equal",
+    "linalg",
     "linspace",
     "log",
     "log1p",

@@ -8,7 +8,12 @@ from dualarray.array.dualarray import wrap
 from dualarray.autodiff.batching import Batched, BatchLevel
 from dualarray.ops.primitive import TABLE, Primitive
 from tests.checks import assert_same, check_first_derivatives, check_second_derivatives
-from tests.ops.cases import CASES, ELSEWHERE, case_id, on_device
+from tests.fft.cases import PRIMITIVE_CASES as FFT_CASES
+from tests.linalg.cases import PRIMITIVE_CASES as LINALG_CASES
+from tests.ops import cases
+from tests.ops.cases import ELSEWHERE, case_id, on_device
+
+CASES = [*cases.CASES, *LINALG_CASES, *FFT_CASES]
 
 
 def expected_of(case, args):

@@ -1,0 +1,150 @@
+"""The transforms. Each crops its input or pads it with zeros, and takes one axis at a time.
+
+`norm` says which direction is divided by the length; ``"ortho"`` divides both by its square root.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from dualarray.api.arguments import ArrayLike, as_axis, as_integers
+from dualarray.array.dualarray import DualArray, wrap
+from dualarray.array.operands import to_value
+from dualarray.core.values import Value
+from dualarray.fft import primitives
+from dualarray.fft.primitives import OPPOSITE, Line, Transform, with_length
+from dualarray.ir.dtypes import COMPLEX64, FLOAT32, FLOAT64
+from dualarray.ops import elementwise as ew
+from dualarray.ops.broadcast import astype
+from dualarray.ops.joining import concatenate
+from dualarray.ops.linear import full
+from dualarray.ops.shaping import narrow
+
+Norm: TypeAlias = Literal["backward", "ortho", "forward"]
+Integers: TypeAlias = Sequence[int] | None
+
+
+def _signal(name: str, x: ArrayLike, real: bool) -> Value:
+    value = to_value(name, x)
+    if real and value.dtype.kind == "c":
+        raise TypeError(f"{name}: needs real numbers, received {value.dtype}; take .real, or use fft")
+    dtype = value.dtype if value.dtype.kind in "fc" else FLOAT64
+    return astype(value, np.promote_types(dtype, FLOAT32 if real else COMPLEX64))
+
+
+def _lines(name: str, x: Value, s: Any, axes: Any, norm: str, to_real: bool = False) -> list[Line]:
+    """The axes with their lengths. With `to_real`, the last of them holds half of a spectrum."""
+    if norm not in tuple(OPPOSITE):
+        raise ValueError(f"{name}: norm must be 'backward', 'ortho' or 'forward', received {norm!r}")
+    rank, lengths = len(x.shape), None if s is None else as_integers(name, "the length", s)
+    if axes is None:
+        axes = range(-(rank if lengths is None else len(lengths)), 0)
+    places = [as_axis(name, axis, rank) - rank for axis in as_integers(name, "the axis", axes)]
+    if lengths is None:
+        lengths = tuple(x.shape[axis] for axis in places)
+        if to_real and lengths:
+            lengths = (*lengths[:-1], 2 * (lengths[-1] - 1))
+    if len(lengths) != len(places):
+        raise ValueError(f"{name}: s and axes must be equally many, received {s} and {tuple(axes)}")
+    if name.endswith("n"):  # only these take -1 for the whole axis
+        lengths = tuple(x.shape[axis] if n == -1 else n for n, axis in zip(lengths, places))
+    if min(lengths, default=1) < 1:
+        raise ValueError(
+            f"{name}: Invalid number of FFT data points, {lengths} for shape {x.shape}; ask for at least one"
+        )
+    return [Line(n, axis, norm) for n, axis in zip(lengths, places)]
+
+
+def _along(transform: Transform, x: Value, *lines: Line) -> Value:
+    for line in lines:
+        axis = len(x.shape) + line.axis
+        length = line.n // 2 + 1 if transform is primitives.irfft else line.n
+        kept = narrow(x, axis, range(min(length, x.shape[axis])))
+        padding = full(0, with_length(x.shape, axis, length - kept.shape[axis]), x.dtype, x.device)
+        x = transform(concatenate([kept, padding], axis), line)
+    return x
+
+
+def _complex(name: str, transform: Transform, x: ArrayLike, s: Any, axes: Any, norm: str) -> DualArray:
+    value = _signal(name, x, real=False)
+    return wrap(_along(transform, value, *reversed(_lines(name, value, s, axes, norm))))
+
+
+def _real_lines(name: str, x: Value, s: Any, axes: Any, norm: str) -> list[Line]:
+    lines = _lines(name, x, s, axes, norm, to_real=x.dtype.kind == "c")
+    if not lines:
+        raise ValueError(f"{name}: needs an axis to transform, received shape {x.shape} and axes {axes}")
+    return lines
+
+
+def _from_real(name: str, x: ArrayLike, s: Any, axes: Any, norm: str) -> DualArray:
+    value = _signal(name, x, real=True)
+    *others, last = _real_lines(name, value, s, axes, norm)
+    return wrap(_along(primitives.fft, _along(primitives.rfft, value, last), *reversed(others)))
+
+
+def _to_real(name: str, x: ArrayLike, s: Any, axes: Any, norm: str) -> DualArray:
+    value = _signal(name, x, real=False)
+    *others, last = _real_lines(name, value, s, axes, norm)
+    return wrap(_along(primitives.irfft, _along(primitives.ifft, value, *others), last))
+
+
+def fft(x: ArrayLike, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> DualArray:
+    """The discrete Fourier transform of length `n` along one axis."""
+    return _complex("fft", primitives.fft, x, n, (axis,), norm)
+
+
+def ifft(x: ArrayLike, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> DualArray:
+    """The inverse of `fft`."""
+    return _complex("ifft", primitives.ifft, x, n, (axis,), norm)
+
+
+def fftn(x: ArrayLike, /, *, s: Integers = None, axes: Integers = None, norm: Norm = "backward") -> DualArray:
+    """`fft` with the lengths `s` along several axes, by default all."""
+    return _complex("fftn", primitives.fft, x, s, axes, norm)
+
+
+def ifftn(
+    x: ArrayLike, /, *, s: Integers = None, axes: Integers = None, norm: Norm = "backward"
+) -> DualArray:
+    """The inverse of `fftn`."""
+    return _complex("ifftn", primitives.ifft, x, s, axes, norm)
+
+
+def rfft(x: ArrayLike, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> DualArray:
+    """The ``n // 2 + 1`` frequencies of a real signal that are not negative."""
+    return _from_real("rfft", x, n, (axis,), norm)
+
+
+def irfft(x: ArrayLike, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> DualArray:
+    """The inverse of `rfft`. The signal's length `n` is even unless it is given."""
+    return _to_real("irfft", x, n, (axis,), norm)
+
+
+def rfftn(
+    x: ArrayLike, /, *, s: Integers = None, axes: Integers = None, norm: Norm = "backward"
+) -> DualArray:
+    """`rfft` along the last of `axes`, and `fft` along the others."""
+    return _from_real("rfftn", x, s, axes, norm)
+
+
+def irfftn(
+    x: ArrayLike, /, *, s: Integers = None, axes: Integers = None, norm: Norm = "backward"
+) -> DualArray:
+    """The inverse of `rfftn`."""
+    return _to_real("irfftn", x, s, axes, norm)
+
+
+def hfft(x: ArrayLike, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> DualArray:
+    """The real spectrum of a signal with Hermitian symmetry, from the first half of that signal."""
+    value = _signal("hfft", x, real=False)
+    (line,) = _real_lines("hfft", value, n, (axis,), norm)
+    return wrap(_along(primitives.irfft, ew.conjugate(value), line.opposite()))
+
+
+def ihfft(x: ArrayLike, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> DualArray:
+    """The inverse of `hfft`."""
+    value = _signal("ihfft", x, real=True)
+    (line,) = _real_lines("ihfft", value, n, (axis,), norm)
+    return wrap(ew.conjugate(_along(primitives.rfft, value, line.opposite())))

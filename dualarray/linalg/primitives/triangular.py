@@ -1,0 +1,114 @@
+"""The factorizations with a triangular factor: Cholesky and QR."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from dualarray.backends.protocol import Backend, Buffer
+from dualarray.core.values import Value
+from dualarray.ir.dtypes import Shape
+from dualarray.linalg.primitives.base import Factorization, MatrixFunction, Tangents, pack
+from dualarray.linalg.primitives.inverses import inverse
+from dualarray.linalg.primitives.matrices import (
+    adjoint,
+    below_diagonal,
+    columns,
+    dot,
+    hermitian_from_lower,
+    identity_like,
+    offsets,
+    on_diagonal,
+    rows,
+)
+from dualarray.ops import elementwise as ew
+from dualarray.ops.broadcast import times
+from dualarray.ops.joining import concatenate
+from dualarray.ops.linear import full
+
+
+def _lower_half(x: Value) -> Value:
+    """The lower triangle, with half of the diagonal."""
+    return ew.where(on_diagonal(x), times(x, 0.5), below_diagonal(x))
+
+
+class Cholesky(MatrixFunction):
+    """``a = l l^H``, so ``l^-1 da l^-H = m + m^H`` with ``m = l^-1 dl``, which is lower triangular."""
+
+    def evaluate(self, backend: Backend, params: None, *buffers: Buffer) -> Buffer:
+        library, (a,) = backend.library, buffers
+        try:
+            lower = library.linalg.cholesky(a)
+            # CuPy raises nothing, but leaves the pivot at which it failed.
+            if library is np or (lower.diagonal(0, -2, -1).real > 0).all() or library.isnan(a).any():
+                return lower
+        except LinAlgError:
+            pass
+        raise LinAlgError(
+            f"cholesky: Matrix is not positive definite, in an array of shape {a.shape}; "
+            "add a small multiple of the identity, or use eigh"
+        )
+
+    def tangent(self, out: Value, inputs: Sequence[Value], tangents: Tangents, params: None) -> Value:
+        undo = inverse(out)
+        return dot(out, _lower_half(dot(undo, hermitian_from_lower(tangents[0]), adjoint(undo))))
+
+
+class QR(Factorization):
+    """``params`` says whether ``q`` is square.
+
+    Let ``a1 = q1 r1`` be the leading columns, for which ``r1`` is square. In ``q1^H da1 r1^-1 = w + dr1 r1^-1``
+    the rotation ``w = q1^H dq1`` is skew, and the last term is upper triangular with a real diagonal, which
+    fixes ``w``. Then ``dr = q1^H da - w r``, and ``dq1`` is ``q1 w`` plus what ``da1 r1^-1`` has outside ``q1``.
+    """
+
+    def shapes(self, height: int, width: int, params: bool) -> list[Shape]:
+        inner = height if params else min(height, width)
+        return [(height, inner), (inner, width)]
+
+    def factorize(self, library: Any, params: bool, *buffers: Buffer) -> Sequence[Buffer]:
+        return library.linalg.qr(buffers[0], "complete" if params else "reduced")
+
+    def tangent(self, out: Value, inputs: Sequence[Value], tangents: Tangents, params: bool) -> Value:
+        (da,), (q, r) = tangents, self.unpack(out, inputs[0], params)
+        *stack, height, width = da.shape
+        inner = min(height, width)
+        q, r = columns(q, 0, inner), rows(r, 0, inner)
+        undo, inside = inverse(columns(r, 0, inner)), dot(adjoint(q), da)
+        half = _lower_half(dot(columns(inside, 0, inner), undo))
+        turn = ew.subtract(half, adjoint(half))
+        dq, dr = dot(q, turn), ew.where(ew.less(offsets(r), 0), 0, ew.subtract(inside, dot(turn, r)))
+        if height > width:
+            dq = ew.add(dq, dot(ew.subtract(da, dot(q, inside)), undo))
+            if params:
+                dq = concatenate([dq, _completion_tangent(q, dq)], len(stack) + 1)
+                dr = concatenate(
+                    [dr, full(0, (*stack, height - width, width), dr.dtype, dr.device)], len(stack)
+                )
+        return pack(tuple(stack), out.dtype, dq, dr)
+
+
+def _completion_tangent(q: Value, dq: Value) -> Value:
+    """The tangent of the columns that make `q` square.
+
+    A product of ``n`` reflections differs from the identity ``[e1 e2]`` by a matrix of rank ``n``. With that,
+    orthogonality gives the further columns as ``e2 + (q - e1) w``, where ``top(q - e1)^H w = bottom(q)^H``.
+    """
+    height, width = q.shape[-2:]
+    shifted = ew.subtract(q, identity_like(q))
+    undo = inverse(adjoint(rows(shifted, 0, width)))
+    w = dot(undo, adjoint(rows(q, width, height)))
+    dw = dot(undo, ew.subtract(adjoint(rows(dq, width, height)), dot(adjoint(rows(dq, 0, width)), w)))
+    return ew.add(dot(dq, w), dot(shifted, dw))
+
+
+_CHOLESKY, _QR = Cholesky("cholesky"), QR("qr")
+
+
+def cholesky(a: Value) -> Value:
+    return _CHOLESKY.bind((a,))
+
+
+def qr(a: Value, complete: bool) -> list[Value]:
+    return _QR.unpack(_QR.bind((a,), complete), a, complete)

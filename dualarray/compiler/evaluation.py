@@ -43,7 +43,7 @@ def _run(plan: Plan, device: Device, buffers: dict[int, Buffer], receivers: dict
     for step in plan.steps:
         operands = [buffers[number] for number in step.operands]
         if step.runner:
-            results = step.runner(operands, [buffers[number] for number in step.scalars], threads)
+            results = step.runner(operands, step.scalars_from(buffers), threads)
         else:
             if device is not CPU:
                 operands = [

@@ -12,7 +12,7 @@ from dualarray.ir.kernel import ANY, UNIT, ZERO, Instruction, Kernel, Launch, Ou
 
 # A model of any back end, in additions per vector. Only the ratios matter.
 _LANES = 16
-_STRIDED = 12  # a gather or scatter, against 1 for a contiguous access
+_STRIDED = 12  # a gather or scatter, against 1 for a contiguous access and 2 for the parts of complex numbers
 _ACCESS = 2
 _ROW = 4
 _ITEM = 60
@@ -119,7 +119,9 @@ class _Model:
 
         total = _ITEM + _ROW * rows + sum(cost * repeats(mask) for mask, cost in self.work.items())
         for mask, strides, itemsize in self.accesses:
-            total += _ACCESS * (1 if strides[lane] in (0, itemsize) else _STRIDED) * repeats(mask)
+            total += (
+                _ACCESS * {0: 1, itemsize: 1, 2 * itemsize: 2}.get(strides[lane], _STRIDED) * repeats(mask)
+            )
         for store in self.draft.stores:
             if lane in store.axes:
                 total += vectors * rows + _ACROSS_LANES * (1 if row in store.axes else rows)

@@ -1,10 +1,10 @@
 """A plan: the kernels and library calls that evaluate a graph, in order. Plans are cached by structure."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from dualarray.backends.protocol import Runner
+from dualarray.backends.protocol import Buffer, Runner
 from dualarray.compiler.boundaries import Boundaries, Kind
 from dualarray.compiler.graph import Graph, Node, simplified
 from dualarray.compiler.grouping import Grouping
@@ -34,6 +34,13 @@ class Step:
     runner: Runner | None = None
     dense: bool = False
     finished: list[int] = field(default_factory=list)
+
+    def scalars_from(self, buffers: Mapping[int, Buffer]) -> list[Buffer]:
+        """The launch's scalars, among which a complex number is its two parts."""
+        numbers = [buffers[number] for number in self.scalars]
+        if self.launch and len(self.launch.kernel.scalars) > len(numbers):
+            return [part for x in numbers for part in ((x.real, x.imag) if x.dtype.kind == "c" else (x,))]
+        return numbers
 
 
 @dataclass(frozen=True, slots=True)

@@ -110,7 +110,7 @@ class PreparedLaunch:
                     grid[axis] if axis in output.axes else 1 if stride == ZERO else extents[axis]
                     for axis, stride in enumerate(output.pattern)
                 )
-                dtype = launch.results[place.buffer][1]
+                dtype = kernel.body[output.value].dtype
                 self._fill(word, (0, *contiguous_strides(shape, dtype.itemsize)))
                 self._partials.append(_Partials(word, shape, dtype, output, place))
             else:

@@ -26,6 +26,13 @@ def float_edges(dtype):
     return np.array([*sizes, *(-float(size) for size in sizes), np.nan], dtype)
 
 
+def any_floats(rng, dtype, count):
+    """Evenly spread over the exponents, subnormals included, and of both signs."""
+    info = np.finfo(dtype)
+    exponents = rng.integers(info.minexp - info.nmant, info.maxexp, count)
+    return np.ldexp(rng.uniform(1, 2, count), exponents) * rng.choice([-1, 1], count)
+
+
 def ulps_from(got, truths):
     """How far each float is from an mpmath number. Infinity counts as the float after the greatest."""
     info, errors = np.finfo(got.dtype), []

@@ -2,6 +2,8 @@
 
 from typing import Protocol, TypeVar
 
+import numpy as np
+
 from dualarray.api.arguments import ArrayLike, as_array
 from dualarray.array.dualarray import DualArray, wrap
 from dualarray.array.operands import call, to_value
@@ -73,6 +75,7 @@ logical_not = _unary("logical_not", ew.logical_not, "Whether each element is fal
 negative = _unary("negative", ew.negative, "``-x``.")
 positive = _unary("positive", ew.positive, "``+x``.")
 reciprocal = _unary("reciprocal", ew.reciprocal, "``1 / x``.")
+sign = _unary("sign", ew.sign, "-1, 0 or 1; of a complex number, ``x / abs(x)`` or 0.")
 signbit = _unary("signbit", ew.signbit, "Whether the sign bit is set, as it is in -0.0.")
 sin = _unary("sin", ew.sin, "The sine.")
 sinh = _unary("sinh", ew.sinh, "The hyperbolic sine.")
@@ -116,15 +119,6 @@ round = _rounding("round", ew.rint, "The nearest integer, with ties to even.")
 trunc = _rounding("trunc", ew.trunc, "The nearest integer towards zero.")
 
 
-def sign(x: ArrayLike, /) -> DualArray:
-    """-1, 0 or 1; of a complex number, ``x / abs(x)`` or 0."""
-    x = as_array("sign", x)
-    if x.dtype.kind != "c":
-        return wrap(call(ew.sign, x))
-    norm = ew.absolute(x._read())
-    return wrap(ew.divide(x._read(), astype(ew.where(ew.equal(norm, 0), 1, norm), x.dtype)))
-
-
 def real(x: ArrayLike, /) -> DualArray:
     """The real part."""
     value = to_value("real", x)
@@ -139,6 +133,10 @@ def imag(x: ArrayLike, /) -> DualArray:
 def clip(x: ArrayLike, /, min: ArrayLike | None = None, max: ArrayLike | None = None) -> DualArray:
     """`x` limited to the range from `min` to `max`, in its own dtype."""
     result = x = as_array("clip", x)
+    if x.dtype.kind in "iu":  # a Python integer that is beyond the dtype limits nothing
+        limits = np.iinfo(x.dtype)
+        min = None if type(min) is int and min <= limits.min else min
+        max = None if type(max) is int and max >= limits.max else max
     if min is not None:
         result = maximum(result, min)
     if max is not None:

@@ -38,7 +38,7 @@ class Kind(enum.Enum):
 @functools.cache
 def _elementwise_cost(op: Elementwise, dtypes: tuple[DType, ...], params: Any) -> int:
     builder = Builder()
-    op.lower([builder.emit("scalar", dtype, attr=index) for index, dtype in enumerate(dtypes)], params)
+    op.lower([builder.scalar(2 * index, dtype) for index, dtype in enumerate(dtypes)], params)
     return sum(opcodes.cost(instruction.op) for instruction in builder.body)
 
 
@@ -83,7 +83,10 @@ class Boundaries:
             return Kind.VIEW
         if node.op.work(inputs, node.shape, node.params) < calls_below:
             return Kind.CALL
-        return Kind.REDUCE if isinstance(node.op, Reduction) and self._terms(node) > SHORT else Kind.POINT
+        if not isinstance(node.op, Reduction) or self._terms(node) <= SHORT:
+            return Kind.POINT
+        # The outputs of a kernel reduce each real part alone, which a complex product does not allow.
+        return Kind.CALL if node.dtype.kind == "c" and node.op.opcode != "add" else Kind.REDUCE
 
     def _terms(self, reduction: Node) -> int:
         return math.prod(self.nodes[reduction.args[0]].shape[axis] for axis in reduction.params)

@@ -4,6 +4,8 @@ A node is wanted at an *access*: a `View` from the kernel's box to the node's el
 from the roots down to the buffers, composed with every view and broadcast on the way, so that index
 arithmetic ends as the offset and the strides of a load. Inside a piece of a concatenation an access can
 run past the ends of a buffer; the load is masked there, and what is computed from it is never selected.
+
+A complex node is a `Pair` of real terms. Each part has its own load or store, half an element apart.
 """
 
 import functools
@@ -17,8 +19,8 @@ from dualarray.compiler.grouping import Group
 from dualarray.compiler.layout import Draft, Store, arrange, last_axis_merges
 from dualarray.core import views
 from dualarray.core.views import FIXED, View
-from dualarray.ir.builder import Builder, Term
-from dualarray.ir.dtypes import BOOL, INT64, Shape, contiguous_strides
+from dualarray.ir.builder import Builder, Term, joined
+from dualarray.ir.dtypes import BOOL, INT64, DType, Shape, contiguous_strides, part_offsets, real_dtype
 from dualarray.ir.kernel import Launch, Placement
 from dualarray.ops.broadcast import Elementwise
 from dualarray.ops.indexed import GATHER
@@ -93,7 +95,8 @@ class _Writer:
         self.box = group.domain[:-1] if unroll else group.domain
         self.roots = sorted(group.roots)
         self.operands: dict[int, int] = {}
-        self.scalars: dict[int, int] = {}
+        self.scalars: dict[int, Term] = {}
+        self.scalar_dtypes: list[DType] = []
         self.loads: dict[Placement, int] = {}
         self.ranges: dict[tuple[int, int, int], Term] = {}
         self.parameters: list[int] = []
@@ -120,7 +123,7 @@ class _Writer:
             list(self.loads),
             stores,
             [(self.nodes[root].shape, self.nodes[root].dtype) for root in self.roots],
-            [self.nodes[number].dtype for number in self.scalars],
+            self.scalar_dtypes,
             self.parameters,
         )
 
@@ -150,7 +153,8 @@ class _Writer:
             )
             offset, steps = kept.strides(strides)
             ((number, _),) = self._root_reads(root, access)
-            parts.setdefault(Placement(result, offset, tuple(steps)), []).append(self._term(number, access))
+            for shift, part in zip(part_offsets(node.dtype), self._term(number, access).parts):
+                parts.setdefault(Placement(result, offset + shift, tuple(steps)), []).append(part)
         axes = tuple(access.axes[axis][2] for axis in reduced if access.axes[axis][2] != FIXED)
         opcode = node.op.opcode if reduces else None
         return [
@@ -193,7 +197,7 @@ class _Writer:
             return self._gather(node.args[0], terms, rest)
         if isinstance(node.op, Reduction):
             # NumPy starts a sum from +0, which shows when every term is -0.
-            start = [terms[0].like(0)] if node.op.opcode == "add" and node.dtype.kind == "f" else []
+            start = [terms[0].like(0)] if node.op.opcode == "add" and node.dtype.kind in "fc" else []
             return _combined(node.op.opcode, start + terms)
         total = terms[0] if terms else self.builder.const(0, node.dtype)
         for term, (_, _, bounds) in zip(terms[1:], self._pieces(node, access)[1:]):
@@ -211,21 +215,22 @@ class _Writer:
     def _load(self, number: int, access: View, offset: Term | None = None) -> Term:
         node, strides = self.nodes[number], self._strides(number)
         if strides is None:
-            return self.builder.emit(
-                "scalar", node.dtype, attr=self.scalars.setdefault(number, len(self.scalars))
-            )
+            if number not in self.scalars:
+                self.scalars[number] = self.builder.scalar(len(self.scalar_dtypes), node.dtype)
+                self.scalar_dtypes += [part.dtype for part in self.scalars[number].parts]
+            return self.scalars[number]
         bounds = _bounds(
             access, [(0, extent) if stride else None for extent, stride in zip(node.shape, strides)]
         )
         if bounds is None:
             return self.builder.const(0, node.dtype)
         start, steps = access.strides(strides)
-        place = Placement(self.operands.setdefault(number, len(self.operands)), start, tuple(steps))
+        buffer = self.operands.setdefault(number, len(self.operands))
+        places = [Placement(buffer, start + shift, tuple(steps)) for shift in part_offsets(node.dtype)]
+        inputs = [self.loads.setdefault(place, len(self.loads)) for place in places]
         args = [self._inside(bounds)] if bounds or offset else []
         args += [offset] if offset else []
-        return self.builder.emit(
-            "load", node.dtype, *args, attr=self.loads.setdefault(place, len(self.loads))
-        )
+        return joined([self.builder.emit("load", real_dtype(node.dtype), *args, attr=n) for n in inputs])
 
     def _gather(self, number: int, indices: Sequence[Term], rest: Sequence[tuple[int, int, int]]) -> Term:
         # Give each index an axis of its own for the moment, and follow it through any views to the buffer.

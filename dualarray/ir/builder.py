@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from dualarray.ir.dtypes import BOOL, DType
+from dualarray.ir.dtypes import BOOL, DType, complex_dtype, part_offsets, real_dtype
 from dualarray.ir.kernel import Instruction
 
 Operand: TypeAlias = "Term | float"
@@ -26,8 +27,15 @@ class Builder:
         return term
 
     def const(self, number: Any, dtype: DType) -> Term:
+        if dtype.kind == "c":
+            return joined([self.const(part, real_dtype(dtype)) for part in (number.real, number.imag)])
         bits = np.asarray(number, dtype).view(f"u{dtype.itemsize}")
         return self.emit("const", dtype, attr=int(bits))
+
+    def scalar(self, number: int, dtype: DType) -> Term:
+        """The launch's scalar with this number. A complex one also takes the next."""
+        count = len(part_offsets(dtype))
+        return joined([self.emit("scalar", real_dtype(dtype), attr=number + part) for part in range(count)])
 
 
 class Term:
@@ -40,7 +48,12 @@ class Term:
         self.position = position
         self.dtype = dtype
 
-    def like(self, other: Operand) -> Term:
+    @property
+    def parts(self) -> tuple[Term, ...]:
+        """The real terms that it consists of."""
+        return (self,)
+
+    def like(self, other: Term | complex) -> Term:
         return other if isinstance(other, Term) else self.builder.const(other, self.dtype)
 
     def apply(self, op: str, *others: Operand) -> Term:
@@ -50,6 +63,9 @@ class Term:
         return self.builder.emit(op, BOOL, self, self.like(other))
 
     def cast(self, dtype: DType) -> Term:
+        if dtype.kind == "c":
+            real = self.cast(real_dtype(dtype))
+            return Pair(real, real.like(0))
         return self if dtype == self.dtype else self.builder.emit("cast", dtype, self)
 
     def bitcast(self, dtype: DType) -> Term:
@@ -59,7 +75,8 @@ class Term:
         """Choose by this bool. At least one of the two must be a term."""
         model = if_true if isinstance(if_true, Term) else if_false
         assert isinstance(model, Term)
-        return self.builder.emit("select", model.dtype, self, model.like(if_true), model.like(if_false))
+        choices = zip(model.like(if_true).parts, model.like(if_false).parts)
+        return joined([self.builder.emit("select", x.dtype, self, x, y) for x, y in choices])
 
     def eq(self, other: Operand) -> Term:
         return self._compare("eq", other)
@@ -126,3 +143,45 @@ class Term:
 
     def __invert__(self) -> Term:
         return self.apply("not")
+
+
+class Pair(Term):
+    """A complex number, which no instruction holds: what is done to it is done with its two real parts.
+
+    It has the arithmetic that sums and products need. `ops.complex_lowerings` has the other functions.
+    """
+
+    __slots__ = ("imag", "real")
+
+    def __init__(self, real: Term, imag: Term) -> None:
+        self.builder = real.builder
+        self.dtype = complex_dtype(real.dtype)
+        self.real = real
+        self.imag = imag
+
+    @property
+    def parts(self) -> tuple[Term, ...]:
+        return self.real, self.imag
+
+    def apply(self, op: str, *others: Operand) -> Term:
+        rest = [self.like(other).parts for other in others]
+        if op == "mul":
+            (a, b), (c, d) = self.parts, *rest
+            return Pair(a * c - b * d, a * d + b * c)
+        if op not in ("add", "sub", "neg", "rint"):
+            raise NotImplementedError(f"{op} is no instruction for complex numbers")
+        return joined([part.apply(op, *operands) for part, *operands in zip(self.parts, *rest)])
+
+    def _compare(self, op: str, other: Operand) -> Term:
+        real, imag = (x._compare(op, y) for x, y in zip(self.parts, self.like(other).parts))
+        return real.apply({"eq": "and", "ne": "or"}[op], imag)
+
+    def cast(self, dtype: DType) -> Term:
+        if dtype.kind == "c":
+            return joined([part.cast(real_dtype(dtype)) for part in self.parts])
+        return self.ne(0) if dtype == BOOL else self.real.cast(dtype)
+
+
+def joined(parts: Sequence[Term]) -> Term:
+    """The term that has these `parts`."""
+    return Pair(*parts) if len(parts) == 2 else parts[0]

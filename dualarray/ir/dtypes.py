@@ -27,6 +27,9 @@ INTEGERS = (INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64)
 #: What a kernel instruction can hold.
 KERNEL_DTYPES = frozenset({BOOL, *INTEGERS, FLOAT32, FLOAT64})
 
+#: What the compiler can put in a kernel, where a complex number is two floats.
+FUSED_DTYPES = KERNEL_DTYPES | {COMPLEX64, COMPLEX128}
+
 #: What can carry a derivative.
 INEXACT = frozenset({FLOAT16, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128})
 
@@ -37,6 +40,16 @@ CANONICAL = {dtype: dtype for dtype in KERNEL_DTYPES | INEXACT}
 def real_dtype(dtype: DType) -> DType:
     """The dtype of the real part."""
     return {COMPLEX64: FLOAT32, COMPLEX128: FLOAT64}.get(dtype, dtype)
+
+
+def complex_dtype(dtype: DType) -> DType:
+    """The narrowest complex dtype whose parts hold this float."""
+    return np.promote_types(dtype, COMPLEX64)
+
+
+def part_offsets(dtype: DType) -> range:
+    """The byte at which each part of an element starts: the real one, and the imaginary one if there is."""
+    return range(0, dtype.itemsize, real_dtype(dtype).itemsize)
 
 
 def signed_dtype(dtype: DType) -> DType:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.api import elementwise, linear_algebra, statistical, utility
+from dualarray.api import linear_algebra, statistical, utility
 from dualarray.api.arguments import as_array
 from dualarray.api.searching import where
 from dualarray.array.assignment import assign, overwrite
@@ -31,7 +31,6 @@ _CALLS: dict[np.ufunc, Callable[..., DualArray]] = {
         for name, op in TABLE.items()
         if isinstance(op, Elementwise) and isinstance(getattr(np, name, None), np.ufunc)
     },
-    np.sign: elementwise.sign,
     np.fabs: lambda x: abs(x * 1.0),
     np.deg2rad: lambda x: x * (math.pi / 180),
     np.radians: lambda x: x * (math.pi / 180),

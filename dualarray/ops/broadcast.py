@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,8 +14,8 @@ from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core.devices import CPU
 from dualarray.core.settings import settings
 from dualarray.core.values import Constant, Data, Value, constant
-from dualarray.ir.builder import Term
-from dualarray.ir.dtypes import BOOL, KERNEL_DTYPES, DType, Shape
+from dualarray.ir.builder import Pair, Term
+from dualarray.ir.dtypes import BOOL, FUSED_DTYPES, DType, Shape
 from dualarray.ops import lowerings
 from dualarray.ops.linear import aligned, broadcast_to
 from dualarray.ops.primitive import TABLE, Primitive, Pullback
@@ -24,6 +24,12 @@ from dualarray.ops.primitive import TABLE, Primitive, Pullback
 #: operands) and ``out`` that it names; the tape keeps only those. It gives the local partial. If it names
 #: ``t`` first, it gives the product with the tangent or cotangent ``t`` instead. None means zero.
 Slope: TypeAlias = Callable[..., Any] | None
+
+#: An opcode, or a function that writes an operation in kernel instructions.
+Lowering: TypeAlias = str | Callable[..., Term]
+
+#: The `kinds` of a lowering that serves complex numbers too.
+ALL_KINDS = "biufc"
 
 
 def broadcast_shapes(name: str, *shapes: Shape) -> Shape:
@@ -55,25 +61,36 @@ class Elementwise(Primitive):
         lower: the opcode, or a function that writes the operation in kernel instructions.
         slopes: one per operand, or none at all for a function that is constant between jumps.
         kinds: the dtype kinds that `lower` handles. Others go to NumPy or CuPy.
+        on_complex: a lowering of their own for complex operands.
         result: the dtype of the result from that of the last operand, if they differ.
         evaluate: ``(NumPy or CuPy, *buffers) -> buffer``.
+        corrected: by dtype kind, an `evaluate` for where the library's result is not the one wanted.
     """
 
     def __init__(
         self,
         name: str,
-        lower: str | Callable[..., Term],
+        lower: Lowering,
         *slopes: Slope,
         kinds: str = "biuf",
+        on_complex: Lowering | None = None,
         result: Callable[[DType], DType] | None = None,
         evaluate: Callable[..., Buffer] | None = None,
+        corrected: Mapping[str, Callable[..., Buffer]] | None = None,
     ) -> None:
         super().__init__(name)
         self._lower = lower
-        self._kinds = kinds
+        self._on_complex = on_complex or lower
+        self._kinds = kinds + "c" if on_complex else kinds
         self._result = result
-        self._evaluate = evaluate
-        self._on_host = functools.partial(evaluate, np) if evaluate else getattr(np, name, None)
+        # By dtype kind: what replaces the library's function, and what to call for NumPy's buffers.
+        self._evaluations = {**dict.fromkeys(ALL_KINDS if evaluate else "", evaluate), **(corrected or {})}
+        self._on_host = {
+            kind: functools.partial(own, np)
+            if (own := self._evaluations.get(kind))
+            else getattr(np, name, None)
+            for kind in ALL_KINDS
+        }
         self._rules = [slope and _rule(slope) for slope in slopes] or [None] * 3
 
     def __call__(self, *operands: Any) -> Value:
@@ -102,27 +119,23 @@ class Elementwise(Primitive):
             and x.expression is None is y.expression
             and (x.shape == y.shape or not x.shape or not y.shape)
             and x.device is CPU is y.device
-            and self._on_host is not None
+            and (function := self._on_host[y.dtype.kind]) is not None
         ):
-            return Data(
-                self._on_host(x.buffer, y.buffer) if len(inputs) == 2 else self._on_host(x.buffer), CPU
-            )
+            return Data(function(x.buffer, y.buffer) if len(inputs) == 2 else function(x.buffer), CPU)
         return self.apply(inputs, params)
 
     def evaluate(self, backend: Backend, params: Any, *buffers: Buffer) -> Buffer:
-        if self._evaluate:
-            return self._evaluate(backend.library, *buffers)
+        if own := self._evaluations.get(buffers[-1].dtype.kind):
+            return own(backend.library, *buffers)
         return getattr(backend.library, self.name)(*buffers)
 
     def fuses(self, inputs: Sequence[Any], dtype: DType, params: Any) -> bool:
         operand = inputs[-1].dtype
-        alike = all(value.dtype == operand for value in inputs[-2:])  # NumPy compares int64 with uint64
-        return alike and {dtype, operand} <= KERNEL_DTYPES and operand.kind in self._kinds
+        return {dtype, operand} <= FUSED_DTYPES and operand.kind in self._kinds
 
     def lower(self, terms: Sequence[Term], params: Any) -> Term:
-        return (
-            terms[0].apply(self._lower, *terms[1:]) if isinstance(self._lower, str) else self._lower(*terms)
-        )
+        lower = self._on_complex if isinstance(terms[-1], Pair) else self._lower
+        return terms[0].apply(lower, *terms[1:]) if isinstance(lower, str) else lower(*terms)
 
     def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: Any) -> Value:
         rank = max(len(value.shape) - has for value, has in zip(inputs, batched))
@@ -180,7 +193,7 @@ class Cast(Elementwise):
 
 
 # The engine casts every tangent and cotangent to the dtype of its value.
-_CAST = Cast("cast", "cast", lambda t: t)
+_CAST = Cast("cast", "cast", lambda t: t, kinds=ALL_KINDS)
 
 
 def astype(x: Value, dtype: DType) -> Value:
@@ -211,6 +224,7 @@ scale: Elementwise = Elementwise(
     lambda x, y: (x.eq(0) | y.eq(0)).select(0, x * y),
     lambda y: y,
     lambda x: x,
+    kinds=ALL_KINDS,
     evaluate=_scale,
 )
 
@@ -233,6 +247,6 @@ def times(t: Value, partial: Any) -> Value:
     return scale.bind((t, partial))
 
 
-def predicate(name: str, lower: str | Callable[..., Term], **options: Any) -> Elementwise:
+def predicate(name: str, lower: Lowering, **options: Any) -> Elementwise:
     """An elementwise primitive whose result is a bool."""
     return Elementwise(name, lower, result=lambda dtype: BOOL, **options)

@@ -8,70 +8,66 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from dualarray.backends.protocol import Buffer
-from dualarray.core.values import Constant, Data, Value, constant
-from dualarray.ir.dtypes import real_dtype
-from dualarray.ops import lowerings
-from dualarray.ops.broadcast import Elementwise, astype, predicate, times
+import numpy as np
+
+from dualarray.core.values import Constant, Value, constant
+from dualarray.ir.builder import Pair
+from dualarray.ir.dtypes import complex_dtype, real_dtype
+from dualarray.ops import complex_lowerings as cx
+from dualarray.ops import corrections, interpreter, lowerings
+from dualarray.ops.broadcast import ALL_KINDS, Elementwise, astype, predicate, times
+from dualarray.ops.powers import Power
 
 Op = Elementwise
 
 
-class _Power(Elementwise):
+class _Sign(Elementwise):
     def bind(self, inputs: Sequence[Any], params: Any = None) -> Value:
-        """With NumPy's short cuts for the constant exponents that are exact."""
-        x, exponent = inputs
-        if type(exponent) is Constant and (x.dtype.kind in "fc" or exponent.buffer > 0):
-            short_cut = {2: square, 1: positive, 0.5: sqrt, -1: reciprocal}.get(exponent.buffer.item())
-            if short_cut:
-                return short_cut.bind((x,))
-        return super().bind(inputs, params)
-
-    def must_run_now(self, inputs: Sequence[Data], params: Any) -> bool:
-        return (
-            inputs[0].dtype.kind == "i"
-        )  # a negative exponent is an error, which belongs at the user's line
+        """That of a complex number has a derivative, and no slope can state it: it is not holomorphic."""
+        return _complex_sign(inputs[0]) if inputs[0].dtype.kind == "c" else super().bind(inputs, params)
 
 
 # Arithmetic
 
-add: Op = Op("add", lowerings.add, lambda t: t, lambda t: t)
-subtract: Op = Op("subtract", "sub", lambda t: t, lambda t: negative(t))
-multiply: Op = Op("multiply", lowerings.multiply, lambda y: y, lambda x: x)
+add: Op = Op("add", lowerings.add, lambda t: t, lambda t: t, kinds=ALL_KINDS)
+subtract: Op = Op("subtract", "sub", lambda t: t, lambda t: negative(t), kinds=ALL_KINDS)
+multiply: Op = Op("multiply", lowerings.multiply, lambda y: y, lambda x: x, kinds=ALL_KINDS)
 divide: Op = Op(
     "divide",
     "div",
     lambda y: inverse(y),
     lambda t, y, out: times(times(t, inverse(y)), negative(out)),
+    on_complex=cx.divide,
 )
-negative: Op = Op("negative", "neg", lambda t: negative(t))
-positive: Op = Op("positive", lowerings.same, lambda t: t)
-square: Op = Op("square", lambda x: x * x, lambda x: add(x, x))
+negative: Op = Op("negative", "neg", lambda t: negative(t), kinds=ALL_KINDS)
+positive: Op = Op("positive", lowerings.same, lambda t: t, kinds=ALL_KINDS)
+square: Op = Op("square", lambda x: x * x, lambda x: add(x, x), kinds=ALL_KINDS)
 reciprocal: Op = Op(
-    "reciprocal", lambda x: 1 / x, lambda t, out: times(times(t, out), negative(out)), kinds="f"
+    "reciprocal",
+    lowerings.reciprocal,
+    lambda t, out: times(times(t, out), negative(out)),
+    on_complex=cx.reciprocal,
 )
-sqrt: Op = Op("sqrt", "sqrt", lambda out: divide(0.5, out))
+sqrt: Op = Op("sqrt", "sqrt", lambda out: divide(0.5, out), on_complex=cx.sqrt)
 cbrt: Op = Op("cbrt", "cbrt", lambda out: divide(1 / 3, square(out)))
-power: Op = _Power(
+power: Op = Power(
     "power",
-    "pow",
+    lowerings.power,
     lambda x, y: times(power(x, _less_one(y)), y),
     lambda x, out: times(out, log(x)),
-    kinds="f",
+    corrected={"f": corrections.power},
+    on_complex=cx.power,
 )
 hypot: Op = Op("hypot", "hypot", lambda x, out: _ratio(x, out), lambda y, out: _ratio(y, out))
-floor_divide: Op = Op("floor_divide", lowerings.floor_divide)
+floor_divide: Op = Op("floor_divide", lowerings.floor_divide, corrected={"f": corrections.floor_divide})
 remainder: Op = Op("remainder", lowerings.remainder, lambda t: t, lambda x, y: negative(floor_divide(x, y)))
 
 # Signs, rounding and choice
 
 absolute: Op = Op(
-    "absolute",
-    lowerings.absolute,
-    lambda x: _ratio(conjugate(x), astype(absolute(x), x.dtype)) if x.dtype.kind == "c" else sign(x),
-    result=real_dtype,
+    "absolute", lowerings.absolute, lambda x: _absolute_slope(x), result=real_dtype, on_complex=cx.absolute
 )
-sign: Op = Op("sign", lowerings.sign)  # of real numbers
+sign: Op = _Sign("sign", lowerings.sign)
 copysign: Op = Op(
     "copysign",
     "copysign",
@@ -79,10 +75,10 @@ copysign: Op = Op(
     None,
 )
 nextafter: Op = Op("nextafter", "nextafter", lambda t: t, None)
-floor: Op = Op("floor", "floor", kinds="f")
-ceil: Op = Op("ceil", "ceil", kinds="f")
-trunc: Op = Op("trunc", "trunc", kinds="f")
-rint: Op = Op("rint", "rint")
+floor: Op = Op("floor", lowerings.rounding("floor"))
+ceil: Op = Op("ceil", lowerings.rounding("ceil"))
+trunc: Op = Op("trunc", lowerings.rounding("trunc"))
+rint: Op = Op("rint", "rint", kinds=ALL_KINDS)
 maximum: Op = Op("maximum", "max", lambda x, y: _share(x, y), lambda x, y: _share(y, x))
 minimum: Op = Op("minimum", "min", lambda x, y: _share(y, x), lambda x, y: _share(x, y))
 where: Op = Op(
@@ -91,84 +87,129 @@ where: Op = Op(
     None,
     lambda t, x: where(x, t, 0),
     lambda t, x: where(x, 0, t),
+    kinds=ALL_KINDS,
 )
 
 # Complex numbers. A tangent of a real result keeps its real part, as the engine casts it.
 
-conjugate: Op = Op("conjugate", lowerings.same, lambda t: conjugate(t))
+conjugate: Op = Op("conjugate", lowerings.same, lambda t: conjugate(t), on_complex=cx.conjugate)
 imag: Op = Op(
     "imag",
     lambda x: x.like(0),
     lambda t, x: times(astype(t, x.dtype), -1j) if x.dtype.kind == "c" else times(t, 0),
     result=real_dtype,
     evaluate=lambda library, x: x.imag.copy(),
+    on_complex=lambda z: z.imag,
+)
+#: ``x + 1j * y`` of two real arrays, exactly.
+from_parts: Op = Op(
+    "from_parts",
+    Pair,
+    lambda t: t,
+    lambda t: _times_i(astype(t, complex_dtype(t.dtype))),
+    kinds="f",
+    result=complex_dtype,
+    evaluate=interpreter.from_parts,
 )
 
 # Exponentials and logarithms
 
-exp: Op = Op("exp", "exp", lambda out: out)
-exp2: Op = Op("exp2", "exp2", lambda out: multiply(out, math.log(2)))
-expm1: Op = Op("expm1", "expm1", lambda x: exp(x))
-log: Op = Op("log", "log", lambda x: inverse(x))
-log2: Op = Op("log2", "log2", lambda x: divide(1 / math.log(2), x))
-log10: Op = Op("log10", "log10", lambda x: divide(1 / math.log(10), x))
-log1p: Op = Op("log1p", "log1p", lambda x: inverse(add(x, 1)))
+exp: Op = Op("exp", "exp", lambda out: out, on_complex=cx.exp)
+exp2: Op = Op("exp2", "exp2", lambda out: multiply(out, math.log(2)), on_complex=cx.exp2)
+expm1: Op = Op(
+    "expm1",
+    "expm1",
+    lambda x: exp(x),
+    on_complex=cx.expm1,
+    corrected={"c": corrections.as_kernels_do(cx.expm1)},
+)
+log: Op = Op("log", "log", lambda x: inverse(x), on_complex=cx.log)
+log2: Op = Op("log2", "log2", lambda x: divide(1 / math.log(2), x), on_complex=cx.log2)
+log10: Op = Op("log10", "log10", lambda x: divide(1 / math.log(10), x), on_complex=cx.log10)
+log1p: Op = Op(
+    "log1p",
+    "log1p",
+    lambda x: inverse(add(x, 1)),
+    on_complex=cx.log1p,
+    corrected={"c": corrections.as_kernels_do(cx.log1p)},
+)
 logaddexp: Op = Op("logaddexp", lowerings.logaddexp, lambda x, y: _weight(x, y), lambda x, y: _weight(y, x))
 
 # Circular and hyperbolic functions
 
-sin: Op = Op("sin", "sin", lambda x: cos(x))
-cos: Op = Op("cos", "cos", lambda x: negative(sin(x)))
+sin: Op = Op("sin", "sin", lambda x: cos(x), on_complex=cx.sin)
+cos: Op = Op("cos", "cos", lambda x: negative(sin(x)), on_complex=cx.cos)
 tan: Op = Op(
-    "tan", "tan", lambda x, out: square(inverse(cos(x))) if x.dtype.kind == "c" else add(square(out), 1)
+    "tan",
+    "tan",
+    lambda x, out: sech2(_times_i(x)) if x.dtype.kind == "c" else add(square(out), 1),
+    on_complex=cx.tan,
+    corrected={"c": corrections.where_not_finite("tan", cx.tan)},
 )
-arcsin: Op = Op("arcsin", "asin", lambda x: inverse(_root_of_one_less_square(x)))
-arccos: Op = Op("arccos", "acos", lambda x: divide(-1, _root_of_one_less_square(x)))
-arctan: Op = Op("arctan", "atan", lambda x: inverse(add(square(x), 1)))
+arcsin: Op = Op("arcsin", "asin", lambda x: inverse(_root_of_one_less_square(x)), on_complex=cx.asin)
+arccos: Op = Op("arccos", "acos", lambda x: divide(-1, _root_of_one_less_square(x)), on_complex=cx.acos)
+arctan: Op = Op(
+    "arctan",
+    "atan",
+    lambda x: _atanh_slope(_times_i(x)) if x.dtype.kind == "c" else inverse(add(square(x), 1)),
+    on_complex=cx.atan,
+)
 arctan2: Op = Op(
     "arctan2",
     "atan2",
     lambda x, y: _over_squared_norm(y, x),
     lambda x, y: negative(_over_squared_norm(x, y)),
 )
-sinh: Op = Op("sinh", "sinh", lambda x: cosh(x))
-cosh: Op = Op("cosh", "cosh", lambda x: sinh(x))
-tanh: Op = Op("tanh", "tanh", lambda x: sech2(x))
+sinh: Op = Op("sinh", "sinh", lambda x: cosh(x), on_complex=cx.sinh)
+cosh: Op = Op("cosh", "cosh", lambda x: sinh(x), on_complex=cx.cosh)
+tanh: Op = Op(
+    "tanh",
+    "tanh",
+    lambda x: sech2(x),
+    on_complex=cx.tanh,
+    corrected={"c": corrections.where_not_finite("tanh", cx.tanh)},
+)
 arcsinh: Op = Op(
     "arcsinh",
     "asinh",
-    lambda x: inverse(sqrt(add(square(x), 1)) if x.dtype.kind == "c" else hypot(x, 1)),
+    lambda x: inverse(_root_of_one_less_square(_times_i(x)) if x.dtype.kind == "c" else hypot(x, 1)),
+    on_complex=cx.asinh,
 )
-arccosh: Op = Op("arccosh", "acosh", lambda x: inverse(multiply(sqrt(subtract(x, 1)), sqrt(add(x, 1)))))
-arctanh: Op = Op("arctanh", "atanh", lambda x: inverse(multiply(subtract(1, x), add(x, 1))))
-
-
-def _sech2(library: Any, x: Buffer) -> Buffer:
-    if x.dtype.kind == "f":
-        return library.square(library.reciprocal(library.cosh(x)))
-    decayed = library.exp(library.where(x.real > 0, -2 * x, 2 * x))
-    return 4 * decayed / library.square(1 + decayed)
-
+arccosh: Op = Op(
+    "arccosh",
+    "acosh",
+    lambda x: inverse(multiply(sqrt(_shifted(x, -1)), sqrt(_shifted(x, 1)))),
+    on_complex=cx.acosh,
+    corrected={"c": corrections.where_not_finite("arccosh", cx.acosh)},
+)
+arctanh: Op = Op("arctanh", "atanh", lambda x: _atanh_slope(x), on_complex=cx.atanh)
 
 #: The slope of tanh. ``1 - tanh(x)**2`` would lose every digit in the tails.
-sech2: Op = Op("sech2", "sech2", lambda x, out: multiply(multiply(out, -2), tanh(x)), evaluate=_sech2)
+sech2: Op = Op(
+    "sech2",
+    "sech2",
+    lambda x, out: multiply(multiply(out, -2), tanh(x)),
+    evaluate=interpreter.real_sech2,
+    on_complex=cx.sech2,
+    corrected={"c": corrections.as_kernels_do(cx.sech2)},
+)
 
 # Comparisons, logic and bits
 
-equal = predicate("equal", lambda x, y: x.eq(y))
-not_equal = predicate("not_equal", lambda x, y: x.ne(y))
-less = predicate("less", lambda x, y: x < y)
-less_equal = predicate("less_equal", lambda x, y: x <= y)
-greater = predicate("greater", lambda x, y: x > y)
-greater_equal = predicate("greater_equal", lambda x, y: x >= y)
-isnan = predicate("isnan", lambda x: x.ne(x))
-isinf = predicate("isinf", lowerings.isinf)
-isfinite = predicate("isfinite", lowerings.isfinite)
+equal = predicate("equal", lowerings.comparison(lambda x, y: x.eq(y)), kinds=ALL_KINDS)
+not_equal = predicate("not_equal", lowerings.comparison(lambda x, y: x.ne(y)), kinds=ALL_KINDS)
+less = predicate("less", lowerings.comparison(lambda x, y: x < y))
+less_equal = predicate("less_equal", lowerings.comparison(lambda x, y: x <= y))
+greater = predicate("greater", lowerings.comparison(lambda x, y: x > y))
+greater_equal = predicate("greater_equal", lowerings.comparison(lambda x, y: x >= y))
+isnan = predicate("isnan", lambda x: x.ne(x), kinds=ALL_KINDS)
+isinf = predicate("isinf", lowerings.isinf, kinds=ALL_KINDS)
+isfinite = predicate("isfinite", lowerings.isfinite, kinds=ALL_KINDS)
 signbit = predicate("signbit", lowerings.signbit)
-logical_and = predicate("logical_and", lambda x, y: lowerings.truth(x) & lowerings.truth(y))
-logical_or = predicate("logical_or", lambda x, y: lowerings.truth(x) | lowerings.truth(y))
-logical_xor = predicate("logical_xor", lambda x, y: lowerings.truth(x) ^ lowerings.truth(y))
-logical_not = predicate("logical_not", lambda x: ~lowerings.truth(x))
+logical_and = predicate("logical_and", lambda x, y: lowerings.truth(x) & lowerings.truth(y), kinds=ALL_KINDS)
+logical_or = predicate("logical_or", lambda x, y: lowerings.truth(x) | lowerings.truth(y), kinds=ALL_KINDS)
+logical_xor = predicate("logical_xor", lambda x, y: lowerings.truth(x) ^ lowerings.truth(y), kinds=ALL_KINDS)
+logical_not = predicate("logical_not", lambda x: ~lowerings.truth(x), kinds=ALL_KINDS)
 bitwise_and = Op("bitwise_and", "and")
 bitwise_or = Op("bitwise_or", "or")
 bitwise_xor = Op("bitwise_xor", "xor")
@@ -198,8 +239,50 @@ def _over_squared_norm(x: Value, y: Value) -> Value:
     return _ratio(_ratio(x, norm), norm)
 
 
+def _parts(z: Value) -> tuple[Value, Value]:
+    return astype(z, real_dtype(z.dtype)), imag(z)
+
+
+def _times_i(z: Value) -> Value:
+    """Unlike a product with 1j, it keeps infinities and the signs of zeros."""
+    a, b = _parts(z)
+    return from_parts(negative(b), a)
+
+
+def _shifted(x: Value, number: int) -> Value:
+    """``x + number``. On a branch cut, the sign of an imaginary zero says which side, and it is kept."""
+    return add(x, complex(number, -0.0) if x.dtype.kind == "c" else number)
+
+
 def _root_of_one_less_square(x: Value) -> Value:
+    if x.dtype.kind == "c":
+        return multiply(sqrt(_shifted(negative(x), 1)), sqrt(_shifted(x, 1)))
     return sqrt(multiply(subtract(1, x), add(x, 1)))
+
+
+def _atanh_slope(x: Value) -> Value:
+    return divide(inverse(subtract(1, x)), add(x, 1))
+
+
+def _absolute_slope(x: Value) -> Value:
+    if x.dtype.kind != "c":
+        return sign(x)
+    (a, b), norm = _parts(x), absolute(x)
+    return from_parts(_ratio(a, norm), _ratio(negative(b), norm))
+
+
+def _complex_sign(z: Value) -> Value:
+    """``z / abs(z)``, and 0 at 0. A single infinite part gives its axis."""
+    with np.errstate(all="ignore"):
+        # The factor keeps the modulus from overflow and from the subnormals.
+        a, b = _parts(z)
+        factor = where(greater(absolute(z), 1), 0.5, constant(2.0**60, a.dtype, z.device))
+        a, b = multiply(a, factor), multiply(b, factor)
+        norm = hypot(a, b)
+        parts = [
+            where(logical_and(isinf(x), isfinite(y)), sign(x), _ratio(x, norm)) for x, y in ((a, b), (b, a))
+        ]
+        return where(equal(norm, 0), 0, from_parts(*parts))
 
 
 def _share(x: Value, y: Value) -> Value:

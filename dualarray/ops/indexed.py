@@ -13,7 +13,7 @@ from dualarray.core.devices import Device
 from dualarray.core.ownership import Cell, rewrite
 from dualarray.core.settings import SMALL, settings
 from dualarray.core.values import Data, Value
-from dualarray.ir.dtypes import INT64, KERNEL_DTYPES, DType, Shape
+from dualarray.ir.dtypes import FUSED_DTYPES, INT64, DType, Shape
 from dualarray.ops.elementwise import equal, where
 from dualarray.ops.linear import Linear, Overwriting, aligned, broadcast_to, excerpt, full, with_batch
 from dualarray.ops.primitive import Addend, Pullback, count_of
@@ -39,7 +39,7 @@ class Gather(Linear):
         return inputs[1].shape + inputs[0].shape[len(inputs) - 1 :], inputs[0].dtype
 
     def fuses(self, inputs: Sequence[Any], dtype: DType, params: None) -> bool:
-        return dtype in KERNEL_DTYPES
+        return dtype in FUSED_DTYPES
 
     def must_run_now(self, inputs: Sequence[Data], params: None) -> bool:
         size = math.prod(self.infer(inputs, params)[0])

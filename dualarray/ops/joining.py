@@ -7,7 +7,7 @@ from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core import views
 from dualarray.core.values import Value
 from dualarray.core.views import View
-from dualarray.ir.dtypes import KERNEL_DTYPES, DType, Shape
+from dualarray.ir.dtypes import FUSED_DTYPES, DType, Shape
 from dualarray.ops.linear import Linear, view, with_batch
 from dualarray.ops.primitive import Pullback, count_of
 from dualarray.ops.shaping import Piecewise, narrow
@@ -23,7 +23,7 @@ class Concatenate(Linear, Piecewise):
         return _joined(inputs[0].shape, params), inputs[0].dtype
 
     def fuses(self, inputs: Sequence[Any], dtype: DType, params: Any) -> bool:
-        return dtype in KERNEL_DTYPES and len(inputs) <= _MOST_FUSED_PIECES
+        return dtype in FUSED_DTYPES and len(inputs) <= _MOST_FUSED_PIECES
 
     def windows(self, shapes: Sequence[Shape], params: tuple[int, Shape]) -> list[View]:
         return [_window(_joined(shapes[0], params), index, params) for index in range(len(shapes))]

@@ -1,11 +1,22 @@
 """NumPy's meaning of the operations that are more than one instruction, in kernel instructions."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
-from dualarray.ir.builder import Term
-from dualarray.ir.dtypes import BOOL, INT32, INT64, UINT32, UINT64, DType, signed_dtype, unsigned_dtype
+from dualarray.ir.builder import Pair, Term
+from dualarray.ir.dtypes import (
+    BOOL,
+    FLOAT64,
+    INT32,
+    INT64,
+    UINT32,
+    UINT64,
+    DType,
+    signed_dtype,
+    unsigned_dtype,
+)
 
 
 def same(x: Term) -> Term:
@@ -41,17 +52,22 @@ def signbit(x: Term) -> Term:
 
 
 def isinf(x: Term) -> Term:
+    if isinstance(x, Pair):
+        return isinf(x.real) | isinf(x.imag)
     return abs(x).eq(math.inf) if x.dtype.kind == "f" else false(x)
 
 
 def isfinite(x: Term) -> Term:
+    if isinstance(x, Pair):
+        return isfinite(x.real) & isfinite(x.imag)
     return abs(x) < math.inf if x.dtype.kind == "f" else ~false(x)
 
 
 def cast(x: Term, dtype: DType) -> Term:
     """NumPy leaves out-of-range floats to the processor. This gives x86's answers on every device."""
-    if x.dtype.kind != "f" or dtype.kind not in "iu":
+    if x.dtype.kind not in "fc" or dtype.kind not in "iu":
         return x.cast(dtype)
+    x = x.parts[0]
     if dtype == UINT64:
         large = x >= 2.0**63
         bits = cast(large.select(x - 2.0**63, x), INT64).cast(UINT64)
@@ -59,6 +75,46 @@ def cast(x: Term, dtype: DType) -> Term:
     wide = INT64 if dtype in (INT64, UINT32) else INT32
     least = np.iinfo(wide).min
     return (abs(x) < -float(least)).select(x.cast(wide), least).cast(dtype)
+
+
+def rounding(opcode: str) -> Callable[[Term], Term]:
+    return lambda x: x.apply(opcode) if x.dtype.kind == "f" else x
+
+
+def comparison(compare: Callable[[Term, Term], Term]) -> Callable[[Term, Term], Term]:
+    """`compare`, also of an int64 with a uint64, for which no dtype holds both."""
+
+    def lower(x: Term, y: Term) -> Term:
+        if x.dtype == y.dtype:
+            return compare(x, y)
+        negative = (x if x.dtype == INT64 else y) < 0  # then they compare as 0 with 1
+        return compare(*(negative.select(int(each.dtype == UINT64), each.cast(UINT64)) for each in (x, y)))
+
+    return lower
+
+
+def reciprocal(x: Term) -> Term:
+    return 1 / x if x.dtype.kind == "f" else cast(1 / x.cast(FLOAT64), x.dtype)
+
+
+def repeated_product(x: Term, count: int) -> Term:
+    """`count` factors `x`, by squaring."""
+    if count == 1:
+        return x
+    squares = repeated_product(x * x, count // 2)
+    return x * squares if count % 2 else squares
+
+
+def power(x: Term, y: Term) -> Term:
+    """Integers wrap. Their exponents are not negative."""
+    if x.dtype.kind == "f":
+        return x.apply("pow", y)
+    # Modulo 2**n, the 2**(n - 2)th power of an odd number is 1 and that of an even number is 0.
+    bits = 8 * x.dtype.itemsize - 2
+    product = ((x & 1).eq(0) & (y >> bits).ne(0)).select(0, x.like(1))
+    for bit in range(bits):
+        product, x = (y & (1 << bit)).eq(0).select(product, product * x), x * x
+    return product
 
 
 def _integer_divmod(x: Term, y: Term) -> tuple[Term, Term]:
@@ -83,7 +139,7 @@ def _float_divmod(x: Term, y: Term) -> tuple[Term, Term]:
     quotient = (nearly - below > 0.5).select(below + 1, below)
     quotient = nearly.eq(0).select(x.like(0).apply("copysign", x / y), quotient)
     remainder = rest.eq(0).select(x.like(0).apply("copysign", y), overshot.select(rest + y, rest))
-    return y.eq(0).select(x / y, quotient), remainder
+    return (y.eq(0) | isinf(x) | isinf(y)).select(x / y, quotient), remainder
 
 
 def floor_divide(x: Term, y: Term) -> Term:

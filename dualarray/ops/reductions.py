@@ -9,7 +9,7 @@ import numpy as np
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core import views
 from dualarray.core.values import Value
-from dualarray.ir.dtypes import KERNEL_DTYPES, DType, Shape
+from dualarray.ir.dtypes import FUSED_DTYPES, DType, Shape
 from dualarray.ops.broadcast import astype, times
 from dualarray.ops.elementwise import equal, multiply, reciprocal
 from dualarray.ops.joining import concatenate
@@ -40,7 +40,7 @@ class Reduction(Primitive):
         return math.prod(inputs[0].shape)
 
     def fuses(self, inputs: Sequence[Any], dtype: DType, params: Any) -> bool:
-        return dtype in KERNEL_DTYPES and (dtype.kind != "b" or self.opcode in ("max", "min"))
+        return dtype in FUSED_DTYPES and dtype.kind != ("c" if self.opcode in ("max", "min") else "b")
 
     def evaluate(self, backend: Backend, params: tuple[int, ...], *buffers: Buffer) -> Buffer:
         (x,) = buffers

@@ -11,7 +11,7 @@ from dualarray.core.settings import settings
 from dualarray.core.values import Data, Value, evaluate
 from dualarray.core.views import FIXED, View
 from dualarray.ir.builder import Term
-from dualarray.ir.dtypes import KERNEL_DTYPES, DType, Shape
+from dualarray.ir.dtypes import FUSED_DTYPES, DType, Shape
 from dualarray.ops.linear import (
     MOST_DEFERRED_SLIVERS,
     Linear,
@@ -34,7 +34,7 @@ class ViewOp(Linear):
         return params.shape, inputs[0].dtype
 
     def fuses(self, inputs: Sequence[Any], dtype: DType, params: View) -> bool:
-        return dtype in KERNEL_DTYPES
+        return dtype in FUSED_DTYPES
 
     def apply(self, inputs: Sequence[Data], params: View) -> Data:
         (source,) = inputs
@@ -118,7 +118,7 @@ class Update(Overwriting, Piecewise):
     """
 
     def fuses(self, inputs: Sequence[Any], dtype: DType, params: tuple[View, bool]) -> bool:
-        return dtype in KERNEL_DTYPES and all(abs(step) <= 1 for _, step, _ in params[0].axes)
+        return dtype in FUSED_DTYPES and all(abs(step) <= 1 for _, step, _ in params[0].axes)
 
     def windows(self, shapes: Sequence[Shape], params: tuple[View, bool]) -> list[View]:
         return [views.whole(shapes[0]), params[0]]

@@ -87,7 +87,7 @@ def _elementwise():
 
     smooth = (
         "negative positive square reciprocal sqrt absolute conjugate imag exp exp2 expm1 log log2 log10 log1p "
-        "sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh"
+        "sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh sign rint"
     )
     for name in smooth.split():
         yield Case(name, getattr(np, name), (complex_(4),))
@@ -136,6 +136,9 @@ CASES = [
     Case("scale", internal(scale), (real(2, 3), real(3, seed=1)), np.multiply),
     Case("sech2", internal(elementwise.sech2), (real(5),), lambda x: np.cosh(x) ** -2),
     Case("sech2", internal(elementwise.sech2), (complex_(5),), lambda x: np.cosh(x) ** -2),
+    Case(
+        "from_parts", internal(elementwise.from_parts), (real(2, 3), real(3, seed=1)), lambda x, y: x + 1j * y
+    ),
     Case("cast", lambda x: x.astype(complex), (real(5),)),
     Case("cast", np.real, (complex_(5),)),
     Case("cast", lambda x, z: x * z, (real(3), complex_(2, 3))),

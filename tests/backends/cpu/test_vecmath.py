@@ -13,7 +13,7 @@ from dualarray.ir.dtypes import FLOAT32, FLOAT64
 from dualarray.ir.kernel import UNIT, ZERO, Kernel, Launch, Output, Placement
 from dualarray.ir.opcodes import FUNCTIONS
 from tests.checks import assert_same
-from tests.floats import float_edges, ulps_from
+from tests.floats import any_floats, float_edges, ulps_from
 
 SAMPLES = 250
 
@@ -82,13 +82,6 @@ def both_roundings(name, *args):
         PreparedLaunch(Launch(each, (1, size), places, places[:1], (((size,), dtype),), ()))(args, (), 1)[0]
         for each in (kernel, without_fma(kernel))
     ]
-
-
-def any_floats(rng, dtype, count):
-    """Evenly spread over the exponents, subnormals included, and of both signs."""
-    info = np.finfo(dtype)
-    exponents = rng.integers(info.minexp - info.nmant, info.maxexp, count)
-    return np.ldexp(rng.uniform(1, 2, count), exponents) * rng.choice([-1, 1], count)
 
 
 def near(rng, centres, dtype, count):

@@ -1,0 +1,63 @@
+"""The primitive ``x ** y``, and what it makes of the constant exponents that programs are full of."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from dualarray.core.values import Constant, Data, Value, buffer_of
+from dualarray.ir.builder import Pair, Term
+from dualarray.ops import complex_lowerings, lowerings
+from dualarray.ops.broadcast import Elementwise
+from dualarray.ops.primitive import TABLE
+
+#: Exponents for which another primitive gives the same bits.
+_SHORT_CUTS = {2: "square", 1: "positive", -1: "reciprocal"}
+
+#: Those that kernels spell out, by dtype kind. Each float one takes at most three roundings.
+_SPELLED_OUT = {
+    "f": frozenset({3, 4, -2, 0.5, -0.5, 1.5, -1.5}),
+    "c": frozenset(range(-8, 9)) - {0},
+    **dict.fromkeys("iu", frozenset(range(1, 17))),
+}
+
+
+class Power(Elementwise):
+    """Once deferred, its ``params`` is the exponent if the kernel spells that out."""
+
+    def bind(self, inputs: Sequence[Any], params: Any = None) -> Value:
+        x, exponent = inputs
+        if type(exponent) is Constant:
+            number, kind = exponent.buffer.item(), x.dtype.kind
+            if number in _SHORT_CUTS and (kind in "fc" or number > 0):
+                return TABLE[_SHORT_CUTS[number]].bind((x,))
+            if number == 0.5 and kind == "c":
+                return TABLE["sqrt"].bind((x,))
+        return super().bind(inputs)
+
+    def apply(self, inputs: Sequence[Data], params: Any) -> Data:
+        x, exponent = inputs
+        constant = type(exponent) is Constant
+        if x.dtype.kind == "i" and x.size and exponent.size:
+            # The error belongs at the user's line, so the exponents cannot wait. The bases can.
+            least = (
+                exponent.buffer if constant else buffer_of(exponent, "the check of integer exponents").min()
+            )
+            if least < 0:
+                raise ValueError(
+                    f"power: integers to negative integer powers are not allowed, received the exponent "
+                    f"{least}; convert the base or the exponent to a float"
+                )
+        number = exponent.buffer.item() if constant else None
+        return super().apply(inputs, number.real if number in _SPELLED_OUT[x.dtype.kind] else None)
+
+    def lower(self, terms: Sequence[Term], params: float | None) -> Term:
+        x = terms[0]
+        if params is None:
+            return super().lower(terms, params)
+        if isinstance(x, Pair):
+            return complex_lowerings.whole_power(x, int(params))
+        if params % 1 == 0:
+            return lowerings.repeated_product(x if params > 0 else 1 / x, abs(int(params)))
+        base = (x.eq(0) | x.eq(-math.inf)).select(abs(x), x)
+        factor = base.apply("sqrt") if params > 0 else 1 / base.apply("sqrt")
+        return factor if abs(params) == 0.5 else factor * base if params > 0 else factor / base

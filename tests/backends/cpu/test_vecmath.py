@@ -167,6 +167,7 @@ def test_special_cases(name, dtype):
         ("log2", [2.0 ** np.arange(-140, 120)], np.arange(-140, 120)),
         ("exp2", [np.arange(-140, 120)], 2.0 ** np.arange(-140, 120)),
         ("log10", [10.0 ** np.arange(11)], np.arange(11)),
+        ("cbrt", [np.arange(-99, 99) ** 3], np.arange(-99, 99)),
         ("hypot", [3 * np.arange(99), 4 * np.arange(99)], 5 * np.arange(99)),
         ("pow", [np.full(260, 2), np.arange(-140, 120)], 2.0 ** np.arange(-140, 120)),
         ("pow", [np.full(11, 10), np.arange(11)], 10.0 ** np.arange(11)),

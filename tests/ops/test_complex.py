@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import dualarray as xp
-from tests.checks import assert_same, together
+from tests.checks import LARGE, assert_same, together
 from tests.floats import any_floats, float_edges
 from tests.ops.plans import library_calls
 
@@ -197,6 +197,21 @@ def test_on_a_branch_cut_the_slope_is_that_of_the_side_taken(name, cut, path):
 )
 def test_slopes_at_extremes(function, z, expected, path):
     assert_allclose(xp.jvp(function, (xp.asarray([z]),), (xp.asarray([1 + 0j]),))[1], [expected], rtol=1e-14)
+
+
+def test_contiguous_complex_arrays_need_no_gather_or_scatter():
+    z = np.ones(LARGE, complex)
+    (kernel,) = xp.explain(lambda z: z * z + 1j, z).kernels
+    assert "masked.load" in kernel.source
+    assert "gather" not in kernel.source
+    assert "scatter" not in kernel.source
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "int16", "float32", "int64"])
+def test_every_other_real_element_is_read_as_complex_parts_are(dtype, fused, rng):
+    x = rng.integers(0, 2, (3, 151)).astype(dtype)
+    program = lambda x: np.concatenate([x[:, 2::2] * x[:, 1::2], x[:, ::2]], axis=1)
+    assert_same(program(xp.asarray(x)), program(x))
 
 
 def written(z, w):

@@ -49,7 +49,21 @@ def variant_of(launch: Launch) -> Variant:
         and math.prod(launch.results[place.buffer][0]) * place.strides[-1] >= pool.SMALLEST
         and math.gcd(place.offset, *place.strides[:-1], width * place.strides[-1]) % LINE == 0
     )
-    return Variant(kernel, width, math.prod(launch.extents) >= _STREAMING_POINTS, uncached)
+    return Variant(
+        kernel, width, math.prod(launch.extents) >= _STREAMING_POINTS, uncached, _alternating(launch)
+    )
+
+
+def _alternating(launch: Launch) -> frozenset[int]:
+    """A gather adds offsets of its own, and a reduction may go to partial results that have other strides."""
+    kernel = launch.kernel
+    gathered = {i.attr for i in kernel.body if i.op == "load" and len(i.args) > 1}
+    sizes = {i.attr: i.dtype.itemsize for i in kernel.body if i.op == "load" and i.attr not in gathered}
+    for number, output in enumerate(kernel.outputs, len(kernel.inputs)):
+        if not output.reduction:
+            sizes[number] = kernel.body[output.value].dtype.itemsize
+    places = launch.loads + launch.stores
+    return frozenset(number for number, size in sizes.items() if places[number].strides[-1] == 2 * size)
 
 
 @functools.lru_cache(maxsize=KERNELS_IN_MEMORY)

@@ -24,7 +24,7 @@ import numpy as np
 from dualarray.backends.cpu import frame, vecmath
 from dualarray.backends.cpu.accumulators import Accumulator, ColumnAccumulator, LaneAccumulator
 from dualarray.backends.cpu.assembler import Assembler
-from dualarray.backends.cpu.vectors import Vectors
+from dualarray.backends.cpu.vectors import ALTERNATE, Vectors
 from dualarray.ir.dtypes import BOOL, INT32, INT64, DType
 from dualarray.ir.kernel import UNIT, ZERO, Kernel, Pattern, needed_by, varying_axes
 
@@ -43,6 +43,8 @@ class Variant(NamedTuple):
     streaming: bool = False
     #: The outputs, all aligned to cache lines, that are written past the caches.
     uncached: frozenset[int] = frozenset()
+    #: The accesses, counted through the inputs and then the outputs, that take every other element.
+    alternating: frozenset[int] = frozenset()
 
 
 class _Access:
@@ -53,6 +55,7 @@ class _Access:
         self.base = self.at_item = self.at_row = pointer
         self.strides = strides
         self.lane_stride = strides[-1]
+        self.alternates = False
 
 
 class _Lanes(NamedTuple):
@@ -121,6 +124,8 @@ class LoopNest:
         code, kernel = self.code, self.kernel
         self.inputs = [self._access(p, word) for p, word in zip(kernel.inputs, self.frame.inputs)]
         self.outputs = [self._access(o.pattern, word) for o, word in zip(kernel.outputs, self.frame.outputs)]
+        for number in self.variant.alternating:
+            (self.inputs + self.outputs)[number].alternates = True
         items, grain, done = self._word(frame.ITEMS), self._word(frame.GRAIN), self._address(frame.DONE)
         claim, leave = code.label("claim"), code.label("leave")
         code.do(f"br label %{claim}")
@@ -283,6 +288,8 @@ class LoopNest:
             return self.code.advance(access.at_row, lanes.first, dtype.itemsize), None
         if access.pattern[-1] == ZERO:
             return access.at_row, "zeroinitializer"
+        if access.alternates:
+            return self.code.advance(access.at_row, lanes.first, 2 * dtype.itemsize), ALTERNATE
         stride = self.vectors.splat(access.lane_stride, INT64)
         offsets = self.vectors.compute("mul", INT64, self.vectors.iota(INT64), stride)
         return self.code.advance(access.at_row, lanes.first, access.lane_stride), offsets

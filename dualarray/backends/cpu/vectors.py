@@ -11,6 +11,11 @@ from dualarray.ir.opcodes import LIBRARY_FUNCTIONS
 LINE = 64  #: the bytes of a cache line
 _PREFETCH_BYTES = 1024
 
+#: The `offsets` of every other element, as the parts of complex numbers are. Such an access is a masked one
+#: of twice the width and a shuffle, where any other stride takes a gather or a scatter.
+ALTERNATE = "alternate"
+_ALL_LANES = "splat (i1 1)"
+
 # Instruction names for (floats, signed integers, unsigned integers and bools).
 _BINARY = {
     "add": ("fadd", "add", "add"),
@@ -57,11 +62,9 @@ class Vectors:
 
     def constant(self, number: object, dtype: DType) -> str:
         scalar = np.asarray(number, dtype)
-        if dtype.kind == "f":
-            text = f"0x{int(scalar.astype(np.float64).view(np.uint64)):016X}"
-        else:
-            text = str(int(scalar))
-        return f"splat ({element_type(dtype)} {text})"
+        if dtype.kind != "f":
+            return f"splat ({element_type(dtype)} {int(scalar)})"
+        return f"splat ({element_type(dtype)} 0x{int(scalar.astype(np.float64).view(np.uint64)):016X})"
 
     def iota(self, dtype: DType) -> str:
         return "<" + ", ".join(f"{element_type(dtype)} {lane}" for lane in range(self.width)) + ">"
@@ -130,17 +133,22 @@ class Vectors:
         """Combine the lanes of a vector pairwise, into a vector of one lane."""
         vectors = self
         while vectors.width > 1:
-            kind, half = vectors.type(dtype), vectors.width // 2
-            halves = [
-                self.code.let(
-                    f"shufflevector {kind} {value}, {kind} poison, "
-                    f"<{half} x i32> <{', '.join(f'i32 {first + lane}' for lane in range(half))}>"
-                )
-                for first in (0, half)
-            ]
+            half = vectors.width // 2
+            halves = [vectors._pick(value, dtype, range(first, first + half)) for first in (0, half)]
             vectors = Vectors(self.code, half)
             value = vectors.compute(op, dtype, *halves)
         return value
+
+    def _pick(self, value: str, dtype: DType, lanes: Sequence[int]) -> str:
+        """A vector of these lanes. Those from `width` on are zeros."""
+        kind, order = self.type(dtype), ", ".join(f"i32 {lane}" for lane in lanes)
+        return self.code.let(
+            f"shufflevector {kind} {value}, {kind} zeroinitializer, <{len(lanes)} x i32> <{order}>"
+        )
+
+    def _spaced(self, value: str, dtype: DType) -> str:
+        """A vector of twice the width, with a zero after each lane."""
+        return self._pick(value, dtype, [each for lane in range(self.width) for each in (lane, self.width)])
 
     def _each_lane(self, function: str, dtype: DType, args: Sequence[str]) -> str:
         code, kind, element = self.code, self.type(dtype), element_type(dtype)
@@ -156,6 +164,10 @@ class Vectors:
 
     def read(self, pointer: str, dtype: DType, mask: str | None = None, offsets: str | None = None) -> str:
         """Load consecutive elements, or those at `offsets` bytes. Lanes outside `mask` touch no memory."""
+        if offsets == ALTERNATE:
+            wide = Vectors(self.code, 2 * self.width)
+            value = wide.read(pointer, dtype, self._spaced(mask or _ALL_LANES, BOOL))
+            return wide._pick(value, dtype, range(0, wide.width, 2))
         memory = stored(dtype)
         kind, suffix = self.type(memory), overload(memory, self.width)
         if mask is None and offsets is None:
@@ -176,6 +188,10 @@ class Vectors:
         self, pointer: str, value: str, dtype: DType, mask: str | None = None, offsets: str | None = None
     ) -> None:
         """The converse of `read`."""
+        if offsets == ALTERNATE:
+            value, mask = self._spaced(value, dtype), self._spaced(mask or _ALL_LANES, BOOL)
+            Vectors(self.code, 2 * self.width).write(pointer, value, dtype, mask)
+            return
         memory = stored(dtype)
         kind, suffix = self.type(memory), overload(memory, self.width)
         if dtype == BOOL:
@@ -208,4 +224,4 @@ class Vectors:
         if offsets is not None:
             pointers = self.code.let(f"getelementptr i8, ptr {pointer}, {self.type(INT64)} {offsets}")
             address = (f"<{self.width} x ptr>", pointers)
-        return [address, ("i32", str(dtype.itemsize)), (self.type(BOOL), mask or "splat (i1 1)")]
+        return [address, ("i32", str(dtype.itemsize)), (self.type(BOOL), mask or _ALL_LANES)]

@@ -13,9 +13,9 @@ from dualarray.ops.primitive import TABLE
 #: Exponents for which another primitive gives the same bits.
 _SHORT_CUTS = {2: "square", 1: "positive", -1: "reciprocal"}
 
-#: Those that kernels spell out, by dtype kind. Each float one takes at most three roundings.
+#: Those that kernels spell out, by dtype kind. A float result suffers at most four roundings, so 4 ULP.
 _SPELLED_OUT = {
-    "f": frozenset({3, 4, -2, 0.5, -0.5, 1.5, -1.5}),
+    "f": frozenset({-4, -3, -2, 3, 4, 5, -2.5, -1.5, -0.5, 0.5, 1.5, 2.5}),
     "c": frozenset(range(-8, 9)) - {0},
     **dict.fromkeys("iu", frozenset(range(1, 17))),
 }
@@ -56,8 +56,14 @@ class Power(Elementwise):
             return super().lower(terms, params)
         if isinstance(x, Pair):
             return complex_lowerings.whole_power(x, int(params))
-        if params % 1 == 0:
-            return lowerings.repeated_product(x if params > 0 else 1 / x, abs(int(params)))
-        base = (x.eq(0) | x.eq(-math.inf)).select(abs(x), x)
-        factor = base.apply("sqrt") if params > 0 else 1 / base.apply("sqrt")
-        return factor if abs(params) == 0.5 else factor * base if params > 0 else factor / base
+        if params % 1 == 0 and params > 0:
+            return lowerings.repeated_product(x, int(params))
+        # One factor at a time, nothing overflows before the result does, and the slope shares the steps.
+        if params % 1:
+            x = (x.eq(0) | x.eq(-math.inf)).select(abs(x), x)
+            total = x.apply("sqrt") if params > 0 else 1 / x.apply("sqrt")
+        else:
+            total = x.like(1)
+        for _ in range(int(abs(params))):
+            total = total * x if params > 0 else total / x
+        return total

@@ -9,7 +9,7 @@ from tests.checks import assert_same, together
 from tests.floats import any_floats, float_edges, ulps_from
 from tests.ops.plans import library_calls
 
-EXPONENTS = [-2.5, -2, -1.5, -1, -0.5, 0, 0.5, 1, 1.5, 2, 3, 4, 5]
+EXPONENTS = [-4, -3, -2.5, -2, -1.5, -1, -0.5, 0, 0.5, 1, 1.5, 2, 2.5, 3, 4, 5, 6]
 
 each_float = pytest.mark.parametrize("dtype", ["float32", "float64"])
 

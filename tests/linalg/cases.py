@@ -4,6 +4,8 @@ import numpy as np
 
 import dualarray as xp
 from dualarray.linalg.primitives import determinants, gaps
+from dualarray.ops.primitive import TABLE
+from tests.extensions import joined
 from tests.ops.cases import Case, between, internal, real
 
 NO_DERIVATIVE = {"matrix_rank"}
@@ -14,11 +16,6 @@ def matrices(*shape, kind=float, seed=0):
     rng = np.random.default_rng(seed)
     noise = rng.uniform(-0.5, 0.5, shape) + (1j * rng.uniform(-0.5, 0.5, shape) if kind is complex else 0)
     return noise + np.eye(*shape[-2:]) * (2 + 1.5 * np.arange(shape[-1]))
-
-
-def joined(result):
-    """Several results as one array."""
-    return np.concatenate([np.ravel(each) for each in result]) if isinstance(result, tuple) else result
 
 
 def _complex_eig(x):
@@ -89,6 +86,11 @@ def _cofactors(a):
     return np.linalg.det(a) * np.linalg.inv(a).T
 
 
+def _values_of_marked(x):
+    """The entry that takes the mark is not part of the data."""
+    return internal(lambda value: TABLE["mark"].bind((value,), 1))(x)[:, 0]
+
+
 _SMALL = np.array([[2.0, 0.7], [0.9, 4.5]])
 
 PRIMITIVE_CASES = [
@@ -97,5 +99,5 @@ PRIMITIVE_CASES = [
     case("solve", _SMALL, real(2, 2)),
     Case("cofactors", internal(determinants.cofactors), (_SMALL,), _cofactors),
     Case("quotient", internal(gaps.quotient), (real(2, 2), between(1, 2, 2, 2)), np.divide),
-    case("eigh", _SMALL[:1, :1])._replace(primitive="mark"),
+    Case("mark", _values_of_marked, (_SMALL,), lambda x: x[:, 0]),
 ]

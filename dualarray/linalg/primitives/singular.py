@@ -25,6 +25,7 @@ from dualarray.ops import elementwise as ew
 from dualarray.ops.broadcast import astype, times
 from dualarray.ops.joining import concatenate
 from dualarray.ops.products import transposed
+from dualarray.ops.shaping import reshape
 
 _SKEW_OVER_SUMS = Symmetry(-1, 1)
 
@@ -58,6 +59,9 @@ class Singular(Spectral):
             left *= phases
             right *= phases
         return s, u, v
+
+    def vanishes(self, values: Value) -> Value:
+        return ew.less_equal(values, reshape(spectral.resolution(values), (*values.shape[:-1], 1)))
 
     def tangents(self, factors: Sequence[Value], da: Value) -> Sequence[Value]:
         s, whole_u, whole_v = factors

@@ -26,7 +26,7 @@ from dualarray.autodiff.forward import Dual
 from dualarray.backends.protocol import Buffer
 from dualarray.core import views
 from dualarray.core.values import Data, Value, current, open_levels
-from dualarray.ir.dtypes import DType, Shape
+from dualarray.ir.dtypes import BOOL, DType, Shape
 from dualarray.linalg.primitives.base import Factorization, Tangents, pack
 from dualarray.linalg.primitives.gaps import Symmetry, nan_unless_zero
 from dualarray.linalg.primitives.matrices import (
@@ -109,6 +109,10 @@ class Spectral(Factorization):
     def gaps(self, factors: Sequence[Value]) -> Value:
         return differences(factors[0], resolution(factors[0]))
 
+    def vanishes(self, values: Value) -> Value:
+        """Where a value, though simple, makes the tangent of its vector unbounded."""
+        return full(False, values.shape, BOOL, values.device)
+
     def __call__(self, x: Value, extent: Extent) -> list[Value]:
         return self.factors(self.bind((x,), extent), x, extent)
 
@@ -160,9 +164,10 @@ class Spectral(Factorization):
         repeated = max_over(tied, last_axes(tied, 1))
         if is_differentiated(seed):
             # The result is v diag(of_values) v^H. Where that diagonal is zero but changing, zero would win
-            # over the NaN tangents of repeated vectors, and hide a term that is really there.
+            # over the unbounded tangents of vectors whose values repeat or vanish, and hide a real term.
             faint = math.sqrt(np.finfo(seed.dtype).tiny)
-            lifted = ew.where(repeated, ew.add(of_values, faint), of_values)
+            exposed = ew.logical_or(repeated, self.vanishes(factors[0]))
+            lifted = ew.where(exposed, ew.add(of_values, faint), of_values)
             seed = pack(out.shape[:-1], out.dtype, lifted, *of_vectors, marks)
         unequal = broadcast_to(as_row(detached(of_values)), tied.shape)
         doubts = [nan_unless_zero(columns(each, 0, tied.shape[-1]), as_row(repeated)) for each in of_vectors]

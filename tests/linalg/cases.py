@@ -4,7 +4,9 @@ import numpy as np
 
 import dualarray as xp
 from dualarray.linalg.primitives import determinants, gaps
+from dualarray.linalg.primitives.separately import separately
 from dualarray.ops.primitive import TABLE
+from dualarray.ops.products import matmul
 from tests.extensions import joined
 from tests.ops.cases import Case, between, internal, real
 
@@ -99,5 +101,6 @@ PRIMITIVE_CASES = [
     case("solve", _SMALL, real(2, 2)),
     Case("cofactors", internal(determinants.cofactors), (_SMALL,), _cofactors),
     Case("quotient", internal(gaps.quotient), (real(2, 2), between(1, 2, 2, 2)), np.divide),
+    Case("separately", internal(lambda *xs: separately(matmul, *xs)), (_SMALL, real(2, 2, 1)), np.matmul),
     Case("mark", _values_of_marked, (_SMALL,), lambda x: x[:, 0]),
 ]

@@ -6,8 +6,9 @@ from numpy.testing import assert_allclose
 
 import dualarray as xp
 from dualarray import linalg
-from tests.checks import random_like
+from tests.checks import check_first_derivatives, random_like
 from tests.linalg import modes
+from tests.linalg.cases import matrices
 
 WEIGHTS = np.cos(np.arange(49.0) ** 2).reshape(7, 7)
 
@@ -35,12 +36,13 @@ def of_svd(f, full=False):
 ALL_FIRST = set(modes.FIRST)
 EVERY = ALL_FIRST | set(modes.SECOND)
 ONE_DIRECTION = {"jvp"}
+HESSIAN = ALL_FIRST | {"hvp", "dual of reverse"}
 
 #: The function, the values of the matrix, and the modes that must be right.
 HERMITIAN = {
-    "spectrum": (lambda a: xp.sum(xp.exp(linalg.eigvalsh(a))), [1, 1, 1, 4], ALL_FIRST | {"hvp"}),
+    "spectrum": (lambda a: xp.sum(xp.exp(linalg.eigvalsh(a))), [1, 1, 1, 4], HESSIAN),
     "spectrum of eigh": (of_eigh(lambda w, v: xp.sum(w**3)), [1, 1, 2, 2], ALL_FIRST | {"hvp"}),
-    "simple value": (lambda a: linalg.eigvalsh(a)[-1] ** 2, [0, 0, 0, 4], ALL_FIRST | {"hvp", "jvp of jvp"}),
+    "simple value": (lambda a: linalg.eigvalsh(a)[-1] ** 2, [0, 0, 0, 4], HESSIAN | {"jvp of jvp"}),
     "simple pair": (
         of_eigh(lambda w, v: product(v[:, 3:], w[3:], v[:, 3:])),
         [0, 0, 1, 4],
@@ -65,8 +67,8 @@ HERMITIAN = {
 }
 
 SINGULAR = {
-    "nuclear norm": (lambda a: linalg.matrix_norm(a, ord="nuc"), [2, 2, 2], ALL_FIRST | {"hvp"}),
-    "spectrum": (lambda a: xp.sum(linalg.svdvals(a) ** 4), [2, 2, 1], ALL_FIRST | {"hvp"}),
+    "nuclear norm": (lambda a: linalg.matrix_norm(a, ord="nuc"), [2, 2, 2], HESSIAN),
+    "spectrum": (lambda a: xp.sum(linalg.svdvals(a) ** 4), [2, 2, 1], HESSIAN),
     "simple triple": (of_svd(lambda u, s, v: product(u[:, :1], s[:1], v[:, :1]), True), [3, 1, 1], ALL_FIRST),
     "rank one": (of_svd(lambda u, s, v: product(u[:, :1], s[:1], v[:, :1])), [3, 0, 0], ALL_FIRST),
     "polar factor": (of_svd(lambda u, s, v: product(u, 1, v)), [1, 1, 1], {"reverse", "jvp", "hvp"}),
@@ -135,6 +137,22 @@ def test_a_zero_gradient_does_not_hide_curvature(values, shape, kind, rng):
         assert_allclose(mode(energy, directions[0])(xp.asarray(a)), slope, rtol=1e-7)
         got = float(mode(modes.reverse(energy, directions[0]), directions[1])(xp.asarray(a)))
         assert not np.isfinite(got) or got == pytest.approx(curvature, rel=1e-6)
+
+
+def test_the_hessian_of_an_energy_at_rest(path):
+    def energy(a):
+        return xp.sum((linalg.eigvalsh((a + a.mT) / 2) - 1) ** 2)
+
+    basis = np.eye(4).reshape(4, 2, 2)
+    hessian = xp.grad(energy)(xp.dual(xp.eye(2), basis)).partials
+    assert_allclose(hessian, basis + basis.swapaxes(1, 2), atol=1e-14)
+
+
+@pytest.mark.parametrize("values", [linalg.eigvalsh, linalg.svdvals])
+def test_third_derivatives_through_separate_directions(values, rng):
+    a, (first, second) = matrices(2, 3, 3, kind=complex), rng.standard_normal((2, 2, 3, 3))
+    slope = modes.reverse(lambda a: xp.sum(xp.sin(values(a))), first)
+    check_first_derivatives(modes.reverse(slope, second), (a,))
 
 
 def test_one_direction_at_a_zero_of_the_function(rng):

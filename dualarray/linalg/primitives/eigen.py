@@ -73,7 +73,14 @@ class General(Spectral):
         return shape, np.promote_types(dtype, COMPLEX64)
 
     def decompose(self, library: Any, params: Extent, *buffers: Buffer) -> Sequence[Buffer]:
-        return [library.linalg.eigvals(buffers[0])] if params == "values" else library.linalg.eig(buffers[0])
+        if params == "values":
+            return [library.linalg.eigvals(buffers[0])]
+        w, v = library.linalg.eig(buffers[0])
+        if library is not np and v.dtype.kind == "c":  # the rule relies on the phase that LAPACK promises
+            v = v * spectral.phases(
+                library, library.take_along_axis(v, abs(v).argmax(axis=-2)[..., None, :], -2)
+            )
+        return w, v
 
     def gaps(self, factors: Sequence[Value]) -> Value:
         # Rounding moves the values the further, the closer the vectors are to being dependent.

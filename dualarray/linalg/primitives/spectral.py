@@ -7,7 +7,8 @@ give its derivative where they can know it, and NaN where they cannot:
 
 * A single forward direction gets the one basis that it does not turn, in which ``p[i, j] = 0``. Nothing is
   then undetermined, for any use of values and vectors. Several directions have no such basis in common, and
-  a direction that couples two vectors makes their tangents NaN.
+  a direction that couples two vectors makes their tangents NaN. Where the caller sees only the values, no
+  common basis is needed, and a Hessian takes its directions `separately`.
 * Reverse mode divides the cotangent of the turn by the gap. A result that ignores the basis has none, and if
   it ignores the values too, it has none nearby, so the term is zero. If it uses them, as ``v f(w) v^H`` does,
   the limit is ``f'(w)`` times something that the cotangents do not hold, so the term is NaN. A cotangent of
@@ -42,6 +43,7 @@ from dualarray.linalg.primitives.matrices import (
     rows,
     total,
 )
+from dualarray.linalg.primitives.separately import has_directions_under_tape, separately
 from dualarray.ops import elementwise as ew
 from dualarray.ops.broadcast import astype, times
 from dualarray.ops.linear import Linear, broadcast_to, full
@@ -114,6 +116,12 @@ class Spectral(Factorization):
         return full(False, values.shape, BOOL, values.device)
 
     def __call__(self, x: Value, extent: Extent) -> list[Value]:
+        if extent == "values" and self.ordered and has_directions_under_tape(x):
+            row = separately(lambda x: as_row(self._decomposed(x, extent)[0]), x)
+            return [reshape(row, row.shape[:-2] + row.shape[-1:])]
+        return self._decomposed(x, extent)
+
+    def _decomposed(self, x: Value, extent: Extent) -> list[Value]:
         return self.factors(self.bind((x,), extent), x, extent)
 
     def factors(self, packed: Value, x: Value, params: Extent) -> list[Value]:
@@ -213,7 +221,7 @@ def adapting_rotation(library: Any, values: Buffer, coupling: Any) -> Buffer | N
 
 
 def phases(library: Any, vectors: Buffer) -> Buffer:
-    """The least turn of each complex column that makes its first entry real, as LAPACK's are already."""
+    """The least turn of each complex column that makes its first entry real, as LAPACK's mostly are already."""
     first = vectors[..., :1, :]
     first = library.where(abs(first) < math.sqrt(epsilon(first.dtype)), first.dtype.type(1), first)
     return first.conj() / library.copysign(abs(first), first.real)

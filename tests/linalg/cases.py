@@ -90,7 +90,8 @@ def _cofactors(a):
 
 def _values_of_marked(x):
     """The entry that takes the mark is not part of the data."""
-    return internal(lambda value: TABLE["mark"].bind((value,), 1))(x)[:, 0]
+    padded = xp.concat([x, xp.zeros_like(x)], axis=1)
+    return internal(lambda value: TABLE["mark"].bind((value,), 3))(padded)[:, 0]
 
 
 _SMALL = np.array([[2.0, 0.7], [0.9, 4.5]])

@@ -73,6 +73,18 @@ def test_pinv_at_constant_rank(shape, kind):
     check_second_derivatives(function, factors)
 
 
+@pytest.mark.parametrize(
+    "a", [np.eye(4, 2), np.array([[2.0, 1], [0, 3], [0, 1], [0, 2]])], ids=["both", "first"]
+)
+def test_the_complement_where_qr_needs_no_reflection(a):
+    def projector(a):
+        rest = linalg.qr(a, mode="complete").Q[:, 2:]
+        return rest @ rest.mT
+
+    check_first_derivatives(projector, (a,))
+    check_second_derivatives(projector, (a,))
+
+
 def test_lstsq_leaves_no_residual_when_ill_conditioned():
     a = np.vander(np.linspace(0, 1, 40), 12)
     b = a @ np.ones(12)

@@ -27,7 +27,7 @@ from dualarray.autodiff.forward import Dual
 from dualarray.backends.protocol import Buffer
 from dualarray.core import views
 from dualarray.core.values import Data, Value, current, open_levels
-from dualarray.ir.dtypes import BOOL, DType, Shape
+from dualarray.ir.dtypes import BOOL, FLOAT32, FLOAT64, DType, Shape, real_dtype
 from dualarray.linalg.primitives.base import Factorization, Tangents, pack
 from dualarray.linalg.primitives.gaps import Symmetry, nan_unless_zero
 from dualarray.linalg.primitives.matrices import (
@@ -54,8 +54,9 @@ from dualarray.ops.shaping import reshape, update
 #: What to compute. Only the singular value decomposition has a "full" form.
 Extent = Literal["values", "vectors", "full"]
 
-#: Values count as equal within this many roundings of the largest: LAPACK cannot tell them apart.
-_EQUAL = 32
+#: Values count as equal within this fraction of the largest. Rounding was seen to split a repeated eigenvalue
+#: by up to 26 eps at n = 200. Single precision cannot afford a margin, for distinct values come that close.
+_EQUAL = {FLOAT32: 32 * epsilon(FLOAT32), FLOAT64: 256 * epsilon(FLOAT64)}
 
 HERMITIAN_OVER_DIFFERENCES, SKEW_OVER_DIFFERENCES = Symmetry(1, -1), Symmetry(-1, -1)
 
@@ -189,7 +190,7 @@ class Spectral(Factorization):
 
 def resolution(values: Value) -> Value:
     """The least gap that is not put down to rounding, as a matrix of one entry."""
-    return ew.multiply(largest(as_row(detached(values))), _EQUAL * epsilon(values.dtype))
+    return ew.multiply(largest(as_row(detached(values))), _EQUAL[real_dtype(values.dtype)])
 
 
 def differences(values: Value, least: Value) -> Value:
@@ -204,7 +205,7 @@ def adapting_rotation(library: Any, values: Buffer, coupling: Any) -> Buffer | N
     Its diagonal then ascends. None if no value repeats.
     """
     sizes = abs(values).max(axis=-1, keepdims=True)
-    apart = abs(values[..., 1:] - values[..., :-1]) > _EQUAL * epsilon(values.dtype) * sizes
+    apart = abs(values[..., 1:] - values[..., :-1]) > _EQUAL[values.dtype] * sizes
     if apart.all():
         return None
     cluster = library.zeros(values.shape, values.dtype)

@@ -16,8 +16,10 @@ from dualarray.linalg.primitives.matrices import (
     below_diagonal,
     columns,
     dot,
+    epsilon,
     hermitian_from_lower,
     identity_like,
+    largest,
     offsets,
     on_diagonal,
     rows,
@@ -74,7 +76,7 @@ class QR(Factorization):
         (da,), (q, r) = tangents, self.unpack(out, inputs[0], params)
         *stack, height, width = da.shape
         inner = min(height, width)
-        q, r = columns(q, 0, inner), rows(r, 0, inner)
+        q, rest, r = columns(q, 0, inner), columns(q, inner, q.shape[-1]), rows(r, 0, inner)
         undo, inside = inverse(columns(r, 0, inner)), dot(adjoint(q), da)
         half = _lower_half(dot(columns(inside, 0, inner), undo))
         turn = ew.subtract(half, adjoint(half))
@@ -82,25 +84,29 @@ class QR(Factorization):
         if height > width:
             dq = ew.add(dq, dot(ew.subtract(da, dot(q, inside)), undo))
             if params:
-                dq = concatenate([dq, _completion_tangent(q, dq)], len(stack) + 1)
+                dq = concatenate([dq, _completion_tangent(q, rest, dq)], len(stack) + 1)
                 dr = concatenate(
                     [dr, full(0, (*stack, height - width, width), dr.dtype, dr.device)], len(stack)
                 )
         return pack(tuple(stack), out.dtype, dq, dr)
 
 
-def _completion_tangent(q: Value, dq: Value) -> Value:
-    """The tangent of the columns that make `q` square.
+def _completion_tangent(q: Value, rest: Value, dq: Value) -> Value:
+    """The tangent of the columns that make `q` square: they stay orthogonal to it, and turn among themselves.
 
     A product of ``n`` reflections differs from the identity ``[e1 e2]`` by a matrix of rank ``n``. With that,
-    orthogonality gives the further columns as ``e2 + (q - e1) w``, where ``top(q - e1)^H w = bottom(q)^H``.
+    orthogonality gives ``rest = e2 + (q - e1) w``, where ``top(q - e1)^H w = bottom(q)^H``, and so the turn.
+    That system is singular where LAPACK skips a reflection. The columns jump there, and are given no turn.
     """
     height, width = q.shape[-2:]
     shifted = ew.subtract(q, identity_like(q))
     undo = inverse(adjoint(rows(shifted, 0, width)))
+    undo = ew.where(ew.less(largest(undo), epsilon(q.dtype) ** -0.5), undo, 0)
     w = dot(undo, adjoint(rows(q, width, height)))
     dw = dot(undo, ew.subtract(adjoint(rows(dq, width, height)), dot(adjoint(rows(dq, 0, width)), w)))
-    return ew.add(dot(dq, w), dot(shifted, dw))
+    # `rest` is orthogonal to q, so of q - e1 it sees only -e1.
+    turn = ew.subtract(dot(adjoint(rest), dq, w), dot(adjoint(rows(rest, 0, width)), dw))
+    return ew.subtract(dot(rest, turn), dot(q, dot(adjoint(dq), rest)))
 
 
 _CHOLESKY, _QR = Cholesky("cholesky"), QR("qr")

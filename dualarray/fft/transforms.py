@@ -47,7 +47,7 @@ def _lines(name: str, x: Value, s: Any, axes: Any, norm: str, to_real: bool = Fa
             lengths = (*lengths[:-1], 2 * (lengths[-1] - 1))
     if len(lengths) != len(places):
         raise ValueError(f"{name}: s and axes must be equally many, received {s} and {tuple(axes)}")
-    if name.endswith("n"):  # only these take -1 for the whole axis
+    if np.ndim(s):  # -1 stands for the whole axis in `s`, but not as `n`
         lengths = tuple(x.shape[axis] if n == -1 else n for n, axis in zip(lengths, places))
     if min(lengths, default=1) < 1:
         raise ValueError(

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from dualarray.autodiff.reverse import Tape, sweep
@@ -45,6 +45,18 @@ class _LinearTape(Tape):
         return super().process(_Unevaluated(primitive), inputs, params)
 
 
+def pulled_back(
+    function: Callable[..., Value], index: int, seed: Value, *inputs: Value, kind: type[Tape] = Tape
+) -> Value:
+    """The cotangent of one input of `function`, given that of its result."""
+    with kind() as tape:
+        watched = [tape.watch(x) for x in inputs]
+        _, end = tape.split(function(*watched))
+        nodes = tape.nodes
+    (pulled,) = sweep(nodes, [(end, seed)] if end else [], [watched[index].node], consume=True)
+    return pulled or zeros_like(inputs[index])
+
+
 class MatrixFunction(Primitive):
     """Its inputs are stacks of matrices, and the stacks broadcast.
 
@@ -82,13 +94,12 @@ class MatrixFunction(Primitive):
 
     def cotangent(self, seed: Value, index: int, out: Value, inputs: Sequence[Value], params: Any) -> Value:
         """The transpose of `tangent` with respect to one input, applied to `seed`."""
-        with _LinearTape() as tape:
-            source = tape.watch(zeros_like(inputs[index]))
-            tangents = [source if place == index else None for place in range(len(inputs))]
-            _, end = tape.split(self.tangent(out, inputs, tangents, params))
-            nodes = tape.nodes
-        (pulled,) = sweep(nodes, [(end, seed)] if end else [], [source.node], consume=True)
-        return pulled or zeros_like(inputs[index])
+
+        def linear(tangent: Value) -> Value:
+            tangents = [tangent if place == index else None for place in range(len(inputs))]
+            return self.tangent(out, inputs, tangents, params)
+
+        return pulled_back(linear, 0, seed, zeros_like(inputs[index]), kind=_LinearTape)
 
 
 class Factorization(MatrixFunction):

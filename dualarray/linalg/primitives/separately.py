@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from dualarray.autodiff.forward import Dual, ForwardLevel
-from dualarray.autodiff.reverse import Tape, Taped, sweep
+from dualarray.autodiff.reverse import Taped
 from dualarray.core.values import Data, Tracer, Value
-from dualarray.linalg.primitives.base import MatrixFunction, Tangents, zeros_like
+from dualarray.linalg.primitives.base import MatrixFunction, Tangents, pulled_back, zeros_like
 from dualarray.ops.broadcast import broadcast_shapes
 from dualarray.ops.linear import broadcast_to
 from dualarray.ops.primitive import Pullback
@@ -42,18 +42,7 @@ class Separately(MatrixFunction):
         return reshape(partials, result.shape) if partials else zeros_like(result)
 
     def pull(self, index: int, out: Value, inputs: Sequence[Value], params: Invariant) -> Pullback:
-        return lambda seed, *saved: separately(functools.partial(_pulled, params, index), seed, *saved), (
-            *inputs,
-        )
-
-
-def _pulled(function: Invariant, index: int, seed: Value, *inputs: Value) -> Value:
-    with Tape() as tape:
-        watched = [tape.watch(x) for x in inputs]
-        _, end = tape.split(function(*watched))
-        nodes = tape.nodes
-    (pulled,) = sweep(nodes, [(end, seed)] if end else [], [watched[index].node], consume=True)
-    return pulled or zeros_like(inputs[index])
+        return functools.partial(separately, functools.partial(pulled_back, params, index)), tuple(inputs)
 
 
 _SEPARATELY = Separately("separately")

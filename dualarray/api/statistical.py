@@ -1,6 +1,7 @@
 """Statistical functions."""
 
 import math
+from collections.abc import Callable
 
 from dualarray.api.arguments import ArrayLike, Axes, DTypeLike, as_axes, as_axis, as_dtype
 from dualarray.array.dualarray import DualArray, wrap
@@ -47,31 +48,30 @@ def prod(x: ArrayLike, /, *, axis: Axes = None, dtype: DTypeLike = None, keepdim
     return reduction_result(prod_over(value, axes), value, axes, keepdims)
 
 
-def _lines(name: str, x: ArrayLike, axis: int | None, dtype: DTypeLike) -> tuple[Value, int]:
-    """The operand of a running sum or product, and its axis."""
+def _running(
+    scan: Callable[[Value, int], Value], x: ArrayLike, axis: int | None, dtype: DTypeLike, initial: int | None
+) -> DualArray:
+    name = scan.__name__
     value = accumulating(name, x, dtype)
     if axis is None and len(value.shape) > 1:
         raise ValueError(f"{name}: an array of shape {value.shape} needs an axis; give one, or flatten it")
     value = value if value.shape else flattened(value)
-    return value, as_axis(name, 0 if axis is None else axis, len(value.shape))
+    axis = as_axis(name, 0 if axis is None else axis, len(value.shape))
+    return wrap(scan(value, axis) if initial is None else prepended(initial, scan(value, axis), axis))
 
 
 def cumulative_sum(
     x: ArrayLike, /, *, axis: int | None = None, dtype: DTypeLike = None, include_initial: bool = False
 ) -> DualArray:
     """The running sums along an axis; with `include_initial`, after a first 0."""
-    value, axis = _lines("cumulative_sum", x, axis, dtype)
-    sums = scans.cumulative_sum(value, axis)
-    return wrap(prepended(0, sums, axis) if include_initial else sums)
+    return _running(scans.cumulative_sum, x, axis, dtype, 0 if include_initial else None)
 
 
 def cumulative_prod(
     x: ArrayLike, /, *, axis: int | None = None, dtype: DTypeLike = None, include_initial: bool = False
 ) -> DualArray:
     """The running products; with `include_initial`, after a first 1. Derivatives are right at zeros."""
-    value, axis = _lines("cumulative_prod", x, axis, dtype)
-    products = scans.cumulative_prod(value, axis)
-    return wrap(prepended(1, products, axis) if include_initial else products)
+    return _running(scans.cumulative_prod, x, axis, dtype, 1 if include_initial else None)
 
 
 def _extreme(op: Reduction, x: ArrayLike, axis: Axes, keepdims: bool) -> DualArray:

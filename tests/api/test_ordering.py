@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import dualarray as xp
-from tests.checks import assert_same
+from dualarray.core.values import evaluate
+from tests.checks import LARGE, assert_same
 
 NAN, INF = np.nan, np.inf
 
@@ -74,3 +75,24 @@ def test_isin_compares_exactly(path):
     assert_same(xp.isin(300, xp.asarray([44], dtype=xp.int8)), False)
     assert_same(xp.isin(xp.asarray([NAN, -0.0, 1.5]), [0, NAN], invert=True), [True, False, True])
     assert_same(xp.isin(xp.asarray([1, 2]), []), [False, False])
+
+
+def test_large_deferred_operands(rng):
+    x, weights = rng.standard_normal((2, LARGE))
+    ours, doubled = xp.asarray(x), 2 * x
+    assert_same(xp.argmax(ours * 2) + 1, np.argmax(doubled) + 1)
+    assert_same(xp.searchsorted(xp.sort(ours * 2), ours) + 1, np.searchsorted(np.sort(doubled), x) + 1)
+    assert_same(xp.unique_counts(xp.round(ours * 2)).counts, np.unique_counts(np.round(doubled)).counts)
+    gradient = xp.grad(lambda x: xp.sum(weights * xp.sort(x * 2)))(x)
+    assert_same(gradient[np.argsort(x)], 2 * weights)
+
+
+def test_arrays_stay_on_the_gpu(emulator):
+    x = xp.asarray(np.arange(24.0).reshape(4, 6) % 5, device="cuda")
+    gradient = xp.grad(
+        lambda x: xp.sum(xp.cumulative_prod(xp.sort(x), axis=0) * xp.cumulative_sum(x, axis=1))
+    )
+    counts = xp.argsort(x[0])
+    results = [gradient(x), xp.argmin(x), xp.isin(x, x[0]), xp.repeat(x, counts, axis=1), *xp.unique_all(x)]
+    evaluate([result._read() for result in results], "a test")
+    assert max(emulator.downloads) <= 8  # the length of a result, which Python must know

@@ -57,3 +57,10 @@ def test_limits_are_python_numbers_and_ignore_derivatives():
     assert xp.can_cast(z, xp.complex128)
     assert not xp.can_cast(z, xp.float64)
     assert np.can_cast(z, np.float64, "unsafe")
+
+
+def test_a_dtype_equals_that_of_its_arrays_and_nothing_else():
+    names = list(xp.__array_namespace_info__().dtypes())
+    for name in names:
+        others = [None, *(xp.ones(1, dtype=getattr(xp, other)).dtype for other in names)]
+        assert [getattr(xp, name) == other for other in others] == [name == other for other in [None, *names]]

@@ -1,5 +1,6 @@
 """Creation functions."""
 
+import operator
 from typing import Any, Literal
 
 import numpy as np
@@ -19,7 +20,7 @@ from dualarray.core.values import Data, Value, constant
 from dualarray.ir.dtypes import FLOAT64, DType
 from dualarray.ops import elementwise as ew
 from dualarray.ops import linear, shaping
-from dualarray.ops.broadcast import astype, broadcast_shapes
+from dualarray.ops.broadcast import Elementwise, astype, broadcast_shapes
 from dualarray.ops.indexed import iota
 from dualarray.ops.joining import concatenate
 from dualarray.ops.transfer import to_device
@@ -232,9 +233,10 @@ def linspace(
     return wrap_array(converted("linspace", value, dtype, None if device is None else as_device(device)))
 
 
-def _diagonal_numbers(rows: int, columns: int, device: Device) -> Value:
-    """For each entry of a matrix, how far above the main diagonal it is."""
-    return ew.subtract(iota(columns, device), shaping.reshape(iota(rows, device), (rows, 1)))
+def _against_diagonal(compare: Elementwise, rows: int, columns: int, k: int, device: Device) -> Value:
+    """For each entry of a matrix, how its height above the main diagonal compares with any integer `k`."""
+    heights = ew.subtract(iota(columns, device), shaping.reshape(iota(rows, device), (rows, 1)))
+    return compare(heights, min(max(operator.index(k), -rows), columns))
 
 
 def eye(
@@ -248,16 +250,16 @@ def eye(
 ) -> DualArray:
     """A matrix with ones on the `k`-th diagonal above the main one, and zeros elsewhere."""
     rows, columns = as_shape("eye", (n_rows, n_rows if n_cols is None else n_cols))
-    on_diagonal = ew.equal(_diagonal_numbers(rows, columns, device_or_default(device)), k)
+    on_diagonal = _against_diagonal(ew.equal, rows, columns, k, device_or_default(device))
     return wrap_array(astype(on_diagonal, FLOAT64 if dtype is None else supported_dtype("eye", dtype)))
 
 
-def _triangle(name: str, x: ArrayLike, keep: Any, k: int) -> DualArray:
+def _triangle(name: str, x: ArrayLike, keep: Elementwise, k: int) -> DualArray:
     value = to_value(name, x)
     if not value.shape:
         raise ValueError(f"{name}: needs a matrix or a stack of them, received shape ()")
     rows, columns = (value.shape * 2)[-2:]
-    kept = keep(_diagonal_numbers(rows, columns, value.device), k)
+    kept = _against_diagonal(keep, rows, columns, k, value.device)
     return wrap_array(ew.where(kept, value, constant(0, value.dtype, value.device)))
 
 

@@ -63,21 +63,21 @@ def array(draw, dtypes=ALL, shape=None, *, special=True, **limits):
     return draw(hnp.arrays(dtype, shape, elements=elements(dtype, special), fill=st.nothing()))
 
 
-def _broadcastable(draw, count):
+def broadcastable(draw, count):
     return draw(hnp.mutually_broadcastable_shapes(num_shapes=count, max_dims=3, min_side=0, max_side=5))[0]
 
 
-def _axis(draw, rank):
+def an_axis(draw, rank):
     return draw(st.integers(-rank, rank - 1))
 
 
-def _axes(draw, rank):
+def some_axes(draw, rank):
     return draw(
         st.none() | hnp.valid_tuple_axes(rank) | (st.integers(-rank, rank - 1) if rank else st.none())
     )
 
 
-def _flags(draw, *names):
+def flags(draw, *names):
     return {name: draw(st.booleans()) for name in names}
 
 
@@ -98,7 +98,7 @@ def _accepted(name, count):
     return found
 
 
-def _promotable(draw, name="equal"):
+def promotable(draw, name="equal"):
     return [[dtype] for dtype in draw(st.sampled_from(_accepted(name, 2)))]
 
 
@@ -108,7 +108,9 @@ def _unary(name):
 
 def _binary(name):
     def calls(draw):
-        x1, x2 = (array(draw, *each) for each in zip(_promotable(draw, name), _broadcastable(draw, 2)))
+        special = name != "floor_divide"  # at infinities NumPy follows Python, not the standard's preference
+        operands = zip(promotable(draw, name), broadcastable(draw, 2))
+        x1, x2 = (array(draw, *each, special=special) for each in operands)
         if x2.dtype.kind in "iu" and name in ("pow", "bitwise_left_shift", "bitwise_right_shift"):
             x2 = np.asarray(x2 % 70)  # a negative one is unspecified
         # NumPy takes a square root for an exponent of one half that does not vary, against the standard.
@@ -124,15 +126,15 @@ def _binary(name):
 def _reduction(dtypes, **limits):
     def calls(draw):
         x = array(draw, dtypes, **limits)
-        return call(x, axis=_axes(draw, x.ndim), **_flags(draw, "keepdims"))
+        return call(x, axis=some_axes(draw, x.ndim), **flags(draw, "keepdims"))
 
     return calls
 
 
-def _along_an_axis(dtypes, *flags, **limits):
+def _along_an_axis(dtypes, *options, **limits):
     def calls(draw):
         x = array(draw, dtypes, min_dims=1, **limits)
-        return call(x, axis=_axis(draw, x.ndim), **_flags(draw, *flags))
+        return call(x, axis=an_axis(draw, x.ndim), **flags(draw, *options))
 
     return calls
 
@@ -155,79 +157,20 @@ def _number(draw, dtypes=ALL):
 CALLS = {
     **{
         name: _unary(name)
-        for name in [
-            "abs",
-            "acos",
-            "acosh",
-            "asin",
-            "asinh",
-            "atan",
-            "atanh",
-            "bitwise_invert",
-            "ceil",
-            "conj",
-            "cos",
-            "cosh",
-            "exp",
-            "expm1",
-            "floor",
-            "imag",
-            "isfinite",
-            "isinf",
-            "isnan",
-            "log",
-            "log10",
-            "log1p",
-            "log2",
-            "logical_not",
-            "negative",
-            "positive",
-            "real",
-            "reciprocal",
-            "round",
-            "sign",
-            "signbit",
-            "sin",
-            "sinh",
-            "sqrt",
-            "square",
-            "tan",
-            "tanh",
-            "trunc",
-        ]
+        for name in (
+            "abs acos acosh asin asinh atan atanh bitwise_invert ceil conj cos cosh exp expm1 floor "
+            "imag isfinite isinf isnan log log10 log1p log2 logical_not negative positive real "
+            "reciprocal round sign signbit sin sinh sqrt square tan tanh trunc".split()
+        )
     },
     **{
         name: _binary(name)
-        for name in [
-            "add",
-            "atan2",
-            "bitwise_and",
-            "bitwise_left_shift",
-            "bitwise_or",
-            "bitwise_right_shift",
-            "bitwise_xor",
-            "copysign",
-            "divide",
-            "equal",
-            "floor_divide",
-            "greater",
-            "greater_equal",
-            "hypot",
-            "less",
-            "less_equal",
-            "logaddexp",
-            "logical_and",
-            "logical_or",
-            "logical_xor",
-            "maximum",
-            "minimum",
-            "multiply",
-            "nextafter",
-            "not_equal",
-            "pow",
-            "remainder",
-            "subtract",
-        ]
+        for name in (
+            "add atan2 bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor "
+            "copysign divide equal floor_divide greater greater_equal hypot less less_equal "
+            "logaddexp logical_and logical_or logical_xor maximum minimum multiply nextafter "
+            "not_equal pow remainder subtract".split()
+        )
     },
     **dict.fromkeys(("all", "any", "count_nonzero"), _reduction(ALL)),
     **dict.fromkeys(("max", "min"), _reduction(REAL, min_side=1)),
@@ -241,20 +184,20 @@ CALLS = {
     **dict.fromkeys(
         ("unique_all", "unique_counts", "unique_inverse", "unique_values"), lambda draw: call(array(draw))
     ),
-    "from_dlpack": lambda draw: call(array(draw), **_flags(draw, "copy")),
+    "from_dlpack": lambda draw: call(array(draw), **flags(draw, "copy")),
     "nonzero": lambda draw: call(array(draw, min_dims=1)),
     "matrix_transpose": lambda draw: call(array(draw, min_dims=2)),
     **dict.fromkeys(("tril", "triu"), lambda draw: call(array(draw, min_dims=2), k=draw(st.integers(-6, 6)))),
     "tile": lambda draw: call(array(draw), draw(shapes())),
-    "broadcast_shapes": lambda draw: call(*_broadcastable(draw, 3)),
-    "broadcast_arrays": lambda draw: call(*(array(draw, shape=each) for each in _broadcastable(draw, 3))),
+    "broadcast_shapes": lambda draw: call(*broadcastable(draw, 3)),
+    "broadcast_arrays": lambda draw: call(*(array(draw, shape=each) for each in broadcastable(draw, 3))),
     "asarray": lambda draw: call(array(draw, [each for each in ALL if each != np.uint64]).tolist()),
     **dict.fromkeys(("ones", "zeros"), lambda draw: call(draw(shapes()), dtype=_optional_dtype(draw))),
     **dict.fromkeys(("ones_like", "zeros_like"), lambda draw: call(array(draw), dtype=_optional_dtype(draw))),
     "full": lambda draw: call(draw(shapes()), _number(draw, [each for each in ALL if each != np.uint64])),
     "eye": lambda draw: call(*draw(shapes(2, 0, 2)), k=draw(st.integers(-6, 6)), dtype=_optional_dtype(draw)),
-    "result_type": lambda draw: call(*(dtype for (dtype,) in _promotable(draw))),
-    "can_cast": lambda draw: call(*(dtype for (dtype,) in _promotable(draw))),
+    "result_type": lambda draw: call(*(dtype for (dtype,) in promotable(draw))),
+    "can_cast": lambda draw: call(*(dtype for (dtype,) in promotable(draw))),
     "isdtype": lambda draw: call(
         draw(st.sampled_from(ALL)),
         tuple(
@@ -286,7 +229,7 @@ def _arange(draw):
 @_registered
 def _linspace(draw):
     start, stop = array(draw, INEXACT, (2,), special=False).tolist()
-    return call(start, stop, draw(st.integers(0, 9)), **_flags(draw, "endpoint"))
+    return call(start, stop, draw(st.integers(0, 9)), **flags(draw, "endpoint"))
 
 
 @_registered
@@ -320,7 +263,7 @@ def _clip(draw):
 @_registered
 def _where(draw):
     return call(
-        *(array(draw, *each) for each in zip([_dtypes("bool"), *_promotable(draw)], _broadcastable(draw, 3)))
+        *(array(draw, *each) for each in zip([_dtypes("bool"), *promotable(draw)], broadcastable(draw, 3)))
     )
 
 
@@ -336,13 +279,13 @@ def _searchsorted(draw):
 @_registered
 def _isin(draw):
     """Without `invert`, which array-api-strict 2.6 ignores."""
-    return call(*(array(draw, dtypes) for dtypes in _promotable(draw, "bitwise_left_shift")))
+    return call(*(array(draw, dtypes) for dtypes in promotable(draw, "bitwise_left_shift")))
 
 
 @_registered
 def _take(draw):
     x = array(draw, min_dims=1, min_side=1)
-    axis = _axis(draw, x.ndim)
+    axis = an_axis(draw, x.ndim)
     return call(x, _indices(draw, x.shape[axis], draw(shapes(1, 0, 1))), axis=axis)
 
 
@@ -355,7 +298,7 @@ def _with_length(shape, axis, length):
 @_registered
 def _take_along_axis(draw):
     x = array(draw, min_dims=1, min_side=1)
-    axis = _axis(draw, x.ndim)
+    axis = an_axis(draw, x.ndim)
     return call(
         x, _indices(draw, x.shape[axis], _with_length(x.shape, axis, draw(st.integers(0, 4)))), axis=axis
     )
@@ -366,36 +309,35 @@ def _matmul(draw):
     found = draw(
         hnp.mutually_broadcastable_shapes(signature=np.matmul.signature, max_dims=2, min_side=0, max_side=4)
     )
-    return call(*(array(draw, *each, special=False) for each in zip(_promotable(draw, "add"), found[0])))
+    return call(*(array(draw, *each, special=False) for each in zip(promotable(draw, "add"), found[0])))
 
 
 @_registered
 def _tensordot(draw):
     left, inner, right = (draw(shapes(max_dims=2)) for _ in range(3))
-    operands = zip(_promotable(draw, "add"), (left + inner, inner + right))
+    operands = zip(promotable(draw, "add"), (left + inner, inner + right))
     return call(*(array(draw, *each, special=False) for each in operands), axes=len(inner))
 
 
 @_registered
 def _vecdot(draw):
     length = draw(st.integers(0, 5))
-    operands = zip(_promotable(draw, "divide"), _broadcastable(draw, 2))
+    operands = zip(promotable(draw, "divide"), broadcastable(draw, 2))
     return call(*(array(draw, dtypes, (*shape, length), special=False) for dtypes, shape in operands))
 
 
 @_registered
 def _broadcast_to(draw):
-    own, other = _broadcastable(draw, 2)
+    own, other = broadcastable(draw, 2)
     return call(array(draw, shape=own), np.broadcast_shapes(own, other))
 
 
 @_registered
 def _concat(draw):
     shape = draw(shapes(1))
-    axis = _axis(draw, len(shape))
+    axis = an_axis(draw, len(shape))
     pieces = [
-        array(draw, dtypes, _with_length(shape, axis, draw(st.integers(0, 3))))
-        for dtypes in _promotable(draw)
+        array(draw, dtypes, _with_length(shape, axis, draw(st.integers(0, 3)))) for dtypes in promotable(draw)
     ]
     return call(pieces, axis=draw(st.sampled_from([axis, None])))
 
@@ -404,14 +346,14 @@ def _concat(draw):
 def _stack(draw):
     shape = draw(shapes())
     return call(
-        [array(draw, dtypes, shape) for dtypes in _promotable(draw)], axis=_axis(draw, len(shape) + 1)
+        [array(draw, dtypes, shape) for dtypes in promotable(draw)], axis=an_axis(draw, len(shape) + 1)
     )
 
 
 @_registered
 def _diff(draw):
     x = array(draw, NUMERIC, min_dims=1)
-    axis = _axis(draw, x.ndim)
+    axis = an_axis(draw, x.ndim)
     edge = _with_length(x.shape, axis, 2)
     ends = {end: array(draw, [x.dtype], edge) for end in ("prepend", "append") if draw(st.booleans())}
     return call(x, axis=axis, n=draw(st.integers(1, 3)), **ends)
@@ -432,7 +374,7 @@ def _squeeze(draw):
 @_registered
 def _flip(draw):
     x = array(draw)
-    return call(x, axis=_axes(draw, x.ndim))
+    return call(x, axis=some_axes(draw, x.ndim))
 
 
 @_registered
@@ -467,5 +409,5 @@ def _reshape(draw):
 @_registered
 def _roll(draw):
     x = array(draw, min_dims=1)
-    axes, shifts = _axes(draw, x.ndim), st.integers(-7, 7)
+    axes, shifts = some_axes(draw, x.ndim), st.integers(-7, 7)
     return call(x, tuple(draw(shifts) for _ in axes) if isinstance(axes, tuple) else draw(shifts), axis=axes)

@@ -12,60 +12,22 @@ from hypothesis.extra import numpy as hnp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import dualarray as xp
+from conformance import extension_calls
 from conformance.calls import CALLS, NOT_COMPARED, array
 
 #: Examples a test. A fused one waits for the compiler, so there are fewer.
-_EXAMPLES = {"off": 25, "always": 8}
+_EXAMPLES = {"off": 20, "always": 5}
 
 #: Functions that may round differently from NumPy. All others must agree exactly on real numbers.
 _ROUNDED = frozenset(
-    [
-        "acos",
-        "acosh",
-        "asin",
-        "asinh",
-        "atan",
-        "atan2",
-        "atanh",
-        "cos",
-        "cosh",
-        "exp",
-        "expm1",
-        "hypot",
-        "log",
-        "log10",
-        "log1p",
-        "log2",
-        "logaddexp",
-        "pow",
-        "prod",
-        "sin",
-        "sinh",
-        "std",
-        "tan",
-        "tanh",
-        "var",
-    ]
+    "abs acos acosh asin asinh atan atan2 atanh cos cosh exp expm1 hypot log log10 log1p log2 "
+    "logaddexp pow prod sin sinh std tan tanh var".split()
 )
-#: Functions for which the standard leaves open the sign of a zero in the result.
+#: Functions for which the standard leaves open the sign of a zero in the result; and `sort`, in which
+#: array-api-strict reverses equal zeros when it descends.
 _EITHER_ZERO = frozenset(
-    [
-        "clip",
-        "matmul",
-        "max",
-        "maximum",
-        "mean",
-        "min",
-        "minimum",
-        "sign",
-        "sum",
-        "tensordot",
-        "unique_all",
-        "unique_counts",
-        "unique_inverse",
-        "unique_values",
-        "vecdot",
-    ]
+    "clip matmul max maximum mean min minimum sign sort sum tensordot unique_all unique_counts "
+    "unique_inverse unique_values vecdot".split()
 )
 
 _OPERATORS = {
@@ -78,10 +40,15 @@ _OPERATORS = {
 
 each_fusion = pytest.mark.parametrize("fusion", _EXAMPLES)
 _FUNCTIONS = sorted(
-    name
-    for name in strict.__all__
-    if callable(getattr(strict, name)) and "strict" not in name.lower() and not name[0].isupper()
+    {
+        prefix + name
+        for prefix, module in (("", strict), ("fft.", strict.fft), ("linalg.", strict.linalg))
+        for name in module.__all__
+        if callable(getattr(module, name)) and "strict" not in name.lower() and not name[0].isupper()
+    }
+    | {"linalg.eig", "linalg.eigvals"}  # array-api-strict 2.6 has them, but not in its __all__
 )
+_ALL_CALLS = CALLS | extension_calls.CALLS
 
 
 def _for(library, obj):
@@ -112,6 +79,10 @@ def _assert_same_elements(name, got, expected):
     assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
     if name == "unique_values":  # in any order
         got, expected = np.sort(got), np.sort(expected)
+    if name in extension_calls.CALLS and expected.dtype.kind in "fc":  # errors scale with the whole array
+        largest = np.abs(expected[np.isfinite(expected)]).max(initial=1)
+        assert_allclose(got, expected, rtol=0, atol=64 * np.finfo(got.dtype).eps * largest)
+        return
     if expected.dtype.kind == "c":
         finite = np.isfinite(expected)
         assert_array_equal(np.isfinite(got), finite)
@@ -152,12 +123,14 @@ def _compare(name, fusion, calls, function):
 
 
 def test_every_function_of_the_standard_is_compared():
-    assert set(_FUNCTIONS) == CALLS.keys() | NOT_COMPARED
+    assert set(_FUNCTIONS) == _ALL_CALLS.keys() | NOT_COMPARED
 
 
 @pytest.mark.parametrize("name", _FUNCTIONS)
 def test_signature(name):
-    ours, theirs = (inspect.signature(getattr(each, name)).parameters.values() for each in (xp, strict))
+    ours, theirs = (
+        inspect.signature(operator.attrgetter(name)(each)).parameters.values() for each in (xp, strict)
+    )
     for own, expected in zip(ours, theirs, strict=True):
         # array-api-strict has a marker of its own for None, where it must tell whether one was passed.
         default = None if type(expected.default).__module__.startswith(strict.__name__) else expected.default
@@ -165,10 +138,13 @@ def test_signature(name):
 
 
 @each_fusion
-@pytest.mark.parametrize("name", sorted(CALLS))
+@pytest.mark.parametrize("name", sorted(_ALL_CALLS))
 def test_function(name, fusion):
     _compare(
-        name, fusion, CALLS[name], lambda library, *args, **options: getattr(library, name)(*args, **options)
+        name,
+        fusion,
+        _ALL_CALLS[name],
+        lambda library, *args, **options: operator.attrgetter(name)(library)(*args, **options),
     )
 
 

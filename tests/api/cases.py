@@ -21,24 +21,10 @@ def followed_by(*others):
 
 
 def _elementwise():
-    for name in [
-        "abs",
-        "asinh",
-        "atan",
-        "conj",
-        "cos",
-        "cosh",
-        "exp",
-        "expm1",
-        "negative",
-        "positive",
-        "real",
-        "reciprocal",
-        "sin",
-        "sinh",
-        "square",
-        "tanh",
-    ]:
+    for name in (
+        "abs asinh atan conj cos cosh exp expm1 negative positive real reciprocal sin sinh "
+        "square tanh".split()
+    ):
         yield case(name, real(2, 3))
         yield case(name, complex_(3))
     domains = {"acos asin atanh tan": (-0.8, 0.8), "log log10 log1p log2 sqrt": (0.3, 3), "acosh": (1.2, 3)}
@@ -48,20 +34,10 @@ def _elementwise():
             yield case(name, complex_(3))
     for name in ("imag", "sign"):
         yield case(name, complex_(3))
-    for name in [
-        "add",
-        "atan2",
-        "copysign",
-        "divide",
-        "hypot",
-        "logaddexp",
-        "maximum",
-        "minimum",
-        "multiply",
-        "nextafter",
-        "remainder",
-        "subtract",
-    ]:
+    for name in (
+        "add atan2 copysign divide hypot logaddexp maximum minimum multiply nextafter remainder "
+        "subtract".split()
+    ):
         yield case(name, real(2, 3), real(3, seed=1))
     yield case("pow", between(0.3, 2, 2, 3), real(3, seed=1))
     yield case("clip", real(3, 4), between(-1.2, -0.3, 4, seed=1), between(0.4, 1.1, 3, 1, seed=2))
@@ -149,41 +125,17 @@ _INTEGERS = np.arange(6).reshape(2, 3)
 CONSTANT = [
     *(
         case(name, _MATRIX)
-        for name in [
-            "all",
-            "any",
-            "argmax",
-            "argmin",
-            "argsort",
-            "ceil",
-            "count_nonzero",
-            "floor",
-            "isfinite",
-            "isinf",
-            "isnan",
-            "logical_not",
-            "ones_like",
-            "round",
-            "signbit",
-            "trunc",
-            "zeros_like",
-        ]
+        for name in (
+            "all any argmax argmin argsort ceil count_nonzero floor isfinite isinf isnan "
+            "logical_not ones_like round signbit trunc zeros_like".split()
+        )
     ),
     *(
         case(name, _MATRIX, _VECTOR)
-        for name in [
-            "equal",
-            "floor_divide",
-            "greater",
-            "greater_equal",
-            "isin",
-            "less",
-            "less_equal",
-            "logical_and",
-            "logical_or",
-            "logical_xor",
-            "not_equal",
-        ]
+        for name in (
+            "equal floor_divide greater greater_equal isin less less_equal logical_and logical_or "
+            "logical_xor not_equal".split()
+        )
     ),
     *(
         case(f"bitwise_{name}", _INTEGERS, _INTEGERS[0])

@@ -8,11 +8,21 @@ import pytest
 import dualarray as xp
 from tests.api import cases
 from tests.checks import assert_same, check_first_derivatives, check_second_derivatives, random_like
+from tests.fft import cases as fft_cases
+from tests.linalg import cases as linalg_cases
 from tests.ops.cases import case_id, on_device
+
+
+def _one_each(extension):
+    """The last case of each function. The extension's own tests run them all."""
+    return list({case.primitive: case for case in extension.CASES}.values())
+
 
 #: Each namespace, its cases with derivatives, and the names that have none.
 NAMESPACES = {
     "xp": (xp, cases.CASES, {case.primitive for case in cases.CONSTANT} | cases.NO_OPERAND),
+    "linalg": (xp.linalg, _one_each(linalg_cases), linalg_cases.NO_DERIVATIVE),
+    "fft": (xp.fft, _one_each(fft_cases), fft_cases.NO_DERIVATIVE),
 }
 
 
@@ -31,6 +41,10 @@ def partials_of(case):
     rng = np.random.default_rng(0)
     args = [xp.dual(x, random_like(rng, x, 2)) if x.dtype.kind in "fc" else xp.asarray(x) for x in case.args]
     return xp.asarray(case.function(*args)).partials
+
+
+def test_each_public_submodule_is_walked():
+    assert {name for name in xp.__all__ if inspect.ismodule(getattr(xp, name))} == NAMESPACES.keys() - {"xp"}
 
 
 @pytest.mark.parametrize("namespace", NAMESPACES)

@@ -15,6 +15,7 @@ from dualarray.ir.dtypes import DType
 from dualarray.ops.broadcast import Elementwise
 from dualarray.ops.indexed import GATHER
 from dualarray.ops.reductions import Reduction
+from dualarray.ops.scalar.primitive import SCALAR
 from dualarray.ops.shaping import VIEW, Piecewise
 
 #: Axes up to this long are unrolled: reductions over them fuse like sums of slices.
@@ -35,7 +36,7 @@ class Kind(enum.Enum):
     REDUCE = enum.auto()  # an output of a kernel
 
 
-@functools.cache
+@functools.lru_cache(maxsize=4096)
 def _elementwise_cost(op: Elementwise, dtypes: tuple[DType, ...], params: Any) -> int:
     builder = Builder()
     op.lower([builder.scalar(2 * index, dtype) for index, dtype in enumerate(dtypes)], params)
@@ -138,8 +139,10 @@ class Boundaries:
             # Behind one cheap step lies a value that its other users can read as well: store that one.
             lone = several and not excused[number] and self._is_light_step(number)
             repeated = (several and not lone) or (stretch[number] > 1 and self.sizes[number] > 1)
+            # Beside a piece of a concatenation, a kernel computes points that do not exist. They must not fail.
+            risky = node.op is SCALAR and node.params.program.status is not None and any(paths[number])
             if kind is Kind.POINT and (
-                (repeated and chains[number] > CHEAP) or copies[number] * unrolled > _MOST_COPIES
+                risky or (repeated and chains[number] > CHEAP) or copies[number] * unrolled > _MOST_COPIES
             ):
                 self.opaque[number] = self.stored[number] = True
             if self.opaque[number]:
@@ -187,18 +190,27 @@ class Boundaries:
 
         segment = [0] * len(nodes)
         fused: list[tuple[int, int]] = []  # (values in flight, -node) after each operation of this segment
+        programs: set[Hashable] = set()
         cuts, in_flight = set(), 0
         for number, kind in enumerate(self.kinds):
             in_flight += change[number]
             if kind in (Kind.POINT, Kind.REDUCE):
-                fused.append((in_flight, -number))
+                fused += [(in_flight, -number)] * self._length(number, programs)
                 if len(fused) > _SEGMENT:
                     best = min(fused[_SEGMENT * 3 // 4 : _SEGMENT])
                     cuts.add(-best[1])
-                    fused = fused[fused.index(best) + 1 :]
+                    fused = [entry for entry in fused if entry[1] < best[1]]
         for number in range(1, len(nodes)):
             segment[number] = segment[number - 1] + (number - 1 in cuts)
         return segment
+
+    def _length(self, number: int, programs: set[Hashable]) -> int:
+        """How many operations a node counts for. The first output of a scalar program stands for all of it."""
+        op, params, args, _, _ = self.nodes[number]
+        if op is not SCALAR or (params.program, args) in programs:
+            return 1
+        programs.add((params.program, args))
+        return min(len(params.program.body), _SEGMENT // 2)
 
     def _store_what_is_wanted_later(self, kept: set[int]) -> None:
         """Store costly values that a later segment uses, or that the user still holds."""

@@ -44,6 +44,9 @@ def _run(plan: Plan, device: Device, buffers: dict[int, Buffer], receivers: dict
         operands = [buffers[number] for number in step.operands]
         if step.runner:
             results = step.runner(operands, step.scalars_from(buffers), threads)
+            if step.checked:
+                codes = [int(backend.to_host(status)) for status in results[len(step.results) :]]
+                step.checked[codes.index(max(codes))].check(max(codes))
         else:
             if device is not CPU:
                 operands = [

@@ -25,6 +25,8 @@ from dualarray.ir.kernel import Launch, Placement
 from dualarray.ops.broadcast import Elementwise
 from dualarray.ops.indexed import GATHER
 from dualarray.ops.reductions import Reduction
+from dualarray.ops.scalar.primitive import SCALAR, lowered
+from dualarray.ops.scalar.program import Program
 from dualarray.ops.shaping import VIEW, Piecewise
 
 #: ``(axis, low, high)`` for each axis of the box along which something holds only in part.
@@ -38,6 +40,8 @@ class Lowered(NamedTuple):
     operands: list[int]
     scalars: list[int]
     results: list[int]
+    #: The launch has one more result for each of these: the highest status of any point.
+    checked: list[Program]
 
 
 def lower(group: Group, boundaries: Boundaries) -> Lowered:
@@ -46,7 +50,8 @@ def lower(group: Group, boundaries: Boundaries) -> Lowered:
     writer = _Writer(group, boundaries, unroll=False)
     if short and not last_axis_merges(writer.draft):
         writer = _Writer(group, boundaries, unroll=True)
-    return Lowered(arrange(writer.draft), list(writer.operands), list(writer.scalars), writer.roots)
+    checked = [program for _, program in writer.statuses]
+    return Lowered(arrange(writer.draft), list(writer.operands), list(writer.scalars), writer.roots, checked)
 
 
 def _indices_within(low: int, high: int, start: int, step: int, extent: int) -> tuple[int, int]:
@@ -100,6 +105,7 @@ class _Writer:
         self.loads: dict[Placement, int] = {}
         self.ranges: dict[tuple[int, int, int], Term] = {}
         self.parameters: list[int] = []
+        self.statuses: dict[tuple[Term, Program], None] = {}
         self.terms: dict[tuple[int, View], Term] = {}
 
         wanted: dict[int, dict[View, None]] = {number: {} for number in group.inner}
@@ -117,12 +123,18 @@ class _Writer:
                 self.terms[number, access] = self._compute(self.nodes[number], access)
 
         stores = [store for result, root in enumerate(self.roots) for store in self._stores(result, root)]
+        results = [(self.nodes[root].shape, self.nodes[root].dtype) for root in self.roots]
+        everywhere = tuple(range(len(self.box)))
+        for status, _ in self.statuses:
+            place = Placement(len(results), 0, (0,) * len(self.box))
+            stores.append(Store(status.position, place, "max" if everywhere else None, everywhere))
+            results.append(((), status.dtype))
         self.draft = Draft(
             self.box,
             self.builder.body,
             list(self.loads),
             stores,
-            [(self.nodes[root].shape, self.nodes[root].dtype) for root in self.roots],
+            results,
             self.scalar_dtypes,
             self.parameters,
         )
@@ -190,6 +202,8 @@ class _Writer:
         terms = [self._term(*read) for read in self._reads(node, access)]
         if node.op is VIEW:
             return terms[0]
+        if node.op is SCALAR and (program := node.params.program).status is not None:
+            self.statuses[lowered(program, tuple(terms))[program.status], program] = None
         if isinstance(node.op, Elementwise):
             return node.op.lower(terms, node.params)
         if node.op is GATHER:

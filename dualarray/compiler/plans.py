@@ -11,6 +11,7 @@ from dualarray.compiler.grouping import Grouping
 from dualarray.compiler.lowering import lower
 from dualarray.core.devices import Device
 from dualarray.ir.kernel import Launch
+from dualarray.ops.scalar.program import Program
 
 _CACHED_PLANS = 512
 
@@ -22,6 +23,7 @@ class Step:
     Attributes:
         launch: the kernel, or None for a call of the one result's primitive.
         operations: the names of what it computes.
+        checked: the scalar programs whose statuses follow the kernel's results.
         dense: kernels will read the result of this call, and take it to be C-contiguous.
         finished: the buffers that no later step needs.
     """
@@ -32,6 +34,7 @@ class Step:
     scalars: Sequence[int] = ()
     launch: Launch | None = None
     runner: Runner | None = None
+    checked: Sequence[Program] = ()
     dense: bool = False
     finished: list[int] = field(default_factory=list)
 
@@ -66,9 +69,9 @@ def plan_for(captured: Graph, device: Device, calls_below: float, share: bool) -
 
     steps, read_by_kernels = [], set()
     for group in Grouping(boundaries, graph.targets, share).groups:
-        launch, operands, scalars, results = lower(group, boundaries)
+        launch, operands, scalars, results, checked = lower(group, boundaries)
         names = [nodes[number].op.name for number in sorted(group.inner)]
-        steps.append(Step(operands, results, names, scalars, launch, device.backend.prepare(launch)))
+        steps.append(Step(operands, results, names, scalars, launch, device.backend.prepare(launch), checked))
         read_by_kernels.update(operands)
     on_loan = set()
     for number, (node, kind) in enumerate(zip(nodes, boundaries.kinds)):

@@ -20,25 +20,31 @@ class Settings(NamedTuple):
     device: Device | str | None
     fusion: str
     threads: int
+    max_iterations: int
     #: Derived from `fusion`: the CPU evaluates operations on fewer elements at once.
     eager_below: float
 
-    def changed(self, origin: str, fusion: Any = None, threads: Any = None, device: Any = None) -> "Settings":
-        fusion = self.fusion if fusion is None else fusion
-        threads = self.threads if threads is None else threads
-        if not isinstance(fusion, str) or fusion not in _EAGER_BELOW:
-            raise ValueError(f"{origin}: fusion must be 'auto', 'always' or 'off', received {fusion!r}")
-        if isinstance(threads, bool) or not str(threads).isdecimal() or int(threads) < 1:
-            raise ValueError(f"{origin}: threads must be a positive integer, received {threads!r}")
-        return Settings(self.device if device is None else device, fusion, int(threads), _EAGER_BELOW[fusion])
+    def changed(self, origin: str, **given: Any) -> "Settings":
+        new = self._replace(**{name: value for name, value in given.items() if value is not None})
+        if not isinstance(new.fusion, str) or new.fusion not in _EAGER_BELOW:
+            raise ValueError(f"{origin}: fusion must be 'auto', 'always' or 'off', received {new.fusion!r}")
+        counts = {}
+        for name in ("threads", "max_iterations"):
+            count = getattr(new, name)
+            if not str(count).isdecimal() or not 0 < int(count) < 1 << 31:
+                raise ValueError(
+                    f"{origin}: {name} must be an integer from 1 to 2**31 - 1, received {count!r}"
+                )
+            counts[name] = int(count)
+        return new._replace(eager_below=_EAGER_BELOW[new.fusion], **counts)  # type: ignore[arg-type]
 
 
 def _from_environment() -> Settings:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    given = {
-        name: os.environ.get(f"DUALARRAY_{name.upper()}") or None for name in ("fusion", "threads", "device")
-    }
-    return Settings(None, "auto", cores, SMALL).changed("the DUALARRAY_* environment variables", **given)
+    given = {name: os.environ.get(f"DUALARRAY_{name.upper()}") or None for name in Settings._fields[:-1]}
+    return Settings(None, "auto", cores, 100_000, SMALL).changed(
+        "the DUALARRAY_* environment variables", **given
+    )
 
 
 _current = ContextVar("dualarray_settings", default=_from_environment())  # noqa: B039 (it is immutable)
@@ -68,6 +74,7 @@ def config(
     device: Device | str | None = None,
     fusion: Literal["auto", "always", "off"] | None = None,
     threads: int | None = None,
+    max_iterations: int | None = None,
 ) -> Iterator[None]:
     """Change settings inside a ``with`` block, for this thread or task alone.
 
@@ -76,9 +83,11 @@ def config(
         fusion: ``"auto"`` fuses large arrays on the CPU and all on a GPU, ``"always"`` fuses at any size,
             and ``"off"`` runs each operation at once through NumPy or CuPy.
         threads: the most threads that a CPU kernel uses.
+        max_iterations: the most turns of one ``while`` loop in an `elementwise` function; 100,000 at first.
     """
     device = None if device is None else as_device(device)
-    token = _current.set(settings().changed("config", fusion, threads, device))
+    given = {"device": device, "fusion": fusion, "threads": threads, "max_iterations": max_iterations}
+    token = _current.set(settings().changed("config", **given))
     try:
         yield
     finally:

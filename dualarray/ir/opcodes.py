@@ -28,6 +28,16 @@ Logic
     cast                   C's conversion; to bool it tests for nonzero, and a float that the integer
                            cannot hold gives an arbitrary value
     bitcast                the same bits as another dtype of the same width
+
+Control
+    branch     as `select`, and what only the side that is not chosen needs may be skipped (`branches`)
+    carry      with `attr = (depth, name)`: a variable of the enclosing loop of that depth, which starts as
+               the one argument. What depends on it is inside that loop (`loops`).
+    loop       of depth `attr`, with arguments (enter, again, carry, next value, carry, next value ...).
+               If `enter`, set all the carries to their next values, and repeat while `again` was true.
+    result     the last value of the variable named `attr`, of the loop that is the argument
+    abandon    its bool argument. Where that is true the launch will be thrown away, so from then on the
+               back end may skip any loop at any point.
 """
 
 import numpy as np
@@ -51,6 +61,7 @@ _COSTS = {
     **dict.fromkeys(FUNCTIONS, 20),
     **dict.fromkeys(("quot", "rem"), 40),
     **dict.fromkeys(("div", "sqrt"), 8),
+    "loop": 200,
     **dict.fromkeys(("const", "scalar", "parameter", "bitcast"), 0),
 }
 

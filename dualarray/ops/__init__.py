@@ -9,6 +9,7 @@ from dualarray.ops import (
     reductions,
     scans,
     shaping,
+    special,
     transfer,
 )
 
@@ -21,5 +22,6 @@ __all__ = [
     "reductions",
     "scans",
     "shaping",
+    "special",
     "transfer",
 ]

@@ -22,7 +22,7 @@ _SPELLED_OUT = {
 
 
 class Power(Elementwise):
-    """Once deferred, its ``params`` is the exponent if the kernel spells that out."""
+    """Its ``params`` is the exponent if the kernel spells that out."""
 
     def bind(self, inputs: Sequence[Any], params: Any = None) -> Value:
         x, exponent = inputs
@@ -32,6 +32,8 @@ class Power(Elementwise):
                 return TABLE[_SHORT_CUTS[number]].bind((x,))
             if number == 0.5 and kind == "c":
                 return TABLE["sqrt"].bind((x,))
+            if number in _SPELLED_OUT[kind]:
+                return super().bind(inputs, number.real)
         return super().bind(inputs)
 
     def apply(self, inputs: Sequence[Data], params: Any) -> Data:
@@ -47,8 +49,7 @@ class Power(Elementwise):
                     f"power: integers to negative integer powers are not allowed, received the exponent "
                     f"{least}; convert the base or the exponent to a float"
                 )
-        number = exponent.buffer.item() if constant else None
-        return super().apply(inputs, number.real if number in _SPELLED_OUT[x.dtype.kind] else None)
+        return super().apply(inputs, params)
 
     def lower(self, terms: Sequence[Term], params: float | None) -> Term:
         x = terms[0]

@@ -15,7 +15,8 @@ BAND_ROWS: Final = 4
 BANDS: Final = 5
 TILE_LANES: Final = 6
 TILES: Final = 7
-EXTENTS: Final = 8
+ABANDONED: Final = 8  #: set by an ``abandon`` instruction
+EXTENTS: Final = 9
 
 
 class Frame:

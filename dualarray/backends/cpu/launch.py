@@ -15,7 +15,7 @@ from dualarray.backends.cpu.vectors import LINE
 from dualarray.backends.protocol import Buffer
 from dualarray.ir import opcodes
 from dualarray.ir.dtypes import FLOAT64, DType, Shape, contiguous_strides
-from dualarray.ir.kernel import UNIT, ZERO, Launch, Output, Placement
+from dualarray.ir.kernel import UNIT, ZERO, Launch, Output, Placement, varying_axes
 
 _ITEM_POINTS = 8192
 #: Enough rows to pay for what is done once per item, and few enough to keep column sums accurate.
@@ -34,7 +34,8 @@ _UFUNCS: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "max": np.max
 
 def variant_of(launch: Launch) -> Variant:
     kernel = launch.kernel
-    widest = max([4, *(i.dtype.itemsize for i in kernel.body if i.op != "parameter")])
+    varying = varying_axes(kernel.body, kernel.inputs)
+    widest = max([4, *(i.dtype.itemsize for i, axes in zip(kernel.body, varying) if axes)])
     width = jit.toolchain().vector_bytes // widest
     # Two registers per value hide the latency of long chains, unless the lanes are too few to fill them.
     if launch.extents[-1] >= 8 * width:

@@ -19,14 +19,14 @@ alone, so a sum is the same with any number of threads.
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from dualarray.backends.cpu import frame, vecmath
 from dualarray.backends.cpu.accumulators import Accumulator, ColumnAccumulator, LaneAccumulator
 from dualarray.backends.cpu.assembler import Assembler
+from dualarray.backends.cpu.control import BodyPrinter
 from dualarray.backends.cpu.vectors import ALTERNATE, Vectors
 from dualarray.ir.dtypes import BOOL, INT32, INT64, DType
-from dualarray.ir.kernel import UNIT, ZERO, Kernel, Pattern, needed_by, varying_axes
+from dualarray.ir.kernel import UNIT, ZERO, Instruction, Kernel, Pattern, needed_by, varying_axes
+from dualarray.ir.loops import with_outlined_loops
 
 _LONGEST_TILE = 4096
 _SHORTEST_TILE = 128
@@ -67,13 +67,14 @@ class _Lanes(NamedTuple):
 
 class LoopNest:
     def __init__(self, variant: Variant) -> None:
-        self.kernel = kernel = vecmath.expand(variant.kernel)
+        self.kernel = kernel = with_outlined_loops(vecmath.expand(variant.kernel))
         self.variant = variant
         self.frame = frame.Frame(kernel)
         self.code = Assembler("void @kernel(ptr %frame, i64 %spins) nounwind")
         self.vectors = Vectors(self.code, variant.width)
         self.row_axis, self.lane_axis = kernel.rank - 2, kernel.rank - 1
-        self.names: dict[int, str] = {}
+        self.printer = BodyPrinter(self.vectors, kernel.body, self._address(frame.ABANDONED))
+        self.names = self.printer.names
 
         varying = varying_axes(kernel.body, kernel.inputs)
         self.along_rows = [bool(mask >> self.row_axis & 1) for mask in varying]
@@ -251,7 +252,7 @@ class LoopNest:
         def step(lanes: _Lanes) -> None:
             for position in reuse:
                 self.names[position] = vectors.read(in_scratch(position, lanes), body[position].dtype)
-            self._compute(order, lanes)
+            self._compute(order, lanes, wanted)
             for position in fill:
                 vectors.write(in_scratch(position, lanes), self.names[position], body[position].dtype)
             for number in numbers:
@@ -341,40 +342,21 @@ class LoopNest:
         above, below = vectors.compute("le", INT32, low, lane), vectors.compute("lt", INT32, lane, high)
         return vectors.compute("and", BOOL, above, below)
 
-    def _patch(self, function: str, dtype: DType, where: str, x: str, estimate: str) -> str:
-        code, vectors = self.code, self.vectors
-        result = code.variable(vectors.type(dtype))
-        vectors.write(result, estimate, dtype)
-        with code.when(vectors.any(where), rarely=True):
-            vectors.write(
-                result, vectors.select(where, vectors.compute(function, dtype, x), estimate, dtype), dtype
-            )
-        return vectors.read(result, dtype)
+    def _compute(self, positions: Sequence[int], lanes: _Lanes, roots: Sequence[int] | None = None) -> None:
+        """Print instructions, of which later code reads `roots`: by default, whatever the rest of the body does."""
 
-    def _compute(self, positions: Sequence[int], lanes: _Lanes) -> None:
-        vectors, body = self.vectors, self.kernel.body
-        for position in positions:
-            op, dtype, operands, attr = body[position]
-            args = [self.names[operand] for operand in operands]
-            match op:
-                case "const":
-                    name = vectors.constant(np.array(attr, f"u{dtype.itemsize}").view(dtype), dtype)
-                case "scalar":
-                    name = vectors.read_one(self._address(self.frame.scalars + attr), dtype)
-                case "parameter":
-                    name = vectors.splat(self._word(self.frame.parameters + attr), INT64)
-                case "inside":
-                    name = self._inside(attr[0], self.limits[attr], lanes)
-                case "load":
-                    name = self._load(self.inputs[attr], dtype, args, lanes)
-                case "select":
-                    name = vectors.select(args[0], args[1], args[2], dtype)
-                case "cast":
-                    name = vectors.cast(args[0], body[operands[0]].dtype, dtype)
-                case "bitcast":
-                    name = vectors.bitcast(args[0], body[operands[0]].dtype, dtype)
-                case "patch":
-                    name = self._patch(attr, dtype, *args)
-                case _:
-                    name = vectors.compute(op, body[operands[0]].dtype, *args)
-            self.names[position] = name
+        def read(instruction: Instruction, args: Sequence[str]) -> str:
+            op, dtype, _, attr = instruction
+            if op == "scalar":
+                return self.vectors.read_one(self._address(self.frame.scalars + attr), dtype)
+            if op == "parameter":
+                return self.vectors.splat(self._word(self.frame.parameters + attr), INT64)
+            if op == "inside":
+                return self._inside(attr[0], self.limits[attr], lanes)
+            return self._load(self.inputs[attr], dtype, args, lanes)
+
+        if roots is None:
+            others = set(self.live).difference(positions)
+            roots = [arg for p in others for arg in self.kernel.body[p].args]
+            roots += [output.value for output in self.kernel.outputs]
+        self.printer.run(positions, roots, lanes.mask, read)

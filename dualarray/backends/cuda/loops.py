@@ -33,8 +33,10 @@ from dualarray.backends.cuda.schedule import (
     is_column,
     is_row,
 )
+from dualarray.ir.branches import blocks
 from dualarray.ir.dtypes import BOOL, INT32, INT64, UINT8, DType
 from dualarray.ir.kernel import UNIT, ZERO, Launch, Output, needed_by, varying_axes
+from dualarray.ir.loops import Loop, with_outlined_loops
 
 
 def geometry(launch: Launch, schedule: Schedule) -> dict[str, int]:
@@ -60,7 +62,7 @@ def _in_memory(dtype: DType) -> str:
 
 class _Printer:
     def __init__(self, variant: Variant) -> None:
-        self.variant, self.kernel = variant, variant.kernel
+        self.variant, self.kernel = variant, with_outlined_loops(variant.kernel)
         kernel = self.kernel
         self.row_axis, self.lane_axis = kernel.rank - 2, kernel.rank - 1
         self.indices = [*(f"i{axis}" for axis in range(self.row_axis)), "row", "lanes.at[j]"]
@@ -69,6 +71,7 @@ class _Printer:
         self.along_rows = [bool(mask >> self.row_axis & 1) for mask in varying]
         self.along_lanes = [bool(mask >> self.lane_axis & 1) for mask in varying]
         self.names: dict[int, str] = {}
+        self.results: dict[tuple[int, object], str] = {}
         self.strides: dict[str, None] = {}
         self.lines: list[str] = []
         self.depth = 0
@@ -183,9 +186,9 @@ class _Printer:
     def _compute(self, positions: Sequence[int], outputs: dict[int, Output] | None = None) -> None:
         """Emit instructions. What varies along the lanes lives on only in `outputs`, or else in arrays."""
         body = self.kernel.body
-        for position in positions:
-            if not self.along_lanes[position]:
-                self._define(position)
+        uniform = [position for position in positions if not self.along_lanes[position]]
+        read = [arg for p in set(self.live).difference(uniform) for arg in body[p].args]
+        self._run(uniform, read + [output.value for output in self.kernel.outputs])
         per_lane = [position for position in positions if self.along_lanes[position]]
         # Loads go first, so that they are all in flight together.
         for op, dtype, args, attr in (body[position] for position in per_lane):
@@ -204,17 +207,54 @@ class _Printer:
             self._say(f"Pack<{c_type(body[position].dtype)}> {name};")
         if kept:
             with self._block("EACH_LANE"):
-                for position in per_lane:
-                    self._define(position)
+                self._run(per_lane, list(kept.values()))
                 for name, position in kept.items():
                     self._say(f"{name}.at[j] = {self.names[position]};")
         if outputs is None:
             self.names |= {position: f"{name}.at[j]" for name, position in kept.items()}
 
+    def _run(self, order: Sequence[int], roots: Sequence[int]) -> None:
+        """Emit instructions, with a real branch round those that only some points need."""
+        for cases, positions, exports in blocks(self.kernel.body, order, roots):
+            tests = [" && ".join("!"[holds:] + self.names[test] for test, holds in case) for case in cases]
+            outside = {position: self._variable(position, "0") for position in exports}
+            with self._block(f"if (({') || ('.join(tests)}))") if cases else contextlib.nullcontext():
+                for position in positions:
+                    self._define(position)
+                for position, name in outside.items():
+                    self._say(f"{name} = {self.names[position]};")
+            self.names |= outside
+
+    def _variable(self, position: int, first: str) -> str:
+        name = f"t{len(self.lines)}"
+        self._say(f"{c_type(self.kernel.body[position].dtype)} {name} = {first};")
+        return name
+
+    def _loop(self, position: int, loop: Loop) -> None:
+        names, turning = self.names, f"turning{position}"
+        variables = {
+            key: self._variable(carry, names[first]) for key, (carry, first, _) in loop.variables.items()
+        }
+        with self._block(f"for (bool {turning} = {names[loop.enter]}; {turning};)"):
+            for key, (carry, _, _) in loop.variables.items():
+                names[carry] = self._variable(carry, variables[key])
+            self._run(loop.order, loop.roots())
+            for key, (_, _, following) in loop.variables.items():
+                self._say(f"{variables[key]} = {names[following]};")
+            self._say(f"{turning} = {names[loop.again]};")
+        self.results |= {(position, key): name for key, name in variables.items()}
+        names[position] = "false"
+
     def _define(self, position: int) -> None:
         op, dtype, operands, attr = self.kernel.body[position]
         args = [self.names[operand] for operand in operands]
         match op:
+            case "loop":
+                return self._loop(position, attr)
+            case "result":
+                value = self.results[operands[0], attr]
+            case "abandon":
+                value = args[0]
             case "const":
                 value = literal(np.array(attr, f"u{dtype.itemsize}").view(dtype), dtype)
             case "scalar" | "parameter":

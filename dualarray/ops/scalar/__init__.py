@@ -1,0 +1,1 @@
+"""A scalar program, with branches and loops, as one elementwise primitive."""

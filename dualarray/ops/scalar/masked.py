@@ -1,0 +1,65 @@
+"""Runs a scalar program on whole arrays through NumPy or CuPy, for those too small to wait for a compiler.
+
+Both sides of a branch are computed. A loop turns until its slowest element is done, with the others frozen.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dualarray.backends.protocol import Backend, Buffer
+from dualarray.ir.kernel import Instruction, needed_by
+from dualarray.ir.loops import Loop, outlined
+from dualarray.ops.primitive import TABLE
+from dualarray.ops.scalar.program import Program, literal_of
+
+
+@functools.lru_cache(maxsize=1024)
+def _steps(program: Program, output: int) -> tuple[Sequence[Instruction], list[int]]:
+    body = outlined(program.body, program.roots(output))
+    return body, needed_by(body, program.roots(output))
+
+
+def run(program: Program, output: int, backend: Backend, inputs: Sequence[Buffer]) -> Buffer:
+    """One output, of some shape that broadcasts to that of the inputs."""
+    body, order = _steps(program, output)
+    library = backend.library
+    values: dict[int, Any] = {}
+
+    def compute(positions: Sequence[int], active: Buffer) -> None:
+        for position in positions:
+            op, _, operands, attr = instruction = body[position]
+            args = [values[operand] for operand in operands]
+            match op:
+                case "input":
+                    values[position] = inputs[attr]
+                case "literal":
+                    values[position] = library.asarray(literal_of(instruction))
+                case "branch":
+                    values[position] = library.where(*args)
+                case "abandon":
+                    values[position] = args[0]
+                case "loop":
+                    values[position] = turn(attr, active & args[0])
+                case "result":
+                    values[position] = args[0][attr]
+                case _:
+                    values[position] = TABLE[op].evaluate(backend, attr, *args)
+
+    def turn(loop: Loop, active: Buffer) -> dict[Any, Buffer]:
+        state = {name: values[first] for name, (_, first, _) in loop.variables.items()}
+        while active.any():
+            values.update({carry: state[name] for name, (carry, _, _) in loop.variables.items()})
+            compute(loop.order, active)
+            for name, (_, _, following) in loop.variables.items():
+                state[name] = library.where(active, values[following], state[name])
+            active = active & values[loop.again]
+        return state
+
+    with np.errstate(all="ignore"):
+        compute(order, library.asarray(np.True_))
+    if program.status is not None:
+        program.check(int(values[program.status].max()))
+    return values[program.outputs[output]]

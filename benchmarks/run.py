@@ -24,12 +24,12 @@ from benchmarks.engines import ENGINES
 from benchmarks.measure import median_seconds
 from benchmarks.workloads import WORKLOADS
 
-_ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parent.parent
 _OURS = "dualarray"
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 #: Without these, page faults on fresh buffers would double some peers' times.
-_ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "4000000000", "MALLOC_ARENA_MAX": "1"}
+ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "4000000000", "MALLOC_ARENA_MAX": "1"}
 #: The largest difference allowed, relative to the largest entry of the array.
 _TOLERANCE = {4: 1e-4, 8: 1e-9}
 
@@ -44,20 +44,22 @@ class Measurement(NamedTuple):
 Row = dict[str, Measurement | str]
 
 
+def peer_caches(folder: Path = ROOT / "benchmarks" / ".cache") -> dict[str, str]:
+    return {
+        "JAX_COMPILATION_CACHE_DIR": str(folder / "jax"),
+        "TORCHINDUCTOR_CACHE_DIR": str(folder / "torch"),
+    }
+
+
 def measure(engine: str, workload: str, limit: float, cold: bool) -> Measurement | str:
     """The figures, or why there are none. dualarray always starts with an empty kernel cache."""
     with tempfile.TemporaryDirectory() as scratch:
-        cache = Path(scratch) if cold else _ROOT / "benchmarks" / ".cache"
-        settings = {
-            "DUALARRAY_CACHE_DIR": scratch,
-            "JAX_COMPILATION_CACHE_DIR": str(cache / "jax"),
-            "TORCHINDUCTOR_CACHE_DIR": str(cache / "torch"),
-        }
+        settings = {"DUALARRAY_CACHE_DIR": scratch} | (peer_caches(Path(scratch)) if cold else peer_caches())
         result = Path(scratch) / "result.npz"
         process = subprocess.Popen(
             [sys.executable, "-m", "benchmarks.measure", engine, workload, str(result)],
-            cwd=_ROOT,
-            env=os.environ | _ALLOCATOR | settings,
+            cwd=ROOT,
+            env=os.environ | ALLOCATOR | settings,
             stderr=subprocess.PIPE,
             text=True,
             start_new_session=True,
@@ -108,7 +110,7 @@ def _number(x: float) -> str:
     return f"{x:.0f}" if x >= 100 else f"{x:.3g}"
 
 
-def _table(title: str, heads: Sequence[str], rows: dict[str, list[str]]) -> None:
+def table(title: str, heads: Sequence[str], rows: dict[str, list[str]]) -> None:
     print(f"\n{title}\n\n| workload | {' | '.join(heads)} |\n|---|{'--:|' * len(heads)}")
     for workload, cells in rows.items():
         print(f"| {workload} | {' | '.join(cells)} |")
@@ -118,7 +120,7 @@ def _cells(row: Row, figure: Callable[[Measurement], float]) -> list[str]:
     return [each if isinstance(each, str) else _number(figure(each)) for each in row.values()]
 
 
-def _machine() -> str:
+def machine() -> str:
     info = Path("/proc/cpuinfo")
     text = info.read_text() if info.exists() else ""
     name = (
@@ -156,15 +158,15 @@ def report(rows: dict[str, Row], floors: dict[str, float]) -> bool:
             verdict,
         ]
     engines = list(next(iter(rows.values())))
-    print(_machine())
-    _table("Value and gradient, median in ms", [*engines, "speed-up", "copy floor", "agree"], times)
+    print(machine())
+    table("Value and gradient, median in ms", [*engines, "speed-up", "copy floor", "agree"], times)
     if ratios:
         print(
             f"\nGeometric mean of the speed-ups over the fastest peer: {statistics.geometric_mean(ratios):.2f}x"
         )
-    _table("First call, in s", engines, {name: _cells(row, lambda m: m.first) for name, row in rows.items()})
+    table("First call, in s", engines, {name: _cells(row, lambda m: m.first) for name, row in rows.items()})
     memory = {name: _cells(row, lambda m: m.peak / 1e6) for name, row in rows.items()}
-    _table("Peak resident memory above the inputs, compiler included, in MB", engines, memory)
+    table("Peak resident memory above the inputs, compiler included, in MB", engines, memory)
     return sound
 
 

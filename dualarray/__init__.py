@@ -138,6 +138,7 @@ from dualarray.api.utility import all, any, diff
 from dualarray.array.dualarray import DualArray
 from dualarray.core.errors import DerivativeError, DeviceError
 from dualarray.core.settings import config
+from dualarray.transforms.elementwise import elementwise
 from dualarray.transforms.explain import explain
 from dualarray.transforms.forward import dual, jvp, stop_gradient
 from dualarray.transforms.reverse import grad, value_and_grad, vjp
@@ -194,6 +195,7 @@ __all__ = [
     "divide",
     "dual",
     "e",
+    "elementwise",
     "empty",
     "empty_like",
     "equal",

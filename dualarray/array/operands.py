@@ -20,6 +20,7 @@ from dualarray.ops.primitive import TABLE
 from dualarray.ops.shaping import reshape
 
 NUMBERS = (bool, int, float, complex)
+_PYTHON_TYPES = {"i": int, "f": float, "c": complex}
 _TAKE_FLOATS = {
     op
     for name, op in TABLE.items()
@@ -89,7 +90,7 @@ def _describe(
         elif kind is not float and kind is not int and kind is not complex:
             if isinstance(operand, ArrayBase):
                 weak, operand = operand._kind == WEAK, operand._read()
-                kind = (complex if operand.dtype.kind == "c" else float) if weak else operand.dtype
+                kind = _PYTHON_TYPES[operand.dtype.kind] if weak else operand.dtype
             else:
                 operand = to_value(name, operand, device or device_among(operands))
                 kind = operand.dtype

@@ -3,6 +3,7 @@
 A case is a function that runs on ndarrays and on DualArrays alike, and smooth points to call it at.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 
 import dualarray as xp
 from dualarray.array.dualarray import wrap
-from dualarray.ops import elementwise, scans
+from dualarray.ops import elementwise, scans, special
 from dualarray.ops.broadcast import scale
 
 
@@ -57,6 +58,12 @@ def added_at(key):
         return x
 
     return function
+
+
+def damped(x, y):
+    while abs(x) > 0.4:
+        x = x * math.cos(y) / 2
+    return x * y if x > 0 else math.exp(y)
 
 
 def _elementwise():
@@ -133,6 +140,9 @@ CASES = [
     *_elementwise(),
     *_scans_and_orders(),
     Case("where", lambda x, y: np.where(MASK, x, y), (real(3), real(2, 1, seed=1))),
+    Case("erf", internal(special.erf), (real(5),), np.vectorize(math.erf)),
+    Case("erfc", internal(special.erfc), (real(5),), np.vectorize(math.erfc)),
+    Case("elementwise", xp.elementwise(damped), (real(2, 3), real(3, seed=1)), np.vectorize(damped)),
     Case("scale", internal(scale), (real(2, 3), real(3, seed=1)), np.multiply),
     Case("sech2", internal(elementwise.sech2), (real(5),), lambda x: np.cosh(x) ** -2),
     Case("sech2", internal(elementwise.sech2), (complex_(5),), lambda x: np.cosh(x) ** -2),

@@ -1,0 +1,59 @@
+"""`elementwise`: a scalar Python function as a fused, differentiable ufunc."""
+
+import functools
+import inspect
+from collections import deque
+from collections.abc import Callable
+from types import FunctionType, MethodType
+from typing import Any
+
+from dualarray.array.dualarray import wrap
+from dualarray.array.operands import to_value
+from dualarray.ops.scalar.primitive import call
+from dualarray.transforms import trees
+
+#: Programs kept for one function: one for each combination of dtypes and of captured objects.
+_MOST_TRACES = 32
+
+
+def elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function of scalars, with its branches and loops, so that it broadcasts over arrays.
+
+    The result takes NumPy, CuPy and dual arrays, gives DualArrays, fuses with the operations around it,
+    and is differentiable in both modes to any order. The numbers and arrays that the function captures are
+    read at each call, derivatives included. A ``while`` loop raises RuntimeError after
+    ``config(max_iterations=...)`` turns. ``docs/elementwise.md`` lists the syntax that it supports.
+    """
+    # On first use: most programs never need the front end.
+    from dualarray.transforms.scalar.source import source_of
+    from dualarray.transforms.scalar.tracing import Trace, trace
+
+    if isinstance(function, MethodType):
+        return MethodType(elementwise(function.__func__), function.__self__)
+    if hasattr(function, "scalar_function"):
+        return function
+    if not isinstance(function, FunctionType):
+        if not callable(function):
+            raise TypeError(f"elementwise: needs a function, received {type(function).__name__}")
+        return elementwise(lambda *args: function(*args))
+    source, parameters = source_of(function), inspect.signature(function, follow_wrapped=False)
+    traces: deque[Trace] = deque(maxlen=_MOST_TRACES)
+
+    @functools.wraps(function)
+    def broadcast(*args: Any, **kwargs: Any) -> Any:
+        bound = parameters.bind(*map(_operand, args), **{key: _operand(each) for key, each in kwargs.items()})
+        bound.apply_defaults()
+        found = next((each for each in list(traces) if each.serves(bound.arguments)), None)
+        if found is None:
+            found = trace(function, source, bound.arguments)
+            traces.appendleft(found)
+        outputs = call(found.program, found.inputs(bound.arguments))
+        return trees.unflatten(found.structure, [wrap(output) for output in outputs])
+
+    broadcast.scalar_function = function  # type: ignore[attr-defined]
+    return broadcast
+
+
+def _operand(argument: Any) -> Any:
+    """A list is an array, as it is to a ufunc. A tuple stays a tuple."""
+    return wrap(to_value("elementwise", argument)) if isinstance(argument, (list, range)) else argument

@@ -1,0 +1,393 @@
+"""Interprets expressions."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dualarray.ops.scalar.program import Failure
+from dualarray.transforms.scalar import arithmetic
+from dualarray.transforms.scalar.arithmetic import FLOAT, OPERATORS, operate
+from dualarray.transforms.scalar.captures import LIBRARIES, Captures, Outside, is_array
+from dualarray.transforms.scalar.flow import BOUND, Conflict, Flow, State, describe
+from dualarray.transforms.scalar.scalars import Type, converted, is_known, is_scalar, negation, truth, type_of
+from dualarray.transforms.scalar.source import Definition, Source
+
+#: Built-in functions that only rearrange tuples.
+_ON_TUPLES = (enumerate, list, reversed, tuple, zip)
+
+
+class UnsupportedCode(TypeError):
+    """`elementwise` cannot compile a line of the function."""
+
+
+class Scope(NamedTuple):
+    """The function whose text is being read, the names that are its own, and the call that encloses it."""
+
+    function: Any
+    source: Source
+    names: frozenset[str]
+    outer: Expressions | None = None
+
+
+class Closure(NamedTuple):
+    """A ``lambda`` or ``def`` inside the function."""
+
+    definition: Definition
+    defaults: dict[str, Any]
+    outer: Expressions
+
+
+class Range(NamedTuple):
+    start: Any
+    stop: Any
+    step: Any = 1
+
+
+class Expressions:
+    """One call of one function."""
+
+    def __init__(self, flow: Flow, captures: Captures, scope: Scope) -> None:
+        self.flow, self.captures, self.scope = flow, captures, scope
+        self.node: Any = scope.source.definition
+        #: Its variables while it is not the call in hand.
+        self.suspended: State | None = None
+
+    def call_python(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+    def assign(self, target: ast.expr, value: Any) -> None:
+        if isinstance(target, ast.Name):
+            self.flow.state |= {target.id: value, BOUND + target.id: True}
+        elif isinstance(target, (ast.Tuple, ast.List)):
+            items = self.items(value)
+            if len(items) != len(target.elts):
+                raise TypeError(f"{len(items)} values cannot be unpacked into {len(target.elts)} names")
+            for each, item in zip(target.elts, items):
+                self.assign(each, item)
+        else:
+            raise TypeError("only names can be assigned to; return what the function computes")
+
+    @contextmanager
+    def at(self, node: Any) -> Iterator[None]:
+        """Whatever goes wrong inside is reported with this node's line."""
+        enclosing, self.node = self.node, node
+        try:
+            yield
+        except (UnsupportedCode, OSError):
+            raise
+        except Exception as error:
+            reason = f"{type(error).__name__} {error}" if isinstance(error, LookupError) else error
+            raise UnsupportedCode(f"elementwise: {reason}, {self.scope.source.where(node)}") from None
+        finally:
+            self.node = enclosing
+
+    def failure(self, error: type[BaseException], message: str) -> Failure:
+        return Failure(error, f"elementwise: {message}, {self.scope.source.where(self.node)}")
+
+    def evaluate(self, node: ast.expr) -> Any:
+        with self.at(node):
+            method = getattr(self, f"_{type(node).__name__}", None)
+            if method is None:
+                raise TypeError(f"the expression `{ast.unparse(node)}` is not supported")
+            return method(node)
+
+    def scalar(self, obj: Any) -> Any:
+        """A captured array that is used as a number broadcasts with the arguments."""
+        if isinstance(obj, Outside) and is_array(obj.obj):
+            return self.captures.symbol(obj)
+        if not is_scalar(obj):
+            raise TypeError(
+                f"a number is needed, not {describe(obj.obj if isinstance(obj, Outside) else obj)}"
+            )
+        return obj
+
+    def test(self, obj: Any) -> Any:
+        return truth(self.scalar(obj) if isinstance(obj, Outside) else obj)
+
+    def items(self, obj: Any) -> tuple[Any, ...]:
+        if isinstance(obj, Outside) and not isinstance(obj.obj, dict):
+            return self.captures.items(obj)
+        if isinstance(obj, Range) and all(map(is_known, obj)):
+            return tuple(range(*obj))
+        if type(obj) is not tuple:
+            raise TypeError("a tuple, a captured sequence or a range of known length is needed")
+        return obj
+
+    def binary(self, op: ast.AST, a: Any, b: Any) -> Any:
+        if type(op) not in OPERATORS:
+            raise TypeError(f"the operator {type(op).__name__} is not supported")
+        function = OPERATORS[type(op)]
+        if any(isinstance(each, str) or each is None for each in (a, b)) or type(a) is type(b) is tuple:
+            if any(type(each) is tuple for each in (a, b)) and function is not operator.add:
+                raise TypeError("tuples can only be joined with +")
+            return function(a, b) if is_known(a) and is_known(b) else function(0, None)
+        a, b = self.scalar(a), self.scalar(b)
+        if function is operator.pow and all(type_of(each).dtype.kind in "bi" for each in (a, b)):
+            if not is_known(b):
+                advice = "an integer was raised to a negative integer power; make the base a float"
+                self.flow.fail(b < 0, self.failure(ValueError, advice))
+                b = arithmetic.FUNCTIONS[max](b, 0)
+            elif b < 0:
+                a = converted(a, FLOAT)
+        return operate(function, a, b)
+
+    def _Constant(self, node: ast.Constant) -> Any:
+        return node.value
+
+    def _Name(self, node: ast.Name) -> Any:
+        name, call = node.id, self
+        while name not in call.scope.names and call.scope.outer:
+            call = call.scope.outer
+        if name not in call.scope.names:
+            return self._outside(name)
+        state = self.flow.state if call.suspended is None else call.suspended
+        if name not in state:
+            raise TypeError(f"`{name}` is used before it is assigned")
+        unbound = negation(state.get(BOUND + name, False))
+        self.flow.fail(
+            unbound, self.failure(UnboundLocalError, f"`{name}` was not assigned for some element")
+        )
+        if isinstance(state[name], Conflict):
+            first, second = state[name]
+            raise TypeError(
+                f"`{name}` is {first} on one path and {second} on another; only numbers can differ"
+            )
+        return state[name]
+
+    def _outside(self, name: str) -> Any:
+        function = self.scope.function
+        if name in function.__code__.co_freevars:
+            cell = function.__closure__[function.__code__.co_freevars.index(name)]
+            return self.captures.read(id(cell), lambda _: cell.cell_contents)
+        names = function.__globals__
+        if name not in names and not hasattr(builtins, name):
+            raise TypeError(f"the name `{name}` is not defined")
+        return self.captures.read(
+            (id(names), name), lambda _: names[name] if name in names else getattr(builtins, name)
+        )
+
+    def _Attribute(self, node: ast.Attribute) -> Any:
+        owner, name = self.evaluate(node.value), node.attr
+        if isinstance(owner, Outside):
+            if is_array(owner.obj) and name in ("shape", "size", "ndim", "dtype"):
+                return self.captures.fixed(owner, operator.attrgetter(name))
+            return self.captures.part(owner, getattr, name)
+        if not is_known(owner):
+            if name in ("real", "imag"):
+                return arithmetic.part(name, owner)
+            return (
+                functools.partial(np.conjugate, owner)
+                if name in ("conj", "conjugate")
+                else getattr(owner, name)
+            )
+        if isinstance(owner, ModuleType) or is_scalar(owner) or _is_library(owner):
+            return getattr(owner, name)
+        if type(owner) is tuple:
+            raise TypeError(f"`.{name}` is not supported on a tuple or list, which cannot be changed here")
+        return self.captures.read((id(owner), name), lambda _: getattr(owner, name))
+
+    def _Subscript(self, node: ast.Subscript) -> Any:
+        owner, index = self.evaluate(node.value), self.evaluate(node.slice)
+        for each in (
+            index if type(index) is tuple and not isinstance(getattr(owner, "obj", None), dict) else (index,)
+        ):
+            owner = self._item(owner, each)
+        return owner
+
+    def _item(self, owner: Any, index: Any) -> Any:
+        if isinstance(owner, Outside) and is_known(index) and not isinstance(index, slice):
+            return self.captures.part(owner, operator.getitem, index)
+        items = self.items(owner)
+        if is_known(index):
+            return items[index]
+        if index.dtype.kind not in "biu":
+            raise TypeError(f"an index must be an integer, not {index.dtype}")
+        count, index = len(items), converted(index, arithmetic.INT)
+        message = f"an index was out of range for a sequence of {count}"
+        self.flow.fail((index < -count) | (index >= count), self.failure(IndexError, message))
+        index = np.where(index < 0, index + count, index)
+        # Rows of a captured matrix are chosen between item by item.
+        rows = [self.items(item) if isinstance(item, Outside) else item for item in items]
+        return functools.reduce(
+            lambda rest, k: self.flow.choose(index == k, rows[k], rest), range(1, count), rows[0]
+        )
+
+    def _Slice(self, node: ast.Slice) -> slice:
+        return slice(*(each and self.evaluate(each) for each in (node.lower, node.upper, node.step)))
+
+    def _Tuple(self, node: ast.Tuple | ast.List) -> tuple[Any, ...]:
+        return self._sequence(node.elts)
+
+    _List = _Tuple
+
+    def _sequence(self, nodes: Sequence[ast.expr]) -> tuple[Any, ...]:
+        parts = [
+            self.items(self.evaluate(node.value)) if isinstance(node, ast.Starred) else (self.evaluate(node),)
+            for node in nodes
+        ]
+        return sum(parts, ())
+
+    def _GeneratorExp(self, node: ast.GeneratorExp | ast.ListComp) -> tuple[Any, ...]:
+        names = {
+            each.id
+            for loop in node.generators
+            for each in ast.walk(loop.target)
+            if isinstance(each, ast.Name)
+        }
+        keys, scope = names | {BOUND + name for name in names}, self.scope
+        hidden = {key: value for key, value in self.flow.state.items() if key in keys}
+
+        def expand(loops: Sequence[ast.comprehension]) -> Iterator[Any]:
+            if not loops:
+                yield self.evaluate(node.elt)
+                return
+            for item in self.items(self.evaluate(loops[0].iter)):
+                self.scope = scope._replace(names=scope.names | names)
+                self.assign(loops[0].target, item)
+                tests = [self.test(self.evaluate(each)) for each in loops[0].ifs]
+                if not all(map(is_known, tests)):
+                    raise TypeError("the length of a comprehension cannot depend on the data; use a loop")
+                if all(tests):
+                    yield from expand(loops[1:])
+
+        items = tuple(expand(node.generators))
+        self.scope = scope
+        self.flow.state = {key: value for key, value in self.flow.state.items() if key not in keys} | hidden
+        return items
+
+    _ListComp = _GeneratorExp
+
+    def _NamedExpr(self, node: ast.NamedExpr) -> Any:
+        value = self.evaluate(node.value)
+        self.assign(node.target, value)
+        return value
+
+    def _UnaryOp(self, node: ast.UnaryOp) -> Any:
+        operand = self.evaluate(node.operand)
+        if isinstance(node.op, ast.Not):
+            return negation(self.test(operand))
+        return operate(OPERATORS[type(node.op)], self.scalar(operand))
+
+    def _BinOp(self, node: ast.BinOp) -> Any:
+        return self.binary(node.op, self.evaluate(node.left), self.evaluate(node.right))
+
+    def _IfExp(self, node: ast.IfExp) -> Any:
+        sides = [functools.partial(self._operand, side) for side in (node.body, node.orelse)]
+        return self.flow.fork(self.test(self.evaluate(node.test)), *sides)
+
+    def _operand(self, node: ast.expr) -> Any:
+        return self.as_operand(self.evaluate(node))
+
+    def as_operand(self, obj: Any) -> Any:
+        """`obj`, with captured arrays as numbers."""
+        if type(obj) is tuple:
+            return tuple(map(self.as_operand, obj))
+        return self.scalar(obj) if isinstance(obj, Outside) and is_array(obj.obj) else obj
+
+    def _BoolOp(self, node: ast.BoolOp) -> Any:
+        def rest(operands: Sequence[ast.expr]) -> Any:
+            first = self._operand(operands[0])
+            if len(operands) == 1:
+                return first
+            sides = [lambda: rest(operands[1:]), lambda: first]
+            return self.flow.fork(self.test(first), *sides[:: 1 if isinstance(node.op, ast.And) else -1])
+
+        return rest(node.values)
+
+    def _Compare(self, node: ast.Compare) -> Any:
+        def rest(left: Any, place: int) -> Any:
+            right = self.evaluate(node.comparators[place])
+            holds = self._compare(node.ops[place], left, right)
+            if place + 1 == len(node.ops):
+                return holds
+            return self.flow.fork(holds, lambda: rest(right, place + 1), lambda: False)
+
+        return rest(self.evaluate(node.left), 0)
+
+    def _compare(self, op: ast.cmpop, left: Any, right: Any) -> Any:
+        if isinstance(op, (ast.Is, ast.IsNot)):
+            if left is not None and right is not None and not (is_known(left) and is_known(right)):
+                raise TypeError("`is` cannot compare numbers here; use ==")
+            return (left is right) == isinstance(op, ast.Is)
+        if isinstance(op, (ast.In, ast.NotIn)):
+            found = arithmetic.FUNCTIONS[any](
+                [self.binary(ast.Eq(), left, each) for each in self.items(right)]
+            )
+            return found if isinstance(op, ast.In) else negation(found)
+        return truth(self.binary(op, left, right))
+
+    def _Lambda(self, node: Definition) -> Closure:
+        positional, spec = node.args.posonlyargs + node.args.args, node.args
+        given = [*zip(positional[len(positional) - len(spec.defaults) :], spec.defaults)]
+        given += [(arg, default) for arg, default in zip(spec.kwonlyargs, spec.kw_defaults) if default]
+        return Closure(node, {arg.arg: self.evaluate(default) for arg, default in given}, self)
+
+    def _Call(self, node: ast.Call) -> Any:
+        function, args = self.evaluate(node.func), self._sequence(node.args)
+        if any(keyword.arg is None for keyword in node.keywords):
+            raise TypeError("** in a call is not supported")
+        kwargs = {str(keyword.arg): self.evaluate(keyword.value) for keyword in node.keywords}
+        if function is range:
+            bounds = [self.scalar(each) for each in ((0, *args) if len(args) == 1 else args)]
+            if any(type_of(each).dtype.kind not in "biu" for each in bounds):
+                raise TypeError("range needs integers; convert with int()")
+            return Range(*bounds)
+        if function is len:
+            return (
+                self.captures.fixed(args[0], len)
+                if isinstance(args[0], Outside)
+                else len(self.items(args[0]))
+            )
+        if any(function is each for each in _ON_TUPLES):
+            return tuple(
+                function(*(each if is_scalar(each) else self.items(each) for each in args), **kwargs)
+            )
+        if not _is_library(function):
+            return self.call_python(function, args, kwargs)
+        if function in (sum, all, any) or (function in (min, max) and len(args) == 1):
+            args = (self.items(args[0]), *args[1:])
+        return _call_library(
+            function, self.as_operand(args), {k: self.as_operand(v) for k, v in kwargs.items()}
+        )
+
+
+def _is_library(obj: Any) -> bool:
+    if isinstance(obj, functools.partial):
+        return _is_library(obj.func)
+    module = "numpy" if isinstance(obj, np.ufunc) else getattr(obj, "__module__", None) or ""
+    return (
+        module.partition(".")[0] in LIBRARIES
+        and not isinstance(obj, (Closure, Outside))
+        and not hasattr(obj, "scalar_function")
+    )
+
+
+def _all_known(obj: Any) -> bool:
+    return all(map(_all_known, obj)) if type(obj) is tuple else is_known(obj)
+
+
+def _call_library(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    module = getattr(function, "__module__", None) or "numpy"
+    name = f"{module}.{getattr(function, '__name__', function)}".removeprefix("builtins.")
+    known, replacement = _all_known((*args, *kwargs.values())), arithmetic.FUNCTIONS.get(function)
+    if replacement:
+        try:
+            if known:
+                return function(*args, **kwargs)
+        except (ArithmeticError, ValueError):
+            pass  # out of the domain, which in a kernel gives NaN or infinity
+        return replacement(*args, **kwargs)
+    if isinstance(function, type) and issubclass(function, np.generic):
+        return converted(args[0], Type(np.dtype(function)))
+    if "random" in module or module == "builtins" or (module in ("math", "cmath") and not known):
+        raise TypeError(f"{name} cannot be called in a kernel")
+    return function(*args, **kwargs)

@@ -1,0 +1,279 @@
+"""Interprets statements, and calls of Python functions, which are inlined."""
+
+import ast
+import functools
+import inspect
+import operator
+from collections.abc import Callable, Sequence
+from types import FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from dualarray.core.settings import settings
+from dualarray.transforms.scalar.arithmetic import INT, operate
+from dualarray.transforms.scalar.captures import Outside
+from dualarray.transforms.scalar.expressions import Closure, Expressions, Range, Scope
+from dualarray.transforms.scalar.flow import (
+    ALIVE,
+    BOUND,
+    LOOPING,
+    RESULT,
+    RUNNING,
+    STATUS,
+    Conflict,
+    describe,
+)
+from dualarray.transforms.scalar.scalars import both, converted, is_known, negation, truth
+from dualarray.transforms.scalar.source import Definition, source_of
+
+#: A ``for`` over a known range up to this long is unrolled, so that its variable is known too.
+_UNROLLED = 16
+_DEEPEST_CALL = 24
+
+
+def local_names(definition: Definition) -> frozenset[str]:
+    names = {arg.arg for arg in ast.walk(definition.args) if isinstance(arg, ast.arg)}
+    stack: list[ast.AST] = list(definition.body) if isinstance(definition.body, list) else [definition.body]
+    while stack:
+        node = stack.pop()
+        if isinstance(node, ast.FunctionDef):
+            names.add(node.name)
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            names.add(node.id)
+        elif not isinstance(node, ast.Lambda):
+            target = node.target if isinstance(node, ast.comprehension) else None
+            stack += [child for child in ast.iter_child_nodes(node) if child is not target]
+    return frozenset(names)
+
+
+def _bound(
+    spec: ast.arguments, args: Sequence[Any], kwargs: dict[str, Any], default: Callable[[str], Any]
+) -> dict[str, Any]:
+    positional = [arg.arg for arg in spec.posonlyargs + spec.args]
+    names = positional + [arg.arg for arg in spec.kwonlyargs]
+    given = dict(zip(positional, args))
+    if (
+        spec.kwarg
+        or (len(args) > len(positional) and not spec.vararg)
+        or any(k in given or k not in names for k in kwargs)
+    ):
+        raise TypeError(f"the arguments do not fit the parameters ({ast.unparse(spec)})")
+    given |= kwargs
+    rest = {spec.vararg.arg: tuple(args[len(positional) :])} if spec.vararg else {}
+    return {name: given[name] if name in given else default(name) for name in names} | rest
+
+
+class Call(Expressions):
+    depth = 0
+
+    def run(self, arguments: dict[str, Any]) -> Any:
+        """Interpret the function's body, in a state of its own, and give its result."""
+        flow, body = self.flow, self.scope.source.definition.body
+        callers = flow.state
+        flow.state = {STATUS: callers[STATUS], RUNNING: True, LOOPING: True, ALIVE: True}
+        flow.state |= arguments | {BOUND + name: True for name in arguments}
+        if isinstance(body, list):
+            self._block(body)
+        else:
+            flow.state |= {RESULT: self.evaluate(body), ALIVE: False}
+        result = flow.state.get(RESULT)
+        if result is not None:
+            flow.fail(
+                flow.state[ALIVE], self.failure(TypeError, "the function returned nothing for some element")
+            )
+        if isinstance(result, Conflict):
+            with self.at(self.node):
+                raise TypeError(
+                    f"the function returns {result.first} on one path and {result.second} on another"
+                )
+        self.suspended, flow.state = flow.state, callers | {STATUS: flow.state[STATUS]}
+        return result
+
+    def call_python(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if isinstance(function, Outside):
+            return self._call_object(function, args, kwargs)
+        function = getattr(function, "scalar_function", function)
+        if isinstance(function, Closure):
+            outer, definition, default = function.outer, function.definition, function.defaults.__getitem__
+            scope = Scope(
+                outer.scope.function,
+                outer.scope.source._replace(definition=definition),
+                local_names(definition),
+                outer,
+            )
+        elif isinstance(function, FunctionType):
+            source = source_of(function)
+            scope, default = (
+                Scope(function, source, local_names(source.definition)),
+                functools.partial(self._default, function),
+            )
+        else:
+            name = getattr(function, "__name__", describe(function))
+            raise TypeError(
+                f"{name} cannot be called: only Python functions and those of math, NumPy and dualarray can"
+            )
+        if self.depth == _DEEPEST_CALL:
+            raise TypeError(
+                f"calls are nested over {_DEEPEST_CALL} deep; write recursion on the data as a loop"
+            )
+        callee = Call(self.flow, self.captures, scope)
+        callee.depth = self.depth + 1
+        arguments = _bound(scope.source.definition.args, args, kwargs, default)
+        self.suspended = self.flow.state
+        result = callee.run(arguments)
+        self.suspended = None
+        return result
+
+    def _call_object(self, outside: Outside, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        part = functools.partial(self.captures.part, outside, getattr)
+        if isinstance(outside.obj, MethodType):
+            return self.call_python(outside.obj.__func__, (self.captures.instance(outside), *args), kwargs)
+        if isinstance(outside.obj, functools.partial):
+            keywords = {
+                key: self.captures.part(part("keywords"), operator.getitem, key)
+                for key in outside.obj.keywords
+            }
+            return self.call_python(part("func"), (*part("args"), *args), keywords | kwargs)
+        method = inspect.getattr_static(outside.obj, "__call__", None)
+        if not isinstance(method, FunctionType):
+            raise TypeError(f"{outside.obj!r} cannot be called: it is not a Python function")
+        return self.call_python(method, (outside, *args), kwargs)
+
+    def _default(self, function: Any, name: str) -> Any:
+        default = inspect.signature(function, follow_wrapped=False).parameters[name].default
+        if default is inspect.Parameter.empty:
+            raise TypeError(f"{function.__name__} needs the argument `{name}`")
+        return self.captures.read((id(function), "default", name), lambda _: default)
+
+    def _block(self, statements: Sequence[ast.stmt]) -> None:
+        self._in_turn([functools.partial(self._execute, statement) for statement in statements], RUNNING)
+
+    def _in_turn(self, steps: Sequence[Callable[[], None]], flag: str) -> None:
+        """Run each step for the elements whose flag is still set."""
+        flow = self.flow
+        for place, step in enumerate(steps):
+            step()
+            if flow.state[flag] is not True and place + 1 < len(steps):
+
+                def rest(place: int = place) -> None:
+                    flow.state |= dict.fromkeys((RUNNING, LOOPING, ALIVE), True)
+                    self._in_turn(steps[place + 1 :], flag)
+
+                flow.fork(flow.state[flag], rest, lambda: None)
+                return
+
+    def _execute(self, node: ast.stmt) -> None:
+        flow = self.flow
+        with self.at(node):
+            match node:
+                case ast.Pass() | ast.AnnAssign(value=None) | ast.Expr(value=ast.Constant()):
+                    pass
+                case ast.Expr(value):
+                    self.evaluate(value)
+                case ast.Assign(targets, value):
+                    result = self.evaluate(value)
+                    for each in targets:
+                        self.assign(each, result)
+                case ast.AnnAssign(target, value=ast.expr() as value):
+                    self.assign(target, self.evaluate(value))
+                case ast.AugAssign(target, op, value):
+                    self.assign(target, self.binary(op, self.evaluate(target), self.evaluate(value)))
+                case ast.FunctionDef(name, decorator_list=[]):
+                    self.assign(ast.Name(name), self._Lambda(node))
+                case ast.If(test, body, orelse):
+                    flow.fork(
+                        self.test(self.evaluate(test)), lambda: self._block(body), lambda: self._block(orelse)
+                    )
+                case ast.While():
+                    self._loop(node, self._while)
+                case ast.For():
+                    self._loop(node, self._for)
+                case ast.Continue():
+                    flow.state[RUNNING] = False
+                case ast.Break():
+                    flow.state |= {RUNNING: False, LOOPING: False}
+                case ast.Return(value):
+                    result = self.as_operand(self.evaluate(value)) if value else None
+                    flow.state |= {RESULT: result, RUNNING: False, LOOPING: False, ALIVE: False}
+                case ast.Assert(test):
+                    flow.fail(
+                        negation(self.test(self.evaluate(test))),
+                        self.failure(AssertionError, "an assertion failed"),
+                    )
+                case ast.Raise(exc=ast.expr() as exc):
+                    error = self.evaluate(exc.func if isinstance(exc, ast.Call) else exc)
+                    flow.fail(True, self.failure(error, "an element reached a raise"))
+                    flow.state |= {RUNNING: False, LOOPING: False, ALIVE: False}
+                case _:
+                    raise TypeError(
+                        f"the statement `{ast.unparse(node).split()[0].rstrip(':')}` is not supported"
+                    )
+
+    def _loop(self, node: Any, run: Callable[[Any], None]) -> None:
+        flow = self.flow
+        run(node)
+        # A `break` ends with this loop; a `return` goes on.
+        finished = flow.state[LOOPING]
+        flow.state |= dict.fromkeys((RUNNING, LOOPING), flow.state[ALIVE])
+        if node.orelse:
+
+            def otherwise() -> None:
+                flow.state |= dict.fromkeys((RUNNING, LOOPING, ALIVE), True)
+                self._block(node.orelse)
+
+            flow.fork(finished, otherwise, lambda: None)
+
+    def _turn(self, body: Sequence[ast.stmt]) -> None:
+        """One turn. Only the elements that have not left the loop take it, so their flags are known."""
+        self.flow.state |= dict.fromkeys((RUNNING, LOOPING, ALIVE), True)
+        self._block(body)
+        self.flow.state[RUNNING] = True
+
+    def _while(self, node: ast.While) -> None:
+        flow, turns, more = self.flow, f"<turns {self.flow.depth}>", f"<more {self.flow.depth}>"
+        limit = self.captures.read("limit", lambda _: np.int32(settings().max_iterations))
+
+        def condition() -> Any:
+            return self.test(self.evaluate(node.test))
+
+        def turn() -> Any:
+            self._turn(node.body)
+            going = flow.fork(flow.state[LOOPING], condition, lambda: False)
+            flow.state |= {more: going, turns: flow.state[turns] + np.int32(1)}
+            return both(going, flow.state[turns] < limit)
+
+        enter = condition()
+        flow.state |= {turns: np.int32(0), more: False}
+        flow.repeat(enter, turn)
+        advice = "a while loop reached the iteration limit; if it does end, raise config(max_iterations=...)"
+        endless = both(flow.state.pop(more), flow.state.pop(turns) >= limit)
+        flow.give_up(endless, self.failure(RuntimeError, advice))
+
+    def _for(self, node: ast.For) -> None:
+        flow, source = self.flow, self.evaluate(node.iter)
+
+        def turn_with(item: Any) -> None:
+            self.assign(node.target, item)
+            self._turn(node.body)
+
+        if not isinstance(source, Range) or (all(map(is_known, source)) and len(range(*source)) <= _UNROLLED):
+            self._in_turn([functools.partial(turn_with, item) for item in self.items(source)], LOOPING)
+            return
+
+        start, stop, step = (each if is_known(each) else converted(each, INT) for each in source)
+        flow.fail(truth(step == 0), self.failure(ValueError, "the step of a range was zero"))
+        counter = f"<counter {flow.depth}>"
+
+        def within() -> Any:
+            index = flow.state[counter]
+            return flow.choose(truth(step > 0), truth(index < stop), truth(index > stop))
+
+        def turn() -> Any:
+            turn_with(flow.state[counter])
+            flow.state[counter] = operate(operator.add, flow.state[counter], step)
+            return both(flow.state[LOOPING], within())
+
+        flow.state[counter] = start
+        flow.repeat(within(), turn)
+        del flow.state[counter]

@@ -44,9 +44,9 @@ class CudaBackend:
     def from_host(self, array: np.ndarray[Any, Any]) -> Buffer:
         with self.current():
             if not array.shape:  # CuPy would fill, not copy, and fills with +0 for -0
-                return self._cupy.asarray(array.flatten()).reshape(())
+                return self._cupy.array(array.flatten()).reshape(())
             # Memory that NumPy did not allocate may be pinned, and then the GPU would read it later.
-            return self._cupy.asarray(array, order="C", blocking=not array.flags.owndata)
+            return self._cupy.array(array, order="C", blocking=not array.flags.owndata)
 
     def to_host(self, buffer: Buffer) -> np.ndarray[Any, Any]:
         with self.current():

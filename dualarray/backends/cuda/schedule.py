@@ -18,7 +18,7 @@ from typing import NamedTuple
 from dualarray.backends.cuda.totals import Partials
 from dualarray.ir import opcodes
 from dualarray.ir.dtypes import Shape
-from dualarray.ir.kernel import UNIT, ZERO, Kernel, Launch, Output, Placement, needed_by, varying_axes
+from dualarray.ir.kernel import ZERO, Kernel, Launch, Output, Placement, needed_by, varying_axes
 
 WARP = 32
 WARPS_PER_BLOCK = 4
@@ -157,14 +157,10 @@ def _variant(launch: Launch, misalignment: Sequence[int], work: Counter[tuple[bo
         for place in (launch.loads[attr],)
         if not args and packs(place, dtype.itemsize, misalignment[place.buffer] if misalignment else 0)
     )
-    plain = [n for n in stores if kernel.outputs[n].pattern[-1] == UNIT and not kernel.outputs[n].reduction]
+    plain = [n for n in stores if not kernel.outputs[n].reduction]
     outputs = frozenset(n for n in plain if packs(launch.stores[n], stores[n]))
     # Adjacent lanes make the other accesses skip, which the cache absorbs for a few loads but not for stores.
-    if (
-        width == 1
-        or len(outputs) < len(plain)
-        or 2 * len(inputs | {~n for n in outputs}) < len(loads + plain)
-    ):
+    if width == 1 or len(outputs) < len(plain) or 2 * (len(inputs) + len(outputs)) < len(loads) + len(plain):
         inputs = outputs = frozenset()
         width = min(width, 4) if lanes >= WARP * width and width * per_lane <= _MOST_UNPACKED_WORK else 1
     ragged = lanes % width != 0 if inputs or outputs else True

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from tests.emulated_cuda.departures import DEPARTURES, flushed
 from tests.emulated_cuda.machine import DEVICES, Allocation, state, this_thread
 from tests.emulated_cuda.signatures import check_call, real_cupy
 
@@ -94,40 +95,12 @@ def through_numpy(function, args, kwargs, views=False):
         return _wrapped(function(*args, **kwargs), arrays)
 
 
-def _flushed(x):
-    """CuPy's own kernels treat float32 subnormals as zeros."""
-    if getattr(x, "dtype", None) != np.float32:
-        return x
-    return np.where(abs(x) < np.finfo(np.float32).tiny, np.copysign(np.float32(0), x), x)
-
-
-def _floor_divide(x, y, **options):
-    if np.result_type(x, y).kind != "f":
-        return np.floor_divide(x, y, **options)
-    return np.floor(np.divide(x, y), **options)
-
-
-def _remainder(x, y, **options):
-    if np.result_type(x, y).kind != "f":
-        return np.remainder(x, y, **options)
-    return np.subtract(x, _floor_divide(x, y) * y, **options)
-
-
-def _power(x, y, **options):
-    unchecked = np.result_type(x, y).kind == "i"
-    return np.power(x, np.maximum(y, 0) if unchecked and isinstance(y, np.ndarray) else y, **options)
-
-
-#: What CuPy computes, where that is not what NumPy does.
-_DEPARTURES = {"floor_divide": _floor_divide, "remainder": _remainder, "power": _power}
-
-
 class ufunc:
     def __init__(self, name):
         self._real = getattr(real_cupy, name)
         self.name = self.__name__ = self._real.name
         self.nin, self.nout = self._real.nin, self._real.nout
-        self._function = _DEPARTURES.get(name, getattr(np, name))
+        self._function = DEPARTURES.get(name, getattr(np, name))
 
     def __call__(self, *args, **kwargs):
         for arg in args:
@@ -143,7 +116,7 @@ class ufunc:
         return through_numpy(self._compute, args, kwargs)
 
     def _compute(self, *args, **kwargs):
-        operands, outputs = [_flushed(x) for x in args[: self.nin]], args[self.nin :]
+        operands, outputs = [flushed(x) for x in args[: self.nin]], args[self.nin :]
         if outputs:
             kwargs["out"] = outputs
         return self._function(*operands, **kwargs)
@@ -169,9 +142,14 @@ class ndarray:
     __hash__ = None
 
     def __init__(self, host, device, base=None):
-        self._host, self.device, self.base = host, Device(device), base
-        self.shape, self.dtype, self.strides = host.shape, host.dtype, host.strides
-        self.ndim, self.size, self.itemsize, self.nbytes = host.ndim, host.size, host.itemsize, host.nbytes
+        layout = ("shape", "dtype", "strides", "ndim", "size", "itemsize", "nbytes")
+        vars(self).update({name: getattr(host, name) for name in layout})
+        vars(self).update(_host=host, device=Device(device), base=base)
+
+    def __setattr__(self, name, value):
+        if name not in ("real", "imag"):
+            raise AttributeError(f"setting {name!r} is not emulated")
+        getattr(self, name)[...] = value
 
     @property
     def data(self):

@@ -9,20 +9,8 @@ from types import ModuleType
 import numpy as np
 
 from tests.emulated_cuda import arrays, machine
+from tests.emulated_cuda.departures import DEPARTURES
 from tests.emulated_cuda.signatures import check_call, real_cupy
-
-
-def _always_stable(function):
-    def stable(a, axis=-1, kind=None):
-        if kind not in (None, "stable"):
-            raise ValueError("kind can only be None or 'stable'")
-        return function(a, axis, kind="stable")
-
-    return stable
-
-
-#: Functions of host arrays that do what CuPy's do, where NumPy's do not.
-_DEPARTURES = {"sort": _always_stable(np.sort), "argsort": _always_stable(np.argsort)}
 
 
 class Namespace(ModuleType):
@@ -48,7 +36,7 @@ class Namespace(ModuleType):
             raise AttributeError(f"{self.__name__}.{name} is not emulated")
         if not callable(real) or real is getattr(self._host, name):
             return real
-        host = _DEPARTURES.get(name) or getattr(self._host, name)
+        host = DEPARTURES.get(name) or getattr(self._host, name)
         views = name in ("broadcast_to", "reshape", "transpose", "moveaxis", "swapaxes")
         return _checked(real, lambda *args, **kwargs: arrays.through_numpy(host, args, kwargs, views))
 
@@ -128,7 +116,7 @@ def emulated_cupy():
         fuse=lambda: lambda function: function,
         empty=arrays.allocate,
         asarray=arrays.asarray,
-        array=lambda obj, dtype=None, **options: arrays.asarray(obj, dtype).copy(),
+        array=lambda obj, dtype=None, **options: arrays.asarray(obj, dtype, **{"copy": True, **options}),
         asnumpy=lambda array: array.get(),
         from_dlpack=arrays.from_dlpack,
     )

@@ -33,7 +33,7 @@ def signature_of(function):
         return inspect.signature(
             eval(f"lambda {operands}, {outputs}/, *, out=None, casting=None, dtype=None: 0")
         )
-    if inspect.isfunction(function):
+    if inspect.isfunction(function) or inspect.ismethod(function):
         return inspect.signature(function)
     try:
         return _from_docstring(function) or inspect.signature(function)

@@ -16,7 +16,7 @@ from dualarray.backends.cuda.backend import open_backend
 from dualarray.backends.cuda.toolchain import architecture
 from dualarray.core import devices
 from dualarray.core.values import evaluate
-from tests.backends.cuda.test_kernels import SMALL_SIZES
+from tests.backends.cuda.test_kernels import SIZES
 from tests.checks import assert_same, together
 from tests.ops.cases import CASES, case_id, on_device
 from tests.processes import python
@@ -172,7 +172,7 @@ def test_one_element_is_written_in_place(gpu):
 
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_a_workload_sends_nothing_to_the_host(name, emulator):
-    loss, *arrays = WORKLOADS[name](xp, **SMALL_SIZES[name])
+    loss, *arrays = WORKLOADS[name](xp, **SIZES[name])
     params, data = (tuple(xp.asarray(x, device="cuda") for x in each) for each in arrays)
     emulator.uploads.clear()
     value, gradients = xp.value_and_grad(loss)(params, *data)
@@ -216,7 +216,7 @@ def test_cupys_division_is_corrected(gpu, function, dtype):
     sizes = np.array([0, 0.1, 1, 1.5, 7, 6000, np.inf], dtype)
     x, y = np.meshgrid(*[np.array([*sizes, *-sizes, np.nan], dtype)] * 2)
     with xp.config(fusion="off"), np.errstate(all="ignore"):
-        assert_same(function(xp.asarray(x), xp.asarray(y)), function(x, y))
+        assert_same(*(function(xp.asarray(x, device=device), y) for device in ("cuda", "cpu")))
 
 
 @pytest.mark.parametrize("function", [np.logical_and, np.logical_or, np.logical_xor, np.logical_not])

@@ -15,7 +15,6 @@ import pytest
 
 import dualarray
 from dualarray.backends.cuda.library import Library
-from dualarray.ops.broadcast import Elementwise
 from dualarray.ops.primitive import TABLE
 
 pytest.importorskip("cupy", reason="CuPy is published for Linux and Windows only")
@@ -25,27 +24,29 @@ from tests.emulated_cuda.signatures import check_call, real_cupy, signature_of
 #: An expression that ends in one of these variables or attributes is CuPy, or the part of it named here.
 ROOTS = {"cupy": "", "_cupy": "", "library": "", "nvrtc": "cuda.nvrtc.", "_nvrtc": "cuda.nvrtc."}
 CHAIN = re.compile(rf"(?:[\w.]+\.)?({'|'.join(ROOTS)})\.([\w.]+)")
+CORRECTED = Library(SimpleNamespace(cupy=real_cupy))
 
 
 def uses():
-    """(where, dotted name, the call or None)"""
+    """(where, the object that it starts from, dotted name, the call or None)"""
     for path in sorted(Path(dualarray.__file__).parent.rglob("*.py")):
         nodes = list(ast.walk(ast.parse(path.read_text())))
         calls = {node.func: node for node in nodes if isinstance(node, ast.Call)}
         for node in nodes:
             if isinstance(node, ast.Attribute) and (chain := CHAIN.fullmatch(ast.unparse(node))):
-                own = chain[1] == "library" and chain[2] in vars(Library)
-                if not own:
-                    yield f"{path.name}:{node.lineno}", ROOTS[chain[1]] + chain[2], calls.get(node)
+                root = CORRECTED if chain[1] == "library" else real_cupy
+                yield f"{path.name}:{node.lineno}", root, ROOTS[chain[1]] + chain[2], calls.get(node)
 
 
 def test_names_and_signatures():
     found = list(uses())
-    assert {"empty", "matmul", "cuda.Module", "cuda.nvrtc.compileProgram"} <= {name for _, name, _ in found}
+    assert {"empty", "matmul", "cuda.Module", "cuda.nvrtc.compileProgram"} <= {
+        name for _, _, name, _ in found
+    }
     problems = []
-    for where, name, call in found:
+    for where, root, name, call in found:
         try:
-            function = functools.reduce(getattr, name.split("."), real_cupy)
+            function = functools.reduce(getattr, name.split("."), root)
             if call and not any(isinstance(arg, ast.Starred) for arg in call.args):
                 check_call(function, call.args, {each.arg: None for each in call.keywords if each.arg})
         except (AttributeError, TypeError) as error:
@@ -54,9 +55,7 @@ def test_names_and_signatures():
 
 
 def test_each_ufunc_that_a_primitive_is_named_for():
-    names = [
-        n for n, op in TABLE.items() if isinstance(op, Elementwise) and hasattr(np, n) and not op._evaluate
-    ]
+    names = [name for name in TABLE if isinstance(getattr(np, name, None), np.ufunc)]
     assert "add" in names
     assert [name for name in names if not hasattr(real_cupy, name)] == []
 

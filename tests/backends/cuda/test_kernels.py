@@ -9,27 +9,19 @@ from numpy.testing import assert_allclose, assert_array_equal
 import dualarray as xp
 from benchmarks.workloads import WORKLOADS
 from dualarray.array.dualarray import wrap
+from dualarray.backends.cuda import schedule
 from dualarray.core.devices import as_device
 from dualarray.core.values import Data
 from tests.checks import assert_same, together
 from tests.programs import check
+from tests.test_workloads import SMALL_SIZES
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
-SMALL_SIZES = {
-    "hmlstm": {"n": 72},
-    "hmlstm_rows": {"n": 72},
-    "arity10": {"n": 55},
-    "black_scholes": {"n": 1501},
-    "peak_fit": {"n": 1200, "peaks": 6},
-    "nbody": {"n": 70},
-    "cross_entropy": {"rows": 40, "classes": 200},
-    "kmeans": {"n": 150, "k": 6, "d": 16},
-    "gmm": {"n": 90, "k": 5, "d": 6},
-    "mlp": {"batch": 72, "width": 40},
-    "reaction_diffusion": {"n": 20, "steps": 4},
-    "lstm": {"steps": 3, "batch": 5, "width": 8},
-    "rosenbrock": {"n": 100},
+#: Large enough for vectors, and for reductions that take a second pass.
+SIZES = {
+    name: {key: size if key == "steps" else 6 * size for key, size in sizes.items()}
+    for name, sizes in SMALL_SIZES.items()
 }
 
 
@@ -40,7 +32,7 @@ def whole_numbers(rng, shape, dtype=np.float32):
 
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_workloads_agree_with_the_cpu(name):
-    loss, params, data = WORKLOADS[name](xp, **SMALL_SIZES[name])
+    loss, params, data = WORKLOADS[name](xp, **SIZES[name])
     with xp.config(fusion="off"):
         value, gradients = xp.value_and_grad(loss, device="cpu")(params, *data)
     got_value, got_gradients = xp.value_and_grad(loss, device="cuda")(params, *data)
@@ -67,6 +59,23 @@ def test_stores_and_reductions_over_every_axis_share_one_kernel(shape, rng):
     for got, expected in zip(together(f(*ours)), f(*args), strict=True):
         assert_array_equal(got, expected, strict=True)
     assert len(xp.explain(f, *ours).kernels) == 1
+
+
+@pytest.mark.parametrize("shape", [(37, 1100), (9, 300, 20)], ids=str)
+def test_warps_that_make_many_steps(shape, rng, monkeypatch):
+    """As they do for arrays of many millions of elements."""
+    monkeypatch.setattr(schedule, "_ENOUGH_ITEMS", 8)
+    x, row = whole_numbers(rng, shape), whole_numbers(rng, shape[-1])
+    for axes in ((), (-1,), (-2,), (-2, -1)):
+        assert_same(xp.sum(xp.asarray(x) * abs(xp.asarray(row)) + 1, axis=axes), (x * abs(row) + 1).sum(axes))
+
+
+def test_the_parts_of_complex_numbers(rng):
+    real = whole_numbers(rng, (90, 132))
+    z = real + 1j * whole_numbers(rng, real.shape)
+    f = lambda z, real: (z * z + real, (z * real).sum(), z.sum(axis=0), z.sum(axis=1))
+    for got, expected in zip(together(f(xp.asarray(z), xp.asarray(real))), f(z, real)):
+        assert_array_equal(got, expected, strict=True)
 
 
 @pytest.mark.parametrize("axes", [(0,), (1,), (2,), (3,), (0, 2), (1, 3), (0, 1, 3)], ids=str)

@@ -241,8 +241,13 @@ def _where(condition: Any, /, *choices: Any) -> Any:
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> DualArray:
     """Unlike the standard's, NumPy's promotes."""
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
-    a = a.copy() if low is None else elementwise.maximum(a, low)
-    return a if high is None else elementwise.minimum(a, high)
+    result = as_array("clip", a).copy() if low is None and high is None else a
+    for side, bound, limit in (("min", low, elementwise.maximum), ("max", high, elementwise.minimum)):
+        if type(bound) is int and isinstance(result, DualArray) and result.dtype.kind in "iu":
+            result = elementwise.clip(result, **{side: bound})  # which allows one beyond the dtype's range
+        elif bound is not None:
+            result = limit(result, bound)
+    return result
 
 
 @implements("round", "around")
@@ -336,7 +341,7 @@ def _hstack(tup: Any) -> DualArray:
 
 @implements("diff")
 def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> DualArray:
-    return utility.diff(a, n=n, axis=axis, prepend=prepend, append=append)
+    return utility.diff(a, n=n, axis=axis, prepend=prepend, append=append) if n else as_array("diff", a)
 
 
 # Products

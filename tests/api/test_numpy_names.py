@@ -1,4 +1,4 @@
-"""NumPy's spellings of scans, sorts, searches and sets reach this library's, with NumPy's results."""
+"""NumPy's spellings of the standard's functions reach this library's, with NumPy's results."""
 
 import numpy as np
 import pytest
@@ -57,6 +57,9 @@ CALLS = [
     lambda x: np.unique(x[0] * NANS, return_inverse=True, return_counts=True),
     lambda x: np.unique(x[0] * NANS, equal_nan=False),
     np.unique_counts,
+    lambda x: np.clip(x.astype(np.int8), -1000, 2),
+    lambda x: np.clip(x.astype(np.int8), 0.5, 1000),
+    lambda x: np.diff(x, 0, prepend=0),
 ]
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from dualarray.core.devices import CPU
 from dualarray.core.settings import config
-from dualarray.core.values import Value, constant
+from dualarray.core.values import Data, Value, constant
 from dualarray.ir.kernel import Instruction, needed_by
 from dualarray.ir.loops import carried
 from dualarray.ops.broadcast import astype
@@ -120,4 +120,5 @@ class _Differentiator:
             if tangent and (pullback := TABLE[op].pull(index, self.values[position], inputs, attr)):
                 term: Any = pullback[0](tangent, *pullback[1])
                 total = add(total, astype(term, dtype)) if total else astype(term, dtype)
-        return total
+        # As a constant, a known tangent multiplies without a test for zero.
+        return constant(total.buffer.item(), dtype, CPU) if type(total) is Data else total

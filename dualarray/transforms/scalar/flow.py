@@ -100,6 +100,7 @@ class Flow:
     def choose(self, test: Any, a: Any, b: Any) -> Any:
         if is_known(test):
             return a if test else b
+        a, b = (holds if self._is(each, test) else each for each, holds in ((a, True), (b, False)))
         if _same(a, b):
             return a
         if type(a) is type(b) is tuple and len(a) == len(b):
@@ -112,6 +113,9 @@ class Flow:
             return test if a else negation(test)
         common = common_type(a, b)
         return common.holding(self.recorder.branch(test._read(), common.value_of(a), common.value_of(b)))
+
+    def _is(self, obj: Any, test: Any) -> bool:
+        return not is_known(obj) and self.recorder.term(obj._read()) is self.recorder.term(test._read())
 
     def fork(self, test: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
         """Run one of the two, and give what it returns."""

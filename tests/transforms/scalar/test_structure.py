@@ -71,6 +71,7 @@ def test_branches_share_their_common_work_and_skip_the_rest():
     observer.reset(token)
     (kernel,) = kernels
     roots = [output.value for output in kernel.outputs]
+    assert len(roots) == 1, "every path returns, so there is no status to check"
     found = blocks(kernel.body, needed_by(kernel.body, roots), roots)
     costly = [(len(cases), kernel.body[p].op) for cases, positions, _ in found for p in positions]
     assert sorted(each for each in costly if each[1] in ("exp", "tanh")) == [

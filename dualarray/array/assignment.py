@@ -11,7 +11,7 @@ from dualarray.array.lens import Lens
 from dualarray.array.operands import to_value
 from dualarray.backends.protocol import DeviceError
 from dualarray.core.errors import DerivativeError, user_line
-from dualarray.core.values import Value, is_active
+from dualarray.core.values import Value, has_derivative
 from dualarray.ir.dtypes import BOOL, DType, Shape
 from dualarray.ops import elementwise as ew
 from dualarray.ops.broadcast import astype
@@ -42,7 +42,7 @@ def _fitted(name: str, array: ArrayBase, value: Value, shape: Shape) -> Value:
             f"move it with .to_device('{array.device}')"
         )
     if value.dtype != array.dtype:
-        if array.dtype.kind not in "fc" and value.dtype.kind in "fc" and is_active(value):
+        if array.dtype.kind not in "fc" and value.dtype.kind in "fc" and has_derivative(value):
             raise DerivativeError(
                 f"{name}: an array of {array.dtype} cannot hold the derivative of the {value.dtype} value written "
                 f"at {user_line()}. Make the array float, or round on purpose with astype."

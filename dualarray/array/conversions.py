@@ -8,13 +8,23 @@ import numpy as np
 from dualarray.array.base import WEAK, ArrayBase
 from dualarray.core.devices import CPU
 from dualarray.core.errors import DerivativeError, user_line
-from dualarray.core.values import Value, host_array, is_active, open_levels, primal_data
+from dualarray.core.values import Value, has_derivative, host_array, is_active, open_levels, primal_data
 from dualarray.ir.dtypes import FLOAT64
 from dualarray.ops.broadcast import astype
 
 
+def require_unbatched(name: str, value: Value) -> None:
+    if any(not level.differentiates for level in open_levels(value)):
+        raise TypeError(
+            f"{name}: under vmap this {value.dtype} array of shape {value.shape} has a different value for each "
+            f"slice, at {user_line()}. To branch on it, use where, or compile the function with elementwise."
+        )
+
+
 def require_constant(name: str, value: Value, remedy: str) -> None:
     if is_active(value):
+        if not has_derivative(value):
+            require_unbatched(name, value)
         raise DerivativeError(
             f"{name} would drop the derivative of a {value.dtype} array of shape {value.shape}, at {user_line()}. "
             f"{remedy} To drop it on purpose, use stop_gradient(x), or x.primal of a dual() array."
@@ -23,8 +33,7 @@ def require_constant(name: str, value: Value, remedy: str) -> None:
 
 def peek(value: Value, reason: str) -> np.ndarray[Any, Any]:
     """The primal on the host, for uses that a derivative does not pass through. Do not keep it."""
-    if any(not level.differentiates for level in open_levels(value)):
-        raise TypeError(f"{reason}: a batched array has a different value for each slice; use where instead")
+    require_unbatched(reason, value)
     return host_array(primal_data(value), reason)
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dualarray.array.base import ArrayBase
+from dualarray.array.conversions import peek
 from dualarray.array.operands import to_value
 from dualarray.core.devices import Device
 from dualarray.core.values import Data, Value, buffer_of, current, host_array, primal_data
@@ -204,7 +205,7 @@ def _select(shape: Shape, items: Sequence[Any]) -> Selection:
 
 def _mask_indices(mask: Value, axis: int, extents: Shape) -> list[Value]:
     if not mask.shape:  # a new axis, which is taken once or not at all
-        return [full(0, (int(host_array(primal_data(mask), "an index")),), INT64, mask.device)]
+        return [full(0, (int(peek(mask, "boolean indexing")),), INT64, mask.device)]
     if any(own not in (0, extent) for own, extent in zip(mask.shape, extents)):
         raise IndexError(
             f"boolean index of shape {mask.shape} does not match the axes from {axis} on, of shape {extents}"

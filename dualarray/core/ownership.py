@@ -13,7 +13,7 @@ from sys import getrefcount
 from typing import Any
 
 from dualarray.backends.cpu import pool
-from dualarray.core.values import Data, Tracer, Value
+from dualarray.core.values import Data, Tracer, Value, all_data
 
 _SOLE = 2  # the owner's reference and the argument of getrefcount
 
@@ -70,6 +70,12 @@ def rewrite(holder: Cell, change: Callable[..., Value], *args: Any) -> None:
         holder.value = change(holder.value, *args)
     finally:
         _donated.difference_update(ids)
+
+
+def withhold(value: Value) -> None:
+    """Take a value back from a running `rewrite`, in order to keep it."""
+    if _donated:
+        _donated.difference_update(map(id, all_data(value)))
 
 
 def is_donated(data: Data) -> bool:

@@ -155,6 +155,8 @@ class Tracer(Value):
 
     #: The attributes that hold lower values.
     parts: tuple[str, ...] = ("primal",)
+    #: Whether it only lets its level see what is done with the primal, which may then be used in its place.
+    passive = False
 
     def __init__(self, level: Level, primal: Value) -> None:
         self.level = level
@@ -183,7 +185,18 @@ def open_levels(value: Value) -> Iterator[Level]:
 
 def is_active(value: Value) -> bool:
     """Whether the value carries something that a plain array would lose."""
-    return isinstance(current(value), Tracer)
+    while isinstance(value, Tracer) and (value.passive or not value.level.open):
+        value = value.primal
+    return isinstance(value, Tracer)
+
+
+def has_derivative(value: Value) -> bool:
+    """Whether the value is active for some other reason than a batch axis."""
+    while isinstance(value, Tracer):
+        if value.level.open and value.level.differentiates and not value.passive:
+            return True
+        value = value.primal
+    return False
 
 
 def primal_data(value: Value) -> Data:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from dualarray.array.conversions import require_unbatched
 from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import copy_in
 from dualarray.autodiff.batching import detached
@@ -34,6 +35,7 @@ def through_numpy(
         array = obj
         if isinstance(obj, DualArray):
             if is_active(obj._storage.value):
+                require_unbatched(name, obj._read())
                 if not constant:
                     raise DerivativeError(
                         f"{name} has no derivative in dualarray with these arguments, and one of them carries "

@@ -138,10 +138,15 @@ from dualarray.api.utility import all, any, diff
 from dualarray.array.dualarray import DualArray
 from dualarray.core.errors import DerivativeError, DeviceError
 from dualarray.core.settings import config
+from dualarray.transforms.custom import custom_jvp, custom_vjp
 from dualarray.transforms.elementwise import elementwise
 from dualarray.transforms.explain import explain
 from dualarray.transforms.forward import dual, jvp, stop_gradient
+from dualarray.transforms.jacobians import hessian, hvp, jacfwd, jacobian, jacrev
+from dualarray.transforms.loops import checkpoint, scan
+from dualarray.transforms.mapping import vmap
 from dualarray.transforms.reverse import grad, value_and_grad, vjp
+from dualarray.transforms.sparse import sparse_jacobian
 
 __all__ = [
     "DerivativeError",
@@ -179,6 +184,7 @@ __all__ = [
     "broadcast_to",
     "can_cast",
     "ceil",
+    "checkpoint",
     "clip",
     "complex64",
     "complex128",
@@ -191,6 +197,8 @@ __all__ = [
     "count_nonzero",
     "cumulative_prod",
     "cumulative_sum",
+    "custom_jvp",
+    "custom_vjp",
     "diff",
     "divide",
     "dual",
@@ -217,6 +225,8 @@ __all__ = [
     "grad",
     "greater",
     "greater_equal",
+    "hessian",
+    "hvp",
     "hypot",
     "iinfo",
     "imag",
@@ -230,6 +240,9 @@ __all__ = [
     "isin",
     "isinf",
     "isnan",
+    "jacfwd",
+    "jacobian",
+    "jacrev",
     "jvp",
     "less",
     "less_equal",
@@ -275,12 +288,14 @@ __all__ = [
     "result_type",
     "roll",
     "round",
+    "scan",
     "searchsorted",
     "sign",
     "signbit",
     "sin",
     "sinh",
     "sort",
+    "sparse_jacobian",
     "sqrt",
     "square",
     "squeeze",
@@ -311,6 +326,7 @@ __all__ = [
     "var",
     "vecdot",
     "vjp",
+    "vmap",
     "where",
     "zeros",
     "zeros_like",

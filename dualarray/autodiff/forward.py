@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.autodiff.levels import Scope, innermost
+from dualarray.autodiff.levels import Bundle, Scope, innermost
 from dualarray.core.errors import DerivativeError, user_line
 from dualarray.core.values import Tracer, Value, current, open_levels
 from dualarray.ops.linear import full
+from dualarray.ops.shaping import narrow
 
 
-class Dual(Tracer):
+class Dual(Bundle):
     """`partials` has the primal's dtype, and its shape behind a leading direction axis."""
 
     __slots__ = ("partials",)
@@ -23,35 +24,55 @@ class Dual(Tracer):
 
 
 class ForwardLevel(Scope):
-    __slots__ = ()
+    """Directions are independent, so a level with a `budget` can drop the last ones at any time.
+
+    It does when an array of partials would have more elements than that. `directions` is how many remain.
+    """
+
+    __slots__ = ("budget", "directions")
+
+    def __init__(self, height: float | None = None, directions: int = 0, budget: int = 0) -> None:
+        super().__init__(height)
+        self.directions = directions
+        self.budget = budget
 
     def process(self, primitive: Any, inputs: Sequence[Any], params: Any) -> Value:
         if not self.open:
             return self.bypass(primitive, inputs, params)
         tangents = [value.partials if value.height == self.height else None for value in inputs]
         primals = [value.primal if value.height == self.height else value for value in inputs]
-        counts = {tangent.shape[0] for tangent in tangents if tangent}
-        if len(counts) > 1:
-            raise ValueError(
-                f"{primitive.name}: the operands carry different numbers of partials, {sorted(counts)}; "
-                "give every array from dual() the same k, with zeros for directions that do not move it"
-            )
         out: Value = primitive.bind(primals, params)
         if out.dtype.kind not in "fc":
             return out
+        if self.budget:
+            if out.size * self.directions > self.budget:
+                self.directions = max(1, self.budget // out.size)
+            tangents = [tangent and self._remaining(tangent) for tangent in tangents]
+        count = count_directions(primitive.name, tangents)
         with np.errstate(all="ignore"):
             partials = primitive.push(out, primals, tangents, params)
-        return Dual(self, out, partials or full(0, (*counts, *out.shape), out.dtype, out.device))
+        return Dual(self, out, partials or full(0, (count, *out.shape), out.dtype, out.device))
+
+    def _remaining(self, partials: Value) -> Value:
+        return narrow(partials, 0, range(self.directions)) if self.budget else partials
 
     def split(self, value: Value) -> tuple[Value, Value | None]:
         """The primal and this level's partials, whether or not the level is still open."""
         while isinstance(value, Tracer) and value.level is not self and not value.level.open:
             value = value.primal
-        return (
-            (value.primal, value.partials)
-            if isinstance(value, Dual) and value.level is self
-            else (value, None)
+        if isinstance(value, Dual) and value.level is self:
+            return value.primal, self._remaining(value.partials)
+        return value, None
+
+
+def count_directions(name: str, tangents: Sequence[Value | None]) -> int:
+    counts = {tangent.shape[0] for tangent in tangents if tangent}
+    if len(counts) > 1:
+        raise ValueError(
+            f"{name}: the operands carry different numbers of partials, {sorted(counts)}; "
+            "give every array from dual() the same k, with zeros for directions that do not move it"
         )
+    return counts.pop()
 
 
 class SharedLevel(ForwardLevel):

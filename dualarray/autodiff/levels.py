@@ -4,12 +4,13 @@ Each call of a transform opens a level above all earlier ones, so nested derivat
 to an inner level, an outer level's tracer is just a constant.
 """
 
+import copy
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, Self
 
-from dualarray.core.values import Level, Value, current
+from dualarray.core.values import Level, Tracer, Value, current
 
 #: Height 1 is that of the `dual` arrays made outside any transform.
 _heights = itertools.count(2)
@@ -18,6 +19,21 @@ _innermost: ContextVar["Scope | None"] = ContextVar("dualarray_scope", default=N
 
 #: The level of the innermost running transform, if there is one.
 innermost = _innermost.get
+
+
+class Bundle(Tracer):
+    """A tracer that is nothing but its parts, unlike one that has a place on a tape."""
+
+    __slots__ = ()
+
+    def replaced(self, **parts: Value) -> Self:
+        """With other parts of the same shapes. If they are all the same objects, this very one."""
+        if all(getattr(self, name) is part for name, part in parts.items()):
+            return self
+        twin = copy.copy(self)
+        for name, part in parts.items():
+            setattr(twin, name, part)
+        return twin
 
 
 class Scope(Level):
@@ -43,3 +59,12 @@ class Scope(Level):
     def bypass(self, primitive: Any, inputs: Sequence[Value], params: Any) -> Value:
         """What a closed level does with an operation: its tracers have become constants."""
         return primitive.bind([current(value) for value in inputs], params)
+
+
+def running() -> Iterator[Scope]:
+    """The levels of the running transforms, innermost first."""
+    scope = innermost()
+    while scope is not None:
+        yield scope
+        outer = scope._token.old_value
+        scope = outer if isinstance(outer, Scope) else None

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualarray.autodiff.reverse import Node
+from dualarray.autodiff.reverse import Joint, Node
 from dualarray.core.values import Value, constant
 from dualarray.ops.broadcast import Elementwise, astype, times
 from dualarray.ops.elementwise import add
@@ -42,6 +42,8 @@ def regions_of(nodes: Sequence[Node], outputs: Collection[Node]) -> list[Region]
     regions: list[Region] = []
     users: dict[Node, set[int | None]] = {output: {None} for output in outputs}
     for node in reversed(nodes):
+        if type(node) is Joint and any(end in users for end in node.ends):
+            users[node] = {None}
         if node not in users:
             continue
         diagonal, (home, *others) = _is_diagonal(node), users.pop(node)

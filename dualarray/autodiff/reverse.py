@@ -11,15 +11,17 @@ import numpy as np
 
 from dualarray.autodiff.levels import Scope
 from dualarray.core.ownership import Cell, rewrite
-from dualarray.core.values import Tracer, Value
+from dualarray.core.values import Level, Tracer, Value
 from dualarray.ops.broadcast import astype
-from dualarray.ops.elementwise import add
+from dualarray.ops.elementwise import add, conjugate
 from dualarray.ops.linear import full
 from dualarray.ops.primitive import Addend, Primitive
 from dualarray.ops.reductions import sum_to
 
 #: (the input's node, function, saved): ``function(cotangent, *saved)`` is that input's share.
 Edge: TypeAlias = "tuple[Node, Callable[..., Any], tuple[Any, ...]]"
+#: The cotangents that a sweep has collected so far.
+Totals: TypeAlias = "dict[Node, Cell]"
 
 
 class Node:
@@ -28,7 +30,7 @@ class Node:
     __slots__ = ("device", "dtype", "edges", "overwrites", "primitive", "shape")
 
     def __init__(
-        self, primitive: Primitive | None, edges: Sequence[Edge], value: Value, overwrites: bool
+        self, primitive: Primitive | str | None, edges: Sequence[Edge], value: Any, overwrites: bool
     ) -> None:
         self.primitive = primitive
         self.edges = edges
@@ -37,6 +39,32 @@ class Node:
         self.device = value.device
         #: Whether the last edge changes the cotangent in place if it can.
         self.overwrites = overwrites
+
+
+class Joint(Node):
+    """An operation with several results, whose nodes are `ends` and are not on the tape themselves.
+
+    `reverse` takes their cotangents out of the totals, and adds to those of `sources`. The edges only show
+    what it depends on and holds. It is `custom` if it is a user's rule.
+    """
+
+    __slots__ = ("custom", "ends", "reverse")
+
+    def __init__(
+        self,
+        name: str,
+        sources: Sequence[Node],
+        ends: Sequence[Node],
+        saved: Sequence[Any],
+        reverse: Callable[[Totals], None],
+        custom: bool,
+    ) -> None:
+        kept = tuple(saved)
+        edges = [(source, reverse, () if index else kept) for index, source in enumerate(sources)]
+        super().__init__(name, edges, ends[0], False)
+        self.ends = ends
+        self.reverse: Callable[[Totals], None] | None = reverse
+        self.custom = custom
 
 
 class Taped(Tracer):
@@ -55,11 +83,13 @@ class Taped(Tracer):
 
 
 class Tape(Scope):
-    __slots__ = ("nodes",)
+    __slots__ = ("nodes", "recorder")
 
     def __init__(self) -> None:
         super().__init__()
         self.nodes: list[Node] = []
+        #: The level that takes this one's operations for a while. See Note [Recording].
+        self.recorder: Level | None = None
 
     def watch(self, value: Value) -> Taped:
         return Taped(self, value, Node(None, (), value, False))
@@ -67,6 +97,8 @@ class Tape(Scope):
     def process(self, primitive: Any, inputs: Sequence[Any], params: Any) -> Value:
         if not self.open:
             return self.bypass(primitive, inputs, params)
+        if self.recorder is not None:
+            return self.recorder.process(primitive, inputs, params)
         height, primals, watched, index = self.height, list(inputs), [], len(inputs)
         for value in reversed(inputs):
             index -= 1
@@ -99,33 +131,48 @@ class Tape(Scope):
         self.nodes = []  # an array that outlives the transform must not keep the whole tape
 
 
+def conjugated(value: Value) -> Value:
+    """Between a user's cotangent and the sweep's. See Note [Cotangents]."""
+    return conjugate(value) if value.dtype.kind == "c" else value
+
+
 def sweep(
     nodes: Sequence[Node], seeds: Iterable[tuple[Node, Value]], sources: Sequence[Node], consume: bool
 ) -> list[Value | None]:
     """The cotangents of `sources`; None is zero. With `consume`, nodes let go of what they saved."""
-    totals: dict[Node, Cell] = {}
+    totals: Totals = {}
     with np.errstate(all="ignore"):
         for node, seed in seeds:
-            _accumulate(totals, node, seed)
-        for node in reversed(nodes):
-            if node in totals:
-                _propagate(totals, node)
-            if consume:
-                node.edges = ()
+            accumulate(totals, node, seed)
+        propagate(nodes, totals, consume)
     return [totals[source].value if source in totals else None for source in sources]
 
 
-def _propagate(totals: dict[Node, Cell], node: Node) -> None:
+def propagate(nodes: Sequence[Node], totals: Totals, consume: bool) -> None:
+    """Move the cotangents of `nodes` to what they were computed from."""
+    for node in reversed(nodes):
+        if node in totals:
+            _pass_on(totals, node)
+        elif type(node) is Joint:
+            if node.reverse and any(end in totals for end in node.ends):
+                node.reverse(totals)
+            if consume:
+                node.reverse = None
+        if consume:
+            node.edges = ()
+
+
+def _pass_on(totals: Totals, node: Node) -> None:
     total, edges = totals.pop(node), node.edges
     for parent, function, saved in edges[:-1] if node.overwrites else edges:
-        _accumulate(totals, parent, function(total.value, *saved))
+        accumulate(totals, parent, function(total.value, *saved))
     if node.overwrites:
         parent, function, saved = edges[-1]
         rewrite(total, function, *saved)
-        _accumulate(totals, parent, total.value)
+        accumulate(totals, parent, total.value)
 
 
-def _accumulate(totals: dict[Node, Cell], node: Node, share: Any) -> None:
+def accumulate(totals: Totals, node: Node, share: Any) -> None:
     """`share` is a value or an `Addend`."""
     total = totals.get(node)
     if type(share) is Addend:

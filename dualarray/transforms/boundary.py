@@ -13,10 +13,11 @@ from dualarray.array.foreign import as_ndarray, is_cupy_array, snapshot
 from dualarray.array.loans import Loan
 from dualarray.array.operands import NUMBERS, device_among, to_value
 from dualarray.array.storage import Storage
+from dualarray.autodiff.batching import require_running
 from dualarray.autodiff.levels import innermost
 from dualarray.core.devices import CPU, Device, as_device
 from dualarray.core.errors import DeviceError
-from dualarray.core.settings import enter_device
+from dualarray.core.settings import default_device, enter_device
 from dualarray.core.values import Data, Value, current, evaluate, host_array, is_active, primal_data
 from dualarray.ir.dtypes import CANONICAL
 from dualarray.ops.broadcast import astype
@@ -80,7 +81,9 @@ class Boundary:
                 f"{self.name}: the arguments are on different devices, {sorted(map(str, devices))}; "
                 "move them with .to_device, or choose one with device="
             )
-        return devices.pop() if devices else CPU
+        if devices:
+            return devices.pop()
+        return CPU if innermost() is None else default_device()  # as operands do, inside another transform
 
     def __enter__(self) -> Self:
         self._restore = enter_device(self.device)
@@ -94,7 +97,7 @@ class Boundary:
     def value(self, leaf: Any) -> Value:
         """A number or array of the caller's, as a value on the transform's device."""
         if isinstance(leaf, DualArray) or is_cupy_array(leaf):
-            return to_device(current(to_value(self.name, leaf)), self.device)
+            return to_device(require_running(self.name, current(to_value(self.name, leaf))), self.device)
         array = as_ndarray(self.name, leaf)
         if not array.shape:  # not a constant, which kernels would be specialised on
             return Data(
@@ -128,16 +131,19 @@ class Boundary:
         ]
         return trees.unflatten(structure, wrapped)
 
-    def results(self, returned: Tree) -> tuple[list[Value], Structure]:
+    def results(
+        self, returned: Tree, remedy: str = "Return other things with has_aux=True."
+    ) -> tuple[list[Value], Structure]:
         """What the function returned. Reading a view is an operation, so the level must still be open."""
         leaves, structure = trees.flatten(returned)
         for index, leaf in enumerate(leaves):
             if form_of(leaf) is None:
                 raise TypeError(
                     f"{self.name}: {trees.path('the result', structure, index)} must be a number or an array, "
-                    f"received {type(leaf).__name__}. Return other things with has_aux=True."
+                    f"received {type(leaf).__name__}. {remedy}"
                 )
-        return [to_value(self.name, leaf, self.device) for leaf in leaves], structure
+        values = [to_value(self.name, leaf, self.device) for leaf in leaves]
+        return [require_running(self.name, value) for value in values], structure
 
     def matching(self, leaf: Any, model: Any, what: str) -> Value:
         """A tangent or cotangent of `model`, which has a shape and a dtype."""

@@ -62,13 +62,25 @@ def jvp(
 
     `primals` and `tangents` are tuples with one entry per argument, and have the same containers and shapes.
     """
+    return push_forward("jvp", f, primals, tangents, has_aux, device, with_value=True)
+
+
+def push_forward(
+    name: str,
+    f: Callable[..., Any],
+    primals: Any,
+    tangents: Any,
+    has_aux: bool,
+    device: Any,
+    with_value: bool,
+) -> tuple[Any, ...]:
     if not isinstance(primals, (tuple, list)) or not isinstance(tangents, (tuple, list)):
         raise TypeError(
-            f"jvp: primals and tangents must be tuples with one entry per argument, received "
-            f"{type(primals).__name__} and {type(tangents).__name__}; write jvp(f, (x,), (dx,))"
+            f"{name}: primals and tangents must be tuples with one entry per argument, received "
+            f"{type(primals).__name__} and {type(tangents).__name__}; write {name}(f, (x,), (dx,))"
         )
     leaves, structure = trees.flatten(tuple(primals))
-    directions = trees.flatten_like("jvp", "tangents", tuple(tangents), "primals", structure)
+    directions = trees.flatten_like(name, "tangents", tuple(tangents), "primals", structure)
 
     def differentiate(boundary: Boundary) -> Results:
         arrays, forms = [], []
@@ -80,21 +92,23 @@ def jvp(
                     DualArray._of(Dual(level, value, reshape(tangent, (1, *value.shape))), form.kind)
                 )
                 forms.append(form)
-            returned, aux = split_aux("jvp", f(*trees.unflatten(structure, arrays)), has_aux)
+            returned, aux = split_aux(name, f(*trees.unflatten(structure, arrays)), has_aux)
             outputs, shape = boundary.results(returned)
         split = [level.split(value) for value in outputs]
         results, form = Results(), common_form(forms)
-        results.add(shape, [y for y, _ in split], form)
+        if with_value:
+            results.add(shape, [y for y, _ in split], form)
         results.add(
             shape,
             [reshape(dy, y.shape) if dy else full(0, y.shape, y.dtype, y.device) for y, dy in split],
             form,
         )
-        results.add_aux(aux, form)
+        if has_aux:
+            results.add_aux(aux, form)
         return results
 
-    with Boundary("jvp", f, [*leaves, *directions], device, borrow=True) as boundary:
-        return tuple(differentiate(boundary).finish("jvp")[: 3 if has_aux else 2])
+    with Boundary(name, f, [*leaves, *directions], device, borrow=True) as boundary:
+        return tuple(differentiate(boundary).finish(name))
 
 
 def stop_gradient(x: Tree) -> Tree:

@@ -2,75 +2,39 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, TypeAlias
 
-from dualarray.array.dualarray import DualArray
 from dualarray.autodiff import regions
-from dualarray.autodiff.reverse import Node, Tape, sweep
+from dualarray.autodiff.reverse import Node, Tape, conjugated, sweep
 from dualarray.core.devices import Device
 from dualarray.core.values import Value, constant, evaluate
 from dualarray.ir.dtypes import FLOAT64
 from dualarray.ops.broadcast import astype
-from dualarray.ops.elementwise import conjugate
 from dualarray.ops.linear import full
 from dualarray.transforms import trees
-from dualarray.transforms.boundary import Boundary, Form, Results, common_form, split_aux
+from dualarray.transforms.arguments import Call, checked_argnums, require_function
+from dualarray.transforms.boundary import Boundary, Results, common_form, split_aux
 from dualarray.transforms.report import note_tape
 from dualarray.transforms.trees import Structure, Tree
 
 Partials: TypeAlias = Literal["auto", "store", "recompute"]
 
 
-class _Argument(NamedTuple):
-    """One argument that is differentiated."""
+class Recording:
+    """A run of the function, with the tape that leads back from its results to the call's variables."""
 
-    structure: Structure
-    forms: list[Form]
-    sources: list[Node]
-
-
-class _Recording:
-    """A run of the function, with the tape that leads back from its results."""
-
-    def __init__(
-        self,
-        boundary: Boundary,
-        function: Callable[..., Any],
-        inputs: dict[int | str, tuple[Tree, list[Any], Structure]],
-        chosen: Sequence[int],
-        has_aux: bool,
-    ) -> None:
-        """`inputs` has each argument, by position or keyword, with its leaves and structure."""
-        self.arguments: dict[int | str, _Argument] = {}
-        passed: dict[Any, Tree] = {}
+    def __init__(self, boundary: Boundary, function: Callable[..., Any], call: Call, has_aux: bool) -> None:
+        self._call = call
         with Tape() as tape:
-            for key, (tree, leaves, structure) in inputs.items():
-                passed[key] = (
-                    self._watch(boundary, tape, key, leaves, structure)
-                    if key in chosen
-                    else boundary.constant(tree, leaves, structure)
-                )
-            positional = [passed.pop(key) for key in inputs if isinstance(key, int)]
-            returned, self.aux = split_aux(boundary.name, function(*positional, **passed), has_aux)
+            watched = [tape.watch(value) for value in call.variables(boundary)]
+            self.sources = [each.node for each in watched]
+            returned, self.aux = split_aux(boundary.name, call.run(boundary, function, watched), has_aux)
             values, self.structure = boundary.results(returned)
             self.nodes = tape.nodes
         split = [tape.split(value) for value in values]
         #: The results, and the node of each that depends on the arguments.
         self.values, self.ends = [value for value, _ in split], [node for _, node in split]
-        self.form = common_form([form for argument in self.arguments.values() for form in argument.forms])
-
-    def _watch(
-        self, boundary: Boundary, tape: Tape, key: int | str, leaves: list[Any], structure: Structure
-    ) -> Tree:
-        argument = self.arguments[key] = _Argument(structure, [], [])
-        arrays = []
-        for index, leaf in enumerate(leaves):
-            value, form = boundary.variable(leaf, f"argument {key}", structure, index)
-            watched = tape.watch(value)
-            argument.forms.append(form)
-            argument.sources.append(watched.node)
-            arrays.append(DualArray._of(watched, form.kind))
-        return trees.unflatten(structure, arrays)
+        self.form = common_form(call.forms)
 
     def settle(self, partials: Partials) -> None:
         """Bring the tape into the form in which it is held until the reverse pass."""
@@ -81,40 +45,24 @@ class _Recording:
             evaluate([*self.values, *diagonals], "partials='store'")
         note_tape(self.nodes, reached, found, partials)
 
-    def pull(self, seeds: Sequence[tuple[Node | None, Value]], consume: bool, results: Results) -> None:
-        """Add each argument's cotangent to `results`. See Note [Cotangents] for the conjugates."""
-        sources = [source for argument in self.arguments.values() for source in argument.sources]
-        started = [(node, _conjugated(seed)) for node, seed in seeds if node]
-        totals = dict(zip(sources, sweep(self.nodes, started, sources, consume)))
-        for structure, forms, nodes in self.arguments.values():
-            values = [
-                _conjugated(totals[node] or full(0, node.shape, node.dtype, node.device)) for node in nodes
-            ]
-            results.add(structure, values, forms)
+    def pull(self, seeds: Sequence[tuple[Node | None, Value]], consume: bool) -> list[Value]:
+        """The cotangent of each variable. See Note [Cotangents] for the conjugates."""
+        started = [(node, conjugated(seed)) for node, seed in seeds if node]
+        return [
+            conjugated(total or full(0, node.shape, node.dtype, node.device))
+            for node, total in zip(self.sources, sweep(self.nodes, started, self.sources, consume))
+        ]
 
-
-def _conjugated(value: Value) -> Value:
-    return conjugate(value) if value.dtype.kind == "c" else value
-
-
-def _flattened(args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[dict[Any, Any], list[Any]]:
-    inputs = {key: (tree, *trees.flatten(tree)) for key, tree in (*enumerate(args), *kwargs.items())}
-    return inputs, [leaf for _, leaves, _ in inputs.values() for leaf in leaves]
+    def deliver(self, cotangents: Sequence[Value], results: Results) -> None:
+        """Add a tree to `results` for each argument that is differentiated."""
+        for structure, span in self._call.spans.values():
+            results.add(structure, cotangents[span], self._call.forms[span])
 
 
 def _check_options(name: str, function: object, partials: object) -> None:
-    if not callable(function):
-        raise TypeError(f"{name}: needs a function, received {type(function).__name__}; write {name}(f)(x)")
+    require_function(name, function)
     if partials not in ("auto", "store", "recompute"):
         raise ValueError(f"{name}: partials must be 'auto', 'store' or 'recompute', received {partials!r}")
-
-
-def _positions(name: str, argnums: Sequence[int], count: int) -> list[int]:
-    if not all(-count <= number < count for number in argnums):
-        raise TypeError(
-            f"{name}: argnums={argnums} needs more than the {count} positional arguments received"
-        )
-    return [number % count for number in argnums]
 
 
 def _loss(name: str, values: Sequence[Value], structure: Structure) -> Value:
@@ -137,21 +85,20 @@ def _loss(name: str, values: Sequence[Value], structure: Structure) -> Value:
     return loss if loss.dtype.kind == "f" else astype(loss, FLOAT64)
 
 
-def _gradient_of(
+def gradient_of(
     name: str, f: Callable[..., Any], argnums: Any, has_aux: bool, device: Any, partials: Partials
 ) -> Callable[..., Any]:
     _check_options(name, f, partials)
-    numbers = tuple(argnums) if isinstance(argnums, (tuple, list, range)) else (argnums,)
-    if not all(hasattr(number, "__index__") for number in numbers):
-        raise TypeError(f"{name}: argnums must be an integer or a tuple of them, received {argnums!r}")
+    argnums = checked_argnums(name, argnums)
     with_value = name == "value_and_grad"
 
     # In a function of its own, so that nothing but the results is alive when they are evaluated.
-    def differentiate(boundary: Boundary, inputs: dict[Any, Any], chosen: Sequence[int]) -> Results:
-        recording, results = _Recording(boundary, f, inputs, chosen, has_aux), Results()
+    def differentiate(boundary: Boundary, call: Call) -> Results:
+        recording, results = Recording(boundary, f, call, has_aux), Results()
         loss = _loss(name, recording.values, recording.structure)
         recording.settle(partials)
-        recording.pull([(recording.ends[0], constant(1, loss.dtype, loss.device))], True, results)
+        seed = constant(1, loss.dtype, loss.device)
+        recording.deliver(recording.pull([(recording.ends[0], seed)], True), results)
         results.add_aux(recording.aux, recording.form)
         if with_value:
             results.add(None, [loss], recording.form)
@@ -159,13 +106,11 @@ def _gradient_of(
 
     @functools.wraps(f, updated=())
     def transformed(*args: Any, **kwargs: Any) -> Any:
-        chosen = _positions(name, numbers, len(args))
-        inputs, leaves = _flattened(args, kwargs)
-        with Boundary(name, f, leaves, device, borrow=True) as boundary:
-            finished = differentiate(boundary, inputs, chosen).finish(name, share=partials != "recompute")
-        gradients = dict(zip(sorted(set(chosen)), finished))
-        aux, *value = finished[len(gradients) :]
-        gradient = gradients[chosen[0]] if argnums is numbers[0] else tuple(gradients[key] for key in chosen)
+        call = Call(name, argnums, args, kwargs)
+        with Boundary(name, f, call.leaves, device, borrow=True) as boundary:
+            finished = differentiate(boundary, call).finish(name, share=partials != "recompute")
+        gradient = call.select(finished)
+        aux, *value = finished[len(call.spans) :]
         if with_value:
             return (value[0], aux) if has_aux else value[0], gradient
         return (gradient, aux) if has_aux else gradient
@@ -194,7 +139,7 @@ def grad(
             ``"recompute"`` makes them again from the inputs as the reverse pass needs them; ``"auto"``
             recomputes, but stores the intermediate values that are cheaper to read than to make.
     """
-    return _gradient_of("grad", f, argnums, has_aux, device, partials)
+    return gradient_of("grad", f, argnums, has_aux, device, partials)
 
 
 def value_and_grad(
@@ -209,7 +154,7 @@ def value_and_grad(
 
     The two are computed together, often in one pass over memory.
     """
-    return _gradient_of("value_and_grad", f, argnums, has_aux, device, partials)
+    return gradient_of("value_and_grad", f, argnums, has_aux, device, partials)
 
 
 def vjp(
@@ -225,10 +170,10 @@ def vjp(
     the gradient of ``sum(real(conj(cotangent) * result))``. It can be called any number of times.
     """
     _check_options("vjp", f, partials)
-    inputs, leaves = _flattened(primals, {})
-    results = Results()
-    with Boundary("vjp", f, leaves, device, borrow=False) as boundary:
-        recording = _Recording(boundary, f, inputs, range(len(primals)), has_aux)
+    call, results = Call("vjp", tuple(range(len(primals))), primals, {}), Results()
+    with Boundary("vjp", f, call.leaves, device, borrow=False) as boundary:
+        recording = Recording(boundary, f, call, has_aux)
+        call.release()
         recording.settle(partials)
         structure = recording.structure
         results.add(structure, recording.values, recording.form)
@@ -247,7 +192,7 @@ def vjp(
                 for index, (leaf, model, end) in enumerate(zip(given, models, recording.ends))
                 if model.dtype.kind in "fc"
             ]
-            recording.pull(seeds, False, cotangents)
+            recording.deliver(recording.pull(seeds, False), cotangents)
             return tuple(cotangents.finish("a pullback", share=partials != "recompute"))
 
     return (result, pullback, aux) if has_aux else (result, pullback)

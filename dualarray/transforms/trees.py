@@ -85,3 +85,21 @@ def flatten_like(name: str, what: str, tree: Tree, model: str, structure: Struct
             f"but received {described[1]}"
         )
     return leaves
+
+
+def spread_prefix(name: str, what: str, prefix: Tree, model: str, tree: Tree) -> list[Any]:
+    """For each leaf of `tree`, the leaf of `prefix` above it. In `prefix`, None is a leaf."""
+    leaves, structure = flatten(tree)
+    if prefix is None or flatten(prefix)[1] is None:
+        return [prefix] * len(leaves)
+    import optree
+
+    entries, outline = optree.tree_flatten(prefix, lambda node: node is None, namespace=_NAMESPACE)
+    try:
+        subtrees = outline.flatten_up_to(tree)
+    except ValueError:
+        raise ValueError(
+            f"{name}: {what} must follow the containers of the {model}, "
+            f"{'one array' if structure is None else structure}, as far as it goes, but is {prefix!r}"
+        ) from None
+    return [entry for entry, subtree in zip(entries, subtrees) for _ in flatten(subtree)[0]]

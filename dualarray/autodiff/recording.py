@@ -1,0 +1,244 @@
+"""Recording: a tape that keeps the operations of some steps in place of their intermediate values.
+
+Note [Recording]. While a tape has a `Recorder`, every operation that reaches the tape goes there, whether its
+operands were passed to the function or closed over, and levels above the tape work as they always do. An
+operand from outside is *captured*: it is an immutable value, so nothing the user does later can change the
+replay. Whatever is still alive at the end of a step is a result of that step, be it returned or written into
+some other array. When the recorder closes, its tracers stand for values on the tape.
+"""
+
+import functools
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dualarray.autodiff.checkpoints import Port, Step, reverse_steps
+from dualarray.autodiff.levels import Bundle, Scope
+from dualarray.autodiff.replay import Action, Instruction, Program
+from dualarray.autodiff.reverse import Joint, Node, Tape, Taped
+from dualarray.core.ownership import withhold
+from dualarray.core.values import Constant, Data, Tracer, Value, current, evaluate
+
+#: How deep two deferred expressions are compared before they count as different.
+_COMPARED_DEPTH = 6
+
+
+class Recorded(Tracer):
+    """A result of a recorded operation. A passive one has no derivative, but is cheaper to redo than to keep."""
+
+    __slots__ = ("__weakref__", "passive", "port", "slot")
+
+    def __init__(self, level: "Recorder", primal: Value, slot: int, passive: bool) -> None:
+        super().__init__(level, primal)
+        self.slot = slot
+        self.passive = passive
+        #: Set when its step ends.
+        self.port: Port | None = None
+
+
+class _Draft:
+    """The step that is being recorded."""
+
+    def __init__(self) -> None:
+        self.code: list[Instruction] = []
+        self.params: list[Any] = []
+        self.slots = 0
+        self.inputs: dict[Port, int] = {}
+        #: By id, each captured operand, which this keeps alive, and its port.
+        self.captured: dict[int, tuple[Value, Port]] = {}
+        self.made: list[weakref.ref[Recorded]] = []
+
+
+class Recorder(Scope):
+    """It sits just above its tape, and below every level that was opened after that."""
+
+    __slots__ = ("_draft", "_name", "_programs", "_results", "_steps", "_strides", "nesting", "tape")
+
+    def __init__(self, tape: Tape, name: str, strides: Sequence[int]) -> None:
+        super().__init__(tape.height + 0.25)
+        self.tape = tape
+        #: How many recordings have begun inside this one. They are instructions, which a replay carries out.
+        self.nesting = 0
+        self._name, self._strides = name, strides
+        self._steps: list[Step] = []
+        self._programs: dict[Any, Program] = {}
+        self._results: list[weakref.ref[Recorded]] = []
+        self._draft = _Draft()
+
+    def process(self, primitive: Any, inputs: Sequence[Value], params: Any) -> Value:
+        if not self.open:
+            return self.bypass(primitive, inputs, params)
+        slots, primals, moving = self._read(inputs)
+        out: Value = primitive.bind(primals, params)
+        moves = out.dtype.kind in "fc" and any(primitive.pull(i, out, primals, params) for i in moving)
+        if not moves and not out.shape:  # as cheap to capture as to record, and then it can be a plain index
+            return out
+        return self._write(primitive, params, slots, [out], not moves)[0]
+
+    def perform(
+        self, action: Action, operands: Sequence[Value], params: Any, count: int, passive: bool
+    ) -> list[Value]:
+        """Record an action that has `count` results."""
+        slots, primals, _ = self._read(operands)
+        return self._write(action, params, slots, primals[:count], passive)
+
+    def _read(self, operands: Sequence[Value]) -> tuple[tuple[int, ...], list[Value], list[int]]:
+        """The operands' slots and primals, and the positions of those that have a derivative."""
+        draft, number, stride = self._draft, len(self._steps), self._strides[0]
+        slots, primals, moving = [], [], []
+        for position, value in enumerate(map(current, operands)):
+            if isinstance(value, Recorded) and value.level is self:
+                primal, port, slot, moves = value.primal, value.port, value.slot, not value.passive
+                if port and not port.value and port.maker // stride != number // stride:
+                    port.value = primal
+                    withhold(primal)
+            else:
+                primal, node = self.tape.split(value)
+                if id(value) not in draft.captured:
+                    draft.captured[id(value)] = value, Port(-1, node, primal)
+                    withhold(primal)
+                port, moves = draft.captured[id(value)][1], node is not None
+            if port:
+                port.reader = number
+                slot = draft.inputs.setdefault(port, draft.slots)
+                draft.slots += slot == draft.slots
+            slots.append(slot)
+            primals.append(primal)
+            if moves:
+                moving.append(position)
+        return tuple(slots), primals, moving
+
+    def _write(
+        self, op: Any, params: Any, operands: tuple[int, ...], values: Sequence[Value], passive: bool
+    ) -> list[Value]:
+        draft = self._draft
+        slots = tuple(range(draft.slots, draft.slots + len(values)))
+        draft.slots += len(values)
+        draft.code.append(Instruction(op, operands, slots))
+        draft.params.append(params)
+        results = [Recorded(self, value, slot, passive) for value, slot in zip(values, slots)]
+        draft.made += map(weakref.ref, results)
+        return list(results)
+
+    def cut(self) -> None:
+        """End a step."""
+        draft, self._draft = self._draft, _Draft()
+        alive = [tracer for reference in draft.made if (tracer := reference())]
+        outputs = []
+        for tracer in alive:
+            node = None if tracer.passive else Node(None, (), tracer, False)
+            tracer.port = Port(len(self._steps), node, None)
+            outputs.append(tracer.port)
+        self._results += map(weakref.ref, alive)
+        key = tuple(draft.code), tuple(draft.inputs.values()), tuple(tracer.slot for tracer in alive)
+        program = self._programs.get(key) or self._programs.setdefault(key, Program(*key))
+        self._steps.append(Step(program, tuple(draft.params), tuple(draft.inputs), tuple(outputs)))
+        # Left deferred, the results would keep all that led to them.
+        evaluate(alive, f"the end of a step of {self._name}")
+        if len(self._steps) > 1 and self._steps[-2].program is program:
+            self._steps[-1] = _sharing(self._steps[-1], self._steps[-2])
+
+    def close(self) -> None:
+        """Put one node on the tape for all the steps."""
+        tape = self.tape
+        tape.recorder = None
+        self.cut()
+        self.open = False
+        steps, ends = self._steps, []
+        for reference in self._results:
+            if (tracer := reference()) and tracer.port:
+                if node := tracer.port.node:
+                    tracer.primal = Taped(tape, tracer.primal, node)
+                    ends.append(node)
+                tracer.port = None
+        if ends:
+            ports = {port: None for step in steps for port in step.inputs if port.value}
+            sources = [port.node for port in ports if port.node and port.maker < 0]
+            reverse = functools.partial(reverse_steps, steps, self._strides)
+            saved = [port.value for port in ports]
+            tape.nodes.append(Joint(self._name, sources, ends, saved, reverse, custom=False))
+        self._steps, self._programs, self._results = [], {}, []
+
+
+def _sharing(step: Step, before: Step) -> Step:
+    """The step, holding what the one before it holds wherever that is equal.
+
+    A loop makes its constants afresh in every step, and they must not add up to a state for each.
+    """
+    params = tuple(old if old == new else new for new, old in zip(step.params, before.params))
+    inputs = tuple(
+        old if new.maker < 0 > old.maker and new.node is old.node and _equal(new.value, old.value) else new
+        for new, old in zip(step.inputs, before.inputs)
+    )
+    return step._replace(params=params, inputs=inputs)
+
+
+def _equal(a: Any, b: Any, depth: int = _COMPARED_DEPTH) -> bool:
+    """Whether two values are surely the same, to the bit."""
+    if a is b:
+        return True
+    if a.shape != b.shape or a.dtype != b.dtype or a.device is not b.device or not depth:
+        return False
+    if not isinstance(a, Data) or not isinstance(b, Data):
+        alike = type(a) is type(b) and isinstance(a, Bundle) and a.level is b.level
+        return alike and all(_equal(getattr(a, part), getattr(b, part), depth) for part in a.parts)
+    first, second = a.expression, b.expression
+    if first and second:
+        alike = first[0] is second[0] and first[2] == second[2] and len(first[1]) == len(second[1])
+        return alike and all(_equal(x, y, depth - 1) for x, y in zip(first[1], second[1]))
+    if first or second or (type(a) is Constant) != (type(b) is Constant):
+        return False
+    library = np if type(a) is Constant else a.device.backend.library
+    with a.device.backend.current():
+        x, y = (library.ascontiguousarray(each.buffer).reshape(-1).view(np.uint8) for each in (a, b))
+        return bool((x == y).all())
+
+
+# The actions that delimit recordings. Inside another recording they are only noted.
+
+
+def _recorder(tape: Tape) -> Recorder:
+    assert isinstance(tape.recorder, Recorder)
+    return tape.recorder
+
+
+def begin(tape: Tape, operands: Sequence[Value], params: tuple[str, Sequence[int]]) -> Sequence[Value]:
+    """``params = (name, strides)``."""
+    if tape.recorder is None:
+        tape.recorder = Recorder(tape, *params)
+        return ()
+    _recorder(tape).nesting += 1
+    return _recorder(tape).perform(begin, (), params, 0, True)
+
+
+def cut(tape: Tape, operands: Sequence[Value], params: None) -> Sequence[Value]:
+    if _recorder(tape).nesting:
+        return _recorder(tape).perform(cut, (), None, 0, True)
+    _recorder(tape).cut()
+    return ()
+
+
+def end(tape: Tape, operands: Sequence[Value], params: None) -> Sequence[Value]:
+    if _recorder(tape).nesting:
+        _recorder(tape).nesting -= 1
+        return _recorder(tape).perform(end, (), None, 0, True)
+    _recorder(tape).close()
+    return ()
+
+
+def follow(tape: Tape, operands: Sequence[Value], params: None) -> Sequence[Value]:
+    """Record what is computed from a value that has no derivative, rather than capture each result."""
+    value, recorder = current(operands[0]), tape.recorder
+    if not isinstance(recorder, Recorder) or not value.shape:
+        return operands
+    if value.height > recorder.height:
+        if not isinstance(value, Bundle):
+            return operands
+        parts = {part: follow(tape, [getattr(value, part)], None)[0] for part in value.parts}
+        return [value.replaced(**parts)]
+    recorded = isinstance(value, Recorded) and value.level is recorder
+    if tape.split(value)[1] or (recorded and not (recorder.nesting and value.passive)):  # type: ignore[attr-defined]
+        return operands
+    return recorder.perform(follow, [value], None, 1, True)

@@ -1,0 +1,142 @@
+"""`vmap`: run a function once, on values that each stand for all the slices of an array."""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dualarray.array.dualarray import DualArray
+from dualarray.autodiff.batching import Batched, BatchLevel
+from dualarray.autodiff.forward import Dual, make_dual
+from dualarray.core.devices import Device
+from dualarray.core.values import Value, current
+from dualarray.ops.shaping import move_axis
+from dualarray.transforms import trees
+from dualarray.transforms.arguments import require_function
+from dualarray.transforms.boundary import Boundary, Results, common_form, form_of
+from dualarray.transforms.trees import Structure, Tree
+
+
+def _axes(what: str, prefix: Tree, model: str, tree: Tree) -> list[int | None]:
+    axes = trees.spread_prefix("vmap", what, prefix, model, tree)
+    for axis in axes:
+        if axis is not None and (isinstance(axis, bool) or not hasattr(axis, "__index__")):
+            raise TypeError(f"vmap: {what} must hold integers or None, received {axis!r}")
+    return [axis if axis is None else operator.index(axis) for axis in axes]
+
+
+def _position(axis: int, rank: int, what: str, leaf: str, shape: Any) -> int:
+    if not -rank <= axis < rank:
+        raise ValueError(
+            f"vmap: {what} names axis {axis} of {leaf}, which has shape {shape}; "
+            "name an axis that it has, or None if it is the same for every slice"
+        )
+    return axis % rank
+
+
+def _leaf_name(structure: Structure, index: int) -> str:
+    """Of a leaf of ``(args, kwargs)``."""
+    _, key, *rest = structure.paths()[index]
+    return f"argument {key}" + "".join(f"[{each!r}]" for each in rest)
+
+
+def _count(leaves: Sequence[Any], axes: Sequence[int | None], structure: Structure, size: int | None) -> int:
+    """The length that the mapped axes share."""
+    lengths = {} if size is None else {size: "axis_size"}
+    for index, (leaf, axis) in enumerate(zip(leaves, axes)):
+        if axis is not None:
+            name = _leaf_name(structure, index)
+            if form_of(leaf) is None:
+                raise TypeError(
+                    f"vmap: {name} is a {type(leaf).__name__}, which cannot be mapped; give it None in in_axes"
+                )
+            shape = np.shape(leaf)
+            length = shape[_position(axis, len(shape), "in_axes", name, shape)]
+            lengths.setdefault(length, f"axis {axis} of {name}")
+    if not lengths:
+        raise ValueError("vmap: no argument is mapped; name an axis in in_axes, or give axis_size")
+    if len(lengths) > 1:
+        found = ", ".join(f"{length} for {source}" for length, source in lengths.items())
+        raise ValueError(f"vmap: the mapped axes must have one length, received {found}")
+    return next(iter(lengths))
+
+
+def _restacked(level: BatchLevel, value: Value, axis: int | None, name: str, lead: int = 0) -> Value:
+    """All the slices of a result, along `axis` of those that follow the first `lead`."""
+    value = current(value)
+    if axis is None:
+        if isinstance(value, Batched) and value.level is level:
+            raise ValueError(
+                f"vmap: out_axes is None for {name}, but it differs between slices; name an axis"
+            )
+        return value
+    stack = level.stack(value)
+    return move_axis(stack, 0, lead + _position(axis, len(stack.shape) - lead, "out_axes", name, stack.shape))
+
+
+def _result(level: BatchLevel, value: Value, axis: int | None, name: str) -> tuple[Value, Value | None]:
+    """The stacked result, and its partials if `dual` gave it some inside the function."""
+    value = current(value)
+    if isinstance(value, Dual) and value.level is level.companion:
+        return _restacked(level, value.primal, axis, name), _restacked(level, value.partials, axis, name, 1)
+    return _restacked(level, value, axis, name), None
+
+
+def vmap(
+    f: Callable[..., Any],
+    in_axes: Tree = 0,
+    out_axes: Tree = 0,
+    *,
+    axis_size: int | None = None,
+    device: Device | str | None = None,
+) -> Callable[..., Any]:
+    """`f` applied to each slice of its arguments, with the results stacked, in one call of `f`.
+
+    What `f` writes into its arguments does not reach the caller.
+
+    Args:
+        in_axes: the axis to map, or None for none. It may be a tuple with an entry for each positional
+            argument, and an entry may follow that argument's containers. Keywords are mapped along axis 0.
+        out_axes: likewise, where the mapped axis goes in the results.
+        axis_size: the number of slices, which is needed only if no argument is mapped.
+        device: where to compute; by default, where the arguments are.
+    """
+    require_function("vmap", f)
+    in_axes = tuple(in_axes) if isinstance(in_axes, list) else in_axes
+
+    def run(boundary: Boundary, leaves: list[Any], axes: list[int | None], structure: Structure) -> Results:
+        with BatchLevel(_count(leaves, axes, structure, axis_size)) as level:
+            passed = [
+                boundary.constant(leaf, [leaf], None)
+                if axis is None
+                else DualArray._of(Batched(level, move_axis(boundary.value(leaf), axis % leaf.ndim, 0)))
+                for leaf, axis in zip(leaves, axes)
+            ]
+            args, kwargs = trees.unflatten(structure, passed)
+            returned = f(*args, **kwargs)
+            values, containers = boundary.results(returned, "Compute other things outside vmap.")
+            stacks = [
+                _result(level, value, axis, trees.path("the result", containers, index))
+                for index, (value, axis) in enumerate(
+                    zip(values, _axes("out_axes", out_axes, "result", returned))
+                )
+            ]
+        results = Results()
+        results.add(
+            containers,
+            [make_dual(primal, partials) if partials else primal for primal, partials in stacks],
+            common_form([form for leaf in leaves if (form := form_of(leaf))]),
+        )
+        return results
+
+    @functools.wraps(f, updated=())
+    def transformed(*args: Any, **kwargs: Any) -> Any:
+        leaves, structure = trees.flatten((args, kwargs))
+        axes = _axes("in_axes", in_axes, "positional arguments", args)
+        axes += [0] * (len(leaves) - len(axes))
+        with Boundary("vmap", f, leaves, device, borrow=True) as boundary:
+            return run(boundary, leaves, axes, structure).finish("vmap")[0]
+
+    return transformed

@@ -61,6 +61,11 @@ class Lens(NamedTuple):
                 strides, shape = _restrided(shape, strides, step) or (), step
         return offset, strides
 
+    def is_contiguous(self) -> bool:
+        """Whether the view is one unbroken run of the storage, in order."""
+        pairs = zip(self.shape, self.layout()[1], contiguous_strides(self.shape, 1))
+        return 0 in self.shape or all(extent == 1 or own == dense for extent, own, dense in pairs)
+
     def of_buffer(self, library: Any, buffer: Buffer) -> Buffer:
         for step in self.steps:
             buffer = views.look(library, buffer, step) if isinstance(step, View) else buffer.reshape(step)

@@ -76,7 +76,6 @@ def call_function(function: Callable[..., Any], args: tuple[Any, ...], kwargs: d
 for _module, _names in (
     (creation, "meshgrid"),
     (data_types, "astype result_type"),
-    (elementwise, "real imag"),
     (linear_algebra, "matrix_transpose"),
     (manipulation, "broadcast_arrays broadcast_to expand_dims moveaxis tile unstack"),
     (searching, "nonzero"),
@@ -89,6 +88,8 @@ for _module, _names in (
 # Attributes
 
 implements("shape")(lambda a: a.shape)
+implements("real")(lambda val: val.real)
+implements("imag")(lambda val: val.imag)
 implements("ndim")(lambda a: a.ndim)
 implements("size")(lambda a, axis=None: a.size if axis is None else a.shape[axis])
 implements("can_cast")(lambda from_, to, casting="safe": np.can_cast(from_.dtype, to, casting))
@@ -298,7 +299,9 @@ def _reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) 
 
 @implements("ravel")
 def _ravel(a: Any, order: str = "C") -> Any:
-    return _reshape(a, -1, order)
+    """Unlike `reshape`, it gives a view only of contiguous elements."""
+    contiguous = (a.T if order == "F" else a)._whole().is_contiguous()
+    return _reshape(a, -1, order, copy=None if contiguous else True)
 
 
 @implements("squeeze")

@@ -190,3 +190,25 @@ def test_errors_that_numpy_is_told_to_raise_come_at_once():
     assert np.isnan(np.asarray(x / x)).all()
     with np.errstate(invalid="raise"), pytest.raises(FloatingPointError):
         x / x
+
+
+@pytest.mark.parametrize(
+    "derive",
+    [
+        lambda a: a[:, 0].ravel(),
+        lambda a: a[0, ::-1].ravel(),
+        lambda a: np.ravel(a[:, ::2]),
+        lambda a: a[1:].ravel(),
+        lambda a: a[1:2, 1:3].ravel(),
+        lambda a: a.T.ravel("F"),
+        lambda a: a[:, 0].ravel("F"),
+        lambda a: a[:, 0].reshape(-1),
+        np.real,
+    ],
+)
+def test_a_result_is_a_view_where_numpys_is(derive):
+    plain = np.arange(12.0).reshape(3, 4)
+    x = xp.asarray(plain)
+    for each in (plain, x):
+        derive(each)[...] += 100
+    assert_same(x, plain)

@@ -8,6 +8,8 @@ import numpy as np
 from dualarray.array.conversions import require_unbatched
 from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import copy_in
+from dualarray.array.lens import Lens
+from dualarray.array.storage import Storage, shared_storage
 from dualarray.autodiff.batching import detached
 from dualarray.core.devices import CPU, Device
 from dualarray.core.errors import DerivativeError, user_line
@@ -30,6 +32,7 @@ def through_numpy(
     """Call `function` with ndarrays in place of DualArrays. A `constant` function has no derivative to lose."""
     originals: dict[int, Any] = {}
     devices: list[Device] = []
+    arrays: list[np.ndarray[Any, Any]] = []
 
     def unwrap(obj: Any) -> Any:
         array = obj
@@ -46,12 +49,20 @@ def through_numpy(
             devices.append(obj.device)
             array = np.asarray(obj)[()] if obj._kind else np.asarray(obj)
         originals[id(array)] = obj
+        if isinstance(array, np.ndarray):
+            arrays.append(array)
         return array
 
     def wrap(obj: Any) -> Any:
         if type(obj) is not np.ndarray or obj.dtype not in CANONICAL:
             return obj
-        return originals[id(obj)] if id(obj) in originals else DualArray._of(copy_in(obj, device), 0)
+        if id(obj) in originals:
+            return originals[id(obj)]
+        if obj.base is None or not any(np.may_share_memory(obj, array) for array in arrays):
+            return DualArray._of(copy_in(obj, device), 0)
+        # A view of an argument. On a GPU it is of a copy, where a write would be lost.
+        storage = shared_storage(obj, CPU) if device is CPU else Storage(copy_in(obj, device))
+        return DualArray._on(storage, Lens(obj.shape, (), obj.shape, device is CPU and obj.flags.writeable))
 
     plain_args, plain_kwargs = _mapped(unwrap, args), _mapped(unwrap, kwargs)
     device = devices[0] if devices else CPU

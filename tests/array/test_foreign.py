@@ -135,3 +135,33 @@ def test_threads_differentiate_one_ndarray():
     for k, result in enumerate(results):
         assert_array_equal(result, 2 * k * source)
     assert source.flags.writeable
+
+
+@pytest.mark.parametrize(
+    "derive",
+    [
+        lambda a: np.array_split(a, 2)[1],
+        np.fliplr,
+        np.rot90,
+        np.atleast_3d,
+        lambda a: a.T.ravel("K"),
+    ],
+)
+def test_a_view_that_numpy_itself_makes_stays_a_view(derive):
+    plain = np.arange(9.0).reshape(3, 3)
+    x = xp.asarray(plain, device="cpu")
+    expected, got = derive(plain), derive(x)
+    for source, part in ((plain, expected), (x, got)):
+        part += 100
+        source[-1] *= 2
+    assert_array_equal(got, expected)
+    assert_array_equal(x, plain)
+
+
+def test_a_read_only_view_that_numpy_itself_makes_stays_read_only():
+    x = xp.zeros(4, device="cpu")
+    windows = np.lib.stride_tricks.sliding_window_view(x, 2)
+    x[1] = 1
+    assert_array_equal(windows, [[0, 1], [1, 0], [0, 0]])
+    with pytest.raises(ValueError, match="read-only"):
+        windows[0] = 2

@@ -88,7 +88,14 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: di
             result = _SCANS[ufunc](inputs[0], axis=kwargs.get("axis", 0), dtype=dtype)
     elif ufunc in (np.add, np.subtract) and method == "at" and isinstance(inputs[0], DualArray):
         target, key, terms = inputs
-        return assign(target, key, terms if ufunc is np.add else np.negative(terms), add=True)
+        terms = wrap(to_value(name, terms, target.device))
+        # Into integers, NumPy rounds each sum of floats, which no rounding of the terms could match.
+        if np.can_cast(terms.dtype, target.dtype, "same_kind") or {terms.dtype.kind, target.dtype.kind} == {
+            "i",
+            "u",
+        }:
+            terms = terms if ufunc is np.add else -terms.astype(target.dtype, copy=False)
+            return assign(target, key, terms, add=True)
     if result is None:
         return through_numpy(name, getattr(ufunc, method), inputs, kwargs)
     return result if out is None else store(name, result, out)

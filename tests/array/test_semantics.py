@@ -212,3 +212,14 @@ def test_a_result_is_a_view_where_numpys_is(derive):
     for each in (plain, x):
         derive(each)[...] += 100
     assert_same(x, plain)
+
+
+@pytest.mark.parametrize("ufunc", [np.add, np.subtract])
+@pytest.mark.parametrize("dtype", ["float64", "int64", "uint8"])
+@pytest.mark.parametrize("terms", [np.array([1, 2, 3], "uint8"), np.array([True, True, False]), -0.5, 1])
+def test_unbuffered_sums_of_another_dtype(ufunc, dtype, terms):
+    plain = np.array([10, 20], dtype)
+    x = xp.asarray(plain)
+    for each in (plain, x):
+        ufunc.at(each, [0, 0, 1], terms)
+    assert_same(x, plain)

@@ -67,7 +67,11 @@ def call_function(function: Callable[..., Any], args: tuple[Any, ...], kwargs: d
     if entry and len(args) <= entry.positional and options.keys() <= entry.keywords:
         result = entry.function(*args, **options)
         if result is not NotImplemented:
-            return result if kwargs.get("out") is None else store(name, result, kwargs["out"])
+            return (
+                result
+                if kwargs.get("out") is None
+                else store(name, result, kwargs["out"], function is np.clip)
+            )
     return through_numpy(name, function, args, kwargs, function in _CONSTANT)
 
 

@@ -98,12 +98,15 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: di
             return assign(target, key, terms, add=True)
     if result is None:
         return through_numpy(name, getattr(ufunc, method), inputs, kwargs)
-    return result if out is None else store(name, result, out)
+    return result if out is None else store(name, result, out, method == "__call__" and not ufunc.signature)
 
 
 def _call(name: str, function: Callable[..., DualArray], inputs: Any, out: Any, **options: Any) -> DualArray:
     if "dtype" in options:
         dtype = supported_dtype(name, options["dtype"])
+        for x in inputs if dtype.kind != "b" else ():
+            if hasattr(x, "dtype") and not np.can_cast(x.dtype, dtype, "same_kind"):
+                raise TypeError(f"{name}: cannot compute in {dtype} on {x.dtype}; convert with astype first")
         inputs = inputs if dtype.kind == "b" else [wrap(to_value(name, x, None, dtype)) for x in inputs]
     if options.get("where", True) is True:
         return function(*inputs)
@@ -112,9 +115,13 @@ def _call(name: str, function: Callable[..., DualArray], inputs: Any, out: Any, 
     return where(options["where"], result, False if out is None else out)
 
 
-def store(name: str, result: DualArray, out: Any) -> Any:
-    """Put a result into an ``out=`` argument, and return that."""
+def store(name: str, result: DualArray, out: Any, broadcasts: bool = False) -> Any:
+    """Put a result into an ``out=`` argument, and return that. Only an elementwise result `broadcasts`."""
     value = result._read()
+    if not broadcasts and value.shape != out.shape:
+        raise ValueError(
+            f"{name}: out must have the result's shape, {value.shape}, received shape {out.shape}"
+        )
     if isinstance(out, DualArray):
         overwrite(name, out, value)
         return out

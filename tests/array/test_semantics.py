@@ -223,3 +223,13 @@ def test_unbuffered_sums_of_another_dtype(ufunc, dtype, terms):
     for each in (plain, x):
         ufunc.at(each, [0, 0, 1], terms)
     assert_same(x, plain)
+
+
+def test_out_and_dtype_that_numpy_rejects_are_rejected():
+    x = xp.ones((2, 2))
+    for call in (np.sum, np.add.reduce):
+        with pytest.raises(ValueError, match="out must have the result's shape"):
+            call(x, 0, out=xp.zeros((2, 2)))
+    with pytest.raises(TypeError, match="cannot compute in int64 on float64"):
+        np.add(x, x, dtype=np.int64)
+    assert_same(np.add(x[0], 1, out=xp.zeros((2, 2))), np.full((2, 2), 2.0))

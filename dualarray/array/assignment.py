@@ -8,7 +8,7 @@ import numpy as np
 from dualarray.array.base import ArrayBase
 from dualarray.array.indexing import select
 from dualarray.array.lens import Lens
-from dualarray.array.operands import to_value
+from dualarray.array.operands import holds_arrays, to_value
 from dualarray.backends.protocol import DeviceError
 from dualarray.core.errors import DerivativeError, user_line
 from dualarray.core.values import Value, has_derivative
@@ -57,11 +57,20 @@ def _fitted(name: str, array: ArrayBase, value: Value, shape: Shape) -> Value:
     return broadcast_to(reshape(value, value.shape[extra:]), shape)
 
 
+def _incoming(name: str, new: Any, array: ArrayBase) -> Value:
+    """Python numbers take the array's dtype at once. What has a derivative is left for `_fitted` to check."""
+    if hasattr(new, "dtype"):
+        return to_value(name, new, array.device)
+    if array.dtype.kind not in "fc" and holds_arrays(new) and has_derivative(value := to_value(name, new)):
+        return value
+    return to_value(name, new, array.device, array.dtype)
+
+
 def assign(array: ArrayBase, key: Any, new: Any, add: bool = False) -> None:
     """``array[key] = new``. With `add`, ``numpy.add.at``."""
     name, device = "assignment", array.device
     lens = _writable_lens(name, array)
-    value = to_value(name, new, device, None if hasattr(new, "dtype") else array.dtype)
+    value = _incoming(name, new, array)
     if not add and not value.shape and getattr(key, "shape", None) == array.shape != () and key.dtype == BOOL:
         # One number under a mask needs no indices, and so it fuses.
         chosen = ew.where(to_value(name, key, device), _fitted(name, array, value, ()), array._read())

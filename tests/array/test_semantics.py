@@ -233,3 +233,13 @@ def test_out_and_dtype_that_numpy_rejects_are_rejected():
     with pytest.raises(TypeError, match="cannot compute in int64 on float64"):
         np.add(x, x, dtype=np.int64)
     assert_same(np.add(x[0], 1, out=xp.zeros((2, 2))), np.full((2, 2), 2.0))
+
+
+def test_a_list_of_active_scalars_is_not_truncated_into_integers():
+    def f(x):
+        counts = xp.zeros(2, dtype=xp.int64)
+        counts[:] = [x[0], x[1]]
+        return xp.sum(counts * 1.0)
+
+    with pytest.raises(xp.DerivativeError, match="cannot hold the derivative"):
+        xp.grad(f)(np.array([1.5, 2.5]))

@@ -73,8 +73,7 @@ def assign(array: ArrayBase, key: Any, new: Any, add: bool = False) -> None:
     value = _incoming(name, new, array)
     if not add and not value.shape and getattr(key, "shape", None) == array.shape != () and key.dtype == BOOL:
         # One number under a mask needs no indices, and so it fuses.
-        chosen = ew.where(to_value(name, key, device), _fitted(name, array, value, ()), array._read())
-        array._storage.write(lens, chosen)
+        array._storage.write_where(lens, to_value(name, key, device), _fitted(name, array, value, ()))
         return
     selection = select(array.shape, key, device)
     part = selection.unarranged(_fitted(name, array, value, selection.shape))

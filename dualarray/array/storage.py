@@ -14,6 +14,7 @@ from dualarray.core.devices import CPU
 from dualarray.core.errors import DerivativeError, user_line
 from dualarray.core.ownership import Cell, is_sole_owner
 from dualarray.core.values import Data, Pending, Value, buffer_of, current, evaluate, is_active, primal_data
+from dualarray.ops.elementwise import where
 from dualarray.ops.linear import excerpt
 from dualarray.ops.primitive import copied
 
@@ -80,6 +81,11 @@ class Storage(Cell):
                 self.value = current(self.value)
             lens.write(self, part, indices, add)
             self._claim(weakref.ref(self))
+
+    def write_where(self, lens: Lens, mask: Value, part: Value) -> None:
+        """Write the elements under `mask`. The others are written back, so no other write may come between."""
+        with _writing:
+            self.write(lens, where(mask, part, self.read(lens)))
 
     def _claim(self, claim: Callable[[], object] | None) -> None:
         data = primal_data(self.value)

@@ -1,5 +1,6 @@
 """Memory that NumPy can also reach."""
 
+import sys
 import types
 from concurrent.futures import ThreadPoolExecutor
 
@@ -165,3 +166,22 @@ def test_a_read_only_view_that_numpy_itself_makes_stays_read_only():
     assert_array_equal(windows, [[0, 1], [1, 0], [0, 0]])
     with pytest.raises(ValueError, match="read-only"):
         windows[0] = 2
+
+
+def test_threads_that_write_under_disjoint_masks_lose_nothing():
+    owners = np.arange(4096) % 4
+    masks = [xp.asarray(owners == k, device="cpu") for k in range(4)]
+    arrays = [xp.full(owners.shape, -1, device="cpu") for _ in range(300)]
+
+    def fill(k):
+        for x in arrays:
+            x[masks[k]] = k
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as threads:
+            list(threads.map(fill, range(4)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert all((np.asarray(x) == owners).all() for x in arrays)

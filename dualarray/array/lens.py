@@ -44,8 +44,15 @@ class Lens(NamedTuple):
         """None where NumPy would copy, if the storage were in C order."""
         if index_map := views.reshaping(self.shape, shape):
             return self.then(index_map)
-        if _restrided(self.shape, self.layout()[1], shape) is None:
+        offset, strides = self.layout()
+        if _restrided(self.shape, strides, shape) is None:
             return None
+        if (
+            len(self.steps) > 2 and self.is_contiguous()
+        ):  # start afresh, or a loop of reshapes adds steps forever
+            flat = (math.prod(self.source),)
+            run = views.slicing(flat, 0, range(offset, offset + math.prod(shape)))
+            return Lens(self.source, (flat, run, shape), shape, self.writable)
         earlier = self.steps[:-1] if self.steps and not isinstance(self.steps[-1], View) else self.steps
         return Lens(self.source, (*earlier, shape), shape, self.writable)
 
@@ -135,15 +142,21 @@ class Lens(NamedTuple):
         return [broadcast_to(index, shape) for index in found]
 
 
+def _follow(value: Value, step: Step) -> Value:
+    return view(value, step) if isinstance(step, View) else reshape(value, step)
+
+
 def _put(value: Value, steps: Sequence[Step], part: Value) -> Value:
-    if not steps:
-        return part
-    step, *rest = steps
-    if not isinstance(step, View):
-        return reshape(_put(reshape(value, step), rest, part) if rest else part, value.shape)
-    if rest:
-        part = _put(view(value, step), rest, part)
-    return part if step == views.whole(value.shape) else update(value, part, step)
+    sources = [value]
+    for step in steps[:-1]:
+        sources.append(_follow(sources[-1], step))
+    for step in reversed(steps):
+        source = sources.pop()
+        if not isinstance(step, View):
+            part = reshape(part, source.shape)
+        elif step != views.whole(source.shape):
+            part = update(source, part, step)
+    return part
 
 
 def _restrided(shape: Shape, strides: Sequence[int], target: Shape) -> list[int] | None:

@@ -62,3 +62,25 @@ def test_a_loop_of_small_accesses_copies_the_array_a_few_times_at_most(program, 
     assert_allclose(value, loss(x))
     assert_allclose(gradient @ direction, slope)
     assert_allclose(slope, (loss(x + 1e-6 * direction) - loss(x - 1e-6 * direction)) / 2e-6, rtol=1e-5)
+
+
+def test_a_loop_of_reshapes_does_not_lengthen_the_way_to_the_storage():
+    plain = np.arange(4000.0)
+    x = xp.asarray(plain)
+    for part in (plain, x):
+        for _ in range(1500):
+            part = part.reshape(-1, 2)[1:].reshape(-1)
+        part += 1
+    assert len(part._lens.steps) <= 4
+    assert_allclose(x, plain, rtol=0)
+
+
+def test_a_write_through_many_strided_reshapes_does_not_recurse():
+    plain = np.arange(16.0)
+    x = xp.asarray(plain)
+    for whole in (plain, x):
+        part = whole[::2]
+        for _ in range(600):
+            part = part.reshape(2, 4)[::-1, ::-1].reshape(8)
+        part[1:4] = -1
+    assert_allclose(x, plain, rtol=0)

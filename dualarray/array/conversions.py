@@ -99,14 +99,14 @@ class Conversions(ArrayBase):
 
     def item(self, *position: Any) -> Any:
         """One element as a Python number, or as a scalar that acts like one if it carries a derivative."""
-        flat = len(position) == 1 and not isinstance(position[0], tuple)
         this: Any = self
-        if position:
-            this = (
-                this.reshape(-1)[position[0]]
-                if flat
-                else this[position if len(position) > 1 else position[0]]
-            )
+        if len(position) == 1 and not isinstance(position[0], tuple):
+            index = operator.index(position[0])
+            if not -this.size <= index < this.size:
+                raise IndexError(f"item: index {index} is out of bounds for size {this.size}")
+            this = this[tuple(map(int, np.unravel_index(index % this.size, self.shape)))]
+        elif position:
+            this = this[position if len(position) > 1 else position[0]]
         if this.size != 1:
             raise ValueError(
                 f"item: an array of shape {this.shape} is not one number; index or reduce it first"

@@ -78,12 +78,13 @@ class Lens(NamedTuple):
             buffer = views.look(library, buffer, step) if isinstance(step, View) else buffer.reshape(step)
         return buffer
 
-    def _is_simple(self) -> bool:
+    def is_simple(self) -> bool:
+        """Whether it takes no reshape."""
         return not self.steps or (len(self.steps) == 1 and isinstance(self.steps[0], View))
 
     def _needs_indices(self, size: int) -> bool:
         """Whether to reach `size` elements by their indices, since a reshape would touch all the others."""
-        return not self._is_simple() and math.prod(self.source) > _TINY and is_sliver(8 * size, self.source)
+        return not self.is_simple() and math.prod(self.source) > _TINY and is_sliver(8 * size, self.source)
 
     def read(self, value: Value, indices: Sequence[Value] = ()) -> Value:
         """The view of `value`, or the elements at `indices` of its leading axes."""
@@ -98,7 +99,7 @@ class Lens(NamedTuple):
     def write(self, holder: Cell, part: Value, indices: Sequence[Value] = (), add: bool = False) -> None:
         """Change what `read` would give. Only with `indices` can it `add`."""
         place = scatter_add if add else scatter
-        if self._needs_indices(part.size) or (indices and self._is_simple() and self.source):
+        if self._needs_indices(part.size) or (indices and self.is_simple() and self.source):
             rewrite(holder, place, part, self._source_indices(indices, part.device))
         elif indices:
             holder.value = _put(holder.value, self.steps, place(self.read(holder.value), part, indices))
@@ -107,7 +108,7 @@ class Lens(NamedTuple):
 
     def _source_indices(self, indices: Sequence[Value], device: Device) -> list[Value]:
         """Indices into the storage's leading axes that pick what `indices` pick from the view."""
-        simple, rank = self._is_simple(), len(self.shape)
+        simple, rank = self.is_simple(), len(self.shape)
         index_map: Any = self.steps[0] if self.steps else views.whole(self.source)
         axes = list(index_map.axes) if simple else []
         # Trailing axes that are taken whole need no index.

@@ -101,7 +101,8 @@ class Storage(Cell):
         backend, buffer = self.value.device.backend, primal_data(self.value).buffer
         source, *places = (buffer_of(primal_data(x), "a write to shared memory") for x in (part, *indices))
         with backend.current():
-            dense = buffer if buffer.flags.c_contiguous else copied(backend, buffer)
+            # Reshaping a strided buffer could copy it, and the write would be lost.
+            dense = buffer if buffer.flags.c_contiguous or lens.is_simple() else copied(backend, buffer)
             target = lens.of_buffer(backend.library, dense)
             if indices:
                 backend.scatter(target, tuple(places), source, add)

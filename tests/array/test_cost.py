@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 import dualarray as xp
 from dualarray.backends.cpu import pool
+from tests.checks import peak_bytes
 
 STEPS = 60
 
@@ -84,3 +85,14 @@ def test_a_write_through_many_strided_reshapes_does_not_recurse():
             part = part.reshape(2, 4)[::-1, ::-1].reshape(8)
         part[1:4] = -1
     assert_allclose(x, plain, rtol=0)
+
+
+def test_one_element_of_a_transposed_array_costs_one_element():
+    plain = np.arange(1e6).reshape(1000, 1000).T
+    shared, own = xp.asarray(plain, copy=False), xp.asarray(plain.T, device="cpu").T
+    pool.release()
+    assert peak_bytes(lambda: shared.__setitem__((2, 3), -1.0)) < plain.nbytes / 100
+    assert peak_bytes(lambda: own.item(5)) < plain.nbytes / 100
+    assert (plain[2, 3], own.item(5), own.item(-2)) == (-1, plain.item(5), plain.item(-2))
+    with pytest.raises(IndexError, match="out of bounds"):
+        own.item(plain.size)

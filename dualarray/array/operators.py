@@ -24,6 +24,11 @@ def _is_operand(other: object) -> bool:
     return isinstance(other, _OPERANDS) or is_cupy_array(other)
 
 
+def _repeats(scalar: ArrayBase, other: object) -> bool:
+    """As with NumPy's scalars, an integer times a list or tuple repeats it."""
+    return isinstance(other, (list, tuple)) and scalar.dtype.kind in "iu"
+
+
 def _result(self: A, other: Any, value: Value) -> A:
     # Arithmetic on Python numbers gives a Python number.
     weak = self._kind == WEAK and (type(other) in NUMBERS or getattr(other, "_kind", None) == WEAK)
@@ -41,13 +46,19 @@ def _binary(op: Elementwise) -> Callable[[A, Any], A]:
     def method(self: A, other: Any, /) -> A:
         if not _is_operand(other):
             return NotImplemented
-        return _result(self, other, call(op, self, other)) if self._kind else self._of(call(op, self, other))
+        if not self._kind:
+            return self._of(call(op, self, other))
+        if op is ew.multiply and _repeats(self, other):
+            return other * self.__index__()  # type: ignore[attr-defined]
+        return _result(self, other, call(op, self, other))
 
     return method
 
 
 def _reflected(op: Elementwise) -> Callable[[A, Any], A]:
     def method(self: A, other: Any, /) -> A:
+        if op is ew.multiply and self._kind and _repeats(self, other):
+            return other * self.__index__()  # type: ignore[attr-defined]
         return _result(self, other, call(op, other, self)) if _is_operand(other) else NotImplemented
 
     return method

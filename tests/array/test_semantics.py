@@ -243,3 +243,10 @@ def test_a_list_of_active_scalars_is_not_truncated_into_integers():
 
     with pytest.raises(xp.DerivativeError, match="cannot hold the derivative"):
         xp.grad(f)(np.array([1.5, 2.5]))
+
+
+def test_an_integer_scalar_repeats_a_list():
+    count = xp.sum(xp.asarray([True, False, True]))
+    assert [0.5] * count == [0.5, 0.5]
+    assert count * (None, 1) == (None, 1, None, 1)
+    assert_same(xp.asarray(2) * [1, 2], np.array([2, 4]))

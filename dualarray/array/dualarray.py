@@ -17,6 +17,7 @@ from dualarray.array.cuda_exchange import CudaExchange
 from dualarray.array.dlpack import Exporter
 from dualarray.array.foreign import as_ndarray, copy_in
 from dualarray.array.indexing import select
+from dualarray.array.operands import to_value
 from dualarray.array.operators import Operators
 from dualarray.array.storage import Storage
 from dualarray.autodiff.forward import make_dual, split_dual
@@ -27,7 +28,7 @@ from dualarray.core.settings import default_device
 from dualarray.core.values import Value, evaluate
 from dualarray.ir.dtypes import real_dtype
 from dualarray.ops.broadcast import astype
-from dualarray.ops.elementwise import imag
+from dualarray.ops.elementwise import from_parts, imag
 from dualarray.ops.transfer import to_device
 
 _PICKLE_FORMAT = 1
@@ -115,9 +116,30 @@ class DualArray(Operators, Exporter, CudaExchange):
             return self
         return self._part(astype(self._read(), real_dtype(self.dtype)))
 
+    @real.setter
+    def real(self, value: Any) -> None:
+        if self.dtype.kind == "c":
+            self._set_parts("real", value, self.imag)
+        else:
+            self[...] = value
+
     @property
     def imag(self) -> DualArray:
         return self._part(imag(self._read()))
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        if self.dtype.kind != "c":
+            raise TypeError(
+                f"imag: an array of {self.dtype} has no imaginary part to set; make it complex first"
+            )
+        self._set_parts("imag", self.real, value)
+
+    def _set_parts(self, name: str, *parts: Any) -> None:
+        if self._kind:
+            raise AttributeError(f"{name}: a scalar cannot be changed; make it an array with asarray")
+        values = [to_value(name, part, self.device, real_dtype(self.dtype)) for part in parts]
+        self[...] = self._of(from_parts(*values))
 
     def _part(self, value: Value) -> DualArray:
         """NumPy gives a view here. This is a copy, and read-only so that a write cannot go unnoticed."""
@@ -197,7 +219,13 @@ class DualArray(Operators, Exporter, CudaExchange):
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any, /) -> Any:
         return hooks.function(function, args, kwargs)
 
-    def astype(self, dtype: Any, *, copy: bool = True) -> DualArray:
+    def astype(
+        self, dtype: Any, order: str = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
+    ) -> DualArray:
+        if casting != "unsafe" and not np.can_cast(self.dtype, dtype, casting):
+            raise TypeError(
+                f"astype: casting={casting!r} forbids {self.dtype} to {np.dtype(dtype)}; pass 'unsafe'"
+            )
         return hooks.function(np.astype, (self, dtype), {"copy": copy})
 
     def reshape(self, *shape: Any, **options: Any) -> DualArray:

@@ -250,3 +250,24 @@ def test_an_integer_scalar_repeats_a_list():
     assert [0.5] * count == [0.5, 0.5]
     assert count * (None, 1) == (None, 1, None, 1)
     assert_same(xp.asarray(2) * [1, 2], np.array([2, 4]))
+
+
+def test_the_parts_of_a_complex_array_can_be_set():
+    def f(x):
+        z = xp.zeros((2, 2), dtype=xp.complex128)
+        z.real, z[0].imag = x, 3 * x
+        return xp.sum(abs(z) ** 2)
+
+    assert_same(xp.grad(f)(np.array([1.0, 2.0])), np.array([22.0, 44.0]), ulps=4)
+    z = xp.asarray([1 + 2j])
+    z.imag = math.inf
+    assert_same(z, np.array([complex(1, math.inf)]))
+    with pytest.raises(TypeError, match="no imaginary part"):
+        xp.zeros(2).imag = 1
+
+
+def test_astype_takes_ndarrays_options():
+    x = xp.asarray([1.5])
+    assert_same(x.astype(np.float32, order="C", casting="same_kind"), np.array([1.5], np.float32))
+    with pytest.raises(TypeError, match="casting='safe' forbids float64 to int64"):
+        x.astype(np.int64, casting="safe")

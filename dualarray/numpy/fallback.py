@@ -33,6 +33,7 @@ def through_numpy(
     originals: dict[int, Any] = {}
     devices: list[Device] = []
     arrays: list[np.ndarray[Any, Any]] = []
+    downloads: list[tuple[DualArray, Any, bytes]] = []
 
     def unwrap(obj: Any) -> Any:
         array = obj
@@ -48,6 +49,8 @@ def through_numpy(
                 obj = DualArray._of(detached(obj._read()), obj._kind)
             devices.append(obj.device)
             array = np.asarray(obj)[()] if obj._kind else np.asarray(obj)
+            if obj.device is not CPU and not obj._kind:
+                downloads.append((obj, array, array.tobytes()))
         originals[id(array)] = obj
         if isinstance(array, np.ndarray):
             arrays.append(array)
@@ -66,4 +69,8 @@ def through_numpy(
 
     plain_args, plain_kwargs = _mapped(unwrap, args), _mapped(unwrap, kwargs)
     device = devices[0] if devices else CPU
-    return _mapped(wrap, function(*plain_args, **plain_kwargs))
+    result = function(*plain_args, **plain_kwargs)
+    for target, array, before in downloads:  # NumPy may have written to its copy of a GPU array
+        if array.tobytes() != before:
+            target[...] = array
+    return _mapped(wrap, result)

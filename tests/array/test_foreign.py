@@ -185,3 +185,20 @@ def test_threads_that_write_under_disjoint_masks_lose_nothing():
     finally:
         sys.setswitchinterval(interval)
     assert all((np.asarray(x) == owners).all() for x in arrays)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda a: np.fill_diagonal(a, -1),
+        lambda a: np.copyto(a[1], 7.0),
+        lambda a: np.maximum.at(a, ([0, 0], [1, 1]), [9, 5]),
+        lambda a: np.modf(a / 2, out=(a, np.empty((2, 2)))),
+    ],
+)
+def test_what_numpy_itself_writes_reaches_the_array(path, change):
+    plain = np.arange(4.0).reshape(2, 2)
+    x = xp.asarray(plain)
+    change(plain)
+    change(x)
+    assert_array_equal(x, plain)

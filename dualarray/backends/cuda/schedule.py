@@ -202,7 +202,8 @@ def _tiling(launch: Launch, variant: Variant, work: Counter[tuple[bool, bool]]) 
         whole = inside <= (most if total // inside >= _ENOUGH_ITEMS // 8 else _STEPS_PER_LAUNCH)
         steps = max(steps, inside if whole else _SHARING_STEPS)
     elif reduces or work[not variant.rows_inside, variant.rows_inside]:
-        steps = max(steps, min(_SHARING_STEPS, 8 * total // _ENOUGH_ITEMS))
+        # Fewer items than this would leave most of the GPU idle while the last of them run.
+        steps = max(steps, min(_SHARING_STEPS, 2 * total // _ENOUGH_ITEMS))
 
     inner_steps = min(inside, steps)
     inner_parts, outer_parts = -(-inside // inner_steps), -(-outside // (steps // inner_steps))

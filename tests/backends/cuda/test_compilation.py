@@ -1,6 +1,7 @@
 """The generated CUDA C goes through NVRTC, which needs no GPU."""
 
 import functools
+import math
 import re
 
 import numpy as np
@@ -157,6 +158,26 @@ def test_the_scatter_and_product_kernels_compile(dtype):
         cubin, _, log = compiled(program.text(each))
         assert cubin
         assert "warning" not in log
+
+
+@xp.elementwise
+def halvings(x, limit):
+    if x < 0:
+        return math.exp(x)
+    while x > limit:
+        x = x / 2 if x > 4 else math.sqrt(x) / 2
+    return x
+
+
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+def test_branches_and_loops_compile(architecture):
+    gradient = xp.value_and_grad(lambda x: xp.sum(halvings(x, 0.5)))
+    texts = [
+        kernel.source for kernel in xp.explain(gradient, np.linspace(-9, 9, 4096), target="cuda").kernels
+    ]
+    assert any("for (bool" in text for text in texts)
+    for text in texts:
+        assert set(re.findall(r"(\d+) bytes spill", compiled(text, architecture).log)) == {"0"}
 
 
 def test_64_bit_indices_compile():

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import weakref
 from collections import deque
 from collections.abc import Callable
 from types import FunctionType, MethodType
@@ -25,17 +26,18 @@ def elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
     ``config(max_iterations=...)`` turns. ``docs/elementwise.md`` lists the syntax that it supports.
     """
     # On first use: most programs never need the front end.
+    from dualarray.transforms.scalar.captures import ORIGINALS, original
     from dualarray.transforms.scalar.source import source_of
     from dualarray.transforms.scalar.tracing import Trace, trace
 
     if isinstance(function, MethodType):
         return MethodType(elementwise(function.__func__), function.__self__)
-    if hasattr(function, "scalar_function"):
+    if original(function) is not function:
         return function
     if not isinstance(function, FunctionType):
         if not callable(function):
             raise TypeError(f"elementwise: needs a function, received {type(function).__name__}")
-        return elementwise(lambda *args: function(*args))
+        return elementwise(lambda *args, **kwargs: function(*args, **kwargs))
     source, parameters = source_of(function), inspect.signature(function, follow_wrapped=False)
     traces: deque[Trace] = deque(maxlen=_MOST_TRACES)
 
@@ -50,7 +52,7 @@ def elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
         outputs = call(found.program, found.inputs(bound.arguments))
         return trees.unflatten(found.structure, [wrap(output) for output in outputs])
 
-    broadcast.scalar_function = function  # type: ignore[attr-defined]
+    ORIGINALS[broadcast] = weakref.ref(function)
     return broadcast
 
 

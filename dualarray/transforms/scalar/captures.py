@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Hashable, Mapping
-from types import MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple, TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -127,3 +128,17 @@ class Captures:
         """What a bound method was taken from. Its attributes are read even if it is callable."""
         fetch = lambda arguments: method.fetch(arguments).__self__
         return Outside(method.obj.__self__, fetch, (method.key, "__self__"))
+
+
+#: The scalar function behind each result of `elementwise`. An attribute would be copied to its decorators.
+ORIGINALS: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+
+
+def original(function: Any) -> Any:
+    return ORIGINALS[function]() if isinstance(function, FunctionType) and function in ORIGINALS else function
+
+
+def is_library(obj: Any) -> bool:
+    """Whether it is run as it is, and not read."""
+    module = "numpy" if isinstance(obj, np.ufunc) else getattr(obj, "__module__", None) or ""
+    return module.partition(".")[0] in LIBRARIES and not module.startswith(__package__)

@@ -6,7 +6,7 @@ import ast
 import builtins
 import functools
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -16,13 +16,10 @@ import numpy as np
 from dualarray.ops.scalar.program import Failure
 from dualarray.transforms.scalar import arithmetic
 from dualarray.transforms.scalar.arithmetic import FLOAT, OPERATORS, operate
-from dualarray.transforms.scalar.captures import LIBRARIES, Captures, Outside, is_array
+from dualarray.transforms.scalar.captures import Captures, Outside, is_array, is_library
 from dualarray.transforms.scalar.flow import BOUND, Conflict, Flow, State, describe
-from dualarray.transforms.scalar.scalars import Type, converted, is_known, is_scalar, negation, truth, type_of
+from dualarray.transforms.scalar.scalars import converted, is_known, is_scalar, negation, truth, type_of
 from dualarray.transforms.scalar.source import Definition, Source
-
-#: Built-in functions that only rearrange tuples.
-_ON_TUPLES = (enumerate, list, reversed, tuple, zip)
 
 
 class UnsupportedCode(TypeError):
@@ -60,9 +57,6 @@ class Expressions:
         self.node: Any = scope.source.definition
         #: Its variables while it is not the call in hand.
         self.suspended: State | None = None
-
-    def call_python(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        raise NotImplementedError
 
     def assign(self, target: ast.expr, value: Any) -> None:
         if isinstance(target, ast.Name):
@@ -189,7 +183,7 @@ class Expressions:
                 if name in ("conj", "conjugate")
                 else getattr(owner, name)
             )
-        if isinstance(owner, ModuleType) or is_scalar(owner) or _is_library(owner):
+        if isinstance(owner, ModuleType) or is_scalar(owner) or is_library(owner):
             return getattr(owner, name)
         if type(owner) is tuple:
             raise TypeError(f"`.{name}` is not supported on a tuple or list, which cannot be changed here")
@@ -204,6 +198,8 @@ class Expressions:
         return owner
 
     def _item(self, owner: Any, index: Any) -> Any:
+        if type(owner) is dict:
+            return owner[index]
         if isinstance(owner, Outside) and is_known(index) and not isinstance(index, slice):
             return self.captures.part(owner, operator.getitem, index)
         items = self.items(owner)
@@ -330,64 +326,3 @@ class Expressions:
         given = [*zip(positional[len(positional) - len(spec.defaults) :], spec.defaults)]
         given += [(arg, default) for arg, default in zip(spec.kwonlyargs, spec.kw_defaults) if default]
         return Closure(node, {arg.arg: self.evaluate(default) for arg, default in given}, self)
-
-    def _Call(self, node: ast.Call) -> Any:
-        function, args = self.evaluate(node.func), self._sequence(node.args)
-        if any(keyword.arg is None for keyword in node.keywords):
-            raise TypeError("** in a call is not supported")
-        kwargs = {str(keyword.arg): self.evaluate(keyword.value) for keyword in node.keywords}
-        if function is range:
-            bounds = [self.scalar(each) for each in ((0, *args) if len(args) == 1 else args)]
-            if any(type_of(each).dtype.kind not in "biu" for each in bounds):
-                raise TypeError("range needs integers; convert with int()")
-            return Range(*bounds)
-        if function is len:
-            return (
-                self.captures.fixed(args[0], len)
-                if isinstance(args[0], Outside)
-                else len(self.items(args[0]))
-            )
-        if any(function is each for each in _ON_TUPLES):
-            return tuple(
-                function(*(each if is_scalar(each) else self.items(each) for each in args), **kwargs)
-            )
-        if not _is_library(function):
-            return self.call_python(function, args, kwargs)
-        if function in (sum, all, any) or (function in (min, max) and len(args) == 1):
-            args = (self.items(args[0]), *args[1:])
-        return _call_library(
-            function, self.as_operand(args), {k: self.as_operand(v) for k, v in kwargs.items()}
-        )
-
-
-def _is_library(obj: Any) -> bool:
-    if isinstance(obj, functools.partial):
-        return _is_library(obj.func)
-    module = "numpy" if isinstance(obj, np.ufunc) else getattr(obj, "__module__", None) or ""
-    return (
-        module.partition(".")[0] in LIBRARIES
-        and not isinstance(obj, (Closure, Outside))
-        and not hasattr(obj, "scalar_function")
-    )
-
-
-def _all_known(obj: Any) -> bool:
-    return all(map(_all_known, obj)) if type(obj) is tuple else is_known(obj)
-
-
-def _call_library(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    module = getattr(function, "__module__", None) or "numpy"
-    name = f"{module}.{getattr(function, '__name__', function)}".removeprefix("builtins.")
-    known, replacement = _all_known((*args, *kwargs.values())), arithmetic.FUNCTIONS.get(function)
-    if replacement:
-        try:
-            if known:
-                return function(*args, **kwargs)
-        except (ArithmeticError, ValueError):
-            pass  # out of the domain, which in a kernel gives NaN or infinity
-        return replacement(*args, **kwargs)
-    if isinstance(function, type) and issubclass(function, np.generic):
-        return converted(args[0], Type(np.dtype(function)))
-    if "random" in module or module == "builtins" or (module in ("math", "cmath") and not known):
-        raise TypeError(f"{name} cannot be called in a kernel")
-    return function(*args, **kwargs)

@@ -89,3 +89,18 @@ def source_of(function: Any) -> Source:
         f"elementwise: needs the source text of {name}, and Python has kept none for {filename}, as happens with "
         "exec, standard input and the prompt before Python 3.13. Define it in a file, a notebook or IPython."
     )
+
+
+def local_names(definition: Definition) -> frozenset[str]:
+    names = {arg.arg for arg in ast.walk(definition.args) if isinstance(arg, ast.arg)}
+    stack: list[ast.AST] = list(definition.body) if isinstance(definition.body, list) else [definition.body]
+    while stack:
+        node = stack.pop()
+        if isinstance(node, ast.FunctionDef):
+            names.add(node.name)
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            names.add(node.id)
+        elif not isinstance(node, ast.Lambda):
+            target = node.target if isinstance(node, ast.comprehension) else None
+            stack += [child for child in ast.iter_child_nodes(node) if child is not target]
+    return frozenset(names)

@@ -1,19 +1,17 @@
-"""Interprets statements, and calls of Python functions, which are inlined."""
+"""Interprets statements."""
 
 import ast
 import functools
-import inspect
 import operator
 from collections.abc import Callable, Sequence
-from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
 from dualarray.core.settings import settings
 from dualarray.transforms.scalar.arithmetic import INT, operate
-from dualarray.transforms.scalar.captures import Outside
-from dualarray.transforms.scalar.expressions import Closure, Expressions, Range, Scope
+from dualarray.transforms.scalar.calls import Calls
+from dualarray.transforms.scalar.expressions import Range
 from dualarray.transforms.scalar.flow import (
     ALIVE,
     BOUND,
@@ -22,53 +20,15 @@ from dualarray.transforms.scalar.flow import (
     RUNNING,
     STATUS,
     Conflict,
-    describe,
 )
 from dualarray.transforms.scalar.scalars import both, converted, is_known, negation, truth
-from dualarray.transforms.scalar.source import Definition, source_of
 
 #: A ``for`` over a known range up to this long is unrolled, so that its variable is known too.
 _UNROLLED = 16
-_DEEPEST_CALL = 24
 
 
-def local_names(definition: Definition) -> frozenset[str]:
-    names = {arg.arg for arg in ast.walk(definition.args) if isinstance(arg, ast.arg)}
-    stack: list[ast.AST] = list(definition.body) if isinstance(definition.body, list) else [definition.body]
-    while stack:
-        node = stack.pop()
-        if isinstance(node, ast.FunctionDef):
-            names.add(node.name)
-        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            names.add(node.id)
-        elif not isinstance(node, ast.Lambda):
-            target = node.target if isinstance(node, ast.comprehension) else None
-            stack += [child for child in ast.iter_child_nodes(node) if child is not target]
-    return frozenset(names)
-
-
-def _bound(
-    spec: ast.arguments, args: Sequence[Any], kwargs: dict[str, Any], default: Callable[[str], Any]
-) -> dict[str, Any]:
-    positional = [arg.arg for arg in spec.posonlyargs + spec.args]
-    names = positional + [arg.arg for arg in spec.kwonlyargs]
-    given = dict(zip(positional, args))
-    if (
-        spec.kwarg
-        or (len(args) > len(positional) and not spec.vararg)
-        or any(k in given or k not in names for k in kwargs)
-    ):
-        raise TypeError(f"the arguments do not fit the parameters ({ast.unparse(spec)})")
-    given |= kwargs
-    rest = {spec.vararg.arg: tuple(args[len(positional) :])} if spec.vararg else {}
-    return {name: given[name] if name in given else default(name) for name in names} | rest
-
-
-class Call(Expressions):
-    depth = 0
-
+class Call(Calls):
     def run(self, arguments: dict[str, Any]) -> Any:
-        """Interpret the function's body, in a state of its own, and give its result."""
         flow, body = self.flow, self.scope.source.definition.body
         callers = flow.state
         flow.state = {STATUS: callers[STATUS], RUNNING: True, LOOPING: True, ALIVE: True}
@@ -89,62 +49,6 @@ class Call(Expressions):
                 )
         self.suspended, flow.state = flow.state, callers | {STATUS: flow.state[STATUS]}
         return result
-
-    def call_python(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        if isinstance(function, Outside):
-            return self._call_object(function, args, kwargs)
-        function = getattr(function, "scalar_function", function)
-        if isinstance(function, Closure):
-            outer, definition, default = function.outer, function.definition, function.defaults.__getitem__
-            scope = Scope(
-                outer.scope.function,
-                outer.scope.source._replace(definition=definition),
-                local_names(definition),
-                outer,
-            )
-        elif isinstance(function, FunctionType):
-            source = source_of(function)
-            scope, default = (
-                Scope(function, source, local_names(source.definition)),
-                functools.partial(self._default, function),
-            )
-        else:
-            name = getattr(function, "__name__", describe(function))
-            raise TypeError(
-                f"{name} cannot be called: only Python functions and those of math, NumPy and dualarray can"
-            )
-        if self.depth == _DEEPEST_CALL:
-            raise TypeError(
-                f"calls are nested over {_DEEPEST_CALL} deep; write recursion on the data as a loop"
-            )
-        callee = Call(self.flow, self.captures, scope)
-        callee.depth = self.depth + 1
-        arguments = _bound(scope.source.definition.args, args, kwargs, default)
-        self.suspended = self.flow.state
-        result = callee.run(arguments)
-        self.suspended = None
-        return result
-
-    def _call_object(self, outside: Outside, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        part = functools.partial(self.captures.part, outside, getattr)
-        if isinstance(outside.obj, MethodType):
-            return self.call_python(outside.obj.__func__, (self.captures.instance(outside), *args), kwargs)
-        if isinstance(outside.obj, functools.partial):
-            keywords = {
-                key: self.captures.part(part("keywords"), operator.getitem, key)
-                for key in outside.obj.keywords
-            }
-            return self.call_python(part("func"), (*part("args"), *args), keywords | kwargs)
-        method = inspect.getattr_static(outside.obj, "__call__", None)
-        if not isinstance(method, FunctionType):
-            raise TypeError(f"{outside.obj!r} cannot be called: it is not a Python function")
-        return self.call_python(method, (outside, *args), kwargs)
-
-    def _default(self, function: Any, name: str) -> Any:
-        default = inspect.signature(function, follow_wrapped=False).parameters[name].default
-        if default is inspect.Parameter.empty:
-            raise TypeError(f"{function.__name__} needs the argument `{name}`")
-        return self.captures.read((id(function), "default", name), lambda _: default)
 
     def _block(self, statements: Sequence[ast.stmt]) -> None:
         self._in_turn([functools.partial(self._execute, statement) for statement in statements], RUNNING)

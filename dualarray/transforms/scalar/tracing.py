@@ -19,8 +19,8 @@ from dualarray.transforms.scalar.captures import Captures, Fetch, Outside, is_ar
 from dualarray.transforms.scalar.expressions import Scope, UnsupportedCode
 from dualarray.transforms.scalar.flow import Conflict, Flow, describe
 from dualarray.transforms.scalar.scalars import is_scalar, type_of
-from dualarray.transforms.scalar.source import Source
-from dualarray.transforms.scalar.statements import Call, local_names
+from dualarray.transforms.scalar.source import Source, local_names
+from dualarray.transforms.scalar.statements import Call
 
 
 class Trace(NamedTuple):

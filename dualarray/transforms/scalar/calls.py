@@ -1,0 +1,166 @@
+"""Interprets calls. Python functions are inlined; those of the libraries run on the symbols."""
+
+import ast
+import functools
+import inspect
+import operator
+from collections.abc import Callable, Sequence
+from types import FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from dualarray.transforms.scalar import arithmetic
+from dualarray.transforms.scalar.captures import Outside, is_library, original
+from dualarray.transforms.scalar.expressions import Closure, Expressions, Range, Scope
+from dualarray.transforms.scalar.flow import describe
+from dualarray.transforms.scalar.scalars import Type, converted, is_known, is_scalar, type_of
+from dualarray.transforms.scalar.source import local_names, source_of
+
+_DEEPEST_CALL = 24
+
+#: Built-in functions that only rearrange tuples.
+_ON_TUPLES = (enumerate, list, reversed, tuple, zip)
+
+
+class Calls(Expressions):
+    depth = 0
+
+    def run(self, arguments: dict[str, Any]) -> Any:
+        """Interpret the function's body, in a state of its own, and give its result."""
+        raise NotImplementedError
+
+    def _Call(self, node: ast.Call) -> Any:
+        function = self.evaluate(node.func)
+        args = self._sequence(node.args)
+        kwargs: dict[str, Any] = {}
+        for keyword in node.keywords:
+            value = self.evaluate(keyword.value)
+            kwargs |= {keyword.arg: value} if keyword.arg else self._entries(value)
+        return self.call(function, args, kwargs)
+
+    def _entries(self, mapping: Any) -> dict[str, Any]:
+        if type(mapping) is dict:
+            return mapping
+        if not isinstance(mapping, Outside):
+            raise TypeError(f"** needs a dict, not {describe(mapping)}")
+        keys = self.captures.fixed(mapping, list)
+        return {key: self.captures.part(mapping, operator.getitem, key) for key in keys}
+
+    def call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        function = original(function)
+        if isinstance(function, Outside):
+            return self._call_object(function, args, kwargs)
+        if isinstance(function, functools.partial):
+            return self.call(function.func, (*function.args, *args), function.keywords | kwargs)
+        if isinstance(function, np.vectorize):
+            return self.call(function.pyfunc, args, kwargs)
+        if hasattr(function, "cache_info"):
+            return self.call(function.__wrapped__, args, kwargs)
+        if is_library(function):
+            return self._call_library(function, args, kwargs)
+        return self._inline(function, args, kwargs)
+
+    def _inline(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if isinstance(function, Closure):
+            outer, definition, default = function.outer, function.definition, function.defaults.__getitem__
+            source = outer.scope.source._replace(definition=definition)
+            scope = Scope(outer.scope.function, source, local_names(definition), outer)
+        elif isinstance(function, FunctionType):
+            source, default = source_of(function), functools.partial(self._default, function)
+            scope = Scope(function, source, local_names(source.definition))
+        else:
+            name = getattr(function, "__name__", describe(function))
+            raise TypeError(
+                f"{name} cannot be called: only Python functions and those of math, NumPy and dualarray can"
+            )
+        if self.depth == _DEEPEST_CALL:
+            raise TypeError(
+                f"calls are nested over {_DEEPEST_CALL} deep; write recursion on the data as a loop"
+            )
+        callee = type(self)(self.flow, self.captures, scope)
+        callee.depth = self.depth + 1
+        arguments = _bound(scope.source.definition.args, args, kwargs, default)
+        self.suspended = self.flow.state
+        result = callee.run(arguments)
+        self.suspended = None
+        return result
+
+    def _call_object(self, outside: Outside, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        part = functools.partial(self.captures.part, outside, getattr)
+        if isinstance(outside.obj, MethodType):
+            return self.call(outside.obj.__func__, (self.captures.instance(outside), *args), kwargs)
+        if isinstance(outside.obj, functools.partial):
+            return self.call(part("func"), (*part("args"), *args), self._entries(part("keywords")) | kwargs)
+        method = inspect.getattr_static(outside.obj, "__call__", None)
+        if not isinstance(method, FunctionType):
+            raise TypeError(f"{outside.obj!r} cannot be called: it is not a Python function")
+        return self.call(method, (outside, *args), kwargs)
+
+    def _default(self, function: Any, name: str) -> Any:
+        default = inspect.signature(function, follow_wrapped=False).parameters[name].default
+        if default is inspect.Parameter.empty:
+            raise TypeError(f"{function.__name__} needs the argument `{name}`")
+        return self.captures.read((id(function), "default", name), lambda _: default)
+
+    def _call_library(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if function is range:
+            bounds = [self.scalar(each) for each in ((0, *args) if len(args) == 1 else args)]
+            if any(type_of(each).dtype.kind not in "biu" for each in bounds):
+                raise TypeError("range needs integers; convert with int()")
+            return Range(*bounds)
+        if function is len:
+            return (
+                self.captures.fixed(args[0], len)
+                if isinstance(args[0], Outside)
+                else len(self.items(args[0]))
+            )
+        if function in _ON_TUPLES:
+            return tuple(
+                function(*(each if is_scalar(each) else self.items(each) for each in args), **kwargs)
+            )
+        if function in (sum, all, any) or (function in (min, max) and len(args) == 1):
+            args = (self.items(args[0]), *args[1:])
+        module = getattr(function, "__module__", None) or "numpy"
+        name = f"{module}.{getattr(function, '__name__', function)}".removeprefix("builtins.")
+        replacement = arithmetic.FUNCTIONS.get(function)
+        if "random" in module or (module == "builtins" and not replacement):
+            raise TypeError(f"{name} cannot be called in a kernel")
+        args, kwargs = self.as_operand(tuple(args)), {k: self.as_operand(v) for k, v in kwargs.items()}
+        known = _all_known((*args, *kwargs.values()))
+        if replacement:
+            try:
+                if known:
+                    return function(*args, **kwargs)
+            except (ArithmeticError, ValueError):
+                pass  # out of the domain, which in a kernel gives NaN or infinity
+            return replacement(*args, **kwargs)
+        if isinstance(function, type) and issubclass(function, np.generic):
+            return converted(args[0], Type(np.dtype(function)))
+        if module in ("math", "cmath") and not known:
+            raise TypeError(f"{name} cannot be called in a kernel")
+        return function(*args, **kwargs)
+
+
+def _all_known(obj: Any) -> bool:
+    return all(map(_all_known, obj)) if type(obj) is tuple else is_known(obj)
+
+
+def _bound(
+    spec: ast.arguments, args: Sequence[Any], kwargs: dict[str, Any], default: Callable[[str], Any]
+) -> dict[str, Any]:
+    positional = [arg.arg for arg in spec.posonlyargs + spec.args]
+    by_name = [arg.arg for arg in spec.args + spec.kwonlyargs]
+    given = dict(zip(positional, args))
+    named = {key: value for key, value in kwargs.items() if key in by_name}
+    others = {key: value for key, value in kwargs.items() if key not in by_name}
+    if (
+        (others and not spec.kwarg)
+        or (len(args) > len(positional) and not spec.vararg)
+        or given.keys() & named
+    ):
+        raise TypeError(f"the arguments do not fit the parameters ({ast.unparse(spec)})")
+    given |= named
+    given |= {spec.vararg.arg: tuple(args[len(positional) :])} if spec.vararg else {}
+    given |= {spec.kwarg.arg: others} if spec.kwarg else {}
+    return given | {name: default(name) for name in positional + by_name if name not in given}

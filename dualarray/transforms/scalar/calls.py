@@ -126,6 +126,12 @@ class Calls(Expressions):
         replacement = arithmetic.FUNCTIONS.get(function)
         if "random" in module or (module == "builtins" and not replacement):
             raise TypeError(f"{name} cannot be called in a kernel")
+        if (
+            not replacement
+            and not _is_pointwise(function)
+            and any(map(_has_array, (*args, *kwargs.values())))
+        ):
+            return self._of_whole_arrays(name, function, args, kwargs)
         args, kwargs = self.as_operand(tuple(args)), {k: self.as_operand(v) for k, v in kwargs.items()}
         known = _all_known((*args, *kwargs.values()))
         if replacement:
@@ -140,6 +146,35 @@ class Calls(Expressions):
         if module in ("math", "cmath") and not known:
             raise TypeError(f"{name} cannot be called in a kernel")
         return function(*args, **kwargs)
+
+    def _of_whole_arrays(self, name: str, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Such as ``np.sum(weights)``. It is computed before the kernel, at each call."""
+        if not _all_known((*args, *kwargs.values())):
+            raise TypeError(
+                f"{name} is given both a captured array and a number that varies; "
+                "call it outside the function and pass the result in, or loop over the array"
+            )
+
+        def fetch(arguments: Any) -> Any:
+            def get(obj: Any) -> Any:
+                if type(obj) is tuple:
+                    return tuple(map(get, obj))
+                return obj.fetch(arguments) if isinstance(obj, Outside) else obj
+
+            return function(*map(get, args), **{key: get(value) for key, value in kwargs.items()})
+
+        return self.captures.read(fetch, fetch)
+
+
+def _is_pointwise(function: Any) -> bool:
+    name = getattr(function, "__name__", "")
+    return name in ("where", "clip", "round", "real", "imag") or (
+        isinstance(getattr(np, name, function), np.ufunc) and not getattr(np, name, function).signature
+    )
+
+
+def _has_array(obj: Any) -> bool:
+    return any(map(_has_array, obj)) if type(obj) is tuple else isinstance(obj, Outside) and is_array(obj.obj)
 
 
 def _all_known(obj: Any) -> bool:

@@ -105,9 +105,11 @@ class Captures:
         self._inputs += 1
         return self.recorder.emit("input", real_dtype(kind.dtype), attr=self._inputs - 1)
 
-    def part(self, outside: Outside, get: Callable[[Any, Any], Any], name: Hashable) -> Any:
+    def part(self, outside: Outside, get: Callable[[Any, Any], Any], name: Any) -> Any:
         """An attribute or an item."""
-        return self.read((outside.key, get, name), lambda arguments: get(outside.fetch(arguments), name))
+        return self.read(
+            (outside.key, get, repr(name)), lambda arguments: get(outside.fetch(arguments), name)
+        )
 
     def fixed(self, outside: Outside, measure: Callable[[Any], Any]) -> Any:
         """A property, such as a length, that the program is made for."""

@@ -174,6 +174,8 @@ class Expressions:
         if isinstance(owner, Outside):
             if is_array(owner.obj) and name in ("shape", "size", "ndim", "dtype"):
                 return self.captures.fixed(owner, operator.attrgetter(name))
+            if is_array(owner.obj) and name in ("sum", "prod", "mean", "std", "var", "min", "max"):
+                return functools.partial(getattr(np, name), owner)
             return self.captures.part(owner, getattr, name)
         if not is_known(owner):
             if name in ("real", "imag"):
@@ -191,16 +193,20 @@ class Expressions:
 
     def _Subscript(self, node: ast.Subscript) -> Any:
         owner, index = self.evaluate(node.value), self.evaluate(node.slice)
-        for each in (
-            index if type(index) is tuple and not isinstance(getattr(owner, "obj", None), dict) else (index,)
-        ):
-            owner = self._item(owner, each)
-        return owner
+        if type(index) is not tuple or all(map(_is_fixed, index)):
+            return self._item(owner, index)
+        if not all(map(is_scalar, index)):
+            raise TypeError("a slice cannot be combined with an index that varies; write a[i][j:k]")
+        return functools.reduce(self._item, index, owner)
 
     def _item(self, owner: Any, index: Any) -> Any:
         if type(owner) is dict:
             return owner[index]
-        if isinstance(owner, Outside) and is_known(index) and not isinstance(index, slice):
+        if isinstance(index, Outside):
+            index = self.scalar(index)
+        if isinstance(index, slice) and not _is_fixed(index):
+            raise TypeError("the bounds of a slice must be written out; loop over a range")
+        if isinstance(owner, Outside) and is_known(index):
             return self.captures.part(owner, operator.getitem, index)
         items = self.items(owner)
         if is_known(index):
@@ -326,3 +332,8 @@ class Expressions:
         given = [*zip(positional[len(positional) - len(spec.defaults) :], spec.defaults)]
         given += [(arg, default) for arg, default in zip(spec.kwonlyargs, spec.kw_defaults) if default]
         return Closure(node, {arg.arg: self.evaluate(default) for arg, default in given}, self)
+
+
+def _is_fixed(index: Any) -> bool:
+    parts = (index.start, index.stop, index.step) if isinstance(index, slice) else (index,)
+    return all(is_known(part) and not isinstance(part, Outside) for part in parts)

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from dualarray.transforms.scalar import arithmetic
-from dualarray.transforms.scalar.captures import Outside, is_library, original
+from dualarray.transforms.scalar.captures import Outside, is_array, is_library, original
 from dualarray.transforms.scalar.expressions import Closure, Expressions, Range, Scope
-from dualarray.transforms.scalar.flow import describe
+from dualarray.transforms.scalar.flow import Choice, describe
 from dualarray.transforms.scalar.scalars import Type, converted, is_known, is_scalar, type_of
 from dualarray.transforms.scalar.source import local_names, source_of
 
@@ -49,6 +49,8 @@ class Calls(Expressions):
 
     def call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         function = original(function)
+        if isinstance(function, Choice):
+            return self.flow.each(function, lambda each: self.call(each, args, kwargs))
         if isinstance(function, Outside):
             return self._call_object(function, args, kwargs)
         if isinstance(function, functools.partial):
@@ -174,11 +176,13 @@ def _is_pointwise(function: Any) -> bool:
 
 
 def _has_array(obj: Any) -> bool:
-    return any(map(_has_array, obj)) if type(obj) is tuple else isinstance(obj, Outside) and is_array(obj.obj)
+    if type(obj) in (tuple, Choice):
+        return any(map(_has_array, obj))
+    return isinstance(obj, Outside) and is_array(obj.obj)
 
 
 def _all_known(obj: Any) -> bool:
-    return all(map(_all_known, obj)) if type(obj) is tuple else is_known(obj)
+    return all(map(_all_known, obj)) if type(obj) in (tuple, Choice) else is_known(obj)
 
 
 def _bound(

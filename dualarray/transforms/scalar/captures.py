@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Hashable, Mapping
+from enum import Enum
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
@@ -29,6 +30,9 @@ Fetch: TypeAlias = Callable[[Mapping[str, Any]], Any]
 #: The packages whose attributes are taken to be fixed.
 LIBRARIES = frozenset({"builtins", "cmath", "dualarray", "math", "numpy", "operator", "_operator"})
 
+#: Values that select what the program is, and are compared while it is made.
+LABELS = (str, Enum)
+
 #: The longest captured sequence. Each of its items is an input of its own.
 MOST_ITEMS = 128
 
@@ -43,9 +47,13 @@ def signature(obj: Any) -> Any:
         return str(obj.dtype), obj.ndim > 0, getattr(obj, "_kind", None) == WEAK
     if isinstance(obj, (tuple, list)):
         return type(obj), len(obj)
+    if isinstance(obj, NUMBERS):
+        return type(obj)
+    if isinstance(obj, FunctionType):
+        return obj, obj.__code__  # a notebook's autoreload replaces the code in place
     if isinstance(obj, MethodType):
         return obj.__func__
-    return obj if isinstance(obj, (str, ModuleType)) or callable(obj) else type(obj)
+    return obj if isinstance(obj, (*LABELS, ModuleType)) or callable(obj) else type(obj)
 
 
 class Outside(NamedTuple):
@@ -81,12 +89,12 @@ class Captures:
         obj = outside.obj
         if isinstance(obj, NUMBERS) or (is_array(obj) and not obj.ndim):
             return self.symbol(outside)
-        if isinstance(obj, (tuple, list)) and not hasattr(obj, "_fields"):
+        if type(obj) in (tuple, list):
             return self.items(outside)
         if isinstance(obj, ModuleType):
             return obj if obj.__name__.partition(".")[0] in LIBRARIES else outside
         is_function = callable(obj) and (hasattr(obj, "__name__") and not isinstance(obj, MethodType))
-        return obj if obj is None or isinstance(obj, str) or is_function else outside
+        return obj if obj is None or isinstance(obj, LABELS) or is_function else outside
 
     def symbol(self, outside: Outside) -> DualArray:
         """The element of a number or an array that broadcasts with the arguments."""
@@ -116,6 +124,10 @@ class Captures:
         value = measure(outside.obj)
         self.checks.append((lambda arguments: repr(measure(outside.fetch(arguments))), repr(value)))
         return value
+
+    def identical(self, a: Outside, b: Outside) -> bool:
+        pair = Outside((a.obj, b.obj), lambda arguments: (a.fetch(arguments), b.fetch(arguments)), None)
+        return bool(self.fixed(pair, lambda both: both[0] is both[1]))
 
     def items(self, outside: Outside) -> tuple[Any, ...]:
         count = self.fixed(outside, len)

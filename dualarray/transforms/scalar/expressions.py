@@ -16,8 +16,8 @@ import numpy as np
 from dualarray.ops.scalar.program import Failure
 from dualarray.transforms.scalar import arithmetic
 from dualarray.transforms.scalar.arithmetic import FLOAT, OPERATORS, operate
-from dualarray.transforms.scalar.captures import Captures, Outside, is_array, is_library
-from dualarray.transforms.scalar.flow import BOUND, Conflict, Flow, State, describe
+from dualarray.transforms.scalar.captures import LABELS, Captures, Outside, is_array, is_library
+from dualarray.transforms.scalar.flow import BOUND, Choice, Conflict, Flow, State, describe
 from dualarray.transforms.scalar.scalars import converted, is_known, is_scalar, negation, truth, type_of
 from dualarray.transforms.scalar.source import Definition, Source
 
@@ -98,29 +98,45 @@ class Expressions:
         """A captured array that is used as a number broadcasts with the arguments."""
         if isinstance(obj, Outside) and is_array(obj.obj):
             return self.captures.symbol(obj)
+        if isinstance(obj, Choice):
+            return self.flow.each(obj, self.scalar)
         if not is_scalar(obj):
-            raise TypeError(
-                f"a number is needed, not {describe(obj.obj if isinstance(obj, Outside) else obj)}"
-            )
+            raise TypeError(f"a number is needed, not {describe(obj)}")
         return obj
 
     def test(self, obj: Any) -> Any:
-        return truth(self.scalar(obj) if isinstance(obj, Outside) else obj)
+        if isinstance(obj, Choice):
+            return self.flow.each(obj, self.test)
+        if isinstance(obj, Outside) and not is_array(obj.obj):
+            return self.captures.fixed(obj, bool)
+        if isinstance(obj, Range):
+            return bool(self.items(obj))
+        return truth(self.scalar(obj) if isinstance(obj, (Outside, Conflict)) else obj)
 
     def items(self, obj: Any) -> tuple[Any, ...]:
-        if isinstance(obj, Outside) and not isinstance(obj.obj, dict):
-            return self.captures.items(obj)
+        if isinstance(obj, Choice):
+            obj = self.flow.each(obj, self.items)
+        if isinstance(obj, Outside):
+            return self.captures.fixed(obj, tuple) if isinstance(obj.obj, dict) else self.captures.items(obj)
         if isinstance(obj, Range) and all(map(is_known, obj)):
             return tuple(range(*obj))
-        if type(obj) is not tuple:
-            raise TypeError("a tuple, a captured sequence or a range of known length is needed")
-        return obj
+        if type(obj) not in (tuple, dict, np.ndarray):
+            advice = "; arrays and lists that are passed in broadcast, so pass a tuple" * is_scalar(obj)
+            raise TypeError(f"a tuple, a captured sequence or a range of known length is needed{advice}")
+        return tuple(obj)
 
     def binary(self, op: ast.AST, a: Any, b: Any) -> Any:
         if type(op) not in OPERATORS:
             raise TypeError(f"the operator {type(op).__name__} is not supported")
         function = OPERATORS[type(op)]
-        if any(isinstance(each, str) or each is None for each in (a, b)) or type(a) is type(b) is tuple:
+        if isinstance(a, Choice):
+            return self.flow.each(a, lambda each: self.binary(op, each, b))
+        if isinstance(b, Choice):
+            return self.flow.each(b, lambda each: self.binary(op, a, each))
+        if (
+            any((isinstance(each, LABELS) and not is_scalar(each)) or each is None for each in (a, b))
+            or type(a) is type(b) is tuple
+        ):
             if any(type(each) is tuple for each in (a, b)) and function is not operator.add:
                 raise TypeError("tuples can only be joined with +")
             return function(a, b) if is_known(a) and is_known(b) else function(0, None)
@@ -170,7 +186,11 @@ class Expressions:
         )
 
     def _Attribute(self, node: ast.Attribute) -> Any:
-        owner, name = self.evaluate(node.value), node.attr
+        return self._attribute(self.evaluate(node.value), node.attr)
+
+    def _attribute(self, owner: Any, name: str) -> Any:
+        if isinstance(owner, Choice):
+            return self.flow.each(owner, lambda each: self._attribute(each, name))
         if isinstance(owner, Outside):
             if is_array(owner.obj) and name in ("shape", "size", "ndim", "dtype"):
                 return self.captures.fixed(owner, operator.attrgetter(name))
@@ -200,7 +220,11 @@ class Expressions:
         return functools.reduce(self._item, index, owner)
 
     def _item(self, owner: Any, index: Any) -> Any:
-        if type(owner) is dict:
+        if isinstance(owner, Choice):
+            return self.flow.each(owner, lambda each: self._item(each, index))
+        if isinstance(index, Choice):
+            return self.flow.each(index, lambda each: self._item(owner, each))
+        if type(owner) is dict or (type(owner) is np.ndarray and _is_fixed(index)):
             return owner[index]
         if isinstance(index, Outside):
             index = self.scalar(index)
@@ -208,6 +232,8 @@ class Expressions:
             raise TypeError("the bounds of a slice must be written out; loop over a range")
         if isinstance(owner, Outside) and is_known(index):
             return self.captures.part(owner, operator.getitem, index)
+        if isinstance(owner, Outside) and isinstance(owner.obj, dict):
+            raise TypeError("the key of a dict cannot be a number that varies; use a tuple")
         items = self.items(owner)
         if is_known(index):
             return items[index]
@@ -217,11 +243,14 @@ class Expressions:
         message = f"an index was out of range for a sequence of {count}"
         self.flow.fail((index < -count) | (index >= count), self.failure(IndexError, message))
         index = np.where(index < 0, index + count, index)
-        # Rows of a captured matrix are chosen between item by item.
-        rows = [self.items(item) if isinstance(item, Outside) else item for item in items]
-        return functools.reduce(
-            lambda rest, k: self.flow.choose(index == k, rows[k], rest), range(1, count), rows[0]
-        )
+
+        def among(low: int, high: int) -> Any:
+            middle = (low + high) // 2
+            if middle == low:
+                return items[low]
+            return self.flow.choose(index < middle, among(low, middle), among(middle, high))
+
+        return among(0, count)
 
     def _Slice(self, node: ast.Slice) -> slice:
         return slice(*(each and self.evaluate(each) for each in (node.lower, node.upper, node.step)))
@@ -283,21 +312,20 @@ class Expressions:
         return self.binary(node.op, self.evaluate(node.left), self.evaluate(node.right))
 
     def _IfExp(self, node: ast.IfExp) -> Any:
-        sides = [functools.partial(self._operand, side) for side in (node.body, node.orelse)]
+        sides = [functools.partial(self.evaluate, side) for side in (node.body, node.orelse)]
         return self.flow.fork(self.test(self.evaluate(node.test)), *sides)
-
-    def _operand(self, node: ast.expr) -> Any:
-        return self.as_operand(self.evaluate(node))
 
     def as_operand(self, obj: Any) -> Any:
         """`obj`, with captured arrays as numbers."""
         if type(obj) is tuple:
             return tuple(map(self.as_operand, obj))
+        if isinstance(obj, Choice):
+            return self.flow.each(obj, self.as_operand)
         return self.scalar(obj) if isinstance(obj, Outside) and is_array(obj.obj) else obj
 
     def _BoolOp(self, node: ast.BoolOp) -> Any:
         def rest(operands: Sequence[ast.expr]) -> Any:
-            first = self._operand(operands[0])
+            first = self.evaluate(operands[0])
             if len(operands) == 1:
                 return first
             sides = [lambda: rest(operands[1:]), lambda: first]
@@ -316,10 +344,19 @@ class Expressions:
         return rest(self.evaluate(node.left), 0)
 
     def _compare(self, op: ast.cmpop, left: Any, right: Any) -> Any:
+        if isinstance(left, Choice):
+            return self.flow.each(left, lambda each: self._compare(op, each, right))
+        if isinstance(right, Choice):
+            return self.flow.each(right, lambda each: self._compare(op, left, each))
         if isinstance(op, (ast.Is, ast.IsNot)):
-            if left is not None and right is not None and not (is_known(left) and is_known(right)):
+            if is_scalar(left) and is_scalar(right) and not (is_known(left) and is_known(right)):
                 raise TypeError("`is` cannot compare numbers here; use ==")
-            return (left is right) == isinstance(op, ast.Is)
+            same = left is right
+            if isinstance(left, Outside) and isinstance(right, Outside):
+                same = self.captures.identical(left, right)
+            return same == isinstance(op, ast.Is)
+        if isinstance(op, (ast.In, ast.NotIn)) and isinstance(left, str) and isinstance(right, str):
+            return (left in right) == isinstance(op, ast.In)
         if isinstance(op, (ast.In, ast.NotIn)):
             found = arithmetic.FUNCTIONS[any](
                 [self.binary(ast.Eq(), left, each) for each in self.items(right)]

@@ -14,6 +14,7 @@ import numpy as np
 
 from dualarray.ir.dtypes import BOOL, INT32
 from dualarray.ops.scalar.program import ENDLESS, Failure, Recorder
+from dualarray.transforms.scalar.captures import Outside
 from dualarray.transforms.scalar.scalars import (
     Type,
     both,
@@ -45,7 +46,19 @@ class Conflict(NamedTuple):
     second: str
 
 
+class Choice(NamedTuple):
+    """One of two captured things or functions. What is done with it is done with each, in a branch."""
+
+    test: Any
+    if_true: Any
+    if_false: Any
+
+
 def describe(obj: object) -> str:
+    if isinstance(obj, Outside):
+        return describe(obj.obj)
+    if isinstance(obj, Choice):
+        return describe(obj.if_true)
     if is_scalar(obj):
         return "a number"
     return (
@@ -69,6 +82,10 @@ def _leaves(obj: Any, path: tuple[Any, ...]) -> Iterator[tuple[Any, Any]]:
             yield from _leaves(item, (*path, index))
     else:
         yield path, obj
+
+
+def _may_be_number(obj: Any) -> bool:
+    return any(map(_may_be_number, obj[1:])) if isinstance(obj, Choice) else is_scalar(obj)
 
 
 def _mapped(obj: Any, path: tuple[Any, ...], change: Callable[[Any, Any], Any]) -> Any:
@@ -106,6 +123,8 @@ class Flow:
         if type(a) is type(b) is tuple and len(a) == len(b):
             return tuple(self.choose(test, *pair) for pair in zip(a, b))
         if not is_scalar(a) or not is_scalar(b):
+            if all(each is not None and type(each) not in (tuple, Conflict) for each in (a, b)):
+                return Choice(test, a, b)
             return next(
                 (each for each in (a, b) if type(each) is Conflict), Conflict(describe(a), describe(b))
             )
@@ -136,8 +155,14 @@ class Flow:
             self.state[key] = self.choose(test, a.get(key, missing), b.get(key, missing))
         return self.state.pop(_CHOICE)
 
-    def repeat(self, enter: Any, turn: Callable[[], Any]) -> None:
-        """If `enter`, run `turn` until it returns false or something fails."""
+    def each(self, choice: Choice, use: Callable[[Any], Any]) -> Any:
+        return self.fork(choice.test, lambda: use(choice.if_true), lambda: use(choice.if_false))
+
+    def repeat(self, enter: Any, turn: Callable[[], Any], as_operand: Callable[[Any], Any]) -> None:
+        """If `enter`, run `turn` until it returns false or something fails.
+
+        `as_operand` turns captured arrays into numbers, for a variable that holds now one and now the other.
+        """
         enter = both(both(self.path, enter), truth(self.state[STATUS] == 0))
         if enter is False:
             return
@@ -157,6 +182,7 @@ class Flow:
             start = {key: _mapped(value, (key,), carry) for key, value in before.items()}
             self.state, self.path = dict(start), True
             again = both(turn(), truth(self.state[STATUS] == 0))
+            self._settle(before, start, as_operand)
             if not self._widen(before, start, types):
                 break
 
@@ -173,6 +199,17 @@ class Flow:
         self.state = {key: _mapped(value, (key,), result) for key, value in before.items()}
         self.path = path
         self.depth -= 1
+
+    def _settle(self, before: State, start: State, as_operand: Callable[[Any], Any]) -> None:
+        """Make numbers of the captured arrays that share a variable with numbers."""
+        for key, after in list(self.state.items()):
+            if after is not start.get(key):
+                leaves = (*_leaves(start.get(key), (key,)), *_leaves(after, (key,)))
+                names = {name for name, leaf in leaves if _may_be_number(leaf)}
+                change = lambda name, leaf, names=names: as_operand(leaf) if name in names else leaf
+                self.state[key] = _mapped(after, (key,), change)
+                if key in before:
+                    before[key], start[key] = (_mapped(each[key], (key,), change) for each in (before, start))
 
     def _widen(self, before: State, start: State, types: dict[Any, Type]) -> bool:
         """Note the variables that a turn has made or changed, and say whether any of that is news."""

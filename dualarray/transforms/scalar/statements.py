@@ -98,7 +98,7 @@ class Call(Calls):
                 case ast.Break():
                     flow.state |= {RUNNING: False, LOOPING: False}
                 case ast.Return(value):
-                    result = self.as_operand(self.evaluate(value)) if value else None
+                    result = self.evaluate(value) if value else None
                     flow.state |= {RESULT: result, RUNNING: False, LOOPING: False, ALIVE: False}
                 case ast.Assert(test):
                     flow.fail(
@@ -149,7 +149,7 @@ class Call(Calls):
 
         enter = condition()
         flow.state |= {turns: np.int32(0), more: False}
-        flow.repeat(enter, turn)
+        flow.repeat(enter, turn, self.as_operand)
         advice = "a while loop reached the iteration limit; if it does end, raise config(max_iterations=...)"
         endless = both(flow.state.pop(more), flow.state.pop(turns) >= limit)
         flow.give_up(endless, self.failure(RuntimeError, advice))
@@ -179,5 +179,5 @@ class Call(Calls):
             return both(flow.state[LOOPING], within())
 
         flow.state[counter] = start
-        flow.repeat(within(), turn)
+        flow.repeat(within(), turn, self.as_operand)
         del flow.state[counter]

@@ -1,3 +1,7 @@
+import enum
+import sys
+import types
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -34,3 +38,56 @@ def test_a_reduction_of_a_captured_array_keeps_its_derivative(path):
 def test_whole_arrays_do_not_mix_with_elements(function):
     with pytest.raises(TypeError, match="that varies"):
         xp.elementwise(function)(X)
+
+
+STEEL, RUBBER = types.SimpleNamespace(k=9.0, law=np.sin), types.SimpleNamespace(k=0.5, law=np.tanh)
+
+
+def by_material(x):
+    material, row = RUBBER, MATRIX[0]
+    if x > 0.5:
+        material, row = STEEL, MATRIX[1]
+    regime = "low" if x < 0 else "high"
+    return material.k * material.law(x) * row[1] + (x if regime == "low" else sum(MATRIX[int(x > 1)]))
+
+
+def test_objects_and_functions_may_be_chosen_by_the_data(path):
+    assert_agrees(by_material)
+
+
+def test_a_variable_may_start_as_a_captured_array(path):
+    def f(x, p):
+        y = z = p.start
+        if x > 0:
+            z = x
+        while y > 1.5:
+            y = y / 2
+        for _ in range(int(x)):
+            x = p.start
+            if y > 1.2:
+                return p.start
+            if y < 0.8:
+                return y
+        return x + y + z
+
+    expected = [f(x, types.SimpleNamespace(start=w)) for x, w in zip(X, WEIGHTS)]
+    assert_allclose(xp.elementwise(f)(X, types.SimpleNamespace(start=WEIGHTS)), expected)
+
+
+def test_identity_and_enumerations():
+    Mode, missing = enum.Enum("Mode", "ON OFF"), object()
+
+    def f(x, mode, extra):
+        return x * (mode is Mode.ON) + (mode == Mode.OFF) + 4 * (extra is missing) + sys.float_info.dig
+
+    ours = xp.elementwise(f)
+    for args in ((Mode.ON, missing), (Mode.OFF, missing), (Mode.ON, object()), (Mode.ON, 2.0)):
+        assert_allclose(ours(X, *args), f(X, *args))
+
+
+def test_a_helper_whose_code_is_replaced_is_read_again():
+    helper = lambda x: x + 1
+    ours = xp.elementwise(lambda x: helper(x))
+    assert ours(1) == 2
+    helper.__code__ = (lambda x: x + 2).__code__
+    assert ours(1) == 3

@@ -43,7 +43,7 @@ def _reach(body: Sequence[Instruction], order: Sequence[int], wrt: frozenset[int
             if op == "loop":
                 for carry, following in carried(instruction):
                     reach[carry] |= reach[following]
-            elif dtype.kind in "fc":
+            elif dtype.kind in "fc" and op != "detach":
                 sources = (_carry_behind(body, instruction),) if op == "result" else args
                 reach[position].update(
                     wrt & {attr} if op == "input" else (), *(reach[each] for each in sources)

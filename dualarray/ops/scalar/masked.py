@@ -39,7 +39,7 @@ def run(program: Program, output: int, backend: Backend, inputs: Sequence[Buffer
                     values[position] = library.asarray(literal_of(instruction))
                 case "branch":
                     values[position] = library.where(*args)
-                case "abandon":
+                case "abandon" | "detach":
                     values[position] = args[0]
                 case "loop":
                     values[position] = turn(attr, active & args[0])

@@ -103,6 +103,8 @@ def lowered(program: Program, inputs: tuple[Term, ...]) -> dict[int, Term]:
                 term = joined(
                     [builder.emit(op, real, *args, attr=(attr, n)) for n in range(len(part_offsets(dtype)))]
                 )
+            case "detach":
+                term = args[0]
             case "abandon":
                 term = builder.emit(op, BOOL, *args)
             case _:

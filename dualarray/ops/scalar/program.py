@@ -15,7 +15,8 @@ from dualarray.ir.dtypes import BOOL, DType
 from dualarray.ir.kernel import Instruction
 from dualarray.ops.broadcast import Elementwise
 
-#: The kernel IR's opcodes that programs use too. Their other steps are ``input``, ``literal`` and primitives.
+#: The kernel IR's opcodes that programs use too. Their other steps are ``input``, ``literal``, primitives,
+#: and ``detach``, which is its argument without a derivative.
 CONTROL = frozenset({"branch", "carry", "loop", "result", "abandon"})
 
 #: Failure codes from here on are endless loops. They outrank others, which abandoning a launch can cause.

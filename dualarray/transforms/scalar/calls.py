@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from dualarray.transforms.forward import stop_gradient
 from dualarray.transforms.scalar import arithmetic
 from dualarray.transforms.scalar.captures import Outside, is_array, is_library, original
 from dualarray.transforms.scalar.expressions import Closure, Expressions, Range, Scope
@@ -111,6 +112,8 @@ class Calls(Expressions):
             if any(type_of(each).dtype.kind not in "biu" for each in bounds):
                 raise TypeError("range needs integers; convert with int()")
             return Range(*bounds)
+        if function is stop_gradient:
+            return self._detached(self.as_operand(*args, **kwargs))
         if function is len:
             return (
                 self.captures.fixed(args[0], len)
@@ -148,6 +151,12 @@ class Calls(Expressions):
         if module in ("math", "cmath") and not known:
             raise TypeError(f"{name} cannot be called in a kernel")
         return function(*args, **kwargs)
+
+    def _detached(self, obj: Any) -> Any:
+        if type(obj) is tuple:
+            return tuple(map(self._detached, obj))
+        kind = type_of(self.scalar(obj))
+        return kind.holding(self.flow.recorder.emit("detach", kind.dtype, kind.value_of(obj)))
 
     def _of_whole_arrays(self, name: str, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """Such as ``np.sum(weights)``. It is computed before the kernel, at each call."""

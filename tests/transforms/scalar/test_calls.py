@@ -38,3 +38,9 @@ def test_wrapped_helpers(helper):
 
 def test_keywords_from_a_dict():
     assert_agrees(lambda x, options: ramp(x, **options), {"slope": 0.5})
+
+
+def test_stop_gradient_keeps_the_value(path):
+    f = xp.elementwise(lambda x: x * xp.stop_gradient(x * x))
+    assert_allclose(f(X), X**3)
+    assert_allclose(xp.grad(lambda x: xp.sum(f(x)))(xp.asarray(X)), X**2)

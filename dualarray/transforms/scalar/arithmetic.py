@@ -58,6 +58,22 @@ def operate(function: Callable[..., Any], *operands: Any) -> Any:
     return Type(result.dtype, weak).holding(result._read())
 
 
+def overflows(function: Callable[..., Any], a: Any, b: Any) -> Any:
+    """Whether Python's integers would give a result that an int64 cannot hold."""
+    if (is_known(a) and is_known(b)) or common_type(a, b) != INT:
+        return False
+    if function in (operator.add, operator.sub):
+        # A count, which would take years to get there.
+        if any(abs(each) < 256 if is_known(each) else each.dtype == BOOL for each in (a, b)):
+            return False
+    elif function not in (operator.mul, operator.pow, operator.lshift) or (
+        is_known(a) and abs(a) <= 1 and function is not operator.lshift
+    ):
+        return False
+    a, b = (float(each) if is_known(each) else converted(each, FLOAT) for each in (a, b))
+    return abs(a * np.exp2(b) if function is operator.lshift else function(a, b)) >= 2.0**63
+
+
 def _inexact(x: Any) -> Any:
     return converted(x, type_of(x) if type_of(x).dtype.kind in "fc" else FLOAT)
 
@@ -110,7 +126,11 @@ def _make_complex(real: Any, imag: Any = 0.0) -> Any:
 def _extreme(ufunc: np.ufunc) -> Callable[..., Any]:
     def pair(a: Any, b: Any) -> Any:
         common = common_type(a, b)
-        return converted(ufunc(converted(a, common), converted(b, common)), common)
+        a, b = converted(a, common), converted(b, common)
+        # Python keeps the earlier of two that cannot be ordered.
+        return converted(
+            np.where(np.isnan(b), a, ufunc(a, b)) if common.dtype.kind == "f" else ufunc(a, b), common
+        )
 
     return lambda *args: functools.reduce(pair, args[0] if len(args) == 1 else args)
 

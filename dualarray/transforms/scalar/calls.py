@@ -3,6 +3,7 @@
 import ast
 import functools
 import inspect
+import math
 import operator
 from collections.abc import Callable, Sequence
 from types import FunctionType, MethodType
@@ -22,6 +23,7 @@ _DEEPEST_CALL = 24
 
 #: Built-in functions that only rearrange tuples.
 _ON_TUPLES = (enumerate, list, reversed, tuple, zip)
+_TO_INTEGER = (int, round, math.floor, math.ceil, math.trunc)
 
 
 class Calls(Expressions):
@@ -145,12 +147,22 @@ class Calls(Expressions):
                     return function(*args, **kwargs)
             except (ArithmeticError, ValueError):
                 pass  # out of the domain, which in a kernel gives NaN or infinity
+            if function in _TO_INTEGER and len(args) == 1 and not kwargs:
+                self._check_integer(name, args[0])
             return replacement(*args, **kwargs)
         if isinstance(function, type) and issubclass(function, np.generic):
             return converted(args[0], Type(np.dtype(function)))
         if module in ("math", "cmath") and not known:
             raise TypeError(f"{name} cannot be called in a kernel")
         return function(*args, **kwargs)
+
+    def _check_integer(self, name: str, x: Any) -> None:
+        if type_of(x).dtype.kind == "f":
+            advice = "np.floor, np.trunc and np.rint give floats"
+            x = converted(x, type_of(x))
+            self.flow.fail(np.isnan(x), self.failure(ValueError, f"{name} was given NaN; {advice}"))
+            failure = self.failure(OverflowError, f"the result of {name} outgrew 64 bits; {advice}")
+            self.flow.fail(abs(x) >= 2.0**63, failure)
 
     def _detached(self, obj: Any) -> Any:
         if type(obj) is tuple:

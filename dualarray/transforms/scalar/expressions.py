@@ -141,13 +141,15 @@ class Expressions:
                 raise TypeError("tuples can only be joined with +")
             return function(a, b) if is_known(a) and is_known(b) else function(0, None)
         a, b = self.scalar(a), self.scalar(b)
-        if function is operator.pow and all(type_of(each).dtype.kind in "bi" for each in (a, b)):
+        if function is operator.pow and _are_integers(a, b):
             if not is_known(b):
                 advice = "an integer was raised to a negative integer power; make the base a float"
                 self.flow.fail(b < 0, self.failure(ValueError, advice))
                 b = arithmetic.FUNCTIONS[max](b, 0)
             elif b < 0:
                 a = converted(a, FLOAT)
+        advice = "an integer outgrew 64 bits; start it as a float, or as np.int64 to have it wrap"
+        self.flow.fail(arithmetic.overflows(function, a, b), self.failure(OverflowError, advice))
         return operate(function, a, b)
 
     def _Constant(self, node: ast.Constant) -> Any:
@@ -309,7 +311,11 @@ class Expressions:
         return operate(OPERATORS[type(node.op)], self.scalar(operand))
 
     def _BinOp(self, node: ast.BinOp) -> Any:
-        return self.binary(node.op, self.evaluate(node.left), self.evaluate(node.right))
+        a, b = self.evaluate(node.left), self.evaluate(node.right)
+        negated = isinstance(node.right, ast.UnaryOp) and isinstance(node.right.op, ast.USub)
+        if isinstance(node.op, ast.Pow) and negated and _are_integers(a := self.scalar(a), b):
+            a = converted(a, FLOAT)  # as in 10**-digits
+        return self.binary(node.op, a, b)
 
     def _IfExp(self, node: ast.IfExp) -> Any:
         sides = [functools.partial(self.evaluate, side) for side in (node.body, node.orelse)]
@@ -374,3 +380,7 @@ class Expressions:
 def _is_fixed(index: Any) -> bool:
     parts = (index.start, index.stop, index.step) if isinstance(index, slice) else (index,)
     return all(is_known(part) and not isinstance(part, Outside) for part in parts)
+
+
+def _are_integers(*scalars: Any) -> bool:
+    return all(type_of(each).dtype.kind in "bi" for each in scalars)

@@ -53,7 +53,10 @@ class Program:
     def check(self, code: int) -> None:
         if code:
             error, message = self.failures[code]
-            raise error(message)
+            # Its own constructor may want the values of the element, which are gone.
+            instance = error.__new__(error)
+            instance.args = (message,)
+            raise instance
 
 
 def literal_of(instruction: Instruction) -> Any:

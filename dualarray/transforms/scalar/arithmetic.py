@@ -106,8 +106,11 @@ def _to_integer(rounding: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda x: converted(rounding(_real(x)) if type_of(x).dtype.kind in "fc" else x, INT)
 
 
-def _round(x: Any, digits: int | None = None) -> Any:
-    return _to_integer(np.rint)(x) if digits is None else np.round(x, digits)
+def _round(x: Any, ndigits: Any = None) -> Any:
+    if ndigits is None:
+        return _to_integer(np.rint)(x)
+    scale = 10.0**ndigits
+    return converted(np.rint(converted(x, FLOAT) * scale) / scale, type_of(x))
 
 
 def _log(x: Any, base: Any = None) -> Any:
@@ -145,6 +148,13 @@ def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
     return (a == b) | (near & np.isfinite(a) & np.isfinite(b))
 
 
+def _ldexp(x: Any, exponent: Any) -> Any:
+    """In two steps, since the power of two alone may be out of range where the product is not."""
+    x, half = _real(x), operate(operator.floordiv, exponent, 2)
+    first, second = (np.exp2(converted(each, type_of(x))) for each in (half, exponent - half))
+    return converted(x * first * second, type_of(x))
+
+
 def part(name: str, x: Any) -> Any:
     """``x.real`` or ``x.imag``."""
     return converted(getattr(x, name), Type(real_dtype(x.dtype), type_of(x).weak))
@@ -170,6 +180,11 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     math.fmod: _like_python(lambda x, y: np.copysign(abs(x) % abs(y), x)),
     math.erf: _like_python(lambda x: wrap(special.erf(x._read()))),
     math.erfc: _like_python(lambda x: wrap(special.erfc(x._read()))),
+    math.modf: lambda x: (FUNCTIONS[math.fmod](x, 1.0), _like_python(np.trunc)(x)),
+    math.ldexp: _ldexp,
+    cmath.polar: lambda z: (operate(abs, _complex(z)), FUNCTIONS[cmath.phase](z)),
+    cmath.rect: _like_python(lambda r, phi: _make_complex(r * np.cos(phi), r * np.sin(phi))),
+    cmath.isclose: _isclose,
     math.floor: _to_integer(np.floor),
     math.ceil: _to_integer(np.ceil),
     math.trunc: _to_integer(np.trunc),

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from dualarray.transforms.forward import stop_gradient
-from dualarray.transforms.scalar import arithmetic
+from dualarray.transforms.scalar import arithmetic, routines
+from dualarray.transforms.scalar.arithmetic import FLOAT
 from dualarray.transforms.scalar.captures import Outside, is_array, is_library, original
 from dualarray.transforms.scalar.expressions import Closure, Expressions, Range, Scope
 from dualarray.transforms.scalar.flow import Choice, describe
@@ -85,6 +86,8 @@ class Calls(Expressions):
             )
         callee = type(self)(self.flow, self.captures, scope)
         callee.depth = self.depth + 1
+        if scope.function.__module__ == routines.__name__:
+            callee.blamed = self.where(self.node)
         arguments = _bound(scope.source.definition.args, args, kwargs, default)
         self.suspended = self.flow.state
         result = callee.run(arguments)
@@ -116,6 +119,14 @@ class Calls(Expressions):
             return Range(*bounds)
         if function is stop_gradient:
             return self._detached(self.as_operand(*args, **kwargs))
+        if function is pow and len(args) == 2:
+            return self.binary(ast.Pow(), *args)
+        if function is isinstance:
+            return self._is_instance(*args)
+        if function is map:
+            return tuple(self.call(args[0], each, {}) for each in zip(*map(self.items, args[1:])))
+        if function in routines.OF_FLOATS or function in routines.OF_INTEGERS:
+            return self._call_routine(function, [self.scalar(each) for each in args])
         if function is len:
             return (
                 self.captures.fixed(args[0], len)
@@ -155,6 +166,27 @@ class Calls(Expressions):
         if module in ("math", "cmath") and not known:
             raise TypeError(f"{name} cannot be called in a kernel")
         return function(*args, **kwargs)
+
+    def _call_routine(self, function: Any, args: Sequence[Any]) -> Any:
+        if _all_known(tuple(args)):
+            return function(*args)
+        if function in routines.OF_FLOATS:
+            x = arithmetic.FUNCTIONS[float](*args)
+            return converted(
+                self._inline(routines.OF_FLOATS[function], [converted(x, FLOAT)], {}), type_of(x)
+            )
+        if any(type_of(each).dtype.kind not in "biu" for each in args):
+            raise TypeError(f"{function.__name__} needs integers; convert with int()")
+        return self._inline(routines.OF_INTEGERS[function], args, {})
+
+    def _is_instance(self, obj: Any, classes: Any) -> Any:
+        """An element counts both as Python's number and as NumPy's."""
+        if isinstance(obj, Choice):
+            return self.flow.each(obj, lambda each: self._is_instance(each, classes))
+        if is_known(obj):
+            return isinstance(obj.obj if isinstance(obj, Outside) else obj, classes)
+        zero = obj.dtype.type(0)
+        return isinstance(zero.item(), classes) or (not type_of(obj).weak and isinstance(zero, classes))
 
     def _check_integer(self, name: str, x: Any) -> None:
         if type_of(x).dtype.kind == "f":

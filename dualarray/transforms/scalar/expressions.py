@@ -14,12 +14,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dualarray.ops.scalar.program import Failure
-from dualarray.transforms.scalar import arithmetic
+from dualarray.transforms.scalar import arithmetic, routines
 from dualarray.transforms.scalar.arithmetic import FLOAT, OPERATORS, operate
 from dualarray.transforms.scalar.captures import LABELS, Captures, Outside, is_array, is_library
 from dualarray.transforms.scalar.flow import BOUND, Choice, Conflict, Flow, State, describe
 from dualarray.transforms.scalar.scalars import converted, is_known, is_scalar, negation, truth, type_of
 from dualarray.transforms.scalar.source import Definition, Source
+
+_METHODS: dict[str, Callable[..., Any]] = {
+    "conj": np.conjugate,
+    "conjugate": np.conjugate,
+    "is_integer": routines.is_integer,
+    "bit_length": routines.bit_length,
+    "bit_count": routines.bit_count,
+}
 
 
 class UnsupportedCode(TypeError):
@@ -57,6 +65,11 @@ class Expressions:
         self.node: Any = scope.source.definition
         #: Its variables while it is not the call in hand.
         self.suspended: State | None = None
+        #: The user's line that messages show, if this function is not the user's.
+        self.blamed = ""
+
+    def where(self, node: Any) -> str:
+        return self.blamed or self.scope.source.where(node)
 
     def assign(self, target: ast.expr, value: Any) -> None:
         if isinstance(target, ast.Name):
@@ -80,12 +93,12 @@ class Expressions:
             raise
         except Exception as error:
             reason = f"{type(error).__name__} {error}" if isinstance(error, LookupError) else error
-            raise UnsupportedCode(f"elementwise: {reason}, {self.scope.source.where(node)}") from None
+            raise UnsupportedCode(f"elementwise: {reason}, {self.where(node)}") from None
         finally:
             self.node = enclosing
 
     def failure(self, error: type[BaseException], message: str) -> Failure:
-        return Failure(error, f"elementwise: {message}, {self.scope.source.where(self.node)}")
+        return Failure(error, f"elementwise: {message}, {self.where(self.node)}")
 
     def evaluate(self, node: ast.expr) -> Any:
         with self.at(node):
@@ -202,11 +215,7 @@ class Expressions:
         if not is_known(owner):
             if name in ("real", "imag"):
                 return arithmetic.part(name, owner)
-            return (
-                functools.partial(np.conjugate, owner)
-                if name in ("conj", "conjugate")
-                else getattr(owner, name)
-            )
+            return functools.partial(_METHODS[name], owner) if name in _METHODS else getattr(owner, name)
         if isinstance(owner, ModuleType) or is_scalar(owner) or is_library(owner):
             return getattr(owner, name)
         if type(owner) is tuple:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dualarray.core.settings import settings
+from dualarray.ops.scalar.program import Failure
 from dualarray.transforms.scalar.arithmetic import INT, operate
 from dualarray.transforms.scalar.calls import Calls
 from dualarray.transforms.scalar.expressions import Range
@@ -106,13 +107,23 @@ class Call(Calls):
                         self.failure(AssertionError, "an assertion failed"),
                     )
                 case ast.Raise(exc=ast.expr() as exc):
-                    error = self.evaluate(exc.func if isinstance(exc, ast.Call) else exc)
-                    flow.fail(True, self.failure(error, "an element reached a raise"))
+                    flow.fail(True, self._raised(exc))
                     flow.state |= {RUNNING: False, LOOPING: False, ALIVE: False}
                 case _:
                     raise TypeError(
                         f"the statement `{ast.unparse(node).split()[0].rstrip(':')}` is not supported"
                     )
+
+    def _raised(self, node: ast.expr) -> Failure:
+        error, message = node, "an element reached a raise"
+        if isinstance(node, ast.Call):
+            error = node.func
+            if node.args and isinstance(node.args[0], ast.Constant):
+                message = str(node.args[0].value)
+        kind = self.evaluate(error)
+        if not isinstance(kind, type) or not issubclass(kind, BaseException):
+            raise TypeError("raise needs an exception class, as in `raise ValueError(...)`")
+        return self.failure(kind, message)
 
     def _loop(self, node: Any, run: Callable[[Any], None]) -> None:
         flow = self.flow

@@ -18,7 +18,7 @@ from tests.transforms.scalar.programs import compiled
         ("global g", "statement `global`"),
         ("y = {1: x}", "expression `{1: x}`"),
         ("print(x)", "print cannot be called"),
-        ("y = math.gamma(x)", "math.gamma cannot be called"),
+        ("y = math.frexp(x)", "math.frexp cannot be called"),
         ("y = np.random.rand()", "cannot be called"),
         ("y = np.cumsum([x, x])", ""),
         ("table[0] = x", "only names can be assigned"),
@@ -145,3 +145,17 @@ def test_a_file_that_was_edited_is_not_trusted(tmp_path):
     file.write_text("def f(x):\n    return x - 1\n")
     with pytest.raises(OSError, match="import it again"):
         xp.elementwise(module.f)
+
+
+def test_an_exception_with_a_constructor_of_its_own():
+    class Diverged(Exception):
+        def __init__(self, x, turns):
+            super().__init__(f"{x} after {turns}")
+
+    def f(x):
+        if x > 0:
+            raise Diverged(x, 3)
+        return x
+
+    with pytest.raises(Diverged, match=r"raise Diverged\(x, 3\)"):
+        np.asarray(xp.elementwise(f)([1.0]))

@@ -1,3 +1,4 @@
+import cmath
 import math
 
 import numpy as np
@@ -43,3 +44,33 @@ def test_max_and_min_treat_nan_as_python_does(path):
 
 def test_a_negated_exponent_gives_a_float():
     assert_agrees(lambda x, digits: x * 10**-digits, 3)
+
+
+def test_gamma(path):
+    points = np.array([-7.3, -0.5, 1e-2, 0.7, 3.2, 11.9, 55.5])
+    assert_agrees(lambda x: math.gamma(x), points=points)
+    assert_agrees(lambda x: math.lgamma(x), points=points)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda n: math.factorial(n) / 1.0,
+        lambda n: math.gcd(n, -18) + math.lcm(n, 4, 6) + math.isqrt(n**6 + 2 * n**3),
+        lambda n: math.comb(60, n) + math.comb(n, 5),
+        lambda n: pow(n, 77, 1009) + pow(n, 2) + n.bit_length() * 7 + (-n).bit_count(),
+        lambda n: isinstance(n, int) + 2 * isinstance(n, (float, complex)) + 4 * (n / 2).is_integer(),
+    ],
+)
+def test_functions_of_integers(function):
+    assert_agrees(function, points=np.array([0, 1, 4, 12, 27, 30]))
+
+
+def test_further_functions_of_floats():
+    assert_agrees(lambda x: math.ldexp(x, 3) + math.modf(x)[0] * sum(map(abs, math.modf(x))))
+    assert_agrees(lambda x, digits: cmath.rect(*cmath.polar(x + 1j)).real + round(x / 7, digits), 2)
+
+
+def test_a_failure_in_a_routine_shows_the_line_that_called_it():
+    with pytest.raises(ValueError, match=r"(?s)not negative.*math\.isqrt\(n\)"):
+        np.asarray(xp.elementwise(lambda n: math.isqrt(n))([-1]))

@@ -13,7 +13,7 @@ import numpy as np
 
 from dualarray.transforms.forward import stop_gradient
 from dualarray.transforms.scalar import arithmetic, routines
-from dualarray.transforms.scalar.arithmetic import FLOAT
+from dualarray.transforms.scalar.arithmetic import FLOAT, INT
 from dualarray.transforms.scalar.captures import Outside, is_array, is_library, original
 from dualarray.transforms.scalar.expressions import Closure, Expressions, Range, Scope
 from dualarray.transforms.scalar.flow import Choice, describe
@@ -26,6 +26,14 @@ _DEEPEST_CALL = 24
 _ON_TUPLES = (enumerate, list, reversed, tuple, zip)
 _TO_INTEGER = (int, round, math.floor, math.ceil, math.trunc)
 
+#: For the functions that consume a generator: the result for no items, and what is done with each.
+_FOLDS: dict[Any, tuple[Any, str]] = {
+    sum: (0, "_0total = _0total + _0item"),
+    math.prod: (1, "_0total = _0total * _0item"),
+    any: (False, "if _0item: return True"),
+    all: (True, "if not _0item: return False"),
+}
+
 
 class Calls(Expressions):
     depth = 0
@@ -36,12 +44,34 @@ class Calls(Expressions):
 
     def _Call(self, node: ast.Call) -> Any:
         function = self.evaluate(node.func)
+        if node.args and isinstance(node.args[0], (ast.GeneratorExp, ast.ListComp)) and not node.keywords:
+            fold = next((text for each, text in _FOLDS.items() if function is each), None)
+            if fold:
+                return self._fold(fold, node.args[0], self._sequence(node.args[1:]))
         args = self._sequence(node.args)
         kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
             kwargs |= {keyword.arg: value} if keyword.arg else self._entries(value)
         return self.call(function, args, kwargs)
+
+    def _fold(
+        self, fold: tuple[Any, str], items: ast.GeneratorExp | ast.ListComp, start: Sequence[Any]
+    ) -> Any:
+        """As a loop in a function of its own, so that the data may decide how many items there are."""
+        definition: Any = ast.parse("def fold(_0source, _0total): return _0total").body[0]
+        body: list[Any] = [ast.Assign([ast.Name("_0item", ast.Store())], items.elt), *ast.parse(fold[1]).body]
+        for node in (*ast.walk(definition), body[0], *body[0].targets, *ast.walk(body[1])):
+            ast.copy_location(node, items)
+        for loop in reversed(items.generators):
+            for test in reversed(loop.ifs):
+                body = [ast.copy_location(ast.If(test, body, []), items)]
+            body = [ast.copy_location(ast.For(loop.target, loop.iter, body, []), items)]
+        # The outermost sequence belongs to the enclosing scope.
+        body[0].iter = ast.copy_location(ast.Name("_0source", ast.Load()), items)
+        definition.body[:0] = body
+        source = self.evaluate(items.generators[0].iter)
+        return self._inline(Closure(definition, {"_0total": fold[0]}, self), [source, *start], {})
 
     def _entries(self, mapping: Any) -> dict[str, Any]:
         if type(mapping) is dict:
@@ -63,6 +93,8 @@ class Calls(Expressions):
             return self.call(function.pyfunc, args, kwargs)
         if hasattr(function, "cache_info"):
             return self.call(function.__wrapped__, args, kwargs)
+        if isinstance(function, type) and issubclass(function, tuple) and hasattr(function, "_make"):
+            return function(*args, **kwargs)
         if is_library(function):
             return self._call_library(function, args, kwargs)
         return self._inline(function, args, kwargs)
@@ -133,11 +165,15 @@ class Calls(Expressions):
                 if isinstance(args[0], Outside)
                 else len(self.items(args[0]))
             )
+        if function is reversed and isinstance(args[0], Range):
+            start, stop, step = (each if is_known(each) else converted(each, INT) for each in args[0])
+            count = arithmetic.operate(operator.floordiv, start - stop, step)  # negated, and rounded up
+            return Range(start - (count + 1) * step, start - step, -step)
         if function in _ON_TUPLES:
             return tuple(
                 function(*(each if is_scalar(each) else self.items(each) for each in args), **kwargs)
             )
-        if function in (sum, all, any) or (function in (min, max) and len(args) == 1):
+        if function in (sum, math.prod, all, any) or (function in (min, max) and len(args) == 1):
             args = (self.items(args[0]), *args[1:])
         module = getattr(function, "__module__", None) or "numpy"
         name = f"{module}.{getattr(function, '__name__', function)}".removeprefix("builtins.")

@@ -85,6 +85,9 @@ class Captures:
             self._seen[key] = self._admit(Outside(obj, fetch, key))
         return self._seen[key]
 
+    def constant(self, obj: Any) -> Any:
+        return self.read(id(obj), lambda _: obj)
+
     def _admit(self, outside: Outside) -> Any:
         obj = outside.obj
         if isinstance(obj, NUMBERS) or (is_array(obj) and not obj.ndim):

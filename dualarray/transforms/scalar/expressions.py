@@ -6,7 +6,7 @@ import ast
 import builtins
 import functools
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -18,7 +18,16 @@ from dualarray.transforms.scalar import arithmetic, routines
 from dualarray.transforms.scalar.arithmetic import FLOAT, OPERATORS, operate
 from dualarray.transforms.scalar.captures import LABELS, Captures, Outside, is_array, is_library
 from dualarray.transforms.scalar.flow import BOUND, Choice, Conflict, Flow, State, describe
-from dualarray.transforms.scalar.scalars import converted, is_known, is_scalar, negation, truth, type_of
+from dualarray.transforms.scalar.scalars import (
+    converted,
+    is_known,
+    is_scalar,
+    is_tuple,
+    negation,
+    rebuilt,
+    truth,
+    type_of,
+)
 from dualarray.transforms.scalar.source import Definition, Source
 
 _METHODS: dict[str, Callable[..., Any]] = {
@@ -76,10 +85,16 @@ class Expressions:
             self.flow.state |= {target.id: value, BOUND + target.id: True}
         elif isinstance(target, (ast.Tuple, ast.List)):
             items = self.items(value)
+            for place, each in enumerate(target.elts):
+                if (
+                    isinstance(each, ast.Starred)
+                    and (end := place + len(items) - len(target.elts) + 1) >= place
+                ):
+                    items = (*items[:place], items[place:end], *items[end:])
             if len(items) != len(target.elts):
                 raise TypeError(f"{len(items)} values cannot be unpacked into {len(target.elts)} names")
             for each, item in zip(target.elts, items):
-                self.assign(each, item)
+                self.assign(each.value if isinstance(each, ast.Starred) else each, item)
         else:
             raise TypeError("only names can be assigned to; return what the function computes")
 
@@ -133,7 +148,7 @@ class Expressions:
             return self.captures.fixed(obj, tuple) if isinstance(obj.obj, dict) else self.captures.items(obj)
         if isinstance(obj, Range) and all(map(is_known, obj)):
             return tuple(range(*obj))
-        if type(obj) not in (tuple, dict, np.ndarray):
+        if not is_tuple(obj) and type(obj) not in (dict, np.ndarray):
             advice = "; arrays and lists that are passed in broadcast, so pass a tuple" * is_scalar(obj)
             raise TypeError(f"a tuple, a captured sequence or a range of known length is needed{advice}")
         return tuple(obj)
@@ -218,7 +233,9 @@ class Expressions:
             return functools.partial(_METHODS[name], owner) if name in _METHODS else getattr(owner, name)
         if isinstance(owner, ModuleType) or is_scalar(owner) or is_library(owner):
             return getattr(owner, name)
-        if type(owner) is tuple:
+        if is_tuple(owner) and name in getattr(owner, "_fields", ()):
+            return getattr(owner, name)
+        if is_tuple(owner):
             raise TypeError(f"`.{name}` is not supported on a tuple or list, which cannot be changed here")
         return self.captures.read((id(owner), name), lambda _: getattr(owner, name))
 
@@ -332,8 +349,8 @@ class Expressions:
 
     def as_operand(self, obj: Any) -> Any:
         """`obj`, with captured arrays as numbers."""
-        if type(obj) is tuple:
-            return tuple(map(self.as_operand, obj))
+        if is_tuple(obj):
+            return rebuilt(obj, map(self.as_operand, obj))
         if isinstance(obj, Choice):
             return self.flow.each(obj, self.as_operand)
         return self.scalar(obj) if isinstance(obj, Outside) and is_array(obj.obj) else obj

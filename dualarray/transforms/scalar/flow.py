@@ -21,7 +21,9 @@ from dualarray.transforms.scalar.scalars import (
     common_type,
     is_known,
     is_scalar,
+    is_tuple,
     negation,
+    rebuilt,
     truth,
     type_of,
 )
@@ -61,13 +63,7 @@ def describe(obj: object) -> str:
         return describe(obj.if_true)
     if is_scalar(obj):
         return "a number"
-    return (
-        f"a tuple of {len(obj)}"
-        if type(obj) is tuple
-        else "None"
-        if obj is None
-        else f"a {type(obj).__name__}"
-    )
+    return f"a tuple of {len(obj)}" if is_tuple(obj) else "None" if obj is None else f"a {type(obj).__name__}"
 
 
 def _same(a: Any, b: Any) -> bool:
@@ -77,7 +73,7 @@ def _same(a: Any, b: Any) -> bool:
 
 
 def _leaves(obj: Any, path: tuple[Any, ...]) -> Iterator[tuple[Any, Any]]:
-    if type(obj) is tuple:
+    if is_tuple(obj):
         for index, item in enumerate(obj):
             yield from _leaves(item, (*path, index))
     else:
@@ -89,8 +85,8 @@ def _may_be_number(obj: Any) -> bool:
 
 
 def _mapped(obj: Any, path: tuple[Any, ...], change: Callable[[Any, Any], Any]) -> Any:
-    if type(obj) is tuple:
-        return tuple(_mapped(item, (*path, index), change) for index, item in enumerate(obj))
+    if is_tuple(obj):
+        return rebuilt(obj, (_mapped(item, (*path, index), change) for index, item in enumerate(obj)))
     return change(path, obj)
 
 
@@ -120,8 +116,8 @@ class Flow:
         a, b = (holds if self._is(each, test) else each for each, holds in ((a, True), (b, False)))
         if _same(a, b):
             return a
-        if type(a) is type(b) is tuple and len(a) == len(b):
-            return tuple(self.choose(test, *pair) for pair in zip(a, b))
+        if is_tuple(a) and type(a) is type(b) and len(a) == len(b):
+            return rebuilt(a, (self.choose(test, *pair) for pair in zip(a, b)))
         if not is_scalar(a) or not is_scalar(b):
             if all(each is not None and type(each) not in (tuple, Conflict) for each in (a, b)):
                 return Choice(test, a, b)

@@ -1,5 +1,6 @@
 """The numbers that a scalar function handles: Python's and NumPy's where known, and DualArrays otherwise."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,3 +69,12 @@ def both(first: Any, second: Any) -> Any:
     if is_known(first):
         return second if first else False
     return both(second, first) if is_known(second) else first & second
+
+
+def is_tuple(obj: object) -> bool:
+    """Of the function's own, plain or named. The front end's records are named tuples too."""
+    return isinstance(obj, tuple) and not type(obj).__module__.startswith("dualarray.")
+
+
+def rebuilt(model: Any, items: Iterable[Any]) -> Any:
+    return getattr(model, "_make", tuple)(items)

@@ -91,6 +91,10 @@ def source_of(function: Any) -> Source:
     )
 
 
+def imported_name(alias: ast.alias) -> str:
+    return alias.asname or alias.name.partition(".")[0]
+
+
 def local_names(definition: Definition) -> frozenset[str]:
     names = {arg.arg for arg in ast.walk(definition.args) if isinstance(arg, ast.arg)}
     stack: list[ast.AST] = list(definition.body) if isinstance(definition.body, list) else [definition.body]
@@ -98,6 +102,8 @@ def local_names(definition: Definition) -> frozenset[str]:
         node = stack.pop()
         if isinstance(node, ast.FunctionDef):
             names.add(node.name)
+        elif isinstance(node, ast.alias):
+            names.add(imported_name(node))
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             names.add(node.id)
         elif not isinstance(node, ast.Lambda):

@@ -23,6 +23,7 @@ from dualarray.transforms.scalar.flow import (
     Conflict,
 )
 from dualarray.transforms.scalar.scalars import both, converted, is_known, negation, truth
+from dualarray.transforms.scalar.source import imported_name
 
 #: A ``for`` over a known range up to this long is unrolled, so that its variable is known too.
 _UNROLLED = 16
@@ -94,6 +95,10 @@ class Call(Calls):
                     self._loop(node, self._while)
                 case ast.For():
                     self._loop(node, self._for)
+                case ast.Import() | ast.ImportFrom():
+                    self._import(node)
+                case ast.Global(names) | ast.Nonlocal(names) if self.scope.names.isdisjoint(names):
+                    pass
                 case ast.Continue():
                     flow.state[RUNNING] = False
                 case ast.Break():
@@ -113,6 +118,18 @@ class Call(Calls):
                     raise TypeError(
                         f"the statement `{ast.unparse(node).split()[0].rstrip(':')}` is not supported"
                     )
+
+    def _import(self, node: ast.Import | ast.ImportFrom) -> None:
+        names = self.scope.function.__globals__
+        for alias in node.names:
+            if isinstance(node, ast.Import):
+                module = __import__(alias.name)
+                path = alias.name.split(".")[1:] if alias.asname else []
+            else:
+                module = __import__(node.module or "", names, None, [alias.name], node.level)
+                path = [alias.name]
+            found = functools.reduce(self._attribute, path, self.captures.constant(module))
+            self.assign(ast.Name(imported_name(alias)), found)
 
     def _raised(self, node: ast.expr) -> Failure:
         error, message = node, "an element reached a raise"

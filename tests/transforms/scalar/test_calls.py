@@ -1,3 +1,4 @@
+import collections
 import functools
 import math
 
@@ -44,3 +45,48 @@ def test_stop_gradient_keeps_the_value(path):
     f = xp.elementwise(lambda x: x * xp.stop_gradient(x * x))
     assert_allclose(f(X), X**3)
     assert_allclose(xp.grad(lambda x: xp.sum(f(x)))(xp.asarray(X)), X**2)
+
+
+TERMS = 25
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: sum(x**k / math.factorial(k) for k in range(TERMS)),
+        lambda x: sum([x / (j + k) for j in range(1, 300) for k in range(j) if k < x], x),
+        lambda x: math.prod(1 + x / 7 for x in (x, 2 * x)),
+        lambda x: x * any(k * k > x for k in range(int(x))) + all(x > k for k in (-1, 0)),
+        lambda x: sum(x * k for k in reversed(range(-1, int(4 * x), 3))),
+    ],
+)
+def test_generators_of_any_length(function):
+    assert_agrees(function)
+
+
+def test_imports_in_the_function():
+    def f(x):
+        global TERMS
+        import math as m
+        from cmath import exp
+        from sys import float_info
+
+        import numpy.polynomial
+
+        return m.sin(x) + exp(1j * x).real * numpy.pi + float_info.dig + TERMS
+
+    assert_agrees(f)
+
+
+def test_named_tuples_as_state_and_as_results(path):
+    State = collections.namedtuple("State", "x turns")
+
+    def f(x):
+        state = State(x, turns=0)
+        while abs(state.x) < 2:
+            first, *rest = state
+            state = State(2 * first, rest[0] + 1)
+        return state
+
+    result = xp.elementwise(f)(X)
+    assert_allclose([np.asarray(result.x), np.asarray(result.turns)], np.vectorize(f)(X))

@@ -14,8 +14,7 @@ from tests.transforms.scalar.programs import compiled
     ("body", "message"),
     [
         ("try:\n        return x\n    finally:\n        pass", "statement `try`"),
-        ("import os", "statement `import`"),
-        ("global g", "statement `global`"),
+        ("global g; g = x", "statement `global`"),
         ("y = {1: x}", "expression `{1: x}`"),
         ("print(x)", "print cannot be called"),
         ("y = math.frexp(x)", "math.frexp cannot be called"),

@@ -35,10 +35,7 @@ class Call(Calls):
         callers = flow.state
         flow.state = {STATUS: callers[STATUS], RUNNING: True, LOOPING: True, ALIVE: True}
         flow.state |= arguments | {BOUND + name: True for name in arguments}
-        if isinstance(body, list):
-            self._block(body)
-        else:
-            flow.state |= {RESULT: self.evaluate(body), ALIVE: False}
+        self._block(body if isinstance(body, list) else [ast.copy_location(ast.Return(body), body)])
         result = flow.state.get(RESULT)
         if result is not None:
             flow.fail(

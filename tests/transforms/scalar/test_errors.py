@@ -158,3 +158,10 @@ def test_an_exception_with_a_constructor_of_its_own():
 
     with pytest.raises(Diverged, match=r"raise Diverged\(x, 3\)"):
         np.asarray(xp.elementwise(f)([1.0]))
+
+
+def test_a_failure_passes_through_a_lambda(path):
+    with pytest.raises(ArithmeticError, match="negative"):
+        np.asarray(xp.elementwise(lambda x: raises(x) + 1)([1.0, -1.0]))
+    with xp.config(max_iterations=9), pytest.raises(RuntimeError, match="iteration limit"):
+        np.asarray(xp.elementwise(lambda x: halve(x) if x > 0 else x)([1.0, 3.0]))

@@ -56,7 +56,7 @@ class Choice(NamedTuple):
     if_false: Any
 
 
-def describe(obj: object) -> str:
+def describe(obj: Any) -> str:
     if isinstance(obj, Outside):
         return describe(obj.obj)
     if isinstance(obj, Choice):
@@ -94,6 +94,7 @@ class Flow:
     """Attributes:
     state: the variables of the function that is being interpreted.
     path: the condition under which control gets here, from the start of the innermost loop's turn.
+    copies: how many times unrolled loops repeat the code in hand.
     """
 
     def __init__(self) -> None:
@@ -101,6 +102,7 @@ class Flow:
         self.state: State = {STATUS: np.int32(0)}
         self.path: Any = True
         self.depth = 0
+        self.copies = 1
         self.codes: dict[Failure, int] = {}
 
     def fail(self, when: Any, failure: Failure, endless: bool = False) -> None:

@@ -27,6 +27,9 @@ from dualarray.transforms.scalar.source import imported_name
 
 #: A ``for`` over a known range up to this long is unrolled, so that its variable is known too.
 _UNROLLED = 16
+#: The most copies that nested ranges may make of a body.
+_MOST_COPIES = 64
+_NESTED_STEPS = 12
 
 
 class Call(Calls):
@@ -55,6 +58,10 @@ class Call(Calls):
     def _in_turn(self, steps: Sequence[Callable[[], None]], flag: str) -> None:
         """Run each step for the elements whose flag is still set."""
         flow = self.flow
+        if len(steps) > _NESTED_STEPS:  # as a tree of runs, so that Python's stack stays shallow
+            size = -(-len(steps) // _NESTED_STEPS)
+            runs = [steps[start : start + size] for start in range(0, len(steps), size)]
+            steps = [functools.partial(self._in_turn, run, flag) for run in runs]
         for place, step in enumerate(steps):
             step()
             if flow.state[flag] is not True and place + 1 < len(steps):
@@ -161,7 +168,7 @@ class Call(Calls):
 
     def _while(self, node: ast.While) -> None:
         flow, turns, more = self.flow, f"<turns {self.flow.depth}>", f"<more {self.flow.depth}>"
-        limit = self.captures.read("limit", lambda _: np.int32(settings().max_iterations))
+        limit = self.captures.read("limit", lambda _: np.int32(min(settings().max_iterations, 2**31 - 1)))
 
         def condition() -> Any:
             return self.test(self.evaluate(node.test))
@@ -186,8 +193,12 @@ class Call(Calls):
             self.assign(node.target, item)
             self._turn(node.body)
 
-        if not isinstance(source, Range) or (all(map(is_known, source)) and len(range(*source)) <= _UNROLLED):
-            self._in_turn([functools.partial(turn_with, item) for item in self.items(source)], LOOPING)
+        longest = min(_UNROLLED, _MOST_COPIES // flow.copies)
+        if not isinstance(source, Range) or (all(map(is_known, source)) and not range(*source)[longest:]):
+            items, copies = self.items(source), flow.copies
+            flow.copies *= len(items)
+            self._in_turn([functools.partial(turn_with, item) for item in items], LOOPING)
+            flow.copies = copies
             return
 
         start, stop, step = (each if is_known(each) else converted(each, INT) for each in source)

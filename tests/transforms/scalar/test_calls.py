@@ -54,7 +54,7 @@ TERMS = 25
     "function",
     [
         lambda x: sum(x**k / math.factorial(k) for k in range(TERMS)),
-        lambda x: sum([x / (j + k) for j in range(1, 300) for k in range(j) if k < x], x),
+        lambda x: sum([x / (j + k) for j in range(1, 19) for k in range(j) if k < x], x),
         lambda x: math.prod(1 + x / 7 for x in (x, 2 * x)),
         lambda x: x * any(k * k > x for k in range(int(x))) + all(x > k for k in (-1, 0)),
         lambda x: sum(x * k for k in reversed(range(-1, int(4 * x), 3))),

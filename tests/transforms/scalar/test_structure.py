@@ -12,6 +12,7 @@ from dualarray.compiler.evaluation import observer
 from dualarray.ir.branches import blocks
 from dualarray.ir.kernel import needed_by
 from tests.checks import LARGE, peak_bytes
+from tests.transforms.scalar.programs import compiled
 
 MEAN = np.linspace(0.1, 3, LARGE)
 solve = xp.elementwise(eccentric_anomaly)
@@ -99,3 +100,22 @@ def test_a_long_python_loop_of_calls_makes_kernels_of_bounded_size():
 
     sources = [kernel.source for kernel in xp.explain(chain, MEAN[:40_000], target="cuda").kernels]
     assert max(source.count("for (bool turning") for source in sources) < 20
+
+
+def test_nested_ranges_are_not_unrolled_without_bound():
+    def f(x):
+        total = 0.0
+        for i in range(12):
+            for j in range(12):
+                for k in range(12):
+                    total += x / (1 + i + j * k)
+        return total
+
+    (kernel,) = xp.explain(xp.elementwise(f), MEAN, target="cuda").kernels
+    assert kernel.source.count(" / ") < 200
+    assert_allclose(xp.elementwise(f)(0.5), f(0.5))
+
+
+def test_hundreds_of_early_returns():
+    f = compiled("def f(x):\n" + "".join(f"    if x < {k}: return x * {k}\n" for k in range(300)))
+    assert_allclose(xp.elementwise(f)([0.5, 298.5]), [f(0.5), f(298.5)])

@@ -1,6 +1,8 @@
 """Differentiable arrays with fused kernels. The public interface is ``__all__``, and nothing else."""
 
-from dualarray import compiler, fft, linalg, numpy  # noqa: F401 (importing them registers their hooks)
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from dualarray import _deferred, compiler, numpy  # noqa: F401 (importing them registers their hooks)
 from dualarray._version import __version__
 from dualarray.api.constants import (
     bool,
@@ -138,15 +140,20 @@ from dualarray.api.utility import all, any, diff
 from dualarray.array.dualarray import DualArray
 from dualarray.core.errors import DerivativeError, DeviceError
 from dualarray.core.settings import config
-from dualarray.transforms.custom import custom_jvp, custom_vjp
 from dualarray.transforms.elementwise import elementwise
 from dualarray.transforms.explain import explain
 from dualarray.transforms.forward import dual, jvp, stop_gradient
-from dualarray.transforms.jacobians import hessian, hvp, jacfwd, jacobian, jacrev
-from dualarray.transforms.loops import checkpoint, scan
-from dualarray.transforms.mapping import vmap
 from dualarray.transforms.reverse import grad, value_and_grad, vjp
-from dualarray.transforms.sparse import sparse_jacobian
+
+if _TYPE_CHECKING:
+    from dualarray import fft, linalg
+    from dualarray.transforms.custom import custom_jvp, custom_vjp
+    from dualarray.transforms.jacobians import hessian, hvp, jacfwd, jacobian, jacrev
+    from dualarray.transforms.loops import checkpoint, scan
+    from dualarray.transforms.mapping import vmap
+    from dualarray.transforms.sparse import sparse_jacobian
+else:
+    __getattr__, __dir__ = _deferred.load, _deferred.names
 
 __all__ = [
     "DerivativeError",

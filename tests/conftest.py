@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 import tempfile
 
@@ -34,7 +35,7 @@ def path(request):
 @pytest.fixture
 def emulator():
     """Makes ``cuda:0`` and ``cuda:1`` emulated devices, and gives their `State`."""
-    if sys.platform != "linux":
+    if sys.platform != "linux" or shutil.which("g++") is None:
         pytest.skip("the emulated GPU needs Linux, with g++ and CuPy")
     with emulation() as state:
         yield state

@@ -13,9 +13,19 @@ def test_importing_and_small_gradients_load_no_compiler():
     program = """
 import sys, dualarray as xp
 xp.grad(xp.sin)(1.0)
-print(sorted({"llvmlite", "cupy", "optree", "platformdirs", "scipy"} & set(sys.modules)))
+print(sorted({"llvmlite", "cupy", "optree", "platformdirs", "scipy", "dualarray.linalg"} & set(sys.modules)))
 """
     assert python(program) == "[]"
+
+
+def test_deferred_exports_are_there_from_the_start():
+    program = """
+import numpy as np, dualarray as xp
+assert set(xp.__all__) <= set(dir(xp)) and not hasattr(xp, "missing")
+print(xp.grad(np.linalg.norm)(np.array([3.0, 4.0])))
+from dualarray import *
+"""
+    assert python(program) == "[0.6 0.8]"
 
 
 def test_every_public_function_is_documented():

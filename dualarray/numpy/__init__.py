@@ -1,7 +1,6 @@
 """NumPy's own functions on DualArrays, through ``__array_ufunc__`` and ``__array_function__``."""
 
 from dualarray.array.dualarray import hooks
-from dualarray.numpy import fft, linalg  # noqa: F401 (importing them registers their functions)
 from dualarray.numpy.functions import call_function
 from dualarray.numpy.ufuncs import call_ufunc
 

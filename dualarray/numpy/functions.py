@@ -1,6 +1,7 @@
 """NumPy's functions, with NumPy's signatures, in terms of the standard's."""
 
 import contextlib
+import importlib
 import inspect
 import operator
 from collections.abc import Callable
@@ -61,8 +62,18 @@ def implements(*names: str) -> Callable[[F], F]:
     return register
 
 
+def _in_extensions(function: Callable[..., Any]) -> _Entry | None:
+    """Importing these modules registers their functions. It waits for a miss, to keep the first import quick."""
+    for module in ("fft", "linalg"):
+        importlib.import_module(f"dualarray.numpy.{module}")
+    return _TABLE.get(function)
+
+
 def call_function(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    entry, name = _TABLE.get(function), f"{function.__module__}.{function.__name__}"
+    entry, name = (
+        _TABLE.get(function) or _in_extensions(function),
+        f"{function.__module__}.{function.__name__}",
+    )
     options = {key: value for key, value in kwargs.items() if key != "out"} if "out" in kwargs else kwargs
     if entry and len(args) <= entry.positional and options.keys() <= entry.keywords:
         result = entry.function(*args, **options)

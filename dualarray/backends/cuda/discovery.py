@@ -22,7 +22,8 @@ def driver_version() -> int | None:
 
 def install_command() -> str:
     version = driver_version()
-    return f'pip install "dualarray[cuda{12 if version and version < 13000 else 13}]"'
+    cuda = 12 if version and version < 13000 else 13
+    return f'pip install "cupy-cuda{cuda}x[ctk]"  # the extra dualarray[cuda{cuda}]'
 
 
 def describe(index: int) -> str:

@@ -33,14 +33,14 @@ def no_driver(monkeypatch):
 
 
 def test_an_absent_gpu_is_an_error_with_the_install_command(no_driver):
-    with pytest.raises(xp.DeviceError, match=r'no NVIDIA driver.*pip install "dualarray\[cuda13\]"'):
+    with pytest.raises(xp.DeviceError, match=r'no NVIDIA driver.*pip install "cupy-cuda13x\[ctk\]"'):
         xp.zeros(3, device="cuda")
 
 
 def test_the_install_command_suits_the_driver(monkeypatch):
     monkeypatch.setattr(discovery, "driver_version", lambda: 12040)
     monkeypatch.setitem(sys.modules, "cupy", None)
-    with pytest.raises(xp.DeviceError, match=r'CuPy cannot be imported.*pip install "dualarray\[cuda12\]"'):
+    with pytest.raises(xp.DeviceError, match=r'CuPy cannot be imported.*pip install "cupy-cuda12x\[ctk\]"'):
         open_backend(0)
 
 

@@ -1,0 +1,34 @@
+"""The exports that are imported on first use, which keeps ``import dualarray`` quick."""
+
+import importlib
+import sys
+from typing import Any
+
+_PACKAGES = ("fft", "linalg")
+_TRANSFORMS = {
+    "custom_jvp": "custom",
+    "custom_vjp": "custom",
+    "hessian": "jacobians",
+    "hvp": "jacobians",
+    "jacfwd": "jacobians",
+    "jacobian": "jacobians",
+    "jacrev": "jacobians",
+    "checkpoint": "loops",
+    "scan": "loops",
+    "vmap": "mapping",
+    "sparse_jacobian": "sparse",
+}
+
+
+def load(name: str) -> Any:
+    if name in _PACKAGES:
+        return importlib.import_module(f"dualarray.{name}")
+    if name not in _TRANSFORMS:
+        raise AttributeError(f"module 'dualarray' has no attribute {name!r}")
+    function = getattr(importlib.import_module(f"dualarray.transforms.{_TRANSFORMS[name]}"), name)
+    setattr(sys.modules["dualarray"], name, function)
+    return function
+
+
+def names() -> list[str]:
+    return sorted({*vars(sys.modules["dualarray"]), *_PACKAGES, *_TRANSFORMS})

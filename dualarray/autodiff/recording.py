@@ -18,11 +18,15 @@ from dualarray.autodiff.checkpoints import Port, Step, reverse_steps
 from dualarray.autodiff.levels import Bundle, Scope
 from dualarray.autodiff.replay import Action, Instruction, Program
 from dualarray.autodiff.reverse import Joint, Node, Tape, Taped
+from dualarray.backends.locks import process_lock
 from dualarray.core.ownership import withhold
 from dualarray.core.values import Constant, Data, Tracer, Value, current, evaluate
 
 #: How deep two deferred expressions are compared before they count as different.
 _COMPARED_DEPTH = 6
+
+#: A step may hand work to threads, whose operations must not be given the same slots.
+_drafting = process_lock()
 
 
 class Recorded(Tracer):
@@ -70,19 +74,22 @@ class Recorder(Scope):
     def process(self, primitive: Any, inputs: Sequence[Value], params: Any) -> Value:
         if not self.open:
             return self.bypass(primitive, inputs, params)
-        slots, primals, moving = self._read(inputs)
+        with _drafting:
+            slots, primals, moving = self._read(inputs)
         out: Value = primitive.bind(primals, params)
         moves = out.dtype.kind in "fc" and any(primitive.pull(i, out, primals, params) for i in moving)
         if not moves and not out.shape:  # as cheap to capture as to record, and then it can be a plain index
             return out
-        return self._write(primitive, params, slots, [out], not moves)[0]
+        with _drafting:
+            return self._write(primitive, params, slots, [out], not moves)[0]
 
     def perform(
         self, action: Action, operands: Sequence[Value], params: Any, count: int, passive: bool
     ) -> list[Value]:
         """Record an action that has `count` results."""
-        slots, primals, _ = self._read(operands)
-        return self._write(action, params, slots, primals[:count], passive)
+        with _drafting:
+            slots, primals, _ = self._read(operands)
+            return self._write(action, params, slots, primals[:count], passive)
 
     def _read(self, operands: Sequence[Value]) -> tuple[tuple[int, ...], list[Value], list[int]]:
         """The operands' slots and primals, and the positions of those that have a derivative."""

@@ -26,7 +26,7 @@ def median_seconds(call: Callable[[], Any], seconds: float = _SECONDS) -> float:
     return statistics.median(times)
 
 
-def _memory(field: str) -> float:
+def memory(field: str) -> float:
     """A line of Linux's account of this process, in bytes. NaN on other systems."""
     status = Path("/proc/self/status")
     if not status.exists():
@@ -47,12 +47,12 @@ def main(engine_name: str, workload: str, path: str) -> None:
     function = engine.prepare(loss)
 
     _forget_peak()
-    resident, start = _memory("VmRSS"), time.perf_counter()
+    resident, start = memory("VmRSS"), time.perf_counter()
     function(params, *data)
     first = time.perf_counter() - start
     function(params, *data)
     median = median_seconds(lambda: function(params, *data))
-    peak = _memory("VmHWM") - resident
+    peak = memory("VmHWM") - resident
 
     value, gradients = function(params, *data)
     np.savez(path, *map(np.asarray, (value, *gradients)), figures=[median, first, peak])

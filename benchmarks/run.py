@@ -106,7 +106,7 @@ def copy_seconds(workload: str) -> float:
         )
 
 
-def _number(x: float) -> str:
+def number(x: float) -> str:
     return f"{x:.0f}" if x >= 100 else f"{x:.3g}"
 
 
@@ -117,7 +117,7 @@ def table(title: str, heads: Sequence[str], rows: dict[str, list[str]]) -> None:
 
 
 def _cells(row: Row, figure: Callable[[Measurement], float]) -> list[str]:
-    return [each if isinstance(each, str) else _number(figure(each)) for each in row.values()]
+    return [each if isinstance(each, str) else number(figure(each)) for each in row.values()]
 
 
 def machine() -> str:
@@ -154,7 +154,7 @@ def report(rows: dict[str, Row], floors: dict[str, float]) -> bool:
         times[workload] = [
             *_cells(row, lambda m: 1e3 * m.median),
             ratio,
-            _number(1e3 * floors[workload]),
+            number(1e3 * floors[workload]),
             verdict,
         ]
     engines = list(next(iter(rows.values())))

@@ -1,0 +1,1 @@
+"""The cost of the composable transforms. Run from the repository root: ``python -m benchmarks.transforms``."""

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -16,6 +17,7 @@ from dualarray.autodiff.levels import running
 from dualarray.autodiff.reverse import Tape
 from dualarray.core.settings import default_device
 from dualarray.core.values import Value, evaluate
+from dualarray.ir.dtypes import DType
 from dualarray.ops.broadcast import astype
 from dualarray.ops.joining import concatenate
 from dualarray.ops.linear import full
@@ -82,6 +84,8 @@ class _Loop:
         #: The leaves of each step's `y`, and their containers.
         self.rows: list[list[Value]] = []
         self.row_structure: Structure = None
+        #: By leaf of `y`, the dtypes that it has had, other than weak ones.
+        self._dtypes: defaultdict[int, set[DType]] = defaultdict(set)
 
     def followed(self, value: Value) -> Value:
         for tape in self._tapes:
@@ -129,8 +133,21 @@ class _Loop:
                         f"scan: {trees.path('y', structure, index)} had shape {first.shape} in the first step "
                         f"and {value.shape} in step {len(self.rows)}; it must keep one shape to be stacked"
                     )
+        for index, (leaf, value) in enumerate(zip(trees.flatten(y)[0], row)):
+            if (form := form_of(leaf)) and form.kind != WEAK:
+                self._dtypes[index].add(value.dtype)
         self.rows.append(row)
         self.row_structure = structure
+
+    def stacks(self, reverse: bool) -> list[Value]:
+        """Each leaf of `y` over all the steps."""
+        stacks = []
+        for index, items in enumerate(zip(*(self.rows[::-1] if reverse else self.rows))):
+            seen = {item.dtype for item in items}
+            weak = [np.zeros((), dtype).item() for dtype in seen - self._dtypes[index]]
+            dtype = np.result_type(*self._dtypes[index], *weak)
+            stacks.append(concatenate([reshape(astype(x, dtype), (1, *x.shape)) for x in items], 0))
+        return stacks
 
     def settle(self) -> None:
         """End a step. Evaluating each one by itself lets them all share one plan."""
@@ -145,11 +162,6 @@ def _described(leaf: Any) -> tuple[tuple[int, ...], str | None]:
     if isinstance(leaf, int) or leaf._kind == WEAK:
         return (), None
     return leaf.shape, leaf.dtype.name
-
-
-def _stacked(items: Sequence[Value]) -> Value:
-    dtype = np.result_type(*{item.dtype for item in items})
-    return concatenate([reshape(astype(item, dtype), (1, *item.shape)) for item in items], 0)
 
 
 def _element(xs: Value, index: int) -> DualArray:
@@ -201,11 +213,10 @@ def scan(
                 blanks = [DualArray._of(full(0, x.shape[1:], x.dtype, x.device)) for x in values]
                 with np.errstate(all="ignore"):
                     loop.advance(trees.unflatten(structure, blanks))
-        ys = [_stacked(column[::-1] if reverse else column) for column in zip(*loop.rows)]
         results = Results()
         kinds = [leaf._kind if isinstance(leaf, DualArray) else SCALAR for leaf in loop.carry]
         results.add(loop.structure, carry, [form._replace(kind=kind) for kind in kinds])
-        results.add(loop.row_structure, [narrow(y, 0, range(count)) for y in ys], form)
+        results.add(loop.row_structure, [narrow(y, 0, range(count)) for y in loop.stacks(reverse)], form)
         return results
 
     with Boundary("scan", step, [*starts, *sequences], device, borrow=False) as boundary:

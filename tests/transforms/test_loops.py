@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -140,6 +142,28 @@ def test_memory_follows_the_levels(levels, states, fusion, rng):
     assert peak < (1.5 * states + 25) * field.nbytes  # the 25 are the arguments and the tape of one step
 
 
+@pytest.mark.parametrize(
+    "derivative",
+    [
+        lambda f, x: xp.hvp(lambda x: xp.sum(f(x)), (x,), (x,)),
+        lambda f, x: xp.grad(lambda x: xp.sum(xp.vmap(f)(x)))(x),
+    ],
+)
+def test_the_memory_bound_holds_among_other_transforms(derivative, rng):
+    x = rng.random((4, 4000))
+    f = lambda x: xp.scan(lambda u, _: (xp.sin(u) * xp.cos(x), None), x, length=100, levels=2)[0]
+    assert peak_bytes(lambda: derivative(f, x)) < 70 * x.nbytes
+
+
+def test_threads_within_a_checkpoint(rng):
+    def f(x):
+        with ThreadPoolExecutor(3) as pool:
+            return sum(pool.map(lambda i: xp.sum(xp.sin(x * i)), range(50)))
+
+    x, counts = rng.random(4), np.arange(50)[:, None]
+    assert_allclose(xp.grad(xp.checkpoint(f))(x), np.sum(counts * np.cos(counts * x), axis=0))
+
+
 def test_a_checkpoint_keeps_only_what_it_reads(rng):
     def block(x):
         for _ in range(8):
@@ -163,7 +187,8 @@ def test_results_follow_jax():
     xs = {"a": np.arange(3, dtype=np.float32)}
     total, ys = xp.scan(step, 0, xs, reverse=True)
     assert_same(total, np.float32(3))
-    assert (ys["before"].tolist(), ys["nothing"]) == ([3, 2, 0], None)
+    assert_same(ys["before"], np.array([3, 2, 0], np.float32))
+    assert ys["nothing"] is None
     assert xp.scan(lambda c, _: (2 * c, None), 1.0, length=3) == (8.0, None)
     total, ys = xp.scan(lambda c, x: (c + x, x[:2] / x[0]), np.ones(3), np.ones((0, 3)))
     assert (total.tolist(), ys.shape) == ([1, 1, 1], (0, 2))

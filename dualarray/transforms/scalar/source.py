@@ -1,6 +1,9 @@
-"""Finds the syntax tree of a function, and makes sure that it is the code that would run."""
+"""Finds the syntax tree of a function: from its text if that is the code that would run, or else its bytecode."""
+
+import __future__
 
 import ast
+import bisect
 import copy
 import dis
 import functools
@@ -8,6 +11,9 @@ import linecache
 import sys
 from types import CodeType
 from typing import Any, NamedTuple, TypeAlias
+
+from dualarray.transforms.scalar.bytecode import decompiled
+from dualarray.transforms.scalar.instructions import Unreadable
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
@@ -22,19 +28,24 @@ class Source(NamedTuple):
 
     def where(self, node: Any) -> str:
         """The place of a node, and its line, for the end of a message."""
-        return f"at {self.filename}:{node.lineno}:\n    {self.lines[node.lineno - 1].strip()}"
+        text = self.lines[node.lineno - 1].strip() if self.lines else "(the text of this line is lost)"
+        return f"at {self.filename}:{node.lineno}:\n    {text}"
 
 
 def _fingerprint(code: CodeType) -> list[Any]:
-    marks: list[Any] = []
-    for instruction in dis.get_instructions(code):
-        if isinstance(instruction.argval, CodeType):
-            marks.append(_fingerprint(instruction.argval))
+    instructions = [each for each in dis.get_instructions(code) if each.opname not in _INCIDENTAL]
+    offsets = [each.offset for each in instructions]
+    marks: list[Any] = [code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]]
+    for instruction in instructions:
+        value = instruction.argval
+        if isinstance(value, CodeType):
+            marks.append(_fingerprint(value))
         elif instruction.opcode in dis.hasname:
-            marks.append(instruction.argval)
-        elif instruction.opname not in _INCIDENTAL:
-            plain = instruction.opcode in dis.hasjrel or isinstance(instruction.argval, frozenset)
-            marks.append((instruction.opname, None if plain else repr(instruction.argval)))
+            marks.append(value)
+        elif instruction.opcode in dis.hasjrel:
+            marks.append((instruction.opname, bisect.bisect_left(offsets, value)))
+        else:
+            marks.append((instruction.opname, value if isinstance(value, frozenset) else repr(value)))
     return marks
 
 
@@ -47,7 +58,8 @@ def _compiles_to(definition: Definition, code: CodeType) -> bool:
     if isinstance(alone, ast.FunctionDef) and alone.name not in code.co_freevars:
         enclosure.body[0].body.insert(0, ast.Global([alone.name]))
     try:
-        module = compile(ast.fix_missing_locations(enclosure), "", "exec", dont_inherit=True)
+        flags = code.co_flags & __future__.annotations.compiler_flag
+        module = compile(ast.fix_missing_locations(enclosure), "", "exec", flags, dont_inherit=True)
     except SyntaxError:
         return False
     outer = next(each for each in module.co_consts if isinstance(each, CodeType))
@@ -80,14 +92,19 @@ def source_of(function: Any) -> Source:
         for definition in _definitions("".join(lines)):
             if _first_line(definition) == code.co_firstlineno and _compiles_to(definition, code):
                 return Source(definition, filename, lines)
+    try:
+        return Source(decompiled(code), filename, [])
+    except Unreadable as error:
+        what, line = error.args
     if lines:
-        raise OSError(
-            f"elementwise: the text of {name} at {filename}:{code.co_firstlineno} is not what Python compiled. "
-            "If the file has been edited since, import it again."
+        reason = "its text is not what Python compiled. If the file has been edited since, import it again"
+    else:
+        reason = (
+            "Python has kept no text for it, as happens with exec, standard input and the prompt before "
+            "Python 3.13. Define it in a file, a notebook or IPython"
         )
     raise OSError(
-        f"elementwise: needs the source text of {name}, and Python has kept none for {filename}, as happens with "
-        "exec, standard input and the prompt before Python 3.13. Define it in a file, a notebook or IPython."
+        f"elementwise: needs the source text of {name} to read {what} at {filename}:{line}, and {reason}."
     )
 
 

@@ -1,10 +1,12 @@
 """Random scalar functions with branches, loops and jumps.
 
-``python -m tests.transforms.scalar.programs FIRST COUNT`` checks a range of seeds.
+``python -m tests.transforms.scalar.programs FIRST COUNT`` checks a range of seeds, the even ones from
+their bytecode alone. It makes kernels unless DUALARRAY_FUSION says otherwise.
 """
 
 import linecache
 import math
+import os
 import random
 import sys
 
@@ -117,17 +119,18 @@ def helper(u, v, scale=0.5):
     return u * math.cos(v)
 
 
-def compiled(text, **names):
+def compiled(text, keep_text=True, **names):
     """The function `f` of `text`, with its source kept as a notebook would keep it."""
-    filename = f"<cell {hash(text)}>"
-    linecache.cache[filename] = (len(text), None, text.splitlines(keepends=True), filename)
+    filename = f"<cell {hash(text)}>" if keep_text else "<stdin>"
+    if keep_text:
+        linecache.cache[filename] = (len(text), None, text.splitlines(keepends=True), filename)
     names |= {"math": math, "np": np}
     exec(compile(text, filename, "exec"), names)
     return names["f"]
 
 
-def check(seed):
-    f = compiled(Writer(seed).text(), helper=helper, RATE=0.7, COUNT=3, TABLE=(0.3, -0.6, 0.9))
+def check(seed, keep_text=True):
+    f = compiled(Writer(seed).text(), keep_text, helper=helper, RATE=0.7, COUNT=3, TABLE=(0.3, -0.6, 0.9))
     rng = np.random.default_rng(seed)
     (x, y), k = rng.uniform(-1, 1, (2, 37)), rng.integers(0, 9, 37)
 
@@ -153,8 +156,8 @@ if __name__ == "__main__":
     failures = 0
     for seed in range(start, start + count):
         try:
-            with xp.config(fusion="always"):
-                check(seed)
+            with xp.config(fusion=os.environ.get("DUALARRAY_FUSION", "always")):
+                check(seed, keep_text=seed % 2)
         except Exception as error:
             failures += 1
             print(f"seed {seed}: {type(error).__name__}: {' '.join(str(error).split())[:300]}", flush=True)

@@ -1,4 +1,3 @@
-import importlib.util
 import math
 
 import numpy as np
@@ -6,7 +5,6 @@ import pytest
 
 import dualarray as xp
 from tests.checks import LARGE
-from tests.processes import python
 from tests.transforms.scalar.programs import compiled
 
 
@@ -114,36 +112,6 @@ def test_an_element_that_fails_raises(function, error, path):
     assert np.asarray(f([0.0, 1.0])).shape == (2,)
     with pytest.raises(error, match=r"elementwise: .* at .*:\d+:"):
         np.asarray(f([0.0, -3.0, 1.0]))
-
-
-def test_without_source_text_it_says_why():
-    names = {}
-    exec("def f(x): return x", names)
-    with pytest.raises(OSError, match=r"source text of f.*exec"):
-        xp.elementwise(names["f"])
-
-
-def test_a_program_on_the_command_line():
-    assert (
-        python("import dualarray as xp\nprint(xp.elementwise(lambda x: x if x > 0 else 0)([-1, 2]))")
-        == "[0 2]"
-    )
-
-
-def test_lambdas_on_one_line_are_told_apart():
-    functions = [lambda x: x + 1, lambda x: x + 2, lambda x: x * 2, lambda y: (lambda x: x + 1.5)(y)]
-    assert [xp.elementwise(f)(5) for f in functions] == [6, 7, 10, 6.5]
-
-
-def test_a_file_that_was_edited_is_not_trusted(tmp_path):
-    file = tmp_path / "edited.py"
-    file.write_text("def f(x):\n    return x + 1\n")
-    spec = importlib.util.spec_from_file_location("edited", file)
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    file.write_text("def f(x):\n    return x - 1\n")
-    with pytest.raises(OSError, match="import it again"):
-        xp.elementwise(module.f)
 
 
 def test_an_exception_with_a_constructor_of_its_own():

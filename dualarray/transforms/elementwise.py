@@ -28,7 +28,7 @@ def elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
     # On first use: most programs never need the front end.
     from dualarray.transforms.scalar.captures import ORIGINALS, original
     from dualarray.transforms.scalar.source import source_of
-    from dualarray.transforms.scalar.tracing import Trace, trace
+    from dualarray.transforms.scalar.tracing import Trace, forwarding, trace
 
     if isinstance(function, MethodType):
         return MethodType(elementwise(function.__func__), function.__self__)
@@ -37,7 +37,7 @@ def elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
     if not isinstance(function, FunctionType):
         if not callable(function):
             raise TypeError(f"elementwise: needs a function, received {type(function).__name__}")
-        return elementwise(lambda *args, **kwargs: function(*args, **kwargs))
+        return elementwise(forwarding(function))
     source, parameters = source_of(function), inspect.signature(function, follow_wrapped=False)
     traces: deque[Trace] = deque(maxlen=_MOST_TRACES)
 

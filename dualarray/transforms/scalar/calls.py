@@ -14,7 +14,7 @@ import numpy as np
 from dualarray.transforms.forward import stop_gradient
 from dualarray.transforms.scalar import arithmetic, routines
 from dualarray.transforms.scalar.arithmetic import FLOAT, INT
-from dualarray.transforms.scalar.captures import Outside, is_array, is_library, original
+from dualarray.transforms.scalar.captures import LIBRARIES, Outside, is_array, is_library, original
 from dualarray.transforms.scalar.expressions import Closure, Expressions, Range, Scope
 from dualarray.transforms.scalar.flow import Choice, describe
 from dualarray.transforms.scalar.scalars import Type, converted, is_known, is_scalar, type_of
@@ -25,6 +25,12 @@ _DEEPEST_CALL = 24
 #: Built-in functions that only rearrange tuples.
 _ON_TUPLES = (enumerate, list, reversed, tuple, zip)
 _TO_INTEGER = (int, round, math.floor, math.ceil, math.trunc)
+
+#: These accept a scalar, and so would quietly do nothing to ``weights * x``.
+_COMBINING = (
+    "all amax amin any argmax argmin average count_nonzero cumprod cumsum cumulative_prod cumulative_sum dot inner "
+    "max mean median min nanmax nanmean nanmin nansum prod ptp reduce shape size sort std sum tensordot var vdot"
+)
 
 #: For the functions that consume a generator: the result for no items, and what is done with each.
 _FOLDS: dict[Any, tuple[Any, str]] = {
@@ -44,7 +50,13 @@ class Calls(Expressions):
 
     def _Call(self, node: ast.Call) -> Any:
         function = self.evaluate(node.func)
-        if node.args and isinstance(node.args[0], (ast.GeneratorExp, ast.ListComp)) and not node.keywords:
+        assigns = any(isinstance(each, ast.NamedExpr) for each in ast.walk(node))
+        if (
+            node.args
+            and isinstance(node.args[0], (ast.GeneratorExp, ast.ListComp))
+            and not node.keywords
+            and not assigns
+        ):
             fold = next((text for each, text in _FOLDS.items() if function is each), None)
             if fold:
                 return self._fold(fold, node.args[0], self._sequence(node.args[1:]))
@@ -178,6 +190,13 @@ class Calls(Expressions):
         module = getattr(function, "__module__", None) or "numpy"
         name = f"{module}.{getattr(function, '__name__', function)}".removeprefix("builtins.")
         replacement = arithmetic.FUNCTIONS.get(function)
+        # A function of the user's would run once, and what it captures would go stale.
+        if module.partition(".")[0] not in LIBRARIES or any(
+            isinstance(each, (FunctionType, Closure)) for each in (*args, *kwargs.values())
+        ):
+            raise TypeError(
+                f"{name} takes or wraps a function, which a kernel cannot do; apply it to the result of elementwise"
+            )
         if "random" in module or (module == "builtins" and not replacement):
             raise TypeError(f"{name} cannot be called in a kernel")
         if (
@@ -188,6 +207,15 @@ class Calls(Expressions):
             return self._of_whole_arrays(name, function, args, kwargs)
         args, kwargs = self.as_operand(tuple(args)), {k: self.as_operand(v) for k, v in kwargs.items()}
         known = _all_known((*args, *kwargs.values()))
+        if (
+            not known
+            and not replacement
+            and (name.rpartition(".")[2] in _COMBINING.split() or "linalg" in module)
+        ):
+            raise TypeError(
+                f"{name} combines the items of an array, and here there is only one element at a time; "
+                "loop over the array, or call it outside the function"
+            )
         if replacement:
             try:
                 if known:

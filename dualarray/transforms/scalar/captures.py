@@ -157,5 +157,8 @@ def original(function: Any) -> Any:
 
 def is_library(obj: Any) -> bool:
     """Whether it is run as it is, and not read."""
-    module = "numpy" if isinstance(obj, np.ufunc) else getattr(obj, "__module__", None) or ""
-    return module.partition(".")[0] in LIBRARIES and not module.startswith(__package__)
+    if isinstance(obj, FunctionType):  # functools.wraps copies __module__
+        module = obj.__globals__.get("__name__", "")
+    else:
+        module = "numpy" if isinstance(obj, np.ufunc) else getattr(obj, "__module__", None) or ""
+    return module.partition(".")[0] in LIBRARIES and not module.startswith(f"{__package__}.")

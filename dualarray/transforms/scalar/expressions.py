@@ -31,6 +31,8 @@ from dualarray.transforms.scalar.scalars import (
 from dualarray.transforms.scalar.source import Definition, Source
 
 _METHODS: dict[str, Callable[..., Any]] = {
+    "clip": np.clip,
+    "item": operator.pos,
     "conj": np.conjugate,
     "conjugate": np.conjugate,
     "is_integer": routines.is_integer,
@@ -230,6 +232,8 @@ class Expressions:
         if not is_known(owner):
             if name in ("real", "imag"):
                 return arithmetic.part(name, owner)
+            if name not in (*_METHODS, "dtype", "astype"):
+                raise TypeError(f"`.{name}` is not supported on a number that varies")
             return functools.partial(_METHODS[name], owner) if name in _METHODS else getattr(owner, name)
         if isinstance(owner, ModuleType) or is_scalar(owner) or is_library(owner):
             return getattr(owner, name)

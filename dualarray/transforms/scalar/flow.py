@@ -145,7 +145,9 @@ class Flow:
             sides.append(self.state | {_CHOICE: outcome})
         a, b = sides
         for gone, other in ((a, b), (b, a)):
-            if gone.get(ALIVE) is False:  # nothing will read the variables of a side that has returned
+            # Nothing will read the variables of a side that has returned, unless it returned a local function.
+            returned = (leaf for _, leaf in _leaves(gone.get(RESULT), ()))
+            if gone.get(ALIVE) is False and all(leaf is None or is_scalar(leaf) for leaf in returned):
                 gone |= {key: value for key, value in other.items() if key[0] != "<" or key.startswith(BOUND)}
         self.path, self.state = path, {}
         for key in a | b:

@@ -87,6 +87,8 @@ class Call(Calls):
                         self.assign(each, result)
                 case ast.AnnAssign(target, value=ast.expr() as value):
                     self.assign(target, self.evaluate(value))
+                case ast.AugAssign(value=ast.List() | ast.ListComp()):
+                    raise TypeError("a list cannot be changed in place here; write a = a + [...]")
                 case ast.AugAssign(target, op, value):
                     self.assign(target, self.binary(op, self.evaluate(target), self.evaluate(value)))
                 case ast.FunctionDef(name, decorator_list=[]):

@@ -47,6 +47,11 @@ class Trace(NamedTuple):
         return inputs
 
 
+def forwarding(callee: Any) -> Any:
+    """A Python function, to be read like the user's, that calls any other callable."""
+    return lambda *args, **kwargs: callee(*args, **kwargs)
+
+
 def _argument(captures: Captures, obj: Any) -> Any:
     """Arrays that are passed in always broadcast, whether or not the function uses them."""
     if type(obj) is tuple:

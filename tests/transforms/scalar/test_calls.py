@@ -90,3 +90,41 @@ def test_named_tuples_as_state_and_as_results(path):
 
     result = xp.elementwise(f)(X)
     assert_allclose([np.asarray(result.x), np.asarray(result.turns)], np.vectorize(f)(X))
+
+
+def test_closures_that_are_returned_from_different_paths():
+    def f(x):
+        def make(a):
+            if a > 0:
+                return lambda v: v * a
+            a = 2 * a
+            return lambda v: v + a
+
+        return make(x)(x)
+
+    assert_agrees(f)
+
+
+def test_an_assignment_in_a_generator_reaches_the_function():
+    assert_agrees(lambda x: sum((y := k * x) for k in range(3)) + y)
+
+
+def test_an_object_that_was_compiled_is_still_read_at_each_call():
+    class Scale:
+        factor = 2.0
+
+        def __call__(self, x):
+            return self.factor * x
+
+    inner = xp.elementwise(Scale())
+    outer = xp.elementwise(lambda x: inner(x))
+    assert outer(1.0) == 2
+    Scale.factor = 3.0
+    assert outer(1.0) == 3
+
+
+def test_a_transform_cannot_run_in_a_kernel():
+    slope = xp.grad(ramp)
+    for function in (lambda x: slope(x), lambda x: xp.grad(ramp)(x)):
+        with pytest.raises(TypeError, match="takes or wraps a function"):
+            xp.elementwise(function)(X)

@@ -25,6 +25,11 @@ from tests.transforms.scalar.programs import compiled
         ("y = f(x - 1) if x > 0 else 1", "nested over"),
         ("y = (None if x > 0 else x) + 1", "number"),
         ("for k in range(x): pass", "range needs integers"),
+        ("y = np.sum(table * x)", "numpy.sum combines the items"),
+        ("y = (table * 2).max()", "`.max` is not supported"),
+        ("a = b = [x]; b += [x]", "changed in place"),
+        ("y = np.array([x, x])", "numpy.array needs the values"),
+        ("y = np.interp(x, (0, 1), (1, 2))", "numpy.interp needs the values"),
         ("a, b = x, x, x", "3 values"),
     ],
 )

@@ -3,6 +3,7 @@
 import ast
 import functools
 import inspect
+import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -15,7 +16,7 @@ from dualarray.transforms.forward import stop_gradient
 from dualarray.transforms.scalar import arithmetic, routines
 from dualarray.transforms.scalar.arithmetic import FLOAT, INT
 from dualarray.transforms.scalar.captures import LIBRARIES, Outside, is_array, is_library, original
-from dualarray.transforms.scalar.expressions import Closure, Expressions, Range, Scope
+from dualarray.transforms.scalar.expressions import Closure, Count, Expressions, Range, Scope
 from dualarray.transforms.scalar.flow import Choice, describe
 from dualarray.transforms.scalar.scalars import Type, converted, is_known, is_scalar, type_of
 from dualarray.transforms.scalar.source import local_names, source_of
@@ -107,6 +108,8 @@ class Calls(Expressions):
             return self.call(function.__wrapped__, args, kwargs)
         if isinstance(function, type) and issubclass(function, tuple) and hasattr(function, "_make"):
             return function(*args, **kwargs)
+        if function is itertools.count:
+            return Count(*args, **kwargs)
         if is_library(function):
             return self._call_library(function, args, kwargs)
         return self._inline(function, args, kwargs)
@@ -167,6 +170,11 @@ class Calls(Expressions):
             return self.binary(ast.Pow(), *args)
         if function is isinstance:
             return self._is_instance(*args)
+        if function is math.fsum:
+            return self._inline(routines.fsum, [self.items(*args)], {})
+        if function is math.dist:
+            sides = zip(*map(self.items, args), strict=True)
+            return self.call(math.hypot, [self.binary(ast.Sub(), *pair) for pair in sides], {})
         if function is map:
             return tuple(self.call(args[0], each, {}) for each in zip(*map(self.items, args[1:])))
         if function in routines.OF_FLOATS or function in routines.OF_INTEGERS:

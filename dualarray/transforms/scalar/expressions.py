@@ -68,6 +68,11 @@ class Range(NamedTuple):
     step: Any = 1
 
 
+class Count(NamedTuple):
+    start: Any = 0
+    step: Any = 1
+
+
 class Expressions:
     """One call of one function."""
 
@@ -224,6 +229,8 @@ class Expressions:
         if isinstance(owner, Choice):
             return self.flow.each(owner, lambda each: self._attribute(each, name))
         if isinstance(owner, Outside):
+            if isinstance(owner.obj, dict) and name == "get":
+                return functools.partial(routines.get, owner)
             if is_array(owner.obj) and name in ("shape", "size", "ndim", "dtype"):
                 return self.captures.fixed(owner, operator.attrgetter(name))
             if is_array(owner.obj) and name in ("sum", "prod", "mean", "std", "var", "min", "max"):

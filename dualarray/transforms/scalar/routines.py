@@ -1,4 +1,4 @@
-"""Functions of ``math`` and methods of numbers, as scalar Python. They are inlined like any helper."""
+"""Functions of ``math`` and methods of numbers and dicts, as scalar Python. They are inlined like any helper."""
 
 import math
 from collections.abc import Callable
@@ -44,6 +44,15 @@ def lgamma(x: float) -> float:
     return math.log(math.pi) - math.log(abs(_sin_pi(x))) - value if x < 0.5 else value
 
 
+def fsum(terms: tuple[float, ...]) -> float:
+    """With Neumaier's compensation: as if summed in twice the precision."""
+    total = lost = 0.0
+    for term in terms:
+        before, total = total, total + term
+        lost += (before - total) + term if abs(before) >= abs(term) else (term - total) + before
+    return total + lost if math.isfinite(total) else total
+
+
 def factorial(n: int) -> float:
     """A float, since 21! is already too much for an int64."""
     if n < 0:
@@ -84,6 +93,12 @@ def isqrt(n: int) -> int:
         raise ValueError("isqrt needs an integer that is not negative")
     root = int(math.sqrt(n))  # rounding can make it one too large
     return root - (root * root > n)
+
+
+def get(mapping: dict[Any, Any], key: Any, default: Any = None) -> Any:
+    if key not in mapping:
+        return default
+    return mapping[key]
 
 
 def is_integer(x: float) -> bool:

@@ -12,7 +12,7 @@ from dualarray.core.settings import settings
 from dualarray.ops.scalar.program import Failure
 from dualarray.transforms.scalar.arithmetic import INT, operate
 from dualarray.transforms.scalar.calls import Calls
-from dualarray.transforms.scalar.expressions import Range
+from dualarray.transforms.scalar.expressions import Count, Range
 from dualarray.transforms.scalar.flow import (
     ALIVE,
     BOUND,
@@ -169,14 +169,15 @@ class Call(Calls):
         self.flow.state[RUNNING] = True
 
     def _while(self, node: ast.While) -> None:
+        self._limited(lambda: self.test(self.evaluate(node.test)), lambda: self._turn(node.body))
+
+    def _limited(self, condition: Callable[[], Any], body: Callable[[], None]) -> None:
+        """A loop that may never end."""
         flow, turns, more = self.flow, f"<turns {self.flow.depth}>", f"<more {self.flow.depth}>"
         limit = self.captures.read("limit", lambda _: np.int32(min(settings().max_iterations, 2**31 - 1)))
 
-        def condition() -> Any:
-            return self.test(self.evaluate(node.test))
-
         def turn() -> Any:
-            self._turn(node.body)
+            body()
             going = flow.fork(flow.state[LOOPING], condition, lambda: False)
             flow.state |= {more: going, turns: flow.state[turns] + np.int32(1)}
             return both(going, flow.state[turns] < limit)
@@ -195,6 +196,18 @@ class Call(Calls):
             self.assign(node.target, item)
             self._turn(node.body)
 
+        counter = f"<counter {flow.depth}>"
+
+        def counted_turn(step: Any) -> None:
+            turn_with(flow.state[counter])
+            flow.state[counter] = operate(operator.add, flow.state[counter], step)
+
+        if isinstance(source, Count):
+            flow.state[counter] = self.scalar(source.start)
+            self._limited(lambda: True, lambda: counted_turn(self.scalar(source.step)))
+            del flow.state[counter]
+            return
+
         longest = min(_UNROLLED, _MOST_COPIES // flow.copies)
         if not isinstance(source, Range) or (all(map(is_known, source)) and not range(*source)[longest:]):
             items, copies = self.items(source), flow.copies
@@ -205,15 +218,13 @@ class Call(Calls):
 
         start, stop, step = (each if is_known(each) else converted(each, INT) for each in source)
         flow.fail(truth(step == 0), self.failure(ValueError, "the step of a range was zero"))
-        counter = f"<counter {flow.depth}>"
 
         def within() -> Any:
             index = flow.state[counter]
             return flow.choose(truth(step > 0), truth(index < stop), truth(index > stop))
 
         def turn() -> Any:
-            turn_with(flow.state[counter])
-            flow.state[counter] = operate(operator.add, flow.state[counter], step)
+            counted_turn(step)
             return both(flow.state[LOOPING], within())
 
         flow.state[counter] = start

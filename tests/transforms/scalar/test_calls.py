@@ -1,5 +1,6 @@
 import collections
 import functools
+import itertools
 import math
 
 import numpy as np
@@ -128,3 +129,19 @@ def test_a_transform_cannot_run_in_a_kernel():
     for function in (lambda x: slope(x), lambda x: xp.grad(ramp)(x)):
         with pytest.raises(TypeError, match="takes or wraps a function"):
             xp.elementwise(function)(X)
+
+
+def test_counting_without_end():
+    def f(x):
+        for k in itertools.count(1):
+            if k * abs(x) > 4:
+                return k * x
+
+    assert_agrees(f)
+    with xp.config(max_iterations=20), pytest.raises(RuntimeError, match="iteration limit"):
+        np.asarray(xp.elementwise(f)([1.0, 0.0]))
+
+
+def test_sums_distances_and_optional_entries():
+    f = lambda x, p: math.fsum([1e100, x, -1e100]) * p.get("a", 1) + math.dist((x, 1), (p.get("b", 2), 0))
+    assert_allclose(xp.elementwise(f)(X, {"a": 3.0}), 3 * X + np.hypot(X - 2, 1))

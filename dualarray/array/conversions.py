@@ -14,7 +14,9 @@ from dualarray.ops.broadcast import astype
 
 
 def require_unbatched(name: str, value: Value) -> None:
-    if any(not level.differentiates for level in open_levels(value)):
+    if levels := [level for level in open_levels(value) if not level.differentiates]:
+        if any(level.symbolic for level in levels):
+            raise TypeError(f"{name} needs the values of the elements, and so cannot be used in a kernel")
         raise TypeError(
             f"{name}: under vmap this {value.dtype} array of shape {value.shape} has a different value for each "
             f"slice, at {user_line()}. To branch on it, use where, or compile the function with elementwise."

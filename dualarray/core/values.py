@@ -140,6 +140,8 @@ class Level:
 
     #: Whether its tracers carry derivatives, as opposed to a batch axis.
     differentiates = True
+    #: Whether its tracers are the scalars of a function that `elementwise` is compiling.
+    symbolic = False
 
     def __init__(self, height: float) -> None:
         self.height = height

@@ -79,6 +79,7 @@ class Recorder(Level):
 
     __slots__ = ("builder",)
     differentiates = False
+    symbolic = True
 
     def __init__(self) -> None:
         super().__init__(np.inf)

@@ -11,6 +11,7 @@ import random
 import sys
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 
 import dualarray as xp
@@ -20,7 +21,8 @@ from tests.checks import together
 class Writer:
     """Floats a, b and c stay bounded, k is an integer, and every loop ends."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, failing=False):
+        self.failing = failing
         self.random = random.Random(seed)
         self.loops = 0
 
@@ -73,6 +75,11 @@ class Writer:
                 f"    {self.pick(*['break', 'continue'] * 2 * in_loop, self.result)}",
             ],
         ]
+        if self.failing:
+            simple += [
+                lambda: [f"assert k != {self.random.randint(0, 12)} or {self.test(0)}"],
+                lambda: [f"{name} = (lambda v: checked(v) if k % 2 else v)({self.number(1)})"],
+            ]
         compound = [
             lambda: [f"if {self.test()}:", *self.block(depth - 1, in_loop)],
             lambda: [
@@ -119,6 +126,14 @@ def helper(u, v, scale=0.5):
     return u * math.cos(v)
 
 
+def checked(v):
+    while v > 0.3:
+        if v > 0.8123:
+            raise AssertionError
+        v -= 0.25
+    return v
+
+
 def compiled(text, keep_text=True, **names):
     """The function `f` of `text`, with its source kept as a notebook would keep it."""
     filename = f"<cell {hash(text)}>" if keep_text else "<stdin>"
@@ -151,6 +166,32 @@ def check(seed, keep_text=True):
     assert_allclose(values[2:], expected.sum(axis=1), rtol=1e-5, atol=1e-7)
 
 
+def check_failures(seed):
+    """The call fails if Python fails for an element, and only then. Second derivatives are checked here too."""
+    text = Writer(seed, failing=True).text()
+    f = compiled(text, helper=helper, checked=checked, RATE=0.7, COUNT=3, TABLE=(0.3, -0.6, 0.9))
+    rng, ours = np.random.default_rng(seed), xp.elementwise(f)
+    (x, y), k = rng.uniform(-1, 1, (2, 37)), rng.integers(0, 9, 37)
+
+    def fails(*point):
+        try:
+            f(*point)
+        except AssertionError:
+            return True
+        return False
+
+    bad = np.vectorize(fails)(x, y, k)
+    for culprit in np.flatnonzero(bad)[:3]:
+        chosen = ~bad | (np.arange(37) == culprit)
+        with pytest.raises(AssertionError, match="elementwise"):
+            np.asarray(ours(xp.asarray(x[chosen]), y[chosen], k[chosen])[0])
+    if not bad.all():
+        x, y, k = xp.asarray(x[~bad]), y[~bad], k[~bad]
+        slope = xp.grad(lambda x: xp.sum(sum(ours(x, y, k))))
+        expected = (np.asarray(slope(x + 1e-6)) - np.asarray(slope(x - 1e-6))) / 2e-6
+        assert_allclose(xp.grad(lambda x: xp.sum(slope(x)))(x), expected, rtol=1e-5, atol=1e-7)
+
+
 if __name__ == "__main__":
     start, count = map(int, sys.argv[1:])
     failures = 0
@@ -158,7 +199,8 @@ if __name__ == "__main__":
         try:
             with xp.config(fusion=os.environ.get("DUALARRAY_FUSION", "always")):
                 check(seed, keep_text=seed % 2)
-        except Exception as error:
+                check_failures(seed)
+        except (Exception, pytest.fail.Exception) as error:
             failures += 1
             print(f"seed {seed}: {type(error).__name__}: {' '.join(str(error).split())[:300]}", flush=True)
     print(f"{count - failures} passed, {failures} failed")

@@ -187,7 +187,9 @@ class _Reader:
                 ast.Constant(True), self.region(header, None, stack, loop, entering=True)[0], []
             )
         escape = f".{header}.escape"
-        statements = [store(escape, ast.Constant(-1)), statement] if loop.escapes else [statement]
+        statements: list[ast.stmt] = (
+            [store(escape, ast.Constant(-1)), statement] if loop.escapes else [statement]
+        )
         for place in sorted(loop.escapes):
             taken = ast.Compare(load(escape), [ast.Eq()], [ast.Constant(place)])
             statements.append(ast.If(taken, self.region(place, None, stack, outer)[0], []))

@@ -79,7 +79,8 @@ class Machine:
         stack, pop, push = self.stack, self.pop, self.push
         match op:
             case "LOAD_CONST":
-                push(ast.Constant(tuple(value) if isinstance(value, frozenset) else value))
+                constant: Any = tuple(value) if isinstance(value, frozenset) else value
+                push(ast.Constant(constant))
             case "LOAD_FAST" | "LOAD_FAST_CHECK" | "LOAD_DEREF" | "LOAD_CLOSURE":
                 push(load(value))
             case "LOAD_FAST_LOAD_FAST":
@@ -126,10 +127,11 @@ class Machine:
             case _ if op in _UNARY:
                 push(_operation(f"{_UNARY[op]}a", stack.pop()))
             case "BINARY_SUBSCR":
-                push(ast.Subscript(*pop(2), ast.Load()))
+                owner, index = pop(2)
+                push(ast.Subscript(owner, index, ast.Load()))
             case "BINARY_SLICE":
-                owner, *bounds = pop(3)
-                push(ast.Subscript(owner, ast.Slice(*bounds, None), ast.Load()))
+                owner, lower, upper = pop(3)
+                push(ast.Subscript(owner, ast.Slice(lower, upper, None), ast.Load()))
             case "BUILD_SLICE":
                 push(ast.Slice(*pop(arg), *[None] * (3 - arg)))
             case "BUILD_TUPLE" | "BUILD_LIST":

@@ -95,7 +95,7 @@ def isqrt(n: int) -> int:
     return root - (root * root > n)
 
 
-def get(mapping: dict[Any, Any], key: Any, default: Any = None) -> Any:
+def get(mapping: Any, key: Any, default: Any = None) -> Any:
     if key not in mapping:
         return default
     return mapping[key]

@@ -3,6 +3,7 @@
 import ast
 import functools
 import operator
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ from dualarray.transforms.scalar.flow import (
     RESULT,
     RUNNING,
     STATUS,
+    Choice,
     Conflict,
 )
 from dualarray.transforms.scalar.scalars import both, converted, is_known, negation, truth
@@ -29,7 +31,8 @@ from dualarray.transforms.scalar.source import imported_name
 _UNROLLED = 16
 #: The most copies that nested ranges may make of a body.
 _MOST_COPIES = 64
-_NESTED_STEPS = 12
+#: What follows a jump runs in a branch. After this many they are closed, so that the stack stays shallow.
+_NESTED_JUMPS = 24
 
 
 class Call(Calls):
@@ -57,21 +60,26 @@ class Call(Calls):
 
     def _in_turn(self, steps: Sequence[Callable[[], None]], flag: str) -> None:
         """Run each step for the elements whose flag is still set."""
-        flow = self.flow
-        if len(steps) > _NESTED_STEPS:  # as a tree of runs, so that Python's stack stays shallow
-            size = -(-len(steps) // _NESTED_STEPS)
-            runs = [steps[start : start + size] for start in range(0, len(steps), size)]
-            steps = [functools.partial(self._in_turn, run, flag) for run in runs]
-        for place, step in enumerate(steps):
-            step()
-            if flow.state[flag] is not True and place + 1 < len(steps):
+        flow, pending = self.flow, deque(steps)
 
-                def rest(place: int = place) -> None:
-                    flow.state |= dict.fromkeys((RUNNING, LOOPING, ALIVE), True)
-                    self._in_turn(steps[place + 1 :], flag)
+        def run(room: int) -> None:
+            while pending and flow.state[flag] is True:
+                pending.popleft()()
+            if flow.state[flag] is False:
+                pending.clear()
+            if pending and room:
+                resume(room - 1)
 
-                flow.fork(flow.state[flag], rest, lambda: None)
-                return
+        def resume(room: int) -> None:
+            def rest() -> None:
+                flow.state |= dict.fromkeys((RUNNING, LOOPING, ALIVE), True)
+                run(room)
+
+            flow.fork(flow.state[flag], rest, lambda: None)
+
+        run(_NESTED_JUMPS)
+        while pending:
+            resume(_NESTED_JUMPS)
 
     def _execute(self, node: ast.stmt) -> None:
         flow = self.flow
@@ -190,7 +198,13 @@ class Call(Calls):
         flow.give_up(endless, self.failure(RuntimeError, advice))
 
     def _for(self, node: ast.For) -> None:
-        flow, source = self.flow, self.evaluate(node.iter)
+        self._over(node, self.evaluate(node.iter))
+
+    def _over(self, node: ast.For, source: Any) -> None:
+        flow = self.flow
+        if isinstance(source, Choice):
+            flow.each(source, functools.partial(self._over, node))
+            return
 
         def turn_with(item: Any) -> None:
             self.assign(node.target, item)

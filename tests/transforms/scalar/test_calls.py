@@ -145,3 +145,7 @@ def test_counting_without_end():
 def test_sums_distances_and_optional_entries():
     f = lambda x, p: math.fsum([1e100, x, -1e100]) * p.get("a", 1) + math.dist((x, 1), (p.get("b", 2), 0))
     assert_allclose(xp.elementwise(f)(X, {"a": 3.0}), 3 * X + np.hypot(X - 2, 1))
+
+
+def test_the_data_may_choose_between_ranges():
+    assert_agrees(lambda x: sum(k * x for k in (range(int(3 * x)) if x > 0 else range(5, 0, -2))))

@@ -207,7 +207,9 @@ class Boundaries:
     def _length(self, number: int, programs: set[Hashable]) -> int:
         """How many operations a node counts for. The first output of a scalar program stands for all of it."""
         op, params, args, _, _ = self.nodes[number]
-        if op is not SCALAR or (params.program, args) in programs:
+        if op is not SCALAR:  # an inlined function such as sin takes many times as long to compile
+            return max(1, self.costs[number] // 2)
+        if (params.program, args) in programs:
             return 1
         programs.add((params.program, args))
         return min(len(params.program.body), _SEGMENT // 2)

@@ -59,6 +59,14 @@ def test_a_long_chain_is_cut_into_kernels_of_bounded_size():
     assert_allclose(relax(xp.asarray(X)), relax(X), rtol=0, atol=0)
 
 
+def test_a_long_series_shares_a_few_small_kernels():
+    series = lambda x: sum(np.sin(k * x) for k in range(3, 300))
+    kernels = xp.explain(series, X).kernels
+    assert max(kernel.operations.count("sin") for kernel in kernels) <= 50
+    assert len({kernel.source for kernel in kernels}) < 5
+    assert_allclose(series(xp.asarray(X)), series(X), atol=1e-12)
+
+
 def test_nested_short_reductions_do_not_unroll_without_bound(rng):
     x = rng.random((4,) * 9)
 

@@ -67,9 +67,11 @@ def rewrite(holder: Cell, change: Callable[..., Value], *args: Any) -> None:
     _collect(holder, "value", ids)
     _donated.update(ids)
     try:
-        holder.value = change(holder.value, *args)
+        changed = change(holder.value, *args)
     finally:
         _donated.difference_update(ids)
+    # Only now may the old value die, since another thread's new value could take its id.
+    holder.value = changed
 
 
 def withhold(value: Value) -> None:

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.backends.cpu import pool
 from dualarray.backends.locks import process_lock
 from dualarray.core.devices import CPU
 from dualarray.core.settings import SMALL, settings
@@ -24,10 +23,18 @@ _lock = process_lock()
 
 
 def _is_whole(array: np.ndarray[Any, Any]) -> bool:
-    """Whether the array is its memory's owner, or the only way to the owner."""
-    if array.base is None or pool.is_lease(array.base):
+    """Whether the array is its memory's owner, or the only way to a writable owner.
+
+    NumPy would refuse to make any other array writable again, such as a result on pooled memory.
+    """
+    if array.base is None:
         return True
-    return type(array.base) is np.ndarray and array.base.base is None and getrefcount(array.base) == 2
+    return (
+        type(array.base) is np.ndarray
+        and array.base.base is None
+        and array.base.flags.writeable
+        and getrefcount(array.base) == 2
+    )
 
 
 def _arrays_named_by(function: Any) -> list[np.ndarray[Any, Any]]:

@@ -202,3 +202,17 @@ def test_what_numpy_itself_writes_reaches_the_array(path, change):
     change(plain)
     change(x)
     assert_array_equal(x, plain)
+
+
+def test_a_large_result_can_be_the_next_argument():
+    double = xp.grad(lambda x: xp.sum(x * x))
+    first = double(np.ones(LARGE))
+    assert_array_equal(double(first), 4)
+    assert first.flags.writeable
+
+
+def test_a_writable_view_of_a_read_only_array_stays_writable():
+    x = np.ones(LARGE)[:]
+    x.base.flags.writeable = False
+    assert_array_equal(xp.grad(lambda x: xp.sum(x * x))(x), 2)
+    assert x.flags.writeable

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dualarray.array import summaries
 from dualarray.array.foreign import snapshot
 from dualarray.array.lens import Lens
 from dualarray.backends.locks import process_lock
@@ -50,6 +51,8 @@ class Storage(Cell):
             data = data.primal
         if data.expression is not None:
             data.claim = weakref.ref(self)
+            if data.size * summaries.BYTES_PER_ELEMENT <= data.widest:
+                summaries.watch(data.claim, data.widest)
 
     def _shared_buffer(self) -> Buffer | None:
         if self.sharer is not None and self.sharer() is None:

@@ -71,6 +71,11 @@ class _Meter:
     bytes = 0
 
 
+def bytes_used() -> int:
+    """A clock that advances as expressions take up new buffers."""
+    return _Meter.bytes
+
+
 class Pending(Data):
     """Has an `expression` until it is evaluated, and a `buffer` from then on.
 

@@ -25,8 +25,8 @@ TABLE: dict[str, Primitive] = {}
 # planning them costs more than running them; they are deferred only while they wait on a large one.
 _DEEPEST = 4096
 _SMALL_EFFORT = 32
-_MOST_HELD_BYTES = 1 << 28
-_MOST_HELD_BUFFERS = 32
+MOST_HELD_BYTES = 1 << 28
+MOST_HELD_BUFFERS = 32
 
 
 class Addend(NamedTuple):
@@ -122,7 +122,7 @@ class Primitive:
         out = Pending((self, tuple(inputs), params), shape, dtype, device, effort)
         if out.depth > _DEEPEST:
             evaluate((out,), "a long chain of deferred operations")
-        elif out.held > _MOST_HELD_BYTES and out.held > _MOST_HELD_BUFFERS * out.widest:
+        elif out.held > MOST_HELD_BYTES and out.held > MOST_HELD_BUFFERS * out.widest:
             evaluate((out,), "the memory that deferred operations held")
         return out
 

@@ -5,8 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import dualarray as xp
+from dualarray.array import summaries
 from dualarray.backends.cpu import pool
-from tests.checks import peak_bytes
+from tests.checks import LARGE, peak_bytes
 
 STEPS = 60
 
@@ -96,3 +97,20 @@ def test_one_element_of_a_transposed_array_costs_one_element():
     assert (plain[2, 3], own.item(5), own.item(-2)) == (-1, plain.item(5), plain.item(-2))
     with pytest.raises(IndexError, match="out of bounds"):
         own.item(plain.size)
+
+
+@pytest.mark.parametrize("summary", [lambda x: np.sum(x * x), lambda x: x[0], lambda x: x[:3].copy()])
+def test_a_log_of_unread_summaries_does_not_keep_every_step(summary, monkeypatch):
+    monkeypatch.setattr(summaries, "MOST_HELD_BYTES", 0)
+    monkeypatch.setattr(summaries, "MOST_HELD_BUFFERS", 4)
+
+    def simulate(x, log):
+        for _ in range(60):
+            x = x + 1
+            log.append(summary(x))
+            assert x.max() > 0
+
+    got, expected = [], []
+    assert peak_bytes(lambda: simulate(xp.zeros(LARGE), got)) < 25 * 8 * LARGE
+    simulate(np.zeros(LARGE), expected)
+    assert_allclose(np.stack(got[-60:]), expected)

@@ -14,6 +14,7 @@ from dualarray.ir.builder import Builder
 from dualarray.ir.dtypes import DType
 from dualarray.ops.broadcast import Elementwise
 from dualarray.ops.indexed import GATHER
+from dualarray.ops.linear import is_sliver
 from dualarray.ops.reductions import Reduction
 from dualarray.ops.scalar.primitive import SCALAR
 from dualarray.ops.shaping import VIEW, Piecewise
@@ -24,6 +25,8 @@ SHORT = 4
 CHEAP = 6
 #: The most operations that are planned together, which bounds the size of a kernel.
 _SEGMENT = 512
+#: The most values that one kernel stores whole for the sake of a few of their elements.
+_MOST_SAMPLED = 16
 #: The most copies of an operation that unrolled reductions may make.
 _MOST_COPIES = 16
 
@@ -188,6 +191,13 @@ class Boundaries:
                 change[number] += 1
                 change[last_use[number]] -= 1
 
+        sampled = {
+            source
+            for number, kind in enumerate(self.kinds)
+            if kind is Kind.VIEW
+            and self.stored[number]
+            and is_sliver(self.sizes[number], nodes[source := self.behind_views(number)].shape)
+        }
         segment = [0] * len(nodes)
         fused: list[tuple[int, int]] = []  # (values in flight, -node) after each operation of this segment
         programs: set[Hashable] = set()
@@ -195,7 +205,8 @@ class Boundaries:
         for number, kind in enumerate(self.kinds):
             in_flight += change[number]
             if kind in (Kind.POINT, Kind.REDUCE):
-                fused += [(in_flight, -number)] * self._length(number, programs)
+                length = _SEGMENT // _MOST_SAMPLED if number in sampled else 0
+                fused += [(in_flight, -number)] * max(length, self._length(number, programs))
                 if len(fused) > _SEGMENT:
                     best = min(fused[_SEGMENT * 3 // 4 : _SEGMENT])
                     cuts.add(-best[1])

@@ -40,7 +40,8 @@ class ViewOp(Linear):
         (source,) = inputs
         expression = source.expression
         if expression is not None:
-            if expression[0] is self:
+            # A sliver stays a step of its own: once evaluated, it lets go of the large array behind it.
+            if expression[0] is self and not is_sliver(source.size, expression[1][0].shape):
                 (source,), params = expression[1], expression[2].then(params)
             if getattr(source, "uses", 0) > MOST_DEFERRED_SLIVERS and is_sliver(
                 math.prod(params.shape), source.shape

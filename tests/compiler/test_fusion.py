@@ -140,3 +140,15 @@ def test_deferred_work_does_not_hoard_memory():
         assert total[0] == 149 * 150
 
     assert peak_bytes(accumulate) < 50 * 80 * LARGE
+
+
+def test_a_probe_in_a_loop_does_not_store_every_step_at_once():
+    def probe(x):
+        readings = []
+        for _ in range(100):
+            x = x * 0.99 + 0.1
+            readings.append(x[0])
+        return np.array(np.stack(readings))
+
+    assert peak_bytes(lambda: probe(xp.asarray(X))) < 40 * X.nbytes
+    assert_allclose(probe(xp.asarray(X)), probe(X), rtol=0, atol=0)

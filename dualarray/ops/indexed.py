@@ -15,7 +15,16 @@ from dualarray.core.settings import SMALL, settings
 from dualarray.core.values import Data, Value
 from dualarray.ir.dtypes import FUSED_DTYPES, INT64, DType, Shape
 from dualarray.ops.elementwise import equal, where
-from dualarray.ops.linear import Linear, Overwriting, aligned, broadcast_to, excerpt, full, with_batch
+from dualarray.ops.linear import (
+    Linear,
+    Overwriting,
+    aligned,
+    broadcast_to,
+    excerpt,
+    full,
+    is_sliver,
+    with_batch,
+)
 from dualarray.ops.primitive import Addend, Pullback, count_of
 from dualarray.ops.shaping import move_axis, reshape, unchanged
 
@@ -50,7 +59,9 @@ class Gather(Linear):
 
     def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: None) -> Value:
         (source, *indices), count = inputs, count_of(inputs, batched)
-        if not any(batched[1:]):
+        # A view of a large source would be copied whole if that is on loan, however little is read.
+        few = source.size >= SMALL and is_sliver(indices[0].size, source.shape[1 : 1 + len(indices)])
+        if not any(batched[1:]) and not few:
             return move_axis(gather(move_axis(source, 0, len(indices)), indices), len(indices[0].shape), 0)
         indices = _batched_indices(indices, batched[1:], count)
         return gather(source, indices if batched[0] else indices[1:])

@@ -48,7 +48,12 @@ def reads_only(x):
     return total
 
 
-@pytest.mark.parametrize("program", [elements, through_views, indexed, long_rows, reads_only])
+def gathers_only(x):
+    grid = x.reshape(-1, 8)
+    return sum(x[[t, t + 2]].sum() * grid[t, 3] for t in range(STEPS))
+
+
+@pytest.mark.parametrize("program", [elements, through_views, indexed, long_rows, reads_only, gathers_only])
 @pytest.mark.parametrize("size", [64 * 256, 64 * 40_000])
 def test_a_loop_of_small_accesses_copies_the_array_a_few_times_at_most(program, size, monkeypatch):
     x, direction = np.random.default_rng(0).uniform(0.5, 1, (2, size))

@@ -278,11 +278,18 @@ def _round(a: Any, decimals: int = 0) -> Any:
 
 # Creation
 
+
+@implements("full_like")
+def _full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> DualArray:
+    if shape is None:
+        return creation.full_like(a, fill_value, dtype=dtype)
+    return creation.full(shape, fill_value, dtype=a.dtype if dtype is None else dtype, device=a.device)
+
+
 implements("copy")(lambda a: creation.asarray(a, copy=True))
-implements("zeros_like")(lambda a, dtype=None: creation.zeros_like(a, dtype=dtype))
-implements("ones_like")(lambda a, dtype=None: creation.ones_like(a, dtype=dtype))
-implements("empty_like")(lambda prototype, dtype=None: creation.empty_like(prototype, dtype=dtype))
-implements("full_like")(lambda a, fill_value, dtype=None: creation.full_like(a, fill_value, dtype=dtype))
+implements("zeros_like")(lambda a, dtype=None, *, shape=None: _full_like(a, 0, dtype, shape=shape))
+implements("ones_like")(lambda a, dtype=None, *, shape=None: _full_like(a, 1, dtype, shape=shape))
+implements("empty_like")(lambda prototype, dtype=None, *, shape=None: _full_like(prototype, 0, dtype, shape=shape))
 implements("tril")(lambda m, k=0: creation.tril(m, k=k))
 implements("triu")(lambda m, k=0: creation.triu(m, k=k))
 

@@ -52,9 +52,12 @@ implements("linalg.eigh")(lambda a, UPLO="L": linalg.eigh(_from_triangle("eigh",
 implements("linalg.eigvalsh")(lambda a, UPLO="L": linalg.eigvalsh(_from_triangle("eigvalsh", a, UPLO)))
 
 
+_EIG_MAY_BE_REAL = np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0"
+
+
 def _has_real_spectrum(a: DualArray, eigenvalues: DualArray) -> bool:
-    """NumPy then gives real results, where the standard's are always complex."""
-    return a.dtype.kind != "c" and bool((eigenvalues.imag == 0).all())
+    """NumPy before 2.5 then gives real results, where the standard's are always complex."""
+    return _EIG_MAY_BE_REAL and a.dtype.kind != "c" and bool((eigenvalues.imag == 0).all())
 
 
 @implements("linalg.eig")

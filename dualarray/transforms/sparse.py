@@ -61,7 +61,7 @@ def sparse_jacobian(
     require_function("sparse_jacobian", f)
     numbers = checked_argnums("sparse_jacobian", argnums)
     if importlib.util.find_spec("scipy") is None:
-        raise ImportError("sparse_jacobian: needs SciPy; install it with pip install 'dualarray[scipy]'")
+        raise ImportError("sparse_jacobian: needs SciPy; install it with pip install scipy")
 
     @functools.wraps(f, updated=())
     def transformed(*args: Any, **kwargs: Any) -> Any:

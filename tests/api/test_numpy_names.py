@@ -27,6 +27,7 @@ def summed_into(x):
 CALLS = [
     np.cumsum,
     summed_into,
+    lambda x: np.zeros_like(x, shape=(3, 1)) + np.full_like(x, 2.5, int, shape=4) * x[0],
     lambda x: x.cumsum(1, np.float32),
     lambda x: np.cumsum(x[0, 0]),
     lambda x: x.cumprod(axis=0),

@@ -289,7 +289,9 @@ def _full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None)
 implements("copy")(lambda a: creation.asarray(a, copy=True))
 implements("zeros_like")(lambda a, dtype=None, *, shape=None: _full_like(a, 0, dtype, shape=shape))
 implements("ones_like")(lambda a, dtype=None, *, shape=None: _full_like(a, 1, dtype, shape=shape))
-implements("empty_like")(lambda prototype, dtype=None, *, shape=None: _full_like(prototype, 0, dtype, shape=shape))
+implements("empty_like")(
+    lambda prototype, dtype=None, *, shape=None: _full_like(prototype, 0, dtype, shape=shape)
+)
 implements("tril")(lambda m, k=0: creation.tril(m, k=k))
 implements("triu")(lambda m, k=0: creation.triu(m, k=k))
 

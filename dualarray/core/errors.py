@@ -23,12 +23,12 @@ class DerivativeError(TypeError):
 
 
 def user_line() -> str:
-    """``file:line`` of the innermost caller outside dualarray, NumPy and CuPy."""
+    """``file:line`` of the innermost caller outside dualarray, NumPy, SciPy and CuPy."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         name = frame.f_code.co_filename
         package = frame.f_globals.get("__name__", "").partition(".")[0]
-        if not name.startswith(_LIBRARIES) and package not in ("contextlib", "cupy"):
+        if not name.startswith(_LIBRARIES) and package not in ("contextlib", "cupy", "scipy"):
             return f"{name}:{frame.f_lineno}"
         frame = frame.f_back
     return "an unknown line"

@@ -17,6 +17,7 @@ from dualarray.array.foreign import is_cupy_array, supported_dtype
 from dualarray.array.operands import NUMBERS, call, to_value
 from dualarray.core.values import buffer_of, host_array, primal_data
 from dualarray.numpy.fallback import through_numpy
+from dualarray.numpy.scipy import public_name, ufunc_call
 from dualarray.ops.broadcast import Elementwise
 from dualarray.ops.primitive import TABLE
 
@@ -65,11 +66,11 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: di
             and not is_cupy_array(operand)
         ):
             return NotImplemented
-    function = _CALLS.get(ufunc)
+    function = _CALLS.get(ufunc) or ufunc_call(ufunc)
     if function and method == "__call__" and not kwargs:
         return function(*inputs)
 
-    name = f"numpy.{ufunc.__name__}" + ("" if method == "__call__" else f".{method}")
+    name = public_name(ufunc) + ("" if method == "__call__" else f".{method}")
     options = {key: value for key, value in kwargs.items() if key != "out" and value is not None}
     (out,) = kwargs.get("out", (None,))[:1]
     result = None

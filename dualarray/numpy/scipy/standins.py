@@ -1,0 +1,65 @@
+"""What takes the place of a SciPy function in an adopted module."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from dualarray.api.arguments import as_array
+from dualarray.array.dualarray import DualArray
+from dualarray.array.operands import holds_arrays
+from dualarray.numpy.fallback import through_numpy
+
+
+def has_arrays(arguments: Iterable[Any]) -> bool:
+    """Whether a DualArray is among them, or in a list or tuple among them."""
+    return any(isinstance(each, DualArray) or holds_arrays(each) for each in arguments)
+
+
+def _accepts(function: Callable[..., Any], args: Any, kwargs: Any) -> bool:
+    try:
+        inspect.signature(function).bind(*args, **kwargs)
+    except TypeError:
+        return False
+    return True
+
+
+class StandIn:
+    """Has the attributes of the original, apart from those that a subclass replaces."""
+
+    def __init__(self, name: str, original: Any) -> None:
+        self._name = name
+        self.__wrapped__ = original
+        self.__doc__ = original.__doc__
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "__wrapped__":  # not set yet, as when being copied
+            raise AttributeError(name)
+        return getattr(self.__wrapped__, name)
+
+    def __repr__(self) -> str:
+        return repr(self.__wrapped__)
+
+
+class Function(StandIn):
+    """An `implementation` may return NotImplemented, or lack a parameter. SciPy then gets the call."""
+
+    def __init__(self, name: str, original: Any, implementation: Callable[..., Any] | None) -> None:
+        super().__init__(name, original)
+        self.implementation = implementation
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        original, ours = self.__wrapped__, self.implementation
+        if not has_arrays((*args, *kwargs.values())):
+            return original(*args, **kwargs)
+        if type(original) is np.ufunc:  # NumPy dispatches it, but does not look into lists
+            return original(*[as_array(self._name, x) if holds_arrays(x) else x for x in args], **kwargs)
+        if ours is not None:
+            try:
+                if (result := ours(*args, **kwargs)) is not NotImplemented:
+                    return result
+            except TypeError:
+                if _accepts(ours, args, kwargs):
+                    raise
+        return through_numpy(self._name, original, args, kwargs)

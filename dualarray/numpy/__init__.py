@@ -1,10 +1,17 @@
-"""NumPy's own functions on DualArrays, through ``__array_ufunc__`` and ``__array_function__``."""
+"""NumPy's names and signatures over DualArrays: ``import dualarray.numpy as np``.
 
-from dualarray.array.dualarray import hooks
-from dualarray.numpy.functions import call_function
-from dualarray.numpy.ufuncs import call_ufunc
+Numeric arrays that it returns are DualArrays, so that values with derivatives can be written into them.
+Importing it also lets NumPy's own functions take DualArrays.
+"""
 
-hooks.ufunc = call_ufunc
-hooks.function = call_function
+import sys as _sys
 
-__all__: list[str] = []
+from dualarray.array.dualarray import hooks as _hooks
+from dualarray.numpy.functions import call_function as _call_function
+from dualarray.numpy.mirror import Mirror as _Mirror
+from dualarray.numpy.ufuncs import call_ufunc as _call_ufunc
+
+_hooks.ufunc = _call_ufunc
+_hooks.function = _call_function
+
+_sys.modules[__name__].__class__ = _Mirror

@@ -3,7 +3,7 @@
 from typing import Final, Self
 
 from dualarray.array.lens import Lens
-from dualarray.array.storage import Storage
+from dualarray.array.storage import Storage, recordings
 from dualarray.core.devices import Device
 from dualarray.core.values import Value
 from dualarray.core.views import View
@@ -44,7 +44,7 @@ class ArrayBase:
 
     def _read(self) -> Value:
         storage = self._storage
-        if self._lens is None and storage.sharer is None:
+        if self._lens is None and storage.sharer is None and not recordings:
             return storage.value
         return storage.read(self._lens)
 

@@ -12,9 +12,9 @@ from dualarray.array.base import ArrayBase
 from dualarray.array.conversions import peek
 from dualarray.array.operands import to_value
 from dualarray.core.devices import Device
-from dualarray.core.values import Data, Value, buffer_of, current, host_array, primal_data
+from dualarray.core.values import Data, Traced, Value, buffer_of, current, host_array, primal_data
 from dualarray.core.views import FIXED, View, along
-from dualarray.ir.dtypes import BOOL, INT64, Shape
+from dualarray.ir.dtypes import BOOL, FLOAT64, INT64, Shape
 from dualarray.ops import elementwise as ew
 from dualarray.ops.broadcast import astype, broadcast_shapes
 from dualarray.ops.linear import broadcast_to, full
@@ -67,15 +67,26 @@ def checked_indices(indices: Value, axis: int, extent: int) -> Value:
     data = primal_data(indices)
     if not data.size:
         return astype(indices, INT64)
-    buffer_of(data, "checking indices")
     axes, device = tuple(range(len(data.shape))), data.device
+    if type(data) is Traced:  # only the verdict is looked at, so that other indices replay
+        exact = astype(data, FLOAT64)
+        outside = max_over(
+            astype(ew.logical_or(ew.less(exact, -extent), ew.greater_equal(exact, extent)), INT64), axes
+        )
+        if not peek(outside, "checking indices"):
+            return _from_start(astype(indices, INT64), extent)
+    data = Data(buffer_of(data, "checking indices"), device)
     least, most = (
         int(host_array(op.run((data,), axes, device), "checking indices")) for op in (min_over, max_over)
     )
     for index in (least, most):
         _position(index, axis, extent)
     indices = astype(indices, INT64)
-    return ew.where(ew.less(indices, 0), ew.add(indices, extent), indices) if least < 0 else indices
+    return _from_start(indices, extent) if least < 0 else indices
+
+
+def _from_start(indices: Value, extent: int) -> Value:
+    return ew.where(ew.less(indices, 0), ew.add(indices, extent), indices)
 
 
 def nonzero(name: str, mask: Value) -> list[Value]:

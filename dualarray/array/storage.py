@@ -1,8 +1,10 @@
 """The mutable cell behind an array and its views."""
 
+import itertools
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
+from contextvars import ContextVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,6 +24,11 @@ from dualarray.ops.primitive import copied
 #: A write reads the value and rebinds it. Threads that write to different parts must not interleave.
 _writing = process_lock()
 
+#: One entry for each call that `jit` is recording, in any thread. While it is empty, they cost nothing.
+recordings: list[None] = []
+_twins: ContextVar["Twins | None"] = ContextVar("dualarray_twins", default=None)
+_births = itertools.count(1)
+
 
 class _Export:
     """The base of the arrays that share a storage's memory, so it lives exactly as long as they do."""
@@ -40,12 +47,14 @@ class Storage(Cell):
     and reads give copies. See Note [Foreign memory].
     """
 
-    __slots__ = ("__weakref__", "sharer", "written")
+    __slots__ = ("__weakref__", "born", "sharer", "written")
 
     def __init__(self, value: Value) -> None:
         self.value = value
         self.sharer: Callable[[], Any] | None = None
         self.written = False
+        if recordings:
+            self.born = next(_births)
         data: Any = value
         while data.height:
             data = data.primal
@@ -59,7 +68,14 @@ class Storage(Cell):
             self.sharer = None
         return None if self.sharer is None else primal_data(self.value).buffer
 
+    def in_use(self) -> "Storage":
+        """This storage, or its twin if it is older than a recording that this thread is making."""
+        twins = _twins.get()
+        return twins[self] if twins is not None and getattr(self, "born", 0) < twins.born else self
+
     def read(self, lens: Lens | None, indices: Sequence[Value] = ()) -> Value:
+        if recordings:
+            self = self.in_use()
         if self.sharer is None or (buffer := self._shared_buffer()) is None:
             if lens is None:
                 return self.value
@@ -74,6 +90,8 @@ class Storage(Cell):
 
     def write(self, lens: Lens, part: Value, indices: Sequence[Value] = (), add: bool = False) -> None:
         """`part` has the dtype of the storage and the shape of what `read` would give."""
+        if recordings:
+            self = self.in_use()
         with _writing:
             if self.sharer is not None and self._shared_buffer() is not None:
                 self._write_shared(lens, part, indices, add)
@@ -129,6 +147,7 @@ class Storage(Cell):
 
     def share(self, reason: str) -> np.ndarray[Any, Any]:
         """An ndarray on the memory of this CPU storage. The caller has checked that it is not active."""
+        self = self.in_use()
         with _writing:
             sharer = self.sharer and self.sharer()
             if sharer is None:
@@ -138,12 +157,43 @@ class Storage(Cell):
 
     def share_for_good(self, reason: str) -> Buffer:
         """The buffer of this GPU storage, for a consumer that will not say when it has finished with it."""
+        self = self.in_use()
         with _writing:
             buffer = self._shared_buffer()
             if buffer is None:
                 buffer = self.surrender(reason)
                 self.sharer = lambda: buffer
             return buffer
+
+
+class Twins(dict[Storage, Storage]):
+    """Within a ``with`` block, each older storage that this thread uses is replaced by a twin.
+
+    That is how `jit` learns of the arrays that a function captures. `traced` gives a twin's first value.
+    """
+
+    def __init__(self, traced: Callable[[Value], Value]) -> None:
+        self._traced = traced
+        self.born = next(_births)
+
+    def __missing__(self, storage: Storage) -> Storage:
+        self[storage] = storage  # for the one read
+        twin = self[storage] = Storage(self._traced(storage.read(None)))
+        return twin
+
+    def __enter__(self) -> Self:
+        recordings.append(None)
+        self._token = _twins.set(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _twins.reset(self._token)
+        recordings.pop()
+
+
+def is_recording() -> bool:
+    """Whether this thread is inside a `Twins` block."""
+    return _twins.get() is not None
 
 
 def shared_storage(buffer: Buffer, device: Any) -> Storage:

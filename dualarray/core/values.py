@@ -138,6 +138,30 @@ class Pending(Data):
         self.expression, self.stamp = None, 0
 
 
+class Traced(Data):
+    """Data that depends on the inputs of a function that `jit` is recording.
+
+    Note [Tracing]. To all other code it is a pending value: it has an `expression` and never a `buffer`.
+    So each operation on it reaches `Primitive.apply`, which hands it to the trace, and each look at its
+    contents reaches `buffer_of`, where the trace notes a guard. `evaluate` leaves it be. Once the trace has
+    ended, it stands for `actual`, what it was in that one call.
+    """
+
+    __slots__ = ("actual", "claim", "expression", "number", "trace")
+    widest = 0
+
+    def __init__(self, trace: Any, number: int, actual: Data) -> None:
+        self.buffer = None
+        self.expression = (trace, (), number)
+        self.trace = trace
+        self.number = number
+        self.actual = actual
+        self.shape = actual.shape
+        self.dtype = actual.dtype
+        self.size = actual.size
+        self.device = actual.device
+
+
 class Level:
     """One running transform. Once it is closed, its tracers stand for their primal values."""
 
@@ -253,7 +277,9 @@ def evaluate(values: Iterable[Value], reason: str, share: bool = True) -> None:
     `reason` is what `explain` reports. Without `share`, a kernel recomputes what another has computed
     rather than have it stored.
     """
-    pending = [data for value in values for data in all_data(value) if data.expression is not None]
+    pending = [
+        data for value in values for data in all_data(value) if type(data) is Pending and data.expression
+    ]
     if pending:
         hooks.evaluate(pending, reason, share)
 
@@ -261,6 +287,8 @@ def evaluate(values: Iterable[Value], reason: str, share: bool = True) -> None:
 def buffer_of(data: Data, reason: str) -> Buffer:
     """The buffer on the value's device. It must not be written to."""
     if data.expression is not None:
+        if type(data) is Traced:
+            return data.trace.look(data, reason)
         hooks.evaluate((data,), reason, True)
     if data.device is not CPU and type(data) is Constant:
         return data.device.backend.from_host(np.asarray(data.buffer))

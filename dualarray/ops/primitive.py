@@ -15,7 +15,7 @@ from dualarray.backends.protocol import Backend, Buffer, DeviceError
 from dualarray.core.devices import CPU, Device
 from dualarray.core.errors import traps_errors
 from dualarray.core.settings import SMALL, settings
-from dualarray.core.values import Borrowed, Data, Pending, Value, buffer_of, evaluate
+from dualarray.core.values import Borrowed, Data, Pending, Traced, Value, buffer_of, evaluate
 from dualarray.ir.dtypes import DType, Shape
 
 #: Every primitive, by name.
@@ -109,6 +109,8 @@ class Primitive:
                     f"move one with .to_device('{device}')"
                 )
             if value.expression is not None:
+                if type(value) is Traced:
+                    return value.trace.record(self, inputs, params)
                 waiting = True
         if 0 in shape:
             return Data(device.backend.empty(shape, dtype), device)

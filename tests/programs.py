@@ -1,193 +1,198 @@
-"""Random programs of broadcasts, views, writes, indices and reductions, which run on NumPy and on DualArrays.
+"""Compares random programs with NumPy, forward mode with reverse, fused with eager, and `jit` with none.
 
-``python -m tests.programs FIRST COUNT`` checks a range of seeds.
+``python -m tests.programs FIRST COUNT`` checks a range of seeds, and prints the source of each that fails.
 """
 
+import argparse
+import faulthandler
+import math
 import sys
+from collections import Counter
+from contextlib import contextmanager
 
 import numpy as np
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import dualarray as xp
-from dualarray.core.settings import SMALL
+from dualarray.core import settings
 from tests.checks import together
-
-SHORT_AXES = (1, 2, 3, 4, 5, 7, 17, 37)
-LONG_AXES = (1, 2, 3, 5, 37, 130, 257, 4099)
+from tests.generator import Program, laid_out
 
 
-class Program:
-    """The choices depend on the seed and on shapes alone, so every run makes the same ones."""
+@contextmanager
+def deferred():
+    """Small arrays are deferred and planned as large ones are, but the steps of the plan are NumPy's calls."""
+    token = settings._current.set(settings.settings()._replace(fusion="auto", eager_below=1))
+    try:
+        yield
+    finally:
+        settings._current.reset(token)
 
-    def __init__(self, seed, large=False):
-        self.seed = seed
-        self.largest = 16 * SMALL if large else 3000
-        rng = np.random.default_rng(seed)
-        while True:
-            shape = tuple(rng.choice(LONG_AXES if large else SHORT_AXES, rng.integers(1, 5)).tolist())
-            if (SMALL if large else 0) < np.prod(shape) < self.largest // 2:
-                break
-        stretched = tuple(n if rng.random() < 0.5 else 1 for n in shape)[rng.integers(len(shape)) :]
-        self.args = [rng.uniform(-1, 1, each) for each in (shape, shape, stretched)]
 
-    def __call__(self, *args):
-        self.rng = np.random.default_rng(self.seed + 1)
-        self.arrays = [x.copy() for x in args]
-        steps = [self.unary, self.binary, self.binary, self.view, self.view, self.reduce, self.reduce]
-        steps += [self.write, self.write, self.gather, self.scatter, self.join, self.reshape, self.outer]
-        for _ in range(self.rng.integers(3, 16)):
-            result = self.choose(steps)(self.choose(self.arrays[-4:] + self.arrays))
-            if result is not None and result.size <= self.largest:
-                self.arrays.append(result if result.ndim else result.reshape(1).copy())
-        return self.arrays[-1:] + [x for x in self.arrays[:-1] if self.rng.random() < 0.3]
+def assert_near(got, expected, tolerance, what):
+    assert (got.shape, got.dtype) == (expected.shape, expected.dtype), f"{what}: {got.dtype}{got.shape}"
+    if (got == expected).all():  # many times quicker than what follows
+        return
+    if tolerance:
+        assert_allclose(got, expected, rtol=0, atol=tolerance, err_msg=what)
+    else:
+        assert_array_equal(got, expected, err_msg=what)
 
-    def choose(self, options):
-        return options[self.rng.integers(len(options))]
 
-    def axis(self, x):
-        return int(self.rng.integers(x.ndim))
-
-    def partner(self, shape):
-        """An array that broadcasts to `shape`, or a number."""
-        fits = [
-            y
-            for y in self.arrays
-            if y.ndim <= len(shape) and all(a in (1, b) for a, b in zip(y.shape[::-1], shape[::-1]))
-        ]
-        return self.choose([*fits, *fits, 0.75])
-
-    def key(self, x):
-        def part(n):
-            low, high = sorted(self.rng.integers(n + 1, size=2).tolist())
-            ordinary = [slice(None), slice(1, None), slice(-1), slice(None, None, -1), slice(low, high)]
-            return self.choose(
-                [
-                    *ordinary,
-                    slice(None),
-                    slice(low, None, 2),
-                    slice(high, low, -2),
-                    *[low % max(n, 1)] * (n > 0),
-                ]
-            )
-
-        return tuple(part(n) for n in x.shape[: self.rng.integers(1, x.ndim + 1)])
-
-    def unary(self, x):
-        functions = [
-            np.sin,
-            np.tanh,
-            np.cos,
-            np.negative,
-            lambda x: np.exp(-x * x),
-            lambda x: np.log(2 + x * x),
-        ]
-        return self.choose(functions)(x)
-
-    def binary(self, x):
-        functions = [np.add, np.subtract, lambda x, y: np.tanh(x) * y, lambda x, y: x / (2 + y * y)]
-        functions += [lambda x, y: np.where(self.rng.random(x.shape[-1:]) < 0.5, x, y)]
-        return self.choose(functions)(x, self.partner(x.shape))
-
-    def outer(self, x):
-        y = self.choose(self.arrays)
-        if x.size * y.shape[-1] <= self.largest and x.ndim < 4 and y.size:
-            return np.sin(x[..., None] - y[(0,) * (y.ndim - 1)])
-        return None
-
-    def view(self, x):
-        if self.rng.random() < 0.3:
-            return np.transpose(x, self.rng.permutation(x.ndim).tolist())
-        return x[self.key(x)]
-
-    def reshape(self, x):
-        # Whether NumPy gives a view depends on a memory order, which results need not share.
-        return x.reshape(self.choose([(x.size,), x.shape[::-1], (1, *x.shape)])).copy()
-
-    def reduce(self, x):
-        axes = tuple(axis for axis in range(x.ndim) if self.rng.random() < 0.5)
-        function = self.choose([np.mean, np.mean, np.max, np.min])
-        return function(x, axis=axes, keepdims=self.rng.random() < 0.5) if x.size else np.sum(x, axis=axes)
-
-    def write(self, x):
-        key = self.key(x)
-        part = self.partner(np.shape(x[key])) if np.ndim(x[key]) else 0.5
-        if self.rng.random() < 0.5:
-            x[key] = part * 1  # NumPy's own assignment mishandles some overlaps
-        else:
-            x[key] += part
-
-    def indices(self, x):
-        count = self.choose([(3,), (2, 5), (x.shape[0],)])
-        taken = [self.rng.integers(-n, n, count) for n in x.shape]
-        return tuple(each if self.rng.random() < 0.6 else slice(None) for each in taken)
-
-    def gather(self, x):
-        return x[self.indices(x)].copy() if x.size and x.size * x.shape[0] < 4 * self.largest else None
-
-    def scatter(self, x):
-        if x.size and x.size * x.shape[0] < 4 * self.largest:
-            key = self.indices(x)
-            part = np.cos(x[key]) * self.rng.random(np.shape(x[key]))
-            if self.rng.random() < 0.5:
-                np.add.at(x, key, part)
-            else:
-                x[key] = part
-
-    def join(self, x):
-        if self.rng.random() < 0.5:
-            return np.roll(x, int(self.rng.integers(-3, 4)), axis=self.axis(x))
-        return self.choose([np.concatenate, np.stack])(
-            [x, np.sin(x), x][: self.rng.integers(2, 4)], axis=self.axis(x)
-        )
-
-    def joined(self, *args):
-        """All results as one number each, so that the derivatives of every one are checked."""
-        rng = np.random.default_rng(self.seed)
-        return np.stack([np.sum(x * rng.uniform(0, 1, x.shape)) / max(x.size, 1) for x in self(*args)])
+def arguments(program, args=None):
+    return [laid_out(x, layout) for x, layout in zip(args or program.args, program.layouts)]
 
 
 def check_values(program):
-    expected = program(*program.args)
-    for got, reference in zip(together(program(*map(xp.asarray, program.args))), expected, strict=True):
-        assert got.shape == reference.shape
-        assert_allclose(got, reference, rtol=1e-11, atol=1e-12)
+    results = together(program.function(*map(xp.asarray, arguments(program))))
+    for got, variable in zip(results, program.results, strict=True):
+        assert_near(got, np.asarray(variable.value), variable.error[0], variable.name)
+
+
+class Derivatives:
+    """Of a weighted sum of all results, with respect to every argument that has a derivative."""
+
+    def __init__(self, program):
+        self.program = program
+        rng = np.random.default_rng(program.seed)
+
+        def like(x):
+            real = rng.uniform(-1, 1, x.shape)
+            return np.asarray(
+                real + 1j * rng.uniform(-1, 1, x.shape) if x.dtype.kind == "c" else real, x.dtype
+            )
+
+        self.directions = {n: like(x) for n, x in enumerate(program.args) if x.dtype.kind in "fc"}
+        self.weights = {n: like(x) for n, x in enumerate(program.results) if x.dtype.kind in "fc"}
+        self.rounding = 64 * program.epsilon + 4 * max(x.error[0] for x in program.variables)
+        self.terms = max(1, *(x.size for x in program.variables))
+        options = {"partials": ("auto", "store", "recompute")[program.seed % 3]}
+        self.gradient = xp.grad(self.loss, tuple(self.directions), **options)
+
+    def loss(self, *args):
+        results = self.program.function(*args)
+        return sum(np.sum((results[n] * w.conj()).real, dtype=float) for n, w in self.weights.items())
+
+    def forward(self):
+        args = [xp.asarray(x) for x in self.program.args]
+        count = 1 + self.program.seed % 2
+        for n, direction in self.directions.items():
+            args[n] = xp.dual(args[n], np.stack([2 * direction, direction][-count:]))
+        results = self.program.function(*args)
+        partials = [results[n].partials for n in self.weights]
+        return together(0 * w if p is None else p[-1] for p, w in zip(partials, self.weights.values()))
+
+    def reverse(self):
+        return self.gradient(*arguments(self.program))
+
+    def check_modes(self):
+        """Returns what the two modes gave."""
+        tangents, gradients = self.forward(), self.reverse()
+        pushed, pulled = (
+            np.concatenate(
+                [[0], *(np.multiply(a.conj(), b, dtype=complex).real.ravel() for a, b in zip(*pair))]
+            )
+            for pair in ((self.weights.values(), tangents), (gradients, self.directions.values()))
+        )
+        noise = (
+            64
+            * self.program.epsilon
+            * (np.linalg.norm(pushed) + np.linalg.norm(pulled) + math.sqrt(self.terms))
+        )
+        assert abs(pushed.sum() - pulled.sum()) <= noise, f"forward {pushed.sum()}, reverse {pulled.sum()}"
+        return [*tangents, *gradients]
+
+    def assert_agree(self, results, references, what):
+        for n, (got, expected) in enumerate(zip(results, references, strict=True)):
+            scale = float(abs(expected).max(initial=0)) + math.sqrt(self.terms / max(expected.size, 1))
+            assert_near(got, expected, self.rounding * scale, f"{what} {n}")
 
 
 def check_derivatives(program):
-    """Both modes on the current path, against forward mode evaluated eagerly on the CPU."""
-    rng = np.random.default_rng(0)
-    directions = [rng.standard_normal((2, *x.shape)) for x in program.args]
-
-    def forward():
-        partials = program.joined(*map(xp.dual, program.args, directions)).partials
-        return (
-            0 * program.joined(*program.args)[None].repeat(2, 0) if partials is None else np.asarray(partials)
-        )
-
+    """The two modes against each other, and on the current path against the eager one."""
+    derivatives = Derivatives(program)
     with xp.config(device="cpu", fusion="off"):
-        expected = forward()
-    assert_allclose(forward(), expected, rtol=1e-9, atol=1e-11)
-    partials = ("auto", "store", "recompute")[program.seed % 3]
-    loss = lambda *args: np.sum(program.joined(*args))
-    gradients = together(xp.grad(loss, (0, 1, 2), partials=partials)(*map(xp.asarray, program.args)))
-    reverse = [sum(np.vdot(g, d[k]) for g, d in zip(gradients, directions)) for k in (0, 1)]
-    assert_allclose(reverse, expected.sum(axis=1), rtol=1e-9, atol=1e-11)
+        expected = derivatives.check_modes()
+    if settings.settings().fusion != "off":
+        derivatives.assert_agree([*derivatives.forward(), *derivatives.reverse()], expected, "derivative")
+
+
+def check_jit(program):
+    """The call that records, then replays at that point and at another, where branches may go another way."""
+    derivatives = Derivatives(program)
+    values, gradient = xp.jit(program.function), xp.jit(derivatives.gradient)
+    other = [np.flip(x) * x.dtype.type(-0.875) if x.dtype.kind in "fc" else np.flip(x) for x in program.args]
+    for point in (program.args, other, program.args, other):
+        ours, numpys = ([x.copy() for x in map(np.asarray, point)] for _ in range(2))
+        results, references = values(*ours), program.function(*numpys)
+        errors = [4 * x.error[0] for x in program.results + program.variables[:3]]
+        for n, (got, expected, error) in enumerate(
+            zip(results + ours, references + numpys, errors, strict=True)
+        ):
+            assert_near(np.asarray(got), np.asarray(expected), error, f"result or argument {n} of jit")
+        with xp.config(device="cpu", fusion="off"):
+            expected = derivatives.gradient(*point)
+        derivatives.assert_agree(gradient(*arguments(program, point)), expected, "gradient under jit")
+
+
+COMPARISONS = {
+    "eager": (lambda: xp.config(fusion="off"), check_values, check_derivatives),
+    "deferred": (deferred, check_values),
+    "fused": (lambda: xp.config(fusion="always"), check_values, check_derivatives),
+    "large": (lambda: xp.config(fusion="auto"), check_values, check_derivatives),
+    "jit": (lambda: xp.config(fusion="auto"), check_jit),
+}
+
+
+def compare(program, name):
+    context, *checks = COMPARISONS[name]
+    try:
+        with context(), np.errstate(all="ignore"):
+            for each in checks:
+                each(program)
+    except Exception as error:
+        arrays = ", ".join(f"{x.dtype}{x.shape} {layout}" for x, layout in zip(program.args, program.layouts))
+        error.add_note(f"seed {program.seed}, {name}, on {arrays}:\n{program.source}")
+        raise
 
 
 def check(seed, large):
-    with xp.config(fusion="auto" if large else "always"):
-        check_values(Program(seed, large))
-        check_derivatives(Program(seed, large))
+    compare(Program(seed, large), "large" if large else "fused")
+
+
+def comparisons_of(seed, every):
+    """All programs get the comparisons that compile nothing, and one in `every` gets one that does."""
+    turn, rest = divmod(seed, every)
+    return ["eager", "deferred"] + [("fused", "jit", "fused", "large")[turn % 4]] * (not rest)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("first", type=int)
+    parser.add_argument("count", type=int)
+    parser.add_argument("--every", type=int, default=25, help="compile one program in so many (default: 25)")
+    parser.add_argument("--only", nargs="+", choices=COMPARISONS, help="give every program these comparisons")
+    options = parser.parse_args()
+    faulthandler.enable()
+    counts, failures = Counter(), 0
+    for done, seed in enumerate(range(options.first, options.first + options.count), 1):
+        names = options.only or comparisons_of(seed, options.every)
+        program = Program(seed, large="large" in names)
+        for name in names:
+            counts[name] += 1
+            try:
+                compare(program, name)
+            except Exception as error:
+                failures += 1
+                print(
+                    f"{type(error).__name__}: {' '.join(str(error).split())[:300]}",
+                    error.__notes__[-1],
+                    sep="\n",
+                )
+        if done % 1000 == 0 or done == options.count:
+            print(f"seeds {options.first} to {seed}: {dict(counts)}, {failures} failed", flush=True)
+    return bool(failures)
 
 
 if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
-    failures = 0
-    for seed in range(first, first + count):
-        try:
-            check(seed, large=seed % 4 == 0)
-        except Exception as error:
-            failures += 1
-            print(f"seed {seed}: {type(error).__name__}: {' '.join(str(error).split())[:200]}", flush=True)
-    print(f"{count - failures} passed, {failures} failed")
-    sys.exit(bool(failures))
+    sys.exit(main())

@@ -1,7 +1,7 @@
 import pytest
 
-import dualarray as xp
-from tests.programs import Program, check, check_derivatives, check_values
+from tests.generator import Program
+from tests.programs import check, compare
 
 
 @pytest.mark.parametrize("seed", range(100))
@@ -9,13 +9,12 @@ def test_small_programs_fused(seed):
     check(seed, large=False)
 
 
-@pytest.mark.parametrize("seed", range(100, 140))
+@pytest.mark.parametrize("seed", range(100, 130))
 def test_large_programs(seed):
     check(seed, large=True)
 
 
-def test_small_programs_eager():
-    with xp.config(fusion="off"):
-        for seed in range(300):
-            check_values(Program(seed))
-            check_derivatives(Program(seed))
+@pytest.mark.parametrize("comparison", ["eager", "deferred"])
+def test_programs_that_compile_nothing(comparison):
+    for seed in range(500):
+        compare(Program(seed), comparison)

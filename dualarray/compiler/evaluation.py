@@ -16,7 +16,7 @@ from dualarray.ops.primitive import copied
 
 
 class Observer(Protocol):
-    def evaluating(self, plan: Plan, device: Device, reason: str) -> None: ...
+    def evaluating(self, plan: Plan, device: Device, reason: str, values: Sequence[Data]) -> None: ...
 
 
 #: Who is told of each evaluation in this context.
@@ -30,7 +30,7 @@ def run_pending(targets: Sequence[Data], reason: str, share: bool) -> None:
         with device.backend.current(), np.errstate(all="ignore"):
             plan = plan_for(graph, device, calls_below, share)
             if watching := observer.get():
-                watching.evaluating(plan, device, reason)
+                watching.evaluating(plan, device, reason, values)
             buffers = {number: values[position].buffer for number, position in plan.leaves}
             receivers = {number: [values[p] for p in places] for number, places in plan.receivers.items()}
             # From here on a value lives only as long as something else needs it.

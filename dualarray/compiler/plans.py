@@ -24,6 +24,7 @@ class Step:
         launch: the kernel, or None for a call of the one result's primitive.
         operations: the names of what it computes.
         checked: the scalar programs whose statuses follow the kernel's results.
+        members: the nodes that a kernel computes.
         dense: kernels will read the result of this call, and take it to be C-contiguous.
         finished: the buffers that no later step needs.
     """
@@ -35,6 +36,7 @@ class Step:
     launch: Launch | None = None
     runner: Runner | None = None
     checked: Sequence[Program] = ()
+    members: Sequence[int] = ()
     dense: bool = False
     finished: list[int] = field(default_factory=list)
 
@@ -52,6 +54,7 @@ class Plan:
     leaves: (node, position among the captured values) of each input.
     receivers: for each stored node, the positions of the captured values that get its buffer.
     detached: targets that are views of a borrowed buffer, and so must be copied.
+    numbers: the node of each captured value.
     """
 
     nodes: Sequence[Node]
@@ -59,6 +62,7 @@ class Plan:
     leaves: Sequence[tuple[int, int]]
     receivers: dict[int, list[int]]
     detached: frozenset[int]
+    numbers: Sequence[int]
 
 
 @functools.lru_cache(maxsize=_CACHED_PLANS)
@@ -70,8 +74,9 @@ def plan_for(captured: Graph, device: Device, calls_below: float, share: bool) -
     steps, read_by_kernels = [], set()
     for group in Grouping(boundaries, graph.targets, share).groups:
         launch, operands, scalars, results, checked = lower(group, boundaries)
-        names = [nodes[number].op.name for number in sorted(group.inner)]
-        steps.append(Step(operands, results, names, scalars, launch, device.backend.prepare(launch), checked))
+        members, runner = sorted(group.inner), device.backend.prepare(launch)
+        names = [nodes[number].op.name for number in members]
+        steps.append(Step(operands, results, names, scalars, launch, runner, checked, members))
         read_by_kernels.update(operands)
     on_loan = set()
     for number, (node, kind) in enumerate(zip(nodes, boundaries.kinds)):
@@ -93,7 +98,7 @@ def plan_for(captured: Graph, device: Device, calls_below: float, share: bool) -
             leaves.append((number, position))
         elif number in receivers:
             receivers[number].append(position)
-    return Plan(nodes, steps, leaves, receivers, detached)
+    return Plan(nodes, steps, leaves, receivers, detached, renamed)
 
 
 def _in_order(steps: Sequence[Step]) -> list[Step]:

@@ -9,10 +9,14 @@ import numpy as np
 
 from dualarray.backends.protocol import DeviceError
 
-__all__ = ["DerivativeError", "DeviceError", "traps_errors", "user_line"]
+__all__ = ["DerivativeError", "DeviceError", "traps_errors", "user_frame", "user_line"]
 
 _LIBRARIES = tuple(
     folder + os.sep for folder in (os.path.dirname(os.path.dirname(__file__)), os.path.dirname(np.__file__))
+)
+#: Packages that call dualarray on the user's behalf.
+_CLIENTS = frozenset(
+    ("array_api_compat", "array_api_extra", "contextlib", "cupy", "matplotlib", "pandas", "scipy", "sklearn")
 )
 
 
@@ -22,16 +26,21 @@ class DerivativeError(TypeError):
     __module__ = "dualarray"
 
 
-def user_line() -> str:
-    """``file:line`` of the innermost caller outside dualarray, NumPy, SciPy and CuPy."""
+def user_frame() -> FrameType | None:
+    """The innermost caller outside dualarray, NumPy and the libraries that are built on them."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        name = frame.f_code.co_filename
         package = frame.f_globals.get("__name__", "").partition(".")[0]
-        if not name.startswith(_LIBRARIES) and package not in ("contextlib", "cupy", "scipy"):
-            return f"{name}:{frame.f_lineno}"
+        if not frame.f_code.co_filename.startswith(_LIBRARIES) and package not in _CLIENTS:
+            break
         frame = frame.f_back
-    return "an unknown line"
+    return frame
+
+
+def user_line() -> str:
+    """``file:line`` of the `user_frame`."""
+    frame = user_frame()
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else "an unknown line"
 
 
 @functools.lru_cache(maxsize=16)

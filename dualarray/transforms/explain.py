@@ -12,6 +12,7 @@ from dualarray.core.values import evaluate
 from dualarray.ir.kernel import Launch
 from dualarray.transforms import trees
 from dualarray.transforms.boundary import Boundary
+from dualarray.transforms.origins import noting
 from dualarray.transforms.report import Recorder, Report
 
 
@@ -19,7 +20,7 @@ def explain(f: Callable[..., Any], *args: Any, target: Literal["cpu", "cuda"] | 
     """Call ``f(*args)`` and report its kernels, its tape, and what forced each evaluation.
 
     To see a gradient, pass ``grad(f)``. Arrays among the arguments are passed as DualArrays, and the
-    results are evaluated and dropped.
+    results are evaluated and dropped. Print the report for a summary; a notebook draws it as a picture.
 
     Args:
         target: the back end whose source to show. ``"cuda"`` needs no GPU: the function runs where its
@@ -41,7 +42,7 @@ def explain(f: Callable[..., Any], *args: Any, target: Literal["cpu", "cuda"] | 
         _evaluate_arrays(args, "the arguments")
         token = observer.set(recorder)
         try:
-            with config(fusion="always" if target == "cuda" else None):
+            with config(fusion="always" if target == "cuda" else None), noting(recorder.origins):
                 _evaluate_arrays(f(*args), "the results")
         finally:
             observer.reset(token)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from dualarray.autodiff.regions import Region, regions_of
@@ -14,6 +14,7 @@ from dualarray.core.errors import user_line
 from dualarray.core.values import Data, Value, all_data
 from dualarray.ir.dtypes import Shape
 from dualarray.ir.kernel import Launch
+from dualarray.transforms.origins import Origins, SourceLine
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class KernelReport:
     Attributes:
         operations: the primitives fused into it.
         shape: its loops, outermost first.
+        lines: the user's lines whose operations, or their derivatives, it computes.
         source: LLVM IR for the CPU, CUDA C for a GPU.
     """
 
@@ -30,6 +32,7 @@ class KernelReport:
     shape: Shape
     bytes_read: int
     bytes_written: int
+    lines: tuple[SourceLine, ...]
     source: str = field(repr=False)
 
 
@@ -42,6 +45,7 @@ class TapeNode:
         inputs: the shapes of the values that it passes cotangents to.
         partials: ``"store"`` or ``"recompute"`` for a broadcast, or else None.
         bytes_held: the buffers that it keeps alive, less those counted for an earlier node.
+        lines: the user's lines that its operations come from.
     """
 
     kind: str
@@ -50,6 +54,7 @@ class TapeNode:
     inputs: tuple[Shape, ...]
     partials: str | None
     bytes_held: int
+    lines: tuple[SourceLine, ...]
 
 
 @dataclass(frozen=True)
@@ -67,9 +72,9 @@ class Evaluation:
     calls: tuple[str, ...]
 
 
-@dataclass
+@dataclass(repr=False)
 class Report:
-    """What one call did. Print it for a summary."""
+    """What one call did. Print it for a summary. A notebook draws it."""
 
     kernels: list[KernelReport] = field(default_factory=list)
     tape: list[TapeNode] = field(default_factory=list)
@@ -80,8 +85,36 @@ class Report:
         """What the tape keeps alive between the forward and the reverse pass, arguments included."""
         return sum(node.bytes_held for node in self.tape)
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return "\n".join(self._lines())
+
+    def svg(self) -> str:
+        """A picture of which source lines fused into which kernel, of the tape, and of the bytes held."""
+        from dualarray.transforms.picture import Card, picture
+
+        tape = [
+            Card(
+                f"{number} {node.kind} {node.shape}",
+                f"{node.partials}: {_tally(node.operations)}" if node.partials else "",
+                f"holds {_size(node.bytes_held)}",
+                node.bytes_held,
+                node.lines,
+            )
+            for number, node in enumerate(self.tape)
+        ]
+        kernels = [
+            Card(
+                f"kernel {number} over {kernel.shape}",
+                _tally(kernel.operations),
+                _traffic(kernel),
+                kernel.bytes_read + kernel.bytes_written,
+                kernel.lines,
+            )
+            for number, kernel in enumerate(self.kernels)
+        ]
+        return picture(next(self._lines()), tape, kernels)
+
+    _repr_svg_ = svg
 
     def _lines(self) -> Iterator[str]:
         yield (
@@ -94,8 +127,7 @@ class Report:
             yield f"\nevaluation forced by {evaluation.reason}, at {evaluation.line}"
             for number in evaluation.kernels:
                 kernel = self.kernels[number]
-                traffic = f"reads {_size(kernel.bytes_read)}, writes {_size(kernel.bytes_written)}"
-                yield f"  kernel {number} over {kernel.shape}, {traffic}: {_tally(kernel.operations)}"
+                yield f"  kernel {number} over {kernel.shape}, {_traffic(kernel)}: {_tally(kernel.operations)}"
             if evaluation.calls:
                 yield f"  library calls: {_tally(evaluation.calls)}"
         if self.tape:
@@ -111,6 +143,10 @@ def _size(count: int) -> str:
     return f"{count / 1000**power:.3g} {('B', 'kB', 'MB', 'GB')[power]}"
 
 
+def _traffic(kernel: KernelReport) -> str:
+    return f"reads {_size(kernel.bytes_read)}, writes {_size(kernel.bytes_written)}"
+
+
 def _tally(names: Sequence[str]) -> str:
     return ", ".join(name if count == 1 else f"{count} {name}" for name, count in Counter(names).items())
 
@@ -120,24 +156,34 @@ class Recorder:
 
     def __init__(self, printer: Callable[[Launch, Device], str]) -> None:
         self.report = Report()
+        self.origins: Origins = {}
         self._printer = printer
 
-    def evaluating(self, plan: Plan, device: Device, reason: str) -> None:
+    def _lines_of(self, made: Iterable[Data | Node]) -> tuple[SourceLine, ...]:
+        return tuple(sorted({line for each in made if (line := self.origins.get(id(each)))}))
+
+    def evaluating(self, plan: Plan, device: Device, reason: str, values: Sequence[Data]) -> None:
         first = len(self.report.kernels)
-        self.report.kernels += [
-            self._kernel(plan, step, step.launch, device) for step in plan.steps if step.launch
-        ]
+        captured: dict[int, list[Data]] = {}
+        for number, value in zip(plan.numbers, values):
+            captured.setdefault(number, []).append(value)
+        for step in plan.steps:
+            if step.launch:
+                lines = self._lines_of(value for number in step.members for value in captured[number])
+                self.report.kernels.append(self._kernel(plan, step, step.launch, device, lines))
         calls = tuple(step.operations[0] for step in plan.steps if not step.launch)
         kernels = tuple(range(first, len(self.report.kernels)))
         self.report.evaluations.append(Evaluation(reason, user_line(), kernels, calls))
 
-    def _kernel(self, plan: Plan, step: Step, launch: Launch, device: Device) -> KernelReport:
+    def _kernel(
+        self, plan: Plan, step: Step, launch: Launch, device: Device, lines: tuple[SourceLine, ...]
+    ) -> KernelReport:
         read, written = (
             sum(math.prod(plan.nodes[n].shape) * plan.nodes[n].dtype.itemsize for n in numbers)
             for numbers in (step.operands, step.results)
         )
         return KernelReport(
-            tuple(step.operations), launch.extents, read, written, self._printer(launch, device)
+            tuple(step.operations), launch.extents, read, written, lines, self._printer(launch, device)
         )
 
     def taped(self, regions: Sequence[Region], partials: str) -> None:
@@ -153,6 +199,7 @@ class Recorder:
                     tuple(node.shape for node in region.inputs()),
                     ("store" if partials == "store" else "recompute") if region.diagonal else None,
                     _bytes_behind([each for each in saved if isinstance(each, Value)], counted),
+                    self._lines_of(region.members),
                 )
             )
 

@@ -64,7 +64,7 @@ def test_branches_share_their_common_work_and_skip_the_rest():
     kernels = []
 
     class Spy:
-        def evaluating(self, plan, device, reason):
+        def evaluating(self, plan, device, reason, values):
             kernels.extend(step.launch.kernel for step in plan.steps)
 
     token = observer.set(Spy())

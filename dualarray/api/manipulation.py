@@ -138,9 +138,7 @@ def stack(arrays: Sequence[ArrayLike], /, *, axis: int = 0) -> DualArray:
         raise ValueError(
             f"stack: the arrays must have one shape, received {shapes}; concat joins unequal ones"
         )
-    axis = as_axis("stack", axis, len(shapes[0]) + 1)
-    shape = (*shapes[0][:axis], 1, *shapes[0][axis:])
-    return wrap(joining.concatenate([shaping.reshape(piece, shape) for piece in pieces], axis))
+    return wrap(joining.stack(pieces, as_axis("stack", axis, len(shapes[0]) + 1)))
 
 
 def roll(x: ArrayLike, /, shift: int | tuple[int, ...], *, axis: Axes = None) -> DualArray:

@@ -22,10 +22,7 @@ from dualarray.ops.shaping import reshape
 def _writable_lens(name: str, array: ArrayBase) -> Lens:
     lens = array._whole()
     if not lens.writable:
-        raise ValueError(
-            f"{name}: the destination is read-only, as broadcasts and the parts of a complex array are; "
-            "write to a .copy() of it, or set a part whole with z.real = x"
-        )
+        raise ValueError(f"{name}: the destination is read-only, as broadcasts are; write to a .copy() of it")
     return lens
 
 

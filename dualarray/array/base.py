@@ -7,7 +7,7 @@ from dualarray.array.storage import Storage, recordings
 from dualarray.core.devices import Device
 from dualarray.core.values import Value
 from dualarray.core.views import View
-from dualarray.ir.dtypes import DType, Shape
+from dualarray.ir.dtypes import DType, Shape, real_dtype
 
 ARRAY: Final = 0  #: mutable, like an ndarray
 SCALAR: Final = 1  #: like a NumPy scalar: it has no views, and ``+=`` rebinds
@@ -70,7 +70,8 @@ class ArrayBase:
 
     @property
     def dtype(self) -> DType:
-        return self._storage.value.dtype
+        lens, dtype = self._lens, self._storage.value.dtype
+        return real_dtype(dtype) if lens is not None and lens.part else dtype
 
     @property
     def device(self) -> Device:

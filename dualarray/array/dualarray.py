@@ -17,7 +17,7 @@ from dualarray.array.cuda_exchange import CudaExchange
 from dualarray.array.dlpack import Exporter
 from dualarray.array.foreign import as_ndarray, copy_in
 from dualarray.array.indexing import select
-from dualarray.array.operands import to_value
+from dualarray.array.lens import part_of
 from dualarray.array.operators import Operators
 from dualarray.array.storage import Storage
 from dualarray.autodiff.forward import make_dual, split_dual
@@ -26,9 +26,7 @@ from dualarray.core.devices import as_device
 from dualarray.core.errors import DeviceError
 from dualarray.core.settings import default_device
 from dualarray.core.values import Value, evaluate
-from dualarray.ir.dtypes import real_dtype
-from dualarray.ops.broadcast import astype
-from dualarray.ops.elementwise import from_parts, imag
+from dualarray.ops.linear import full
 from dualarray.ops.transfer import to_device
 
 _PICKLE_FORMAT = 1
@@ -112,20 +110,18 @@ class DualArray(Operators, Exporter, CudaExchange):
 
     @property
     def real(self) -> DualArray:
-        if self.dtype.kind != "c":
-            return self
-        return self._part(astype(self._read(), real_dtype(self.dtype)))
+        return self._part("real") if self.dtype.kind == "c" else self
 
     @real.setter
     def real(self, value: Any) -> None:
-        if self.dtype.kind == "c":
-            self._set_parts("real", value, self.imag)
-        else:
-            self[...] = value
+        self._set_part("real", value)
 
     @property
     def imag(self) -> DualArray:
-        return self._part(imag(self._read()))
+        if self.dtype.kind == "c":
+            return self._part("imag")
+        zeros = self._of(full(0, self.shape, self.dtype, self.device), self._kind)
+        return zeros if self._kind else zeros._through(zeros._whole()._replace(writable=False))
 
     @imag.setter
     def imag(self, value: Any) -> None:
@@ -133,18 +129,17 @@ class DualArray(Operators, Exporter, CudaExchange):
             raise TypeError(
                 f"imag: an array of {self.dtype} has no imaginary part to set; make it complex first"
             )
-        self._set_parts("imag", self.real, value)
+        self._set_part("imag", value)
 
-    def _set_parts(self, name: str, *parts: Any) -> None:
+    def _part(self, name: str) -> DualArray:
+        if self._kind:
+            return self._of(part_of(self._read(), name), self._kind)
+        return self._through(self._whole()._replace(part=name))
+
+    def _set_part(self, name: str, value: Any) -> None:
         if self._kind:
             raise AttributeError(f"{name}: a scalar cannot be changed; make it an array with asarray")
-        values = [to_value(name, part, self.device, real_dtype(self.dtype)) for part in parts]
-        self[...] = self._of(from_parts(*values))
-
-    def _part(self, value: Value) -> DualArray:
-        """NumPy gives a view here. This is a copy, and read-only so that a write cannot go unnoticed."""
-        part = self._of(value, self._kind)
-        return part if self._kind else part._through(part._whole()._replace(writable=False))
+        assign(getattr(self, name), ..., value)
 
     def __len__(self) -> int:
         if not self.shape:

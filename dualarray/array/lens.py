@@ -13,10 +13,11 @@ from dualarray.core.devices import Device
 from dualarray.core.ownership import Cell, rewrite
 from dualarray.core.values import Value, constant
 from dualarray.core.views import FIXED, View
-from dualarray.ir.dtypes import INT64, Shape, contiguous_strides
+from dualarray.ir.dtypes import INT64, Shape, contiguous_strides, real_dtype
 from dualarray.ops import elementwise as ew
+from dualarray.ops.broadcast import astype
 from dualarray.ops.indexed import gather, iota, scatter, scatter_add
-from dualarray.ops.linear import broadcast_to, is_sliver, view
+from dualarray.ops.linear import broadcast_to, excerpt, is_sliver, view
 from dualarray.ops.shaping import reshape, update
 
 #: An index map, or a shape to reshape to.
@@ -33,12 +34,16 @@ class Lens(NamedTuple):
     steps: tuple[Step, ...]
     shape: Shape
     writable: bool = True
+    #: "real" or "imag", if only that part of each complex element is seen.
+    part: str = ""
 
     def then(self, index_map: View, repeats: bool = False) -> Lens:
         steps = self.steps
         if steps and isinstance(last := steps[-1], View):
             steps, index_map = steps[:-1], last.then(index_map)
-        return Lens(self.source, (*steps, index_map), index_map.shape, self.writable and not repeats)
+        return Lens(
+            self.source, (*steps, index_map), index_map.shape, self.writable and not repeats, self.part
+        )
 
     def reshaped(self, shape: Shape) -> Lens | None:
         """None where NumPy would copy, if the storage were in C order."""
@@ -47,14 +52,12 @@ class Lens(NamedTuple):
         offset, strides = self.layout()
         if _restrided(self.shape, strides, shape) is None:
             return None
-        if (
-            len(self.steps) > 2 and self.is_contiguous()
-        ):  # start afresh, or a loop of reshapes adds steps forever
+        if len(self.steps) > 2 and self._is_one_run():  # start afresh, or a loop adds steps forever
             flat = (math.prod(self.source),)
             run = views.slicing(flat, 0, range(offset, offset + math.prod(shape)))
-            return Lens(self.source, (flat, run, shape), shape, self.writable)
+            return Lens(self.source, (flat, run, shape), shape, self.writable, self.part)
         earlier = self.steps[:-1] if self.steps and not isinstance(self.steps[-1], View) else self.steps
-        return Lens(self.source, (*earlier, shape), shape, self.writable)
+        return Lens(self.source, (*earlier, shape), shape, self.writable, self.part)
 
     def layout(self) -> tuple[int, Sequence[int]]:
         """The offset and the strides of the view, in elements of a storage in C order."""
@@ -70,13 +73,16 @@ class Lens(NamedTuple):
 
     def is_contiguous(self) -> bool:
         """Whether the view is one unbroken run of the storage, in order."""
+        return self._is_one_run() and not (self.part and math.prod(self.shape) > 1)
+
+    def _is_one_run(self) -> bool:
         pairs = zip(self.shape, self.layout()[1], contiguous_strides(self.shape, 1))
         return 0 in self.shape or all(extent == 1 or own == dense for extent, own, dense in pairs)
 
     def of_buffer(self, library: Any, buffer: Buffer) -> Buffer:
         for step in self.steps:
             buffer = views.look(library, buffer, step) if isinstance(step, View) else buffer.reshape(step)
-        return buffer
+        return getattr(buffer, self.part) if self.part else buffer
 
     def is_simple(self) -> bool:
         """Whether it takes no reshape."""
@@ -88,6 +94,8 @@ class Lens(NamedTuple):
 
     def read(self, value: Value, indices: Sequence[Value] = ()) -> Value:
         """The view of `value`, or the elements at `indices` of its leading axes."""
+        if self.part:
+            return part_of(self._replace(part="").read(value, indices), self.part)
         if len(self.steps) > 1:
             shape = (indices[0].shape if indices else ()) + self.shape[len(indices) :]
             if self._needs_indices(math.prod(shape)):
@@ -98,6 +106,10 @@ class Lens(NamedTuple):
 
     def write(self, holder: Cell, part: Value, indices: Sequence[Value] = (), add: bool = False) -> None:
         """Change what `read` would give. Only with `indices` can it `add`."""
+        if self.part:
+            whole = self._replace(part="")
+            whole.write(holder, self._completed(holder, part, indices, add), indices, add)
+            return
         place = scatter_add if add else scatter
         if self._needs_indices(part.size) or (indices and self.is_simple() and self.source):
             rewrite(holder, place, part, self._source_indices(indices, part.device))
@@ -105,6 +117,14 @@ class Lens(NamedTuple):
             holder.value = _put(holder.value, self.steps, place(self.read(holder.value), part, indices))
         else:
             rewrite(holder, _put, self.steps, part)
+
+    def _completed(self, holder: Cell, part: Value, indices: Sequence[Value], add: bool) -> Value:
+        """The complex numbers to write, or to add, so that the other part of each stays as it is."""
+        other: Value = constant(-0.0, part.dtype, part.device)
+        if not add:
+            lens = self._replace(part="imag" if self.part == "real" else "real")
+            other = excerpt(lens.read(holder.value, indices), holder.value)
+        return ew.from_parts(part, other) if self.part == "real" else ew.from_parts(other, part)
 
     def _source_indices(self, indices: Sequence[Value], device: Device) -> list[Value]:
         """Indices into the storage's leading axes that pick what `indices` pick from the view."""
@@ -141,6 +161,10 @@ class Lens(NamedTuple):
             units = contiguous_strides(self.source, 1)
             found = [ew.remainder(ew.floor_divide(flat, unit or 1), n) for unit, n in zip(units, self.source)]
         return [broadcast_to(index, shape) for index in found]
+
+
+def part_of(value: Value, part: str) -> Value:
+    return astype(value, real_dtype(value.dtype)) if part == "real" else ew.imag(value)
 
 
 def _follow(value: Value, step: Step) -> Value:

@@ -15,7 +15,7 @@ from dualarray.core.values import Value, constant
 from dualarray.ir.dtypes import BOOL, FLOAT64, DType
 from dualarray.ops import elementwise as ew
 from dualarray.ops.broadcast import Elementwise, astype
-from dualarray.ops.joining import concatenate
+from dualarray.ops.joining import stack
 from dualarray.ops.primitive import TABLE
 from dualarray.ops.shaping import reshape
 
@@ -30,9 +30,11 @@ _COMPARISONS = (ew.equal, ew.not_equal, ew.less, ew.less_equal, ew.greater, ew.g
 
 
 def holds_arrays(obj: object) -> bool:
-    """Whether `obj` is a nested sequence with one of our arrays, or CuPy's, in it."""
+    """Whether `obj` is a nested sequence or an object array with one of our arrays, or CuPy's, in it."""
     if not isinstance(obj, (list, tuple)):
-        return False
+        return (
+            type(obj) is np.ndarray and obj.dtype.kind == "O" and obj.ndim > 0 and holds_arrays(obj.tolist())
+        )
     kinds = set(map(type, obj))
     if kinds.issubset(NUMBERS):
         return False
@@ -70,12 +72,21 @@ def to_value(name: str, obj: Any, device: Device | None = None, dtype: DType | N
 
 
 def _stacked(name: str, items: Sequence[Any], device: Device | None, dtype: DType | None) -> Value:
-    values = [to_value(name, item, device, dtype) for item in items]
+    """All the levels of nesting that are regular make one stack."""
+    outer = [len(items)]
+    while all(type(item) in (list, tuple) and len(item) == len(items[0]) > 0 for item in items):
+        outer.append(len(items[0]))
+        items = [each for item in items for each in item]
+    # A float among the items would otherwise go through an ndarray.
+    plain = FLOAT64 if dtype is None else dtype
+    values = [to_value(name, item, device, plain if type(item) is float else dtype) for item in items]
     shapes = list(dict.fromkeys(value.shape for value in values))
     if len(shapes) > 1:
         raise ValueError(f"{name}: the items of a sequence must have one shape, received {shapes}")
-    common = np.result_type(*{value.dtype for value in values})
-    return concatenate([reshape(astype(value, common), (1, *value.shape)) for value in values], 0)
+    if len(dtypes := {value.dtype for value in values}) > 1:
+        common = np.result_type(*dtypes)
+        values = [astype(value, common) for value in values]
+    return reshape(stack(values), (*outer, *shapes[0]))
 
 
 def _describe(
@@ -131,6 +142,24 @@ def _loop(name: str, *kinds: Any) -> tuple[DType, ...]:
         )
         raise TypeError(f"{name}: not defined for {received}; convert with astype first ({error})") from None
     return tuple(supported_dtype(name, dtype) for dtype in dtypes)
+
+
+def resolved(
+    name: str, ufunc: np.ufunc, operands: Sequence[Any], **options: Any
+) -> tuple[list[Value], list[DType]]:
+    """The operands as a ufunc would cast them, and the dtypes of its results.
+
+    `options` are ``signature`` and ``casting``.
+    """
+    items, kinds, device = _describe(name, operands)
+    if all(isinstance(kind, type) for kind in kinds) and "signature" not in options:
+        kinds = list(map(np.dtype, kinds))
+    try:
+        found = ufunc.resolve_dtypes((*kinds, *[None] * ufunc.nout), **options)
+    except TypeError as error:
+        raise TypeError(f"{name}: {error}; convert with astype first") from None
+    dtypes = [supported_dtype(name, dtype) for dtype in found]
+    return _converted(items, dtypes, device), dtypes[ufunc.nin :]
 
 
 def call(op: Elementwise, *operands: Any) -> Value:

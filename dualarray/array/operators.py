@@ -11,8 +11,10 @@ from dualarray.array.foreign import is_cupy_array
 from dualarray.array.operands import NUMBERS, call
 from dualarray.array.products import matmul
 from dualarray.core.values import Value
+from dualarray.ir.dtypes import BOOL
 from dualarray.ops import elementwise as ew
 from dualarray.ops.broadcast import Elementwise
+from dualarray.ops.linear import full
 
 A = TypeVar("A", bound=ArrayBase)
 
@@ -45,6 +47,8 @@ def _unary(op: Elementwise) -> Callable[[A], A]:
 def _binary(op: Elementwise) -> Callable[[A, Any], A]:
     def method(self: A, other: Any, /) -> A:
         if not _is_operand(other):
+            if op in (ew.equal, ew.not_equal) and (other is None or isinstance(other, (str, bytes))):
+                return self._of(full(op is ew.not_equal, self.shape, BOOL, self.device))
             return NotImplemented
         if not self._kind:
             return self._of(call(op, self, other))

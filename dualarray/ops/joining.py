@@ -1,16 +1,20 @@
-"""Concatenation, and rolling as a case of it."""
+"""Concatenation, and stacking and rolling as cases of it."""
 
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core import views
+from dualarray.core.devices import CPU
+from dualarray.core.settings import settings
 from dualarray.core.values import Value
-from dualarray.core.views import View
+from dualarray.core.views import FIXED, View, along
 from dualarray.ir.dtypes import FUSED_DTYPES, DType, Shape
 from dualarray.ops.linear import Linear, view, with_batch
 from dualarray.ops.primitive import Pullback, count_of
-from dualarray.ops.shaping import Piecewise, narrow
+from dualarray.ops.shaping import Piecewise, narrow, reshape
 
 #: A kernel computes every piece at every point, so many pieces are better copied.
 _MOST_FUSED_PIECES = 4
@@ -51,7 +55,49 @@ def _window(shape: Shape, index: int, params: tuple[int, Shape]) -> View:
     return views.slicing(shape, axis, range(edges[index], edges[index + 1]))
 
 
-_CONCATENATE = Concatenate("concatenate")
+class Stack(Concatenate):
+    """A concatenation along a new axis, which ``params`` is. It spares each of many pieces a reshape."""
+
+    def infer(self, inputs: Sequence[Any], params: Any) -> tuple[Shape, DType]:
+        shape = inputs[0].shape
+        return (*shape[:params], len(inputs), *shape[params:]), inputs[0].dtype
+
+    def fuses(self, inputs: Sequence[Any], dtype: DType, params: Any) -> bool:
+        return False
+
+    def windows(self, shapes: Sequence[Shape], params: Any) -> list[View]:
+        return [_layer(shapes[0], index, params) for index in range(len(shapes))]
+
+    def evaluate(self, backend: Backend, params: Any, *buffers: Buffer) -> Buffer:
+        if backend.library is np and not params:
+            return np.array(buffers)  # numpy.stack takes a microsecond for each piece
+        key = (slice(None),) * params + (None,)
+        return backend.library.concatenate([x[key] for x in buffers], params)
+
+    def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: Any) -> Value:
+        count = count_of(inputs, batched)
+        return stack([with_batch(value, has, count) for value, has in zip(inputs, batched)], params + 1)
+
+    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: Any) -> Pullback:
+        return view, (_layer(inputs[0].shape, index, params),)
+
+
+def _layer(shape: Shape, index: int, axis: int) -> View:
+    axes = [along(own, extent) for own, extent in enumerate(shape)]
+    axes.insert(axis, (index, 0, FIXED))
+    return View(shape, tuple(axes))
+
+
+_CONCATENATE, _STACK = Concatenate("concatenate"), Stack("stack")
+
+
+def stack(pieces: Sequence[Value], axis: int = 0) -> Value:
+    """The pieces have one shape and dtype."""
+    first = pieces[0]
+    if len(pieces) > _MOST_FUSED_PIECES or (first.size < settings().eager_below and first.device is CPU):
+        return _STACK.bind(pieces, axis)
+    shape = (*first.shape[:axis], 1, *first.shape[axis:])
+    return concatenate([reshape(piece, shape) for piece in pieces], axis)
 
 
 def concatenate(pieces: Sequence[Value], axis: int) -> Value:

@@ -1,16 +1,27 @@
 """The ways out of a `DualArray`. None of them drops a derivative quietly."""
 
 import operator
+import sys
 from typing import Any
 
 import numpy as np
 
+from dualarray.array import text
 from dualarray.array.base import WEAK, ArrayBase
 from dualarray.core.devices import CPU
 from dualarray.core.errors import DerivativeError, user_line
-from dualarray.core.values import Value, has_derivative, host_array, is_active, open_levels, primal_data
+from dualarray.core.values import (
+    Tracer,
+    Value,
+    has_derivative,
+    host_array,
+    is_active,
+    open_levels,
+    primal_data,
+)
 from dualarray.ir.dtypes import FLOAT64
-from dualarray.ops.broadcast import astype
+from dualarray.ops import elementwise as ew
+from dualarray.ops.broadcast import Elementwise, astype
 
 
 def require_unbatched(name: str, value: Value) -> None:
@@ -37,6 +48,16 @@ def peek(value: Value, reason: str) -> np.ndarray[Any, Any]:
     """The primal on the host, for uses that a derivative does not pass through. Do not keep it."""
     require_unbatched(reason, value)
     return host_array(primal_data(value), reason)
+
+
+def number_at_hand(value: Value) -> Any:
+    """The Python number in a value, if that takes no evaluation and no guard of `jit`. Otherwise None."""
+    while isinstance(value, Tracer):
+        if value.level.open and not value.level.differentiates:
+            return None
+        value = value.primal
+    data: Any = value
+    return data.buffer.item() if data.size == 1 and data.expression is None and data.device is CPU else None
 
 
 class Conversions(ArrayBase):
@@ -78,7 +99,9 @@ class Conversions(ArrayBase):
         return bool(self._number("bool()", True))
 
     def __int__(self, /) -> int:
-        return int(self._number("int()", True))
+        value = self._read()  # rounded first, so that jit replays for as long as the integer is the same
+        rounded = self._of(ew.trunc(value)) if value.dtype.kind == "f" else self
+        return int(rounded._number("int()", True))
 
     def __index__(self, /) -> int:
         if self.shape or self.dtype.kind not in "iu":
@@ -88,7 +111,21 @@ class Conversions(ArrayBase):
         return operator.index(self._number("an index", True))
 
     def __float__(self, /) -> float:
-        return float(self._number("float()", False))
+        if not is_active(self._storage.value) or not text.is_formatting(sys._getframe().f_back):
+            return float(self._number("float()", False))
+        return text.note_formatted(float(self._number("formatting", True)))
+
+    def __floor__(self, /) -> int:
+        return self._rounded(ew.floor)
+
+    def __ceil__(self, /) -> int:
+        return self._rounded(ew.ceil)
+
+    __trunc__ = __int__
+
+    def _rounded(self, op: Elementwise) -> int:
+        value = self._read()
+        return int(self._of(op(value)) if value.dtype.kind == "f" else self)
 
     def __complex__(self, /) -> complex:
         return complex(self._number("complex()", False))
@@ -126,14 +163,16 @@ class Conversions(ArrayBase):
         return [each.tolist() for each in this] if self.shape else self.item()
 
     def __format__(self, spec: str) -> str:
-        return format(peek(self._read(), "formatting")[()], spec)
+        value = self._read()
+        return text.note_printed(format(peek(value, "formatting")[()], spec), value)
 
     def __str__(self) -> str:
-        return str(host_array(primal_data(self._read()), "printing"))
+        value = self._read()
+        return text.note_printed(str(host_array(primal_data(value), "printing")), value)
 
     def __repr__(self) -> str:
         value = self._read()
-        text = np.array2string(
+        body = np.array2string(
             host_array(primal_data(value), "printing"), separator=", ", prefix="DualArray("
         )
         notes = [f"dtype={self.dtype}"]
@@ -142,4 +181,4 @@ class Conversions(ArrayBase):
         if is_active(value):
             partials = getattr(value, "partials", None)
             notes.append(f"partials={partials.shape[0]}" if partials else "active")
-        return f"DualArray({text}, {', '.join(notes)})"
+        return f"DualArray({body}, {', '.join(notes)})"

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Literal, NamedTuple
@@ -21,6 +21,8 @@ class Settings(NamedTuple):
     fusion: str
     threads: int
     max_iterations: int
+    #: The installed packages that are adopted beside the user's own code, or None to adopt nothing.
+    adopt: tuple[str, ...] | None
     #: Derived from `fusion`: the CPU evaluates operations on fewer elements at once.
     eager_below: float
 
@@ -36,13 +38,26 @@ class Settings(NamedTuple):
                     f"{origin}: {name} must be an integer from 1 to 2**31 - 1, received {count!r}"
                 )
             counts[name] = int(count)
-        return new._replace(eager_below=_EAGER_BELOW[new.fusion], **counts)  # type: ignore[arg-type]
+        adopt = _packages(origin, new.adopt)
+        return new._replace(eager_below=_EAGER_BELOW[new.fusion], adopt=adopt, **counts)  # type: ignore[arg-type]
+
+
+def _packages(origin: str, adopt: Any) -> tuple[str, ...] | None:
+    if isinstance(adopt, str):
+        adopt = {"on": True, "1": True, "off": False, "0": False}.get(adopt, adopt.split(","))
+    if adopt is None or isinstance(adopt, bool):
+        return () if adopt else None
+    if not isinstance(adopt, (list, set, tuple)) or not all(str(name).isidentifier() for name in adopt):
+        raise ValueError(
+            f"{origin}: adopt must be True, False or the names of top-level packages, received {adopt!r}"
+        )
+    return tuple(adopt)
 
 
 def _from_environment() -> Settings:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     given = {name: os.environ.get(f"DUALARRAY_{name.upper()}") or None for name in Settings._fields[:-1]}
-    return Settings(None, "auto", cores, 100_000, SMALL).changed(
+    return Settings(None, "auto", cores, 100_000, (), SMALL).changed(
         "the DUALARRAY_* environment variables", **given
     )
 
@@ -75,6 +90,7 @@ def config(
     fusion: Literal["auto", "always", "off"] | None = None,
     threads: int | None = None,
     max_iterations: int | None = None,
+    adopt: bool | str | Sequence[str] | None = None,
 ) -> Iterator[None]:
     """Change settings inside a ``with`` block, for this thread or task alone.
 
@@ -84,10 +100,12 @@ def config(
             and ``"off"`` runs each operation at once through NumPy or CuPy.
         threads: the most threads that a CPU kernel uses.
         max_iterations: the most turns of one ``while`` loop in an `elementwise` function; 100,000 at first.
+        adopt: whether transforms rebind ``numpy``, ``math`` and ``float`` in the user's own code while they run
+            it. The names of installed packages have those adopted as well.
     """
     device = None if device is None else as_device(device)
     given = {"device": device, "fusion": fusion, "threads": threads, "max_iterations": max_iterations}
-    token = _current.set(settings().changed("config", **given))
+    token = _current.set(settings().changed("config", adopt=adopt, **given))
     try:
         yield
     finally:

@@ -6,6 +6,7 @@ from typing import Any
 from dualarray.array.dualarray import DualArray
 from dualarray.core.values import Value
 from dualarray.transforms import trees
+from dualarray.transforms.adoption import call_adopted
 from dualarray.transforms.boundary import Boundary, Form
 from dualarray.transforms.trees import Structure, Tree
 
@@ -69,7 +70,7 @@ class Call:
             for key, (tree, leaves, structure) in self._inputs.items()
         }
         positional = [passed.pop(key) for key in self._inputs if isinstance(key, int)]
-        return function(*positional, **passed)
+        return call_adopted(function, positional, passed)
 
     def release(self) -> None:
         """Let go of the caller's arrays."""

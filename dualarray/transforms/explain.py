@@ -11,6 +11,7 @@ from dualarray.core.settings import config
 from dualarray.core.values import evaluate
 from dualarray.ir.kernel import Launch
 from dualarray.transforms import trees
+from dualarray.transforms.adoption import call_adopted
 from dualarray.transforms.boundary import Boundary
 from dualarray.transforms.origins import noting
 from dualarray.transforms.report import Recorder, Report
@@ -43,7 +44,7 @@ def explain(f: Callable[..., Any], *args: Any, target: Literal["cpu", "cuda"] | 
         token = observer.set(recorder)
         try:
             with config(fusion="always" if target == "cuda" else None), noting(recorder.origins):
-                _evaluate_arrays(f(*args), "the results")
+                _evaluate_arrays(call_adopted(f, args), "the results")
         finally:
             observer.reset(token)
     return recorder.report

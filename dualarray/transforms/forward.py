@@ -18,6 +18,7 @@ from dualarray.ops.broadcast import astype
 from dualarray.ops.linear import full
 from dualarray.ops.shaping import reshape
 from dualarray.transforms import trees
+from dualarray.transforms.adoption import call_adopted
 from dualarray.transforms.boundary import Boundary, Results, common_form, form_of, split_aux
 from dualarray.transforms.trees import Tree
 
@@ -92,7 +93,7 @@ def push_forward(
                     DualArray._of(Dual(level, value, reshape(tangent, (1, *value.shape))), form.kind)
                 )
                 forms.append(form)
-            returned, aux = split_aux(name, f(*trees.unflatten(structure, arrays)), has_aux)
+            returned, aux = split_aux(name, call_adopted(f, trees.unflatten(structure, arrays)), has_aux)
             outputs, shape = boundary.results(returned)
         split = [level.split(value) for value in outputs]
         results, form = Results(), common_form(forms)

@@ -23,6 +23,7 @@ from dualarray.ops.joining import concatenate
 from dualarray.ops.linear import full
 from dualarray.ops.shaping import narrow, reshape
 from dualarray.transforms import trees
+from dualarray.transforms.adoption import adopted
 from dualarray.transforms.arguments import require_function
 from dualarray.transforms.boundary import Boundary, Results, Style, common_form, form_of
 from dualarray.transforms.trees import Structure, Tree
@@ -219,6 +220,9 @@ def scan(
         results.add(loop.row_structure, [narrow(y, 0, range(count)) for y in loop.stacks(reverse)], form)
         return results
 
-    with Boundary("scan", step, [*starts, *sequences], device, borrow=False) as boundary:
+    with (
+        Boundary("scan", step, [*starts, *sequences], device, borrow=False) as boundary,
+        adopted(step, init, xs),
+    ):
         carry, ys = run(boundary).finish("scan")
     return carry, ys

@@ -14,6 +14,7 @@ from dualarray.core.devices import Device
 from dualarray.core.values import Value, current
 from dualarray.ops.shaping import move_axis
 from dualarray.transforms import trees
+from dualarray.transforms.adoption import call_adopted
 from dualarray.transforms.arguments import require_function
 from dualarray.transforms.boundary import Boundary, Results, common_form, form_of
 from dualarray.transforms.trees import Structure, Tree
@@ -115,7 +116,7 @@ def vmap(
                 for leaf, axis in zip(leaves, axes)
             ]
             args, kwargs = trees.unflatten(structure, passed)
-            returned = f(*args, **kwargs)
+            returned = call_adopted(f, args, kwargs)
             values, containers = boundary.results(returned, "Compute other things outside vmap.")
             stacks = [
                 _result(level, value, axis, trees.path("the result", containers, index))

@@ -155,7 +155,7 @@ LEAKS = [
 
 @pytest.mark.parametrize("leak", LEAKS)
 def test_losing_a_derivative_is_an_error_at_the_users_line(leak):
-    with pytest.raises(xp.DerivativeError, match=r"test_semantics\.py:\d+"):
+    with xp.config(adopt=False), pytest.raises(xp.DerivativeError, match=r"test_semantics\.py:\d+"):
         xp.grad(lambda x: (leak(x), xp.sum(x))[1])(np.ones(2))
 
 

@@ -11,7 +11,7 @@ from tests.checks import assert_same, check_first_derivatives, check_second_deri
 
 def strict_exp(x):
     """Foreign code that takes nothing but NumPy's own types."""
-    if not isinstance(x, (np.ndarray, np.generic)):
+    if not issubclass(x.__class__, (np.ndarray, np.generic)):
         raise TypeError("expected an ndarray")
     return np.exp(x)
 
@@ -75,7 +75,7 @@ def test_a_foreign_rule_for_tangents_serves_forward_mode_alone():
     assert_allclose(xp.jacfwd(f)(np.arange(3.0)), np.diag(np.exp(np.arange(3.0))))
     g = xp.custom_jvp(xp.sin)
     g.defjvp(lambda x, t: (g(*x), np.asarray(*t)))
-    with pytest.raises(xp.DerivativeError, match="would drop the derivative"):
+    with xp.config(adopt=False), pytest.raises(xp.DerivativeError, match="would drop the derivative"):
         xp.grad(g)(1.0)
 
 

@@ -18,6 +18,7 @@ from dualarray.core.values import Tracer, Value, current, is_active
 from dualarray.ops.indexed import gather, iota
 from dualarray.ops.shaping import narrow, reshape
 from dualarray.transforms import trees
+from dualarray.transforms.adoption import adopted, call_adopted
 from dualarray.transforms.boundary import Style, form_of
 from dualarray.transforms.trees import Structure, Tree
 
@@ -59,7 +60,7 @@ def call_leniently(name: str, function: Callable[..., Tree], args: tuple[Tree, .
     """``function(*args)``. What it writes into the arrays among `args` stays with it."""
     layout, values = separated(name, args)
     try:
-        return function(*layout.filled(values))
+        return call_adopted(function, layout.filled(values))
     except Exception:
         exposed = [_exposed(value) for value in values]
         batches = [value.level for value in exposed if isinstance(value, Batched)]
@@ -72,7 +73,9 @@ def call_leniently(name: str, function: Callable[..., Tree], args: tuple[Tree, .
             return _restacked(name, batch, [call_leniently(name, function, each) for each in slices])
         if all(map(is_active, values)):
             raise
-        return function(*trees.unflatten(layout.structure, list(map(_plain, trees.flatten(args)[0]))))
+        plain = trees.unflatten(layout.structure, list(map(_plain, trees.flatten(args)[0])))
+        with adopted(function if any(map(is_active, values)) else None):
+            return function(*plain)
 
 
 def _exposed(value: Value) -> Value:

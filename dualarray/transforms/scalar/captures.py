@@ -22,6 +22,7 @@ from dualarray.array.operands import NUMBERS
 from dualarray.ir.dtypes import real_dtype
 from dualarray.ops import elementwise as ew
 from dualarray.ops.scalar.program import Recorder
+from dualarray.transforms.adoption import unadopted
 from dualarray.transforms.scalar.scalars import Type, type_of
 
 #: Gets something, given the call's arguments by name.
@@ -56,6 +57,10 @@ def signature(obj: Any) -> Any:
     return obj if isinstance(obj, (*LABELS, ModuleType)) or callable(obj) else type(obj)
 
 
+def _unadopting(fetch: Fetch) -> Fetch:
+    return lambda arguments: unadopted(fetch(arguments))
+
+
 class Outside(NamedTuple):
     """An array, or an object whose attributes or items may be read. `key` names the way to it."""
 
@@ -80,6 +85,7 @@ class Captures:
     def read(self, key: Hashable, fetch: Fetch) -> Any:
         """A symbol for a number, a tuple for a sequence, a function or string as it is, or else an `Outside`."""
         if key not in self._seen:
+            fetch = _unadopting(fetch)
             obj = fetch(self.arguments)
             self.checks.append((fetch, signature(obj)))
             self._seen[key] = self._admit(Outside(obj, fetch, key))

@@ -1,0 +1,86 @@
+"""Rebinds names, and puts them back when the last transform that needs them has ended."""
+
+from types import CellType
+from typing import Any
+
+from dualarray.backends.locks import process_lock
+from dualarray.transforms.adoption import unadopted
+
+#: What a name holds if it is not bound, as a module's ``float`` is not.
+UNBOUND: Any = object()
+
+#: By (id of the holder, key): [how many transforms need it, holder, original, stand-in].
+_installed: dict[tuple[int, Any], list[Any]] = {}
+lock = process_lock()
+
+
+def _get(holder: Any, key: Any) -> Any:
+    if isinstance(holder, dict):
+        return dict.get(holder, key, UNBOUND)
+    if type(holder) is list:
+        return holder[key] if key < len(holder) else UNBOUND
+    if isinstance(holder, type):
+        return vars(holder).get(key, UNBOUND)
+    try:
+        return getattr(holder, key)
+    except (AttributeError, ValueError):  # an empty slot or cell
+        return UNBOUND
+
+
+def _set(holder: Any, key: Any, value: Any) -> None:
+    """Without running a ``__setitem__`` or ``__setattr__`` of the user's."""
+    if isinstance(holder, dict):
+        if value is UNBOUND:
+            dict.__delitem__(holder, key)
+        else:
+            dict.__setitem__(holder, key, value)
+    elif type(holder) is list:
+        holder[key] = value
+    elif type(holder) is CellType:
+        holder.cell_contents = value
+    else:
+        (type if isinstance(holder, type) else object).__setattr__(holder, key, value)
+
+
+def original_at(holder: Any, key: Any, found: Any) -> Any:
+    """What a name held before `found`, if that is a stand-in which is installed there."""
+    entry = _installed.get((id(holder), key)) if _installed else None
+    return entry[2] if entry is not None and entry[3] is found else found
+
+
+def install(holder: Any, key: Any, original: Any, stand_in: Any, held: list[tuple[int, Any]]) -> None:
+    """Call it with the lock. `held` is what `release` takes."""
+    place = id(holder), key
+    entry = _installed.get(place)
+    if entry is None:
+        entry = _installed[place] = [0, holder, original, stand_in]
+    elif entry[2] is not original:  # the program has rebound the name since
+        entry[2:] = original, stand_in
+    entry[0] += 1
+    held.append(place)
+    if type(holder) is dict:
+        if holder.get(key, UNBOUND) is original:
+            holder[key] = entry[3]
+    elif _get(holder, key) is original:
+        _set(holder, key, entry[3])
+
+
+def release(held: list[tuple[int, Any]]) -> None:
+    with lock:
+        while held:
+            place = held.pop()
+            entry = _installed[place]
+            entry[0] -= 1
+            if not entry[0]:
+                del _installed[place]
+                _restore(entry[1], place[1], entry[2], entry[3])
+
+
+def _restore(holder: Any, key: Any, original: Any, stand_in: Any) -> None:
+    found = holder.get(key, UNBOUND) if type(holder) is dict else _get(holder, key)
+    if found is stand_in:
+        _set(holder, key, original)
+    elif type(holder) is list:  # the program has moved it
+        holder[:] = [original if item is stand_in else item for item in holder]
+    elif (plain := unadopted(found)) is not found:  # or has put another there
+        _set(holder, key, plain)

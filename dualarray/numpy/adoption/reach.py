@@ -1,0 +1,289 @@
+"""Finds what a function can come to read, and has it rebound. See Note [Adoption].
+
+Only what is known of a code object is cached. The names are followed anew in every call, and so nothing
+can be stale. That costs less than running the code that was found.
+"""
+
+import builtins
+import functools
+import itertools
+import sys
+from collections.abc import Iterable
+from types import FunctionType, MemberDescriptorType, MethodType, ModuleType, NoneType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from dualarray.array.dualarray import DualArray
+from dualarray.numpy.adoption import catalogue, patches
+from dualarray.numpy.adoption.captured import capture
+from dualarray.numpy.adoption.classes import BUILTINS
+from dualarray.numpy.adoption.code import usage_of
+from dualarray.numpy.adoption.origins import is_foundation, library_of, library_of_class
+from dualarray.numpy.adoption.patches import UNBOUND, original_at
+from dualarray.transforms.adoption import Context, adopted, adopter, unadopted
+
+#: Objects of these classes lead nowhere.
+_INERT = frozenset(
+    {DualArray, NoneType, bool, bytes, complex, float, int, range, slice, str, *np.sctypeDict.values()}
+)
+#: How far data is followed: the items of one container, and the containers and instances in all. What lies
+#: beyond is nearly always more of the same.
+_MOST_ITEMS = 256
+_MOST_OBJECTS = 512
+#: Where the wrappers of Python, NumPy and their like keep the function that they call.
+_CALLEES = ("__wrapped__", "__func__", "fget", "fset", "func", "pyfunc", "py_func")
+
+
+class Adoption(Context):
+    """The patches of one call."""
+
+    __slots__ = ("_attributes", "_held", "_packages", "_pending", "_room", "_seen", "_waiting")
+
+    def __init__(self, packages: tuple[str, ...]) -> None:
+        self._packages = packages
+        self._held: list[tuple[int, Any]] = []
+        #: By id, what has been met. The objects are kept, so that the ids stay theirs.
+        self._seen: dict[int, Any] = {}
+        self._pending: list[Any] = []
+        #: The attributes that the code reads, or None for all.
+        self._attributes: set[str] | None = set()
+        #: For the user's modules, the names that nothing has read so far.
+        self._waiting: list[tuple[dict[str, Any], set[str]]] = []
+        self._room = _MOST_OBJECTS
+
+    def begin(self, function: Any, others: Iterable[Any]) -> None:
+        self._ask_for_home(function)
+        self.include((function, *others))
+
+    def end(self) -> None:
+        patches.release(self._held)
+        self._seen.clear()
+
+    def include(self, roots: Iterable[Any]) -> None:
+        pending = self._pending
+        with patches.lock:
+            for root in roots:
+                self._meet(root)
+            while pending:
+                for obj in pending:  # it grows, and what is nearest comes first
+                    if type(obj) is FunctionType:
+                        self._open_function(obj)
+                    else:
+                        self._open(obj)
+                pending.clear()
+                for names, unread in self._waiting:
+                    read = set(unread) if self._attributes is None else unread & self._attributes
+                    unread -= read
+                    self._read_names(names, read)
+
+    def _ask_for_home(self, function: Any) -> None:
+        """To transform a function of an installed package is to ask for that package."""
+        while type(function) in (MethodType, functools.partial):
+            function = function.__func__ if type(function) is MethodType else function.func
+        if type(function) is FunctionType:
+            package = library_of(function.__globals__)
+        else:
+            package = library_of_class(type(function))
+        if package is not None and not is_foundation(package):
+            self._packages += (package,)
+
+    def _adopts(self, library: str | None) -> bool:
+        return library is None or library in self._packages
+
+    def _meet(self, obj: Any) -> None:
+        if id(obj) not in self._seen and type(obj) not in _INERT:
+            self._seen[id(obj)] = obj
+            self._pending.append(obj)
+
+    def _visit(self, holder: Any, key: Any, found: Any) -> None:
+        """Rebind a name if it holds something with a stand-in, and otherwise look into that."""
+        obj = original_at(holder, key, found)
+        stand_in = self._stand_in(obj, type(holder) is not list)
+        if stand_in is not None:
+            patches.install(holder, key, obj, stand_in, self._held)
+
+    def _stand_in(self, obj: Any, arrays: bool) -> Any:
+        kind = type(obj)
+        if kind in _INERT:
+            return None
+        if kind is np.ndarray:
+            return self._captured(obj) if arrays else None
+        if kind is tuple:
+            return self._tuple(obj, arrays)
+        if kind is functools.partial:
+            parts = self._tuple((obj.func, *obj.args, *obj.keywords.values()), False)
+            if parts is None:
+                return None
+            count = 1 + len(obj.args)
+            return kind(*parts[:count], **dict(zip(obj.keywords, parts[count:])))
+        if (
+            kind is list
+            or kind is dict
+            or (kind is FunctionType and self._adopts(library_of(obj.__globals__)))
+        ):
+            stand_in = None
+        else:
+            stand_in = catalogue.stand_in(obj)
+        if stand_in is None or kind is not ModuleType:
+            self._meet(obj)
+        return stand_in
+
+    def _captured(self, array: np.ndarray[Any, Any]) -> Any:
+        """One for all of an array's names."""
+        if id(array) not in self._seen:
+            self._seen[id(array)] = capture(array)
+        found = self._seen[id(array)]
+        return None if found is array else found
+
+    def _tuple(self, items: tuple[Any, ...], arrays: bool) -> tuple[Any, ...] | None:
+        self._room -= 1
+        if self._room < 0 or _INERT.issuperset(map(type, items[:_MOST_ITEMS])):
+            return None
+        found = [self._stand_in(item, arrays) for item in items[:_MOST_ITEMS]]
+        if all(each is None for each in found):
+            return None
+        return (*[item if new is None else new for item, new in zip(items, found)], *items[_MOST_ITEMS:])
+
+    def _read_names(self, names: dict[str, Any], read: Iterable[str]) -> None:
+        for name in read:
+            found = names.get(name, UNBOUND)
+            if name in BUILTINS and original_at(names, name, found) is UNBOUND:
+                patches.install(names, name, UNBOUND, BUILTINS[name], self._held)
+            elif found is not UNBOUND and type(found) not in _INERT:
+                self._visit(names, name, found)
+
+    def _open_function(self, function: Any) -> None:
+        names = function.__globals__
+        library = library_of(names)
+        if library is not None and library not in self._packages:
+            self._open_wrapper(function)
+            if library != "dualarray":  # a decorator that did not say what it wraps
+                for cell in function.__closure__ or ():
+                    if type(inner := _contents(cell)) is FunctionType:
+                        self._meet(inner)
+            return
+        usage = usage_of(function.__code__)
+        self._read_names(names, usage.globals)
+        if usage.reflects:
+            self._attributes = None
+            self._meet(Whole(names))
+        elif self._attributes is not None:
+            self._attributes |= usage.attributes
+        if usage.imports:
+            patches.install(vars(builtins), "__import__", _real_import(), _import, self._held)
+        for cell in function.__closure__ or ():
+            self._visit(cell, "cell_contents", _contents(cell))
+        if function.__defaults__:
+            self._visit(function, "__defaults__", function.__defaults__)
+        for more in (function.__kwdefaults__, function.__dict__):
+            if more:
+                self._meet(more)
+
+    def _open(self, obj: Any) -> None:
+        kind = type(obj)
+        if kind is MethodType:
+            self._meet(obj.__func__)
+            self._meet(obj.__self__)
+        elif kind is Whole:
+            self._open_names(obj.names)
+        elif issubclass(kind, ModuleType):
+            if kind is ModuleType and self._adopts(library_of(vars(obj))):
+                self._open_names(vars(obj))
+        elif issubclass(kind, type):
+            self._open_class(obj)
+        elif kind is functools.partial:
+            self._stand_in(obj, False)
+        elif kind is not np.ndarray:
+            self._room -= 1
+            if self._room >= 0:
+                self._open_data(obj)
+            if kind not in (dict, list, tuple):
+                self._meet(kind)
+
+    def _open_names(self, names: dict[str, Any]) -> None:
+        if all(names is not other for other, _ in self._waiting):
+            self._waiting.append((names, {name for name in list(names) if not name.startswith("__")}))
+
+    def _open_class(self, kind: type) -> None:
+        if self._adopts(library_of_class(kind)):
+            for name, member in list(vars(kind).items()):
+                if type(member) is FunctionType or name.startswith("__"):
+                    if name not in ("__annotations__", "__dataclass_fields__", "__dict__", "__weakref__"):
+                        self._meet(member)
+                elif not name.startswith("_") or not name.endswith("_"):
+                    self._visit(kind, name, member)
+            for base in kind.__bases__:
+                if base is not object:
+                    self._meet(base)
+
+    def _open_data(self, obj: Any) -> None:
+        kind = type(obj)
+        if kind is list or isinstance(obj, dict):
+            items = enumerate(obj) if kind is list else dict.items(obj)
+            for key, item in list(itertools.islice(items, _MOST_ITEMS)):
+                if type(item) not in _INERT:
+                    self._visit(obj, key, item)
+        elif issubclass(kind, (tuple, list, set, frozenset)):
+            self._tuple(tuple(itertools.islice(obj, _MOST_ITEMS)), False)
+        if kind is dict or kind is list or kind is tuple:
+            return
+        if kind is not SimpleNamespace and not self._adopts(library_of_class(kind)):
+            self._open_wrapper(obj)
+            return
+        if kind.__dictoffset__:
+            self._meet(object.__getattribute__(obj, "__dict__"))
+        for base in kind.__mro__:
+            for name, member in vars(base).items() if vars(base).get("__slots__") else ():
+                if type(member) is MemberDescriptorType:
+                    self._visit(obj, name, getattr(obj, name, None))
+
+    def _open_wrapper(self, obj: Any) -> None:
+        if (plain := unadopted(obj)) is not obj:
+            self._meet(plain)
+        elif callable(obj) or isinstance(obj, (property, classmethod, functools.cached_property)):
+            for name in _CALLEES:
+                try:  # without the hook with which some objects make up attributes
+                    self._meet(object.__getattribute__(obj, name))
+                except AttributeError:
+                    continue
+
+
+class Whole:
+    """A module's globals, of which code may read any."""
+
+    def __init__(self, names: dict[str, Any]) -> None:
+        self.names = names
+
+
+def _contents(cell: Any) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:  # not assigned yet
+        return None
+
+
+_imports = [builtins.__import__]
+
+
+def _real_import() -> Any:
+    found = original_at(vars(builtins), "__import__", builtins.__import__)
+    if found is not _import:
+        _imports[0] = found
+    return _imports[0]
+
+
+def _import(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
+    """``__import__`` while a function with an import statement is adopted."""
+    adoption = adopter()
+    if not isinstance(adoption, Adoption):
+        return _imports[0](name, globals, locals, fromlist, level)
+    with adopted(None):  # what a module computes as it loads is there to stay
+        module = _imports[0](name, globals, locals, fromlist, level)
+    caller = sys._getframe(1)
+    if locals is not None or caller.f_globals is not globals or not adoption._adopts(library_of(globals)):
+        return module
+    if (stand_in := catalogue.stand_in(module)) is not None:
+        return stand_in
+    adoption.include((module,))
+    return module

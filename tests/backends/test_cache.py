@@ -32,7 +32,7 @@ def builds(source="source", toolchain="toolchain"):
 
 
 def test_a_second_process_compiles_nothing(folder):
-    assert [python(PROGRAM), python(PROGRAM)] == ["1 0", "0 1"]
+    assert [python(PROGRAM), python(PROGRAM)] == ["3 0", "0 3"]  # the runtime, the sum, and its totals
 
 
 def test_the_key_has_the_source_and_the_toolchain(folder):

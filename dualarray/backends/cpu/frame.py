@@ -8,15 +8,14 @@ from typing import Final
 from dualarray.ir.kernel import Kernel
 
 NEXT: Final = 0  #: the first work item that no thread has claimed
-DONE: Final = 1  #: how many items are finished
-ITEMS: Final = 2
-GRAIN: Final = 3  #: how many items a thread claims at a time
-BAND_ROWS: Final = 4
-BANDS: Final = 5
-TILE_LANES: Final = 6
-TILES: Final = 7
-ABANDONED: Final = 8  #: set by an ``abandon`` instruction
-EXTENTS: Final = 9
+ITEMS: Final = 1
+GRAIN: Final = 2  #: how many items a thread claims at a time
+BAND_ROWS: Final = 3
+BANDS: Final = 4
+TILE_LANES: Final = 5
+TILES: Final = 6
+ABANDONED: Final = 7  #: set by an ``abandon`` instruction
+EXTENTS: Final = 8
 
 
 class Frame:

@@ -1,8 +1,8 @@
 """Turns LLVM IR into callable machine code for this processor, through llvmlite."""
 
-import ctypes
 import functools
 import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import llvmlite
@@ -10,8 +10,6 @@ import llvmlite.binding as llvm
 
 from dualarray.backends import cache
 from dualarray.backends.locks import process_lock
-
-_SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
 
 _lock = process_lock(wait_at_fork=True)
 
@@ -37,6 +35,7 @@ class Toolchain:
         module.verify()
         # The printer has vectorised, inlined and hoisted already. A full pipeline would triple the wait.
         passes = llvm.create_new_module_pass_manager()
+        passes.add_always_inliner_pass()
         passes.add_sroa_pass()
         passes.add_simplify_cfg_pass()
         passes.add_instruction_combine_pass()
@@ -47,19 +46,16 @@ class Toolchain:
         with _lock:
             return self.machine.emit_assembly(self._module(source))
 
-    def load(self, source: str) -> Any:
-        """The function ``kernel`` of `source`. Calling it releases the GIL."""
+    def link(self, source: str, names: Sequence[str] = ("kernel",)) -> Any:
+        """A library that gives each of these functions' address by name. They are unmapped when it dies."""
         with _lock:
             code = cache.compiled(
                 source, self.description, lambda text: self.machine.emit_object(self._module(text))
             )
-            builder = (
-                llvm.JITLibraryBuilder().add_object_img(code).add_current_process().export_symbol("kernel")
-            )
-            library = builder.link(self._engine, f"kernel{next(self._numbers)}")
-        function: Any = _SIGNATURE(library["kernel"])
-        function.library = library  # the code is unmapped when this dies
-        return function
+            builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+            for name in names:
+                builder.export_symbol(name)
+            return builder.link(self._engine, f"kernel{next(self._numbers)}")
 
 
 @functools.cache

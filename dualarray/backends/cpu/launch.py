@@ -1,35 +1,30 @@
-"""Cuts a launch into work items, fills in its frame, and combines the partial results of reductions."""
+"""Cuts a launch into work items, fills in its frame, and adds launches that total partial results."""
 
 import functools
 import math
-from array import array
 from collections.abc import Sequence
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from dualarray.backends.cache import KERNELS_IN_MEMORY
-from dualarray.backends.cpu import frame, jit, pool, threads
+from dualarray.backends.cpu import frame, jit, pool
+from dualarray.backends.cpu.code import SCRATCH, Code
 from dualarray.backends.cpu.loops import LoopNest, Variant
+from dualarray.backends.cpu.runtime import runtime
 from dualarray.backends.cpu.vectors import LINE
 from dualarray.backends.protocol import Buffer
 from dualarray.ir import opcodes
-from dualarray.ir.dtypes import FLOAT64, DType, Shape, contiguous_strides
-from dualarray.ir.kernel import UNIT, ZERO, Launch, Output, Placement, varying_axes
+from dualarray.ir.dtypes import DType, Shape, contiguous_strides
+from dualarray.ir.kernel import ANY, UNIT, ZERO, Instruction, Kernel, Launch, Output, Placement, varying_axes
 
 _ITEM_POINTS = 8192
 #: Enough rows to pay for what is done once per item, and few enough to keep column sums accurate.
 _FEWEST_ROWS, _MOST_ROWS = 32, 128
-#: Work that pays for waking one more thread, in additions: some 50 microseconds.
-_WORK_PER_THREAD = 1_500_000
-#: Claims per thread: enough to even out late starts and uneven cores.
-_CLAIMS = 16
+#: Work that pays for waking one more thread, in additions: some 10 microseconds.
+_WORK_PER_THREAD = 300_000
 
 #: From here on, prefetching the inputs and bypassing the caches for the outputs each gain about a tenth.
 _STREAMING_POINTS = 1 << 19
 _UNCACHED_BYTES = 1 << 24
-
-_UFUNCS: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 
 
 def variant_of(launch: Launch) -> Variant:
@@ -69,87 +64,94 @@ def _alternating(launch: Launch) -> frozenset[int]:
 
 @functools.lru_cache(maxsize=KERNELS_IN_MEMORY)
 def _compile(variant: Variant) -> tuple[Any, int, bool]:
-    """The kernel's function, its longest tile, and whether it has work that a taller band would share."""
+    """The kernel's library, its longest tile, and whether it has work that a taller band would share."""
     nest = LoopNest(variant)
-    return jit.toolchain().load(nest.source()), nest.tile, nest.shares_rows
+    return jit.toolchain().link(nest.source()), nest.tile, nest.shares_rows
 
 
-class _Partials(NamedTuple):
-    """A reduction that spans several items: each leaves a partial result in an array of `shape`."""
+def code_of(launch: Launch) -> Code:
+    """Its buffers are the launch's results and then its operands."""
+    code, count = Code(), len(launch.results)
+    _append(code, launch._replace(loads=tuple(p._replace(buffer=count + p.buffer) for p in launch.loads)))
+    return code
 
-    word: int
-    shape: Shape
-    dtype: DType
-    output: Output
-    place: Placement
 
-    def combine(self, partials: Buffer, results: Sequence[Buffer]) -> None:
-        axes, (buffer, offset, strides) = self.output.axes, self.place
-        wide = FLOAT64 if self.output.reduction == "add" and self.dtype.kind == "f" else self.dtype
-        total = _UFUNCS[str(self.output.reduction)].reduce(partials, axes, wide, keepdims=True)
-        np.ndarray(total.shape, self.dtype, results[buffer], offset, strides)[...] = total
+def _append(code: Code, launch: Launch) -> None:
+    kernel, extents = launch.kernel, launch.extents
+    library, longest_tile, shares_rows = _compile(variant_of(launch))
+    code.libraries.append(library)
+    layout = frame.Frame(kernel)
+
+    tile = min(longest_tile, extents[-1])
+    band = min(extents[-2], _MOST_ROWS, max(_ITEM_POINTS // tile, _FEWEST_ROWS if shares_rows else 1))
+    grid = (*extents[:-2], -(-extents[-2] // band), -(-extents[-1] // tile))
+    per_point = sum(opcodes.cost(i.op) * i.dtype.itemsize for i in kernel.body) // 4
+    per_point += 4 * (len(kernel.inputs) + len(kernel.outputs))
+    useful_threads = max(1, min(math.prod(grid), math.prod(extents) * per_point // _WORK_PER_THREAD))
+
+    stores, totals = list(launch.stores), []
+    for number, output in enumerate(kernel.outputs):
+        if any(grid[axis] > 1 for axis in output.axes):
+            dtype = kernel.body[output.value].dtype
+            stores[number], total = _in_two_steps(code, output, dtype, stores[number], extents, grid)
+            totals.append(total)
+
+    words = [0] * layout.size
+    words[frame.ITEMS] = math.prod(grid)
+    words[frame.BAND_ROWS], words[frame.BANDS] = band, grid[-2]
+    words[frame.TILE_LANES], words[frame.TILES] = tile, grid[-1]
+    words[frame.EXTENTS : frame.EXTENTS + kernel.rank] = extents
+    words[layout.parameters : layout.scalars] = launch.parameters
+    accesses = list(zip((*layout.inputs, *layout.outputs), (*launch.loads, *stores)))
+    for word, place in accesses:
+        words[word : word + 1 + kernel.rank] = (place.offset, *place.strides)
+    start = code.launch(runtime().launch, library["kernel"], useful_threads, words)
+    code.links += [(start + word, place.buffer) for word, place in accesses]
+    code.scalars += [(start + layout.scalars + number, number) for number in range(len(kernel.scalars))]
+    for total in totals:
+        _append(code, total)
+
+
+def _in_two_steps(
+    code: Code, output: Output, dtype: DType, place: Placement, extents: Shape, grid: Shape
+) -> tuple[Placement, Launch]:
+    """For a reduction that spans several items: where each leaves its partial result, and what totals them."""
+    kept = [axis for axis, stride in enumerate(output.pattern) if stride != ZERO]
+    shape = (*(grid[axis] for axis in output.axes), *(extents[axis] for axis in kept))
+    strides = dict(zip((*output.axes, *kept), contiguous_strides(shape, dtype.itemsize)))
+    offset = code.reserve(math.prod(shape) * dtype.itemsize)
+    partials = Placement(SCRATCH, offset, tuple(strides.get(axis, 0) for axis in range(len(extents))))
+
+    # (extent, stride of the partial results, stride of the totals). The partial results are the rows, or the
+    # lanes if there is one total.
+    axes = [(extents[axis], strides[axis], place.strides[axis]) for axis in kept if extents[axis] > 1]
+    terms = (math.prod(shape[: len(output.axes)]), strides[output.axes[-1]], 0)
+    box, reads, writes = zip(*([*axes[:-1], terms, axes[-1]] if axes else [(1, 0, 0), terms]))
+    read, written = (
+        (
+            *(ANY if stride else ZERO for stride in steps[:-1]),
+            {0: ZERO, dtype.itemsize: UNIT}.get(steps[-1], ANY),
+        )
+        for steps in (reads, writes)
+    )
+    total = Output(0, written, output.reduction, (len(box) - (2 if axes else 1),))
+    kernel = Kernel(len(box), (Instruction("load", dtype, (), 0),), (read,), (total,), (), 0)
+    loads, stores = (Placement(SCRATCH, offset, reads),), (place._replace(strides=writes),)
+    return partials, Launch(kernel, box, loads, stores, (), ())
 
 
 class PreparedLaunch:
+    """It compiles when it is first called, which under `jit` it never is."""
+
     def __init__(self, launch: Launch) -> None:
-        kernel, extents = launch.kernel, launch.extents
-        self._function, longest_tile, shares_rows = _compile(variant_of(launch))
-        self._results = launch.results
-        layout = frame.Frame(kernel)
-        self._first_scalar = layout.scalars
+        self._launch = launch
 
-        tile = min(longest_tile, extents[-1])
-        band = min(extents[-2], _MOST_ROWS, max(_ITEM_POINTS // tile, _FEWEST_ROWS if shares_rows else 1))
-        grid = (*extents[:-2], -(-extents[-2] // band), -(-extents[-1] // tile))
-        self._items = math.prod(grid)
-        per_point = sum(opcodes.cost(i.op) * i.dtype.itemsize for i in kernel.body) // 4
-        per_point += 4 * (len(kernel.inputs) + len(kernel.outputs))
-        self._useful_threads = max(1, min(self._items, math.prod(extents) * per_point // _WORK_PER_THREAD))
-
-        words = self._template = array("q", bytes(8 * layout.size))
-        words[frame.ITEMS] = self._items
-        words[frame.BAND_ROWS], words[frame.BANDS] = band, grid[-2]
-        words[frame.TILE_LANES], words[frame.TILES] = tile, grid[-1]
-        self._fill(frame.EXTENTS, extents)
-        self._fill(layout.parameters, launch.parameters)
-
-        self._loads = [(word, place.buffer) for word, place in zip(layout.inputs, launch.loads)]
-        for word, place in zip(layout.inputs, launch.loads):
-            self._fill(word, (place.offset, *place.strides))
-
-        self._stores: list[tuple[int, int]] = []
-        self._partials: list[_Partials] = []
-        for word, output, place in zip(layout.outputs, kernel.outputs, launch.stores):
-            if any(grid[axis] > 1 for axis in output.axes):
-                shape = tuple(
-                    grid[axis] if axis in output.axes else 1 if stride == ZERO else extents[axis]
-                    for axis, stride in enumerate(output.pattern)
-                )
-                dtype = kernel.body[output.value].dtype
-                self._fill(word, (0, *contiguous_strides(shape, dtype.itemsize)))
-                self._partials.append(_Partials(word, shape, dtype, output, place))
-            else:
-                self._fill(word, (place.offset, *place.strides))
-                self._stores.append((word, place.buffer))
-
-    def _fill(self, first: int, numbers: Sequence[int]) -> None:
-        self._template[first : first + len(numbers)] = array("q", numbers)
+    @functools.cached_property
+    def _code(self) -> Code:
+        return code_of(self._launch)
 
     def __call__(self, operands: Sequence[Buffer], scalars: Sequence[Any], most_threads: int) -> list[Buffer]:
-        words = self._template[:]
-        results = [pool.empty(shape, dtype) for shape, dtype in self._results]
-        partials = [pool.empty(each.shape, each.dtype) for each in self._partials]
-        for buffers, accesses in ((operands, self._loads), (results, self._stores)):
-            addresses = [buffer.ctypes.data for buffer in buffers]
-            for word, number in accesses:
-                words[word] += addresses[number]
-        for each, buffer in zip(self._partials, partials):
-            words[each.word] = buffer.ctypes.data
-        if scalars:
-            words[self._first_scalar :] = array("q", b"".join([s.tobytes().ljust(8, b"\0") for s in scalars]))
-        count = min(most_threads, self._useful_threads)
-        words[frame.GRAIN] = max(1, self._items // (count * _CLAIMS))
-        threads.run(self._function, words, (operands, results, partials), count)
-        for each, buffer in zip(self._partials, partials):
-            each.combine(buffer, results)
+        code = self._code
+        results = [pool.empty(shape, dtype) for shape, dtype in self._launch.results]
+        code.run([*results, *operands], scalars, most_threads)
         return results

@@ -70,7 +70,7 @@ class LoopNest:
         self.kernel = kernel = with_outlined_loops(vecmath.expand(variant.kernel))
         self.variant = variant
         self.frame = frame.Frame(kernel)
-        self.code = Assembler("void @kernel(ptr %frame, i64 %spins) nounwind")
+        self.code = Assembler("void @kernel(ptr %frame) nounwind")
         self.vectors = Vectors(self.code, variant.width)
         self.row_axis, self.lane_axis = kernel.rank - 2, kernel.rank - 1
         self.printer = BodyPrinter(self.vectors, kernel.body, self._address(frame.ABANDONED))
@@ -121,14 +121,14 @@ class LoopNest:
         ]
 
     def source(self) -> str:
-        """The function claims and runs items until none is left, then spins a while for other threads'."""
+        """The function claims and runs items until none is left."""
         code, kernel = self.code, self.kernel
         self.inputs = [self._access(p, word) for p, word in zip(kernel.inputs, self.frame.inputs)]
         self.outputs = [self._access(o.pattern, word) for o, word in zip(kernel.outputs, self.frame.outputs)]
         for number in self.variant.alternating:
             (self.inputs + self.outputs)[number].alternates = True
-        items, grain, done = self._word(frame.ITEMS), self._word(frame.GRAIN), self._address(frame.DONE)
-        claim, leave = code.label("claim"), code.label("leave")
+        items, grain = self._word(frame.ITEMS), self._word(frame.GRAIN)
+        claim = code.label("claim")
         code.do(f"br label %{claim}")
         code.start(claim)
         first = code.let(f"atomicrmw add ptr {self._address(frame.NEXT)}, i64 {grain} monotonic")
@@ -136,18 +136,10 @@ class LoopNest:
             stop = code.least(code.let(f"add i64 {first}, {grain}"), items)
             with code.loop("item", first, stop) as item:
                 self._item(item)
-            if self.variant.uncached:
-                code.do("fence seq_cst")
-            code.let(f"atomicrmw add ptr {done}, i64 {code.let(f'sub i64 {stop}, {first}')} seq_cst")
             code.do(f"br label %{claim}")
             code.start(code.label("unreached"))
-        with code.loop("wait", "0", "%spins"):
-            finished = code.let(f"load atomic i64, ptr {done} acquire, align 8")
-            again = code.label("again")
-            code.do(f"br i1 {code.let(f'icmp eq i64 {finished}, {items}')}, label %{leave}, label %{again}")
-            code.start(again)
-        code.do(f"br label %{leave}")
-        code.start(leave)
+        if self.variant.uncached:
+            code.do("fence seq_cst")
         code.do("ret void")
         return code.text()
 

@@ -1,67 +1,72 @@
-"""Runs one kernel on several threads.
+"""The worker threads, which live in native code (``runtime.ll``) and never need the GIL.
 
-The calling thread starts on the work at once and the workers join in as they wake, all claiming items
-from the frame's counter. A worker that comes late finds none left and touches nothing but the frame, so
-the caller waits only for items in progress, never for a sleeping thread.
+A launch offers its kernel to some workers and starts on it at once; all claim items from the frame's counter.
+It then withdraws the offers that were not taken, so it waits for items in progress, never for a sleeping
+thread. A worker polls for a while before it sleeps, so the next kernel of a program finds it awake. One
+launch has the team at a time, and any other runs alone.
+
+The team is an array of words: a header, which starts with whether it is taken, and then a *desk* for each
+worker, which starts with that worker's state.
 """
 
+import ctypes
 import os
-import queue
-import threading
-import time
-from array import array
-from typing import Any
+from typing import Any, Final
 
-from dualarray.backends.cpu import frame
+import numpy as np
 
-#: How often the caller polls for the last items in native code before it starts to yield its core.
-_SPINS = 1 << 17
+from dualarray.backends.locks import process_lock
 
+HIRED: Final = 1  #: in the header: how many workers there are
+DESK: Final = 16  #: the words of the header and of each desk: two cache lines
+KERNEL, FRAME = 1, 2
+BED: Final = 3  #: the lock that the worker sleeps on
+NEVER: Final = 4  #: a lock that is never released, for short naps
+ACQUIRE, RELEASE = 5, 6  #: CPython's portable lock functions
 
-class _Job:
-    __slots__ = ("buffers", "function", "words")
+IDLE, OFFERED, WORKING, ASLEEP = range(4)
 
-    def __init__(self, function: Any, words: "array[int]", buffers: object) -> None:
-        self.function = function
-        self.words = words
-        self.buffers = buffers  # if the caller is interrupted, workers still need the memory
+#: How often a thread polls before it sleeps: for 0.1 to 0.3 ms.
+POLLS: Final = 1 << 12
+#: Claims per thread: enough to even out late starts and uneven cores.
+CLAIMS: Final = 16
 
-    def run(self, spins: int) -> None:
-        self.function(self.words.buffer_info()[0], spins)
+_MOST_WORKERS = 255
 
+_team = np.zeros((1 + _MOST_WORKERS, DESK), np.int64)
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(_team))  # workers outlive the module
+TEAM: Final[int] = _team.ctypes.data
 
-class _Workers:
-    def __init__(self) -> None:
-        self.jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
-        self.count = 0
-
-    def hire(self, wanted: int) -> int:
-        """Start threads up to `wanted`, and say how many there are to use."""
-        while self.count < wanted:
-            try:
-                threading.Thread(target=self._work, name="dualarray-worker", daemon=True).start()
-            except RuntimeError:  # out of threads, or the interpreter is shutting down
-                break
-            self.count += 1
-        return min(wanted, self.count)
-
-    def _work(self) -> None:
-        while True:
-            self.jobs.get().run(0)
-
-
-_workers = _Workers()
+_hiring = process_lock()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_workers.__init__)  # type: ignore[misc]
+    os.register_at_fork(after_in_child=lambda: _team.fill(0))
 
 
-def run(function: Any, words: "array[int]", buffers: object, threads: int) -> None:
-    job = _Job(function, words, buffers)
-    if threads > 1:
-        for _ in range(_workers.hire(threads - 1)):
-            _workers.jobs.put(job)
-    job.run(_SPINS)
-    while words[frame.DONE] < words[frame.ITEMS]:
-        time.sleep(0)
-        job.run(_SPINS)
-    job.buffers = None
+def _function(name: str, result: Any, *arguments: Any) -> Any:
+    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
+
+
+def _held_lock() -> int:
+    lock = _function("PyThread_allocate_lock", ctypes.c_void_p)()
+    if not lock:
+        raise MemoryError("no memory for a worker thread")
+    _function("PyThread_acquire_lock", ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(lock, 0)
+    return lock
+
+
+def hire(threads: int, serve: int) -> None:
+    """Start workers in the function `serve`, until they and the caller are `threads`, or no more can start."""
+    wanted = min(threads - 1, _MOST_WORKERS)
+    if _team.item(HIRED) >= wanted:
+        return
+    with _hiring:
+        start = _function("PyThread_start_new_thread", ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)
+        while (number := _team.item(HIRED) + 1) <= wanted:
+            desk = _team[number]
+            if desk[BED]:  # the system refused this one, or Ctrl-C came before it was counted
+                return
+            for word, name in ((ACQUIRE, "PyThread_acquire_lock_timed"), (RELEASE, "PyThread_release_lock")):
+                desk[word] = ctypes.cast(_function(name, None), ctypes.c_void_p).value
+            desk[NEVER], desk[BED] = _held_lock(), _held_lock()
+            if start(serve, desk.ctypes.data) != -1:
+                _team[0, HIRED] = number

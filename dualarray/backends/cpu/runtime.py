@@ -1,0 +1,32 @@
+"""Loads ``runtime.ll``: the instruction loop, the worker threads and the calls of the BLAS."""
+
+import ctypes
+import functools
+import string
+from pathlib import Path
+from typing import Any
+
+from dualarray.backends.cpu import frame, jit, threads
+
+_EXPORTS = ("run", "stop", "differ", "launch", "attempt", "serve", "products")
+
+
+class Runtime:
+    """`run(address, threads)` releases the GIL. The other attributes are addresses of functions."""
+
+    def __init__(self) -> None:
+        toolchain = jit.toolchain()
+        pause = "llvm.x86.sse2.pause" if toolchain.machine.triple.startswith("x86") else "llvm.donothing"
+        numbers = {name: value for module in (frame, threads) for name, value in vars(module).items()}
+        text = string.Template(Path(__file__).with_suffix(".ll").read_text())
+        source = text.substitute(numbers, PAUSE=f"call void @{pause}()") + f"declare void @{pause}()\n"
+        library = toolchain.link(source, _EXPORTS)
+        # Workers are still in this code while the interpreter shuts down, so it must never be unmapped.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object((toolchain, library)))
+        self.run: Any = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)(library["run"])
+        self.stop, self.differ, self.launch, self.attempt, self.serve, self.products = (
+            int(library[name]) for name in _EXPORTS[1:]
+        )
+
+
+runtime = functools.cache(Runtime)

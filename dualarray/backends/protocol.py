@@ -8,12 +8,16 @@ import numpy as np
 
 from dualarray.ir.dtypes import DType, Shape
 from dualarray.ir.kernel import Launch
+from dualarray.ir.routine import Routine
 
 #: A NumPy array or scalar on the CPU; a CuPy array on a GPU.
 Buffer: TypeAlias = Any
 
 #: Runs a prepared launch: (operand buffers, NumPy scalars, CPU threads allowed) -> new result buffers.
 Runner: TypeAlias = Callable[[Sequence[Buffer], Sequence[Any], int], list[Buffer]]
+
+#: Runs a routine: input buffers -> new output buffers, or None if it misses.
+Replayer: TypeAlias = Callable[[Sequence[Buffer]], list[Buffer] | None]
 
 
 class DeviceError(RuntimeError):
@@ -46,3 +50,6 @@ class Backend(Protocol):
 
     def prepare(self, launch: Launch) -> Runner:
         """Compile the launch's kernel, unless a cache has it, and lay out its arguments."""
+
+    def load(self, routine: Routine, threads: int) -> Replayer:
+        """Compile the routine's kernels and give its blocks their memory."""

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from dualarray.backends.cpu import pool
-from dualarray.backends.protocol import Buffer, Runner
+from dualarray.backends.protocol import Buffer, Replayer, Runner
 from dualarray.ir.dtypes import DType, Shape
 from dualarray.ir.kernel import Launch
+from dualarray.ir.routine import Routine
 
 
 class CpuBackend:
@@ -41,6 +42,11 @@ class CpuBackend:
         from dualarray.backends.cpu.launch import PreparedLaunch
 
         return PreparedLaunch(launch)
+
+    def load(self, routine: Routine, threads: int) -> Replayer:
+        from dualarray.backends.cpu.replay import Replay
+
+        return Replay(routine, threads)
 
 
 def source(launch: Launch) -> str:

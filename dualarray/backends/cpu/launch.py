@@ -125,7 +125,7 @@ def _in_two_steps(
     # (extent, stride of the partial results, stride of the totals). The partial results are the rows, or the
     # lanes if there is one total.
     axes = [(extents[axis], strides[axis], place.strides[axis]) for axis in kept if extents[axis] > 1]
-    terms = (math.prod(shape[: len(output.axes)]), strides[output.axes[-1]], 0)
+    terms = (math.prod(shape[: len(output.axes)]), math.prod(shape[len(output.axes) :]) * dtype.itemsize, 0)
     box, reads, writes = zip(*([*axes[:-1], terms, axes[-1]] if axes else [(1, 0, 0), terms]))
     read, written = (
         (

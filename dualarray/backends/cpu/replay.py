@@ -1,0 +1,230 @@
+"""Runs a routine as one list of native instructions, which returns to Python only for library calls.
+
+Small blocks lie in an *arena* that is kept with the instructions. The others change from call to call: the
+caller's inputs, the new outputs, and one *workspace* from the pool for all the large temporaries.
+"""
+
+import functools
+from array import array
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from dualarray.backends.cpu import launch, points, pool, products, threads
+from dualarray.backends.cpu.code import Code, address, packed
+from dualarray.backends.cpu.runtime import runtime
+from dualarray.backends.protocol import Buffer
+from dualarray.ir.dtypes import UINT8
+from dualarray.ir.kernel import Launch
+from dualarray.ir.routine import (
+    COPIED_BELOW,
+    Block,
+    Call,
+    Check,
+    Place,
+    Product,
+    Routine,
+    Start,
+    lay_out,
+    succeeds,
+)
+
+# The bases that addresses are counted from. The large inputs and then the large outputs follow these.
+_ABSOLUTE, _ARENA, _WORKSPACE = range(3)
+
+
+@functools.lru_cache(maxsize=4096)
+def _code_of(each: Launch) -> Code:
+    return (points if points.suits(each) else launch).code_of(each)
+
+
+class _Assembly:
+    """The instructions of a routine, with the block that each address is in."""
+
+    def __init__(self, routine: Routine, most_threads: int) -> None:
+        self.code = Code()
+        self.linked_words = array("q")
+        self.linked_blocks: list[Block] = []
+        #: By the position of the instruction that stops for it, what Python must call.
+        self.calls: dict[int, Call | Product] = {}
+        self.threaded_blas = False
+        self._most_threads = most_threads
+        self._codes: dict[int, Code] = {}  # by the id of a launch, which is slow to hash
+        for number, action in enumerate(routine.actions):
+            if type(action) is Start:
+                self._start(number, action)
+            elif type(action) is Check:
+                self._check(number, action)
+            else:
+                self._call(number, action)  # type: ignore[arg-type]
+        self.end = self.code.add(runtime().stop, ()) - 2
+        self.code.libraries += self._codes.values()
+
+    def _append(self, number: int, code: Code, places: Sequence[Place]) -> int:
+        words = self.code.words
+        start = len(words)
+        words += code.words
+        if code.scratch:
+            places = [*places, Place(Block(code.scratch, number), 0, (), (), UINT8)]
+        for word, buffer in code.links:
+            place = places[buffer]
+            words[start + word] += place.offset
+            self.linked_words.append(start + word)
+            self.linked_blocks.append(place.block)
+        if code.threads > self.code.threads:
+            self.code.threads = code.threads
+        return start
+
+    def _start(self, number: int, action: Start) -> None:
+        code = self._codes.get(id(action.launch))
+        if code is None:
+            code = self._codes[id(action.launch)] = _code_of(action.launch)
+        start = self._append(number, code, action.places)
+        for word, scalar in code.scalars:
+            self.code.words[start + word] = packed(action.scalars[scalar])
+
+    def _check(self, number: int, action: Check) -> None:
+        code, expected = Code(), np.frombuffer(action.expected, UINT8)
+        code.links.append((code.add(runtime().differ, (0, address(expected), expected.size)), 0))
+        self.code.libraries.append(expected)
+        self._append(number, code, action.places)
+
+    def _call(self, number: int, action: Call | Product) -> None:
+        self.calls[len(self.code.words)] = action
+        if type(action) is Product:
+            out, a, b = ((place.shape, place.strides) for place in action.places)
+            dtype = action.places[0].dtype
+            if code := products.code_of(out, a, b, dtype, action.zero_wins, self._most_threads):
+                self.threaded_blas |= products.may_thread(a[0], b[0])
+                self._append(number, code, action.places)
+                return
+        self.code.add(runtime().stop, ())
+
+
+class _Instance:
+    """The instructions with their addresses filled in, and an arena. One thread uses it at a time."""
+
+    def __init__(self, replay: "Replay") -> None:
+        self._replay = replay
+        self._arena = np.empty(replay.arena_size + 64, UINT8)
+        self._bases = [0, address(self._arena) + -address(self._arena) % 64]
+        self._words = replay.words.copy()
+        self._words[replay.in_arena] += self._bases[_ARENA]
+        self.start = address(self._words)
+        self.end = self.start + 8 * replay.end
+        self._arrays: dict[int, list[Buffer]] = {}
+        #: Where to copy each input to and each output from, or None for those that are not copied.
+        self.inputs, self.outputs = (
+            [self._array(place) if place.block.size < COPIED_BELOW else None for place in places]
+            for places in (replay.inputs, replay.outputs)
+        )
+
+    def _array(self, place: Place) -> Buffer:
+        base, offset = self._replay.home(place.block)
+        data = (self._bases[base] + offset + place.offset, False)
+        interface = {"shape": place.shape, "strides": place.strides, "typestr": place.dtype.str, "data": data}
+        return np.asarray(SimpleNamespace(__array_interface__=interface))
+
+    def follow(self, buffers: Sequence[Buffer]) -> None:
+        """Point the instructions at the workspace and the large inputs and outputs."""
+        bases = self._bases[:_WORKSPACE] + [address(buffer) for buffer in buffers]
+        if bases != self._bases:
+            words, numbers, offsets = self._replay.moving
+            self._words[words] = np.array(bases)[numbers] + offsets
+            self._bases = bases
+            self._arrays.clear()
+
+    def resume(self, stopped: int, most_threads: int) -> bool:
+        """Make the call that the instructions stopped for, and so on to the end. False if a check fails."""
+        run, calls = runtime().run, self._replay.calls
+        with np.errstate(all="ignore"):
+            while stopped != self.end:
+                position = (stopped - self.start) >> 3
+                if position not in calls:
+                    return False
+                if position not in self._arrays:
+                    self._arrays[position] = [self._array(place) for place in calls[position].places]
+                if not succeeds(calls[position], self._arrays[position]):
+                    return False
+                stopped = run(stopped + 8 * self._words.item(position + 1), most_threads)
+        return True
+
+
+class Replay:
+    """Gives the outputs of a routine from its inputs, or None if it misses."""
+
+    def __init__(self, routine: Routine, most_threads: int) -> None:
+        assembly = _Assembly(routine, most_threads)
+        self.inputs, self.outputs = routine.inputs, routine.outputs
+        self.calls, self.end = assembly.calls, assembly.end
+        self._libraries = assembly.code.libraries
+        self._threads = min(most_threads, assembly.code.threads)
+        self._context = products.serial_blas if assembly.threaded_blas else None
+        self._run = runtime().run
+
+        ends = [place.block for place in (*self.inputs, *self.outputs)]
+        large = [block for block in ends if block.size >= COPIED_BELOW]
+        self._homes = {block: (base, 0) for base, block in enumerate(large, _WORKSPACE + 1)}
+        called = [place.block for call in self.calls.values() for place in call.places]
+        blocks = [
+            block
+            for block in dict.fromkeys(ends + called + assembly.linked_blocks)
+            if block not in self._homes
+        ]
+        self._constants = [block.buffer for block in blocks if block.buffer is not None]
+        self._homes |= {
+            block: (_ABSOLUTE, address(block.buffer)) for block in blocks if block.buffer is not None
+        }
+        temporaries = [block for block in blocks if block.buffer is None]
+        small, self.arena_size = lay_out(block for block in temporaries if block.size < pool.SMALLEST)
+        others, self._workspace_size = lay_out(block for block in temporaries if block.size >= pool.SMALLEST)
+        self._homes |= {block: (_ARENA, offset) for block, offset in small.items()}
+        self._homes |= {block: (_WORKSPACE, offset) for block, offset in others.items()}
+        self._moves = bool(large or others)
+
+        self.words = np.array(assembly.code.words, np.int64)
+        linked = np.array(assembly.linked_words, np.intp)
+        bases, offsets = (
+            np.array([self._homes[block] for block in assembly.linked_blocks], np.int64).reshape(-1, 2).T
+        )
+        self.words[linked] += offsets
+        self.in_arena = linked[bases == _ARENA]
+        moving = bases > _ARENA
+        self.moving = linked[moving], bases[moving], self.words[linked[moving]]
+        self._homes = {block: self._homes[block] for block in ends + called}
+        self._idle: list[_Instance] = []
+
+    def home(self, block: Block) -> tuple[int, int]:
+        """The base and the offset of an input, an output, or an operand of a call."""
+        return self._homes[block]
+
+    def __call__(self, inputs: Sequence[Any]) -> list[Buffer] | None:
+        try:
+            instance = self._idle.pop()
+        except IndexError:
+            instance = _Instance(self)
+        for target, source in zip(instance.inputs, inputs):
+            if target is not None:
+                target[...] = source
+        if self._moves:
+            made = [
+                pool.empty(p.shape, p.dtype)
+                for p, copy in zip(self.outputs, instance.outputs)
+                if copy is None
+            ]
+            given = [source for target, source in zip(instance.inputs, inputs) if target is None]
+            workspace = pool.empty((self._workspace_size,), UINT8)
+            instance.follow([workspace, *given, *made])
+        if self._threads > 1:
+            threads.hire(self._threads, runtime().serve)
+        if self._context is None:
+            stopped = self._run(instance.start, self._threads)
+            finished = stopped == instance.end or instance.resume(stopped, self._threads)
+        else:
+            with self._context:
+                finished = instance.resume(self._run(instance.start, self._threads), self._threads)
+        outputs = [made.pop(0) if x is None else x.copy() for x in instance.outputs] if finished else None
+        self._idle.append(instance)
+        return outputs

@@ -1,0 +1,115 @@
+"""A routine: all the work of one recorded call, in order, on memory that is planned in advance."""
+
+import heapq
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from dualarray.ir.dtypes import DType, Shape
+from dualarray.ir.kernel import Launch
+
+#: Inputs and outputs below this many bytes are copied in and out, which costs less than following them.
+COPIED_BELOW = 1 << 14
+
+_LINE = 64
+
+
+class Block:
+    """A stretch of memory: a constant's `buffer`, an input, or else a temporary.
+
+    `first` and `last` are the numbers of the actions between which it is in use.
+    """
+
+    __slots__ = ("buffer", "first", "last", "size")
+
+    def __init__(self, size: int, first: int, buffer: Any = None) -> None:
+        self.size = size
+        self.first = self.last = first
+        self.buffer = buffer
+
+
+class Place(NamedTuple):
+    """An array in a block. The offset and the strides are in bytes."""
+
+    block: Block
+    offset: int
+    shape: Shape
+    strides: tuple[int, ...]
+    dtype: DType
+
+
+class Start(NamedTuple):
+    """A kernel. Its `places` are its results and then its operands."""
+
+    places: Sequence[Place]
+    launch: Launch
+    scalars: Sequence[np.generic] = ()
+
+
+class Call(NamedTuple):
+    """``function(*arrays)``, which writes to the first. If it raises an error, the replay has missed."""
+
+    places: Sequence[Place]
+    function: Callable[..., None]
+
+
+class Product(NamedTuple):
+    """A call that computes ``out = a @ b``. With `zero_wins`, only `function` is right where that is not finite."""
+
+    places: Sequence[Place]
+    function: Callable[..., None]
+    zero_wins: bool
+
+
+class Check(NamedTuple):
+    """The replay has missed unless the one place, which is contiguous, holds these bytes."""
+
+    places: Sequence[Place]
+    expected: bytes
+
+
+Action: TypeAlias = Start | Call | Product | Check
+
+
+def succeeds(call: Call | Product, arrays: Sequence[Any]) -> bool:
+    """An error is left for the function itself to raise, at the user's line, where it may also be caught."""
+    try:
+        call.function(*arrays)
+    except (ArithmeticError, IndexError, RuntimeError, ValueError):
+        return False
+    return True
+
+
+class Routine(NamedTuple):
+    """Each output is a temporary of its own, in C order. So is each input below `COPIED_BELOW`."""
+
+    inputs: Sequence[Place]
+    actions: Sequence[Action]
+    outputs: Sequence[Place]
+
+
+def lay_out(blocks: Iterable[Block]) -> tuple[dict[Block, int], int]:
+    """Each block's offset in one piece of memory, and its size. Blocks that are never in use together share."""
+    offsets: dict[Block, int] = {}
+    free: dict[int, list[int]] = {}
+    busy: list[tuple[int, int, int]] = []
+    total = 0
+    for block in sorted(blocks, key=lambda block: block.first):
+        while busy and busy[0][0] < block.first:
+            _, size, offset = heapq.heappop(busy)
+            free.setdefault(size, []).append(offset)
+        # Small blocks come in few sizes. A large one takes the tightest hole.
+        unit = 16 if block.size <= 16 else _LINE
+        size = -(-block.size // unit) * unit or unit
+        if not free.get(size) and size > COPIED_BELOW:
+            size = min((hole for hole, some in free.items() if some and size <= hole), default=size)
+        if free.get(size):
+            offset = free[size].pop()
+        else:
+            # Streams that start at one offset in their pages would compete for the same cache sets.
+            offset = -(-total // unit) * unit + (5 * _LINE if size >= 4096 else 0)
+            total = offset + size
+        offsets[block] = offset
+        heapq.heappush(busy, (block.last, size, offset))
+    return offsets, total

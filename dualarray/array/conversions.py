@@ -176,9 +176,21 @@ class Conversions(ArrayBase):
             host_array(primal_data(value), "printing"), separator=", ", prefix="DualArray("
         )
         notes = [f"dtype={self.dtype}"]
+        if (
+            "..." in body
+            or (not value.size and value.shape != (0,))
+            or primal_data(value).shape != value.shape
+        ):
+            notes.insert(0, f"shape={value.shape}")
         if self.device is not CPU:
             notes.append(f"device='{self.device}'")
         if is_active(value):
             partials = getattr(value, "partials", None)
-            notes.append(f"partials={partials.shape[0]}" if partials else "active")
+            notes.append(
+                f"partials={partials.shape[0]}"
+                if partials
+                else "active"
+                if has_derivative(value)
+                else "batched"
+            )
         return f"DualArray({body}, {', '.join(notes)})"

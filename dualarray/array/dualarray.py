@@ -18,6 +18,7 @@ from dualarray.array.dlpack import Exporter
 from dualarray.array.foreign import as_ndarray, copy_in
 from dualarray.array.indexing import select
 from dualarray.array.lens import part_of
+from dualarray.array.operands import is_pandas_vector
 from dualarray.array.operators import Operators
 from dualarray.array.storage import Storage
 from dualarray.autodiff.forward import make_dual, split_dual
@@ -25,7 +26,7 @@ from dualarray.core import views
 from dualarray.core.devices import as_device
 from dualarray.core.errors import DeviceError
 from dualarray.core.settings import default_device
-from dualarray.core.values import Value, evaluate
+from dualarray.core.values import Value, all_data, evaluate, is_active
 from dualarray.ops.linear import full
 from dualarray.ops.transfer import to_device
 
@@ -79,6 +80,13 @@ class DualArray(Operators, Exporter, CudaExchange):
     @property
     def nbytes(self) -> int:
         return self.size * self.itemsize
+
+    def __sizeof__(self) -> int:
+        """With the elements and their partials, by which Dask decides what to spill."""
+        value = self._storage.value
+        return object.__sizeof__(self) + self.nbytes * sum(x.size for x in all_data(value)) // (
+            value.size or 1
+        )
 
     def _split(self, name: str) -> tuple[Value, Value | None]:
         primal, partials = split_dual(name, self._read())
@@ -209,7 +217,17 @@ class DualArray(Operators, Exporter, CudaExchange):
         return hooks.namespace(api_version)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
-        return hooks.ufunc(ufunc, method, inputs, kwargs)
+        result = hooks.ufunc(ufunc, method, inputs, kwargs)
+        if result is NotImplemented and any(map(is_pandas_vector, inputs)):
+            from dualarray.array.columns import call_labelled
+
+            return call_labelled(ufunc, method, inputs, kwargs)
+        return result
+
+    @property
+    def __pandas_priority__(self) -> int:
+        """Above a Series's if pandas would lose a derivative, which makes it leave the operator to us."""
+        return 3500 if is_active(self._storage.value) else 0
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any, /) -> Any:
         return hooks.function(function, args, kwargs)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,6 +28,15 @@ _TAKE_FLOATS = {
     if any(loop.startswith("d") for loop in getattr(getattr(np, name, 0), "types", ()))
 }
 _COMPARISONS = (ew.equal, ew.not_equal, ew.less, ew.less_equal, ew.greater, ew.greater_equal)
+
+
+def is_pandas_vector(obj: object) -> bool:
+    """Whether `obj` is a Series, an Index or one of pandas's own arrays."""
+    pandas = sys.modules.get("pandas")
+    kinds = (
+        (pandas.Series, pandas.Index, pandas.api.extensions.ExtensionArray) if hasattr(pandas, "api") else ()
+    )
+    return isinstance(obj, kinds)
 
 
 def holds_arrays(obj: object) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from dualarray.array.assignment import overwrite
 from dualarray.array.base import SCALAR, WEAK, ArrayBase
 from dualarray.array.foreign import is_cupy_array
-from dualarray.array.operands import NUMBERS, call
+from dualarray.array.operands import NUMBERS, call, is_pandas_vector
 from dualarray.array.products import matmul
 from dualarray.core.values import Value
 from dualarray.ir.dtypes import BOOL
@@ -24,6 +24,13 @@ _OPERANDS = (ArrayBase, float, int, complex, np.ndarray, np.generic, list, tuple
 def _is_operand(other: object) -> bool:
     """Anything else gets the chance to handle the operator itself."""
     return isinstance(other, _OPERANDS) or is_cupy_array(other)
+
+
+def _with_stranger(array: Any, name: str, *operands: Any, **options: Any) -> Any:
+    """Of other libraries' operands, only pandas's are ours to handle, as the ufunc of this name does."""
+    if not any(map(is_pandas_vector, operands)):
+        return NotImplemented
+    return array.__array_ufunc__(getattr(np, name), "__call__", *operands, **options)
 
 
 def _repeats(scalar: ArrayBase, other: object) -> bool:
@@ -49,7 +56,7 @@ def _binary(op: Elementwise) -> Callable[[A, Any], A]:
         if not _is_operand(other):
             if op in (ew.equal, ew.not_equal) and (other is None or isinstance(other, (str, bytes))):
                 return self._of(full(op is ew.not_equal, self.shape, BOOL, self.device))
-            return NotImplemented
+            return _with_stranger(self, op.name, self, other)
         if not self._kind:
             return self._of(call(op, self, other))
         if op is ew.multiply and _repeats(self, other):
@@ -63,7 +70,9 @@ def _reflected(op: Elementwise) -> Callable[[A, Any], A]:
     def method(self: A, other: Any, /) -> A:
         if op is ew.multiply and self._kind and _repeats(self, other):
             return other * self.__index__()  # type: ignore[attr-defined]
-        return _result(self, other, call(op, other, self)) if _is_operand(other) else NotImplemented
+        if not _is_operand(other):
+            return _with_stranger(self, op.name, other, self)
+        return _result(self, other, call(op, other, self))
 
     return method
 
@@ -71,7 +80,7 @@ def _reflected(op: Elementwise) -> Callable[[A, Any], A]:
 def _in_place(op: Elementwise) -> Callable[[A, Any], A]:
     def method(self: A, other: Any, /) -> A:
         if not _is_operand(other):
-            return NotImplemented
+            return NotImplemented if self._kind else _with_stranger(self, op.name, self, other, out=(self,))
         if self._kind:
             return _result(self, other, call(op, self, other))
         overwrite(op.name, self, call(op, self, other))
@@ -150,7 +159,9 @@ class Operators(ArrayBase):
         return self.__rfloordiv__(other), self.__rmod__(other)
 
     def __matmul__(self, other: Any, /) -> Self:
-        return self._of(matmul(self, other)) if _is_operand(other) else NotImplemented
+        if not _is_operand(other):
+            return _with_stranger(self, "matmul", self, other)
+        return self._of(matmul(self, other))
 
     def __rmatmul__(self, other: Any, /) -> Self:
         return self._of(matmul(other, self)) if _is_operand(other) else NotImplemented

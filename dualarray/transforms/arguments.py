@@ -3,11 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from dualarray.array.dualarray import DualArray
 from dualarray.core.values import Value
 from dualarray.transforms import trees
 from dualarray.transforms.adoption import call_adopted
-from dualarray.transforms.boundary import Boundary, Form
+from dualarray.transforms.boundary import Boundary, Form, as_argument
 from dualarray.transforms.trees import Structure, Tree
 
 
@@ -62,7 +61,8 @@ class Call:
 
     def run(self, boundary: Boundary, function: Callable[..., Any], variables: Sequence[Value]) -> Any:
         """Call the function with these in place of the variables."""
-        arrays = [DualArray._of(value, form.kind) for value, form in zip(variables, self.forms)]
+        originals = [leaf for key in self.spans for leaf in self._inputs[key][1]]
+        arrays = list(map(as_argument, variables, self.forms, originals))
         passed = {
             key: trees.unflatten(structure, arrays[self.spans[key][1]])
             if key in self.spans

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from dualarray.array.base import ARRAY, SCALAR, WEAK
+from dualarray.array.columns import labelled, labels_of
 from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import as_ndarray, is_cupy_array, snapshot
 from dualarray.array.loans import Loan
-from dualarray.array.operands import NUMBERS, device_among, to_value
+from dualarray.array.operands import NUMBERS, device_among, is_pandas_vector, to_value
 from dualarray.array.storage import Storage
 from dualarray.autodiff.batching import require_running
 from dualarray.autodiff.levels import innermost
@@ -54,7 +55,15 @@ def form_of(leaf: Any) -> Form | None:
         return Form(Style.NUMPY_SCALAR) if leaf.dtype in CANONICAL else None
     if isinstance(leaf, NUMBERS):
         return Form(Style.NUMBER, WEAK)
+    if is_pandas_vector(leaf):
+        return form_of(np.asarray(leaf))
     return Form(Style.CUPY, ARRAY, device_among((leaf,))) if is_cupy_array(leaf) else None
+
+
+def as_argument(value: Value, form: Form, leaf: Any) -> DualArray:
+    """What the function receives in place of `leaf`."""
+    array = DualArray._of(value, form.kind)
+    return array if type(leaf) is np.ndarray else labelled(array, labels_of(leaf))
 
 
 def common_form(forms: Sequence[Form]) -> Form:
@@ -108,6 +117,8 @@ class Boundary:
     def variable(self, leaf: Any, root: str, structure: Structure, index: int) -> tuple[Value, Form]:
         """An argument to differentiate."""
         form = form_of(leaf)
+        if form and form.style is Style.NUMPY:
+            leaf = np.asanyarray(leaf)
         dtype = form and np.result_type(getattr(leaf, "dtype", type(leaf)))
         if form is None or dtype is None or dtype.kind not in "fc":
             received = (
@@ -122,11 +133,11 @@ class Boundary:
 
     def constant(self, tree: Tree, leaves: Sequence[Any], structure: Structure) -> Tree:
         """An argument that is not differentiated. Its arrays are wrapped, so that they can be written to."""
-        forms = [form_of(leaf) for leaf in leaves]
+        forms = [None if is_pandas_vector(leaf) else form_of(leaf) for leaf in leaves]
         if not any(form and form.style >= Style.NUMPY for form in forms):
             return tree
         wrapped = [
-            DualArray._of(self.value(leaf), form.kind) if form and form.style >= Style.NUMPY else leaf
+            as_argument(self.value(leaf), form, leaf) if form and form.style >= Style.NUMPY else leaf
             for leaf, form in zip(leaves, forms)
         ]
         return trees.unflatten(structure, wrapped)

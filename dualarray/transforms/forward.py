@@ -19,7 +19,7 @@ from dualarray.ops.linear import full
 from dualarray.ops.shaping import reshape
 from dualarray.transforms import trees
 from dualarray.transforms.adoption import call_adopted
-from dualarray.transforms.boundary import Boundary, Results, common_form, form_of, split_aux
+from dualarray.transforms.boundary import Boundary, Results, as_argument, common_form, form_of, split_aux
 from dualarray.transforms.trees import Tree
 
 
@@ -90,7 +90,7 @@ def push_forward(
                 value, form = boundary.variable(leaf, "primals", structure, index)
                 tangent = boundary.matching(direction, value, trees.path("tangents", structure, index))
                 arrays.append(
-                    DualArray._of(Dual(level, value, reshape(tangent, (1, *value.shape))), form.kind)
+                    as_argument(Dual(level, value, reshape(tangent, (1, *value.shape))), form, leaf)
                 )
                 forms.append(form)
             returned, aux = split_aux(name, call_adopted(f, trees.unflatten(structure, arrays)), has_aux)

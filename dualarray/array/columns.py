@@ -1,0 +1,187 @@
+"""The result of arithmetic between a DualArray and a pandas Series.
+
+A Series cannot hold a derivative, so the result is ours. But the script that made it takes it for a Series,
+which pairs elements by label, skips NaNs and has ``ddof=1``. A plain array would quietly compute something
+else, so a `Column` keeps the labels, and follows pandas or refuses wherever the two differ.
+"""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dualarray.array.base import SCALAR
+from dualarray.array.dualarray import DualArray, hooks
+from dualarray.array.lens import Lens
+from dualarray.array.operands import is_pandas_vector
+from dualarray.array.storage import Storage
+from dualarray.core.errors import user_line
+from dualarray.core.values import Value, is_active
+
+#: NumPy calls a Series's method for these, and the method skips NaNs.
+_SKIPPING = {
+    getattr(np, name): getattr(np, f"nan{name}")
+    for name in ("argmax", "argmin", "max", "mean", "min", "prod", "std", "sum", "var")
+}
+#: These give a Series with the same labels. A running total keeps each NaN in its place and goes on.
+_KEEPING = (np.clip, np.round, np.around, np.astype)
+_RUNNING = {np.cumsum: np.nancumsum, np.cumprod: np.nancumprod}
+_UFUNCS = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+    "floordiv": np.floor_divide,
+    "mod": np.remainder,
+    "pow": np.power,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+}
+_COMPARISONS = {
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+}
+
+
+class Column(DualArray):
+    """A vector with the `index` of a Series."""
+
+    __slots__ = ("index",)
+    __pandas_priority__ = property(lambda self: 3500)  # so that labels are always compared
+
+    index: Any
+
+    @classmethod
+    def _of(cls, value: Value, kind: int = SCALAR) -> Any:
+        return DualArray._of(value, kind)
+
+    @classmethod
+    def _on(cls, storage: Storage, lens: Lens | None) -> Any:
+        return DualArray._on(storage, lens)
+
+    def to_numpy(self) -> DualArray:
+        """The vector without its labels. It keeps its derivative."""
+        return DualArray._on(self._storage, self._lens)
+
+    values = iloc = property(to_numpy)
+
+    def _positions(self, key: Any) -> Any:
+        """What pandas would select."""
+        _common_index("indexing", (self, key) if getattr(key, "dtype", None) == np.bool_ else ())
+        positions = sys.modules["pandas"].Series(np.arange(len(self)), self.index)
+        return positions[np.asarray(key)[()] if isinstance(key, DualArray) else key]
+
+    def __getitem__(self, key: Any, /) -> DualArray:
+        chosen = self._positions(key)
+        return labelled(self.to_numpy()[np.asarray(chosen)[()]], getattr(chosen, "index", None))
+
+    def __setitem__(self, key: Any, value: Any, /) -> None:
+        chosen = self._positions(key)
+        _common_index("assignment", (chosen, value))
+        self.to_numpy()[np.asarray(chosen)[()]] = value
+
+    def __iter__(self) -> Any:
+        return iter(self.to_numpy())
+
+    def copy(self, order: str = "C") -> DualArray:
+        return labelled(super().copy(), self.index)
+
+    def std(self, axis: int | None = None, *, ddof: int = 1) -> DualArray:
+        return np.std(self, axis, ddof=ddof)
+
+    def var(self, axis: int | None = None, *, ddof: int = 1) -> DualArray:
+        return np.var(self, axis, ddof=ddof)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
+        return call_labelled(ufunc, method, inputs, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any, /) -> Any:
+        own = bool(args) and args[0] is self
+        args, kwargs = _unlabelled(args), dict(zip(kwargs, _unlabelled(list(kwargs.values()))))
+        if own and function in _RUNNING:
+            running = _RUNNING[function](*args, **kwargs)
+            return labelled(np.where(np.isnan(args[0]), args[0], running), self.index)
+        result = hooks.function(_SKIPPING.get(function, function) if own else function, args, kwargs)
+        return labelled(result, self.index) if own and function in _KEEPING else result
+
+    def __getattr__(self, name: str) -> Any:
+        series = sys.modules["pandas"].Series
+        if name.startswith("_") or name == "index" or not hasattr(series, name):
+            raise AttributeError(f"'DualArray' object has no attribute {name!r}")
+        if is_active(self._storage.value):
+            raise AttributeError(
+                f"Series.{name}: pandas would drop the derivative of this column, at {user_line()}. "
+                "Go on with NumPy's functions of its .to_numpy()."
+            )
+        return getattr(series(np.array(self), self.index), name)
+
+
+def _operator(ufunc: np.ufunc, order: int = 1) -> Callable[..., Any]:
+    return lambda *operands: call_labelled(ufunc, "__call__", operands[::order], {})
+
+
+def _in_place(ufunc: np.ufunc) -> Callable[..., Any]:
+    return lambda self, other: call_labelled(ufunc, "__call__", (self, other), {"out": (self,)})
+
+
+def _method(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda self, *args, **kwargs: function(self, *args, **kwargs)
+
+
+for _name, _ufunc in (_UFUNCS | _COMPARISONS | {"neg": np.negative, "pos": np.positive}).items():
+    setattr(Column, f"__{_name}__", _operator(_ufunc))
+for _name, _ufunc in _UFUNCS.items():
+    setattr(Column, f"__r{_name}__", _operator(_ufunc, -1))
+    setattr(Column, f"__i{_name}__", _in_place(_ufunc))
+for _name, _ufunc in {"__abs__": np.absolute, "abs": np.absolute, "__invert__": np.invert}.items():
+    setattr(Column, _name, _operator(_ufunc))
+for _function in {*_SKIPPING, *_RUNNING, *_KEEPING} - {np.std, np.var, np.around}:
+    setattr(Column, _function.__name__, _method(_function))
+
+
+def labelled(array: Any, index: Any) -> Any:
+    """`array` as a `Column`, if it is a vector that these labels fit."""
+    if index is None or not isinstance(array, DualArray) or array.shape != index.shape:
+        return array
+    column = object.__new__(Column)
+    column._storage, column._lens, column._kind, column.index = (
+        array._storage,
+        array._lens,
+        array._kind,
+        index,
+    )
+    return column
+
+
+def labels_of(obj: object) -> Any:
+    """The index of a Series or a column, or else None."""
+    return getattr(obj, "index", None) if isinstance(obj, Column) or is_pandas_vector(obj) else None
+
+
+def _common_index(name: str, operands: Sequence[Any]) -> Any:
+    first, *others = [index for index in map(labels_of, operands) if index is not None] or [None]
+    if not all(first.equals(other) for other in others):
+        raise ValueError(
+            f"{name}: these columns have different labels, by which pandas would pair their elements, at "
+            f"{user_line()}. Align the Series first, or pair by position with .to_numpy()."
+        )
+    return first
+
+
+def _unlabelled(operands: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple(x.to_numpy() if isinstance(x, Column) or is_pandas_vector(x) else x for x in operands)
+
+
+def call_labelled(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """A ufunc of which some operands may be Series or columns."""
+    pairs, outs = method == "__call__" and not ufunc.signature, kwargs.get("out", ())
+    index = _common_index(ufunc.__name__, inputs) if pairs else None
+    options = kwargs | {"out": _unlabelled(outs)} if outs else kwargs
+    result = hooks.ufunc(ufunc, method, _unlabelled(inputs), options)
+    return outs[0] if len(outs) == 1 and result is not NotImplemented else labelled(result, index)

@@ -315,6 +315,7 @@ class Program:
     def view(self, x):
         order = self.random.sample(range(x.ndim), x.ndim)
         forms = [f"{x}[{self.key(x)}]"] * 6 + [f"np.transpose({x}, {order})"] * 2
+        forms += [f"{x}.real", f"{x}.imag"] * (x.dtype.kind == "c")
         self.assign(self.choose([*forms, f"np.broadcast_to({x}, {(2, *x.shape)})"]), x, view=True)
 
     def reshape(self, x):

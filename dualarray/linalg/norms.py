@@ -21,10 +21,14 @@ def squared_magnitudes(x: Value) -> Value:
     return ew.add(ew.square(real(x)), ew.square(ew.imag(x))) if x.dtype.kind == "c" else ew.square(x)
 
 
+def _flat_at_zero(total: Value) -> Value:
+    """A root's slope is infinite there, and would meet elements whose powers have only underflowed."""
+    return ew.where(ew.equal(total, 0), 0, total)
+
+
 def _norm(name: str, x: Value, axes: tuple[int, ...], order: float) -> Value:
     if order == 2:
-        # At zero the root's slope is infinite and the squares' is zero, which wins.
-        return ew.sqrt(sum_over(squared_magnitudes(x), axes))
+        return ew.sqrt(_flat_at_zero(sum_over(squared_magnitudes(x), axes)))
     sizes = ew.absolute(x)
     empty = not all(x.shape[axis] for axis in axes)
     if order == -math.inf:
@@ -37,7 +41,7 @@ def _norm(name: str, x: Value, axes: tuple[int, ...], order: float) -> Value:
         return max_over(sizes, axes)
     if order == 0:
         return sum_over(astype(ew.not_equal(x, 0), sizes.dtype), axes)
-    return ew.power(sum_over(ew.power(sizes, order), axes), 1 / order)
+    return ew.power(_flat_at_zero(sum_over(ew.power(sizes, order), axes)), 1 / order)
 
 
 def vector_norm(

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from dualarray.backends.protocol import Buffer
 from dualarray.core.values import Constant, Value, constant
 from dualarray.ir.builder import Pair
 from dualarray.ir.dtypes import complex_dtype, real_dtype
@@ -58,7 +59,17 @@ power: Op = Power(
     corrected={"f": corrections.power},
     on_complex=cx.power,
 )
-hypot: Op = Op("hypot", "hypot", lambda x, out: _ratio(x, out), lambda y, out: _ratio(y, out))
+hypot: Op = Op("hypot", "hypot", lambda x, y, out: cosine(x, y, out), lambda x, y, out: cosine(y, x, out))
+#: ``x / z`` for ``z = hypot(x, y)``, and 0 at the origin. The quotient rule would cancel where y is small.
+cosine: Op = Op(
+    "cosine",
+    lambda x, y, z: abs(x).eq(math.inf).select(x.like(1).apply("copysign", x), x / z.eq(0).select(1, z)),
+    lambda x, y, z: times(cosine(y, x, z), _ratio(cosine(y, x, z), z)),
+    lambda x, y, z, out: negative(times(out, _ratio(cosine(y, x, z), z))),
+    None,
+    kinds="f",
+    evaluate=lambda library, x, y, z: _cosine(library, x, z),
+)
 floor_divide: Op = Op("floor_divide", lowerings.floor_divide, corrected={"f": corrections.floor_divide})
 remainder: Op = Op("remainder", lowerings.remainder, lambda t: t, lambda x, y: negative(floor_divide(x, y)))
 
@@ -234,9 +245,14 @@ def _ratio(part: Value, norm: Value) -> Value:
     return divide(part, where(equal(norm, 0), math.inf, norm))
 
 
+def _cosine(library: Any, x: Buffer, norm: Buffer) -> Buffer:
+    quotient = x / library.where(norm == 0, norm.dtype.type(1), norm)
+    return library.where(library.isinf(x), library.sign(x), quotient)[()]
+
+
 def _over_squared_norm(x: Value, y: Value) -> Value:
     norm = hypot(x, y)
-    return _ratio(_ratio(x, norm), norm)
+    return _ratio(cosine(x, y, norm), norm)
 
 
 def _parts(z: Value) -> tuple[Value, Value]:
@@ -254,21 +270,26 @@ def _shifted(x: Value, number: int) -> Value:
     return add(x, complex(number, -0.0) if x.dtype.kind == "c" else number)
 
 
+def _one_less_square(x: Value) -> Value:
+    """The factors keep the digits of the value near one, but their slopes cancel near zero."""
+    return where(less(absolute(x), 0.5), subtract(1, square(x)), multiply(subtract(1, x), add(x, 1)))
+
+
 def _root_of_one_less_square(x: Value) -> Value:
     if x.dtype.kind == "c":
         return multiply(sqrt(_shifted(negative(x), 1)), sqrt(_shifted(x, 1)))
-    return sqrt(multiply(subtract(1, x), add(x, 1)))
+    return sqrt(_one_less_square(x))
 
 
 def _atanh_slope(x: Value) -> Value:
-    return divide(inverse(subtract(1, x)), add(x, 1))
+    return divide(inverse(subtract(1, x)), add(x, 1)) if x.dtype.kind == "c" else inverse(_one_less_square(x))
 
 
 def _absolute_slope(x: Value) -> Value:
     if x.dtype.kind != "c":
         return sign(x)
     (a, b), norm = _parts(x), absolute(x)
-    return from_parts(_ratio(a, norm), _ratio(negative(b), norm))
+    return from_parts(cosine(a, b, norm), negative(cosine(b, a, norm)))
 
 
 def _complex_sign(z: Value) -> Value:

@@ -15,6 +15,7 @@ from dualarray.ops.elementwise import equal, multiply, reciprocal
 from dualarray.ops.joining import concatenate
 from dualarray.ops.linear import full, view
 from dualarray.ops.primitive import Primitive, Pullback
+from dualarray.ops.scans import FirstDerivative
 from dualarray.ops.shaping import narrow, permute, reshape
 
 
@@ -88,7 +89,9 @@ def _cofactors(x: Value, out: Value, axes: tuple[int, ...]) -> Value:
     """The product of all other elements. It uses no division, so zeros are safe at every order."""
     order = [*axes, *(axis for axis in range(len(x.shape)) if axis not in axes)]
     moved = permute(x, order)
-    others = _products_of_others(reshape(moved, (math.prod(moved.shape[: len(axes)]), *out.shape)))
+    lines = reshape(moved, (math.prod(moved.shape[: len(axes)]), *out.shape))
+    # Among three, each is a single product, which fuses and has no intermediate result.
+    others = _OTHERS.bind((lines,), -len(lines.shape)) if lines.shape[0] > 3 else _products_of_others(lines)
     return permute(reshape(others, moved.shape), [order.index(axis) for axis in range(len(order))])
 
 
@@ -106,6 +109,11 @@ def _products_of_others(x: Value) -> Value:
     return concatenate([multiply(pairs, second), narrow(multiply(pairs, first), 0, range(count - half))], 0)
 
 
+_OTHERS = FirstDerivative(
+    "products_of_others",
+    lambda a, x: a.product(a.products_before(x), a.products_before(x[::-1])[::-1]),
+    lambda x, axis: _products_of_others(x),  # a batch axis is added only below every derivative
+)
 sum_over = Reduction("sum", np.add, "add", None)
 prod_over = Reduction("prod", np.multiply, "mul", _cofactors)
 max_over = Reduction("max", np.maximum, "max", _shares)

@@ -3,19 +3,20 @@
 ``params`` is the axis, counted from the end so that a batch axis in front leaves it as it is.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from dualarray.backends.protocol import Backend, Buffer
-from dualarray.core.values import Value
-from dualarray.ir.dtypes import FLOAT64, DType, Shape
-from dualarray.ops.broadcast import scale, times
+from dualarray.core.values import Value, has_derivative
+from dualarray.ir.dtypes import DType, Shape
+from dualarray.ops.broadcast import times
 from dualarray.ops.elementwise import add
 from dualarray.ops.linear import Linear, with_batch
 from dualarray.ops.lines import AlongLines, flipped, from_end, prepended, without_first, without_last
 from dualarray.ops.primitive import Primitive, Pullback, count_of
+from dualarray.ops.recurrences import Doubles, arithmetic_for
 
 
 class CumulativeSum(AlongLines, Linear):
@@ -43,23 +44,62 @@ class CumulativeProduct(AlongLines):
         return backend.library.cumprod(buffers[0], axis=params, dtype=buffers[0].dtype)
 
     def push(self, out: Value, inputs: Sequence[Value], tangents: Sequence[Any], params: int) -> Value:
-        terms = times(tangents[0], _products_before(out, params))
-        factors = with_batch(without_first(inputs[0], params), False, terms.shape[0])
-        return recurrence(factors, terms, params)
+        return _PUSHED.bind((with_batch(inputs[0], False, tangents[0].shape[0]), tangents[0]), params)
 
     def pull(self, index: int, out: Value, inputs: Sequence[Value], params: int) -> Pullback:
-        return _to_elements, (inputs[0], out, params)
+        return _to_elements, (inputs[0], params)
 
 
-def _products_before(products: Value, axis: int) -> Value:
-    return prepended(1, without_last(products, axis), axis)
+def _to_elements(cotangent: Value, x: Value, axis: int) -> Value:
+    return _PULLED.bind((x, cotangent), axis)
 
 
-def _to_elements(cotangent: Value, x: Value, out: Value, axis: int) -> Value:
-    return times(_to_terms(cotangent, without_first(x, axis), axis), _products_before(out, axis))
+class OfRuns(Primitive):
+    """A function of the products of runs of its first operand, along lines. It has the last one's shape."""
+
+    def infer(self, inputs: Sequence[Any], params: int) -> tuple[Shape, DType]:
+        return inputs[-1].shape, inputs[-1].dtype
+
+    def formula(self, arithmetic: Doubles, *lines: Buffer) -> Buffer:
+        """Along axis 0. It may overwrite its operands."""
+        raise NotImplementedError
+
+    def evaluate(self, backend: Backend, params: int, *buffers: Buffer) -> Buffer:
+        lines = [x.swapaxes(0, params) for x in buffers]
+        with np.errstate(all="ignore"):
+            arithmetic = arithmetic_for(backend, lines[0])
+            out = arithmetic.decoded(self.formula(arithmetic, *map(arithmetic.encoded, lines)))
+            return out.swapaxes(0, params).astype(buffers[-1].dtype, copy=False)
+
+    def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: int) -> Value:
+        count = count_of(inputs, batched)
+        return self.bind([with_batch(value, has, count) for value, has in zip(inputs, batched)], params)
 
 
-class Recurrence(Primitive):
+class FirstDerivative(OfRuns):
+    """One of a product, in a single step so that no intermediate result can leave the range of floats.
+
+    To be differentiated again it becomes `composed(*operands, axis)`, the same in other primitives.
+    """
+
+    def __init__(self, name: str, formula: Callable[..., Buffer], composed: Callable[..., Value]) -> None:
+        super().__init__(name)
+        self._formula, self._composed = formula, composed
+
+    def formula(self, arithmetic: Doubles, *lines: Buffer) -> Buffer:
+        return self._formula(arithmetic, *lines)
+
+    def bind(self, inputs: Sequence[Value], params: Any = None) -> Value:
+        if any(map(has_derivative, inputs)):
+            return self._composed(*inputs, params)
+        return super().bind(inputs, params)
+
+
+def _products_before(x: Value, axis: int) -> Value:
+    return prepended(1, cumulative_prod(without_last(x, axis), axis), axis)
+
+
+class Recurrence(OfRuns):
     """``h[0] = b[0]`` and ``h[i] = a[i-1] * h[i-1] + b[i]``, where zero wins over infinity as in `scale`.
 
     The factors `a` are one fewer than the terms `b`. Its derivatives are recurrences with the same factors.
@@ -67,19 +107,8 @@ class Recurrence(Primitive):
     backwards over the cotangent, and `a` gets ``g[i+1] * h[i]``.
     """
 
-    def infer(self, inputs: Sequence[Any], params: int) -> tuple[Shape, DType]:
-        return inputs[1].shape, inputs[1].dtype
-
-    def evaluate(self, backend: Backend, params: int, *buffers: Buffer) -> Buffer:
-        # In double precision: a product of many factors can leave a range that the results stay within.
-        dtype = buffers[1].dtype
-        factors, states = (x.swapaxes(0, params).astype(np.promote_types(dtype, FLOAT64)) for x in buffers)
-        _solve(backend, factors, states)
-        return states.swapaxes(0, params).astype(dtype, copy=False)
-
-    def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: int) -> Value:
-        count = count_of(inputs, batched)
-        return self.bind([with_batch(value, has, count) for value, has in zip(inputs, batched)], params)
+    def formula(self, arithmetic: Doubles, *lines: Buffer) -> Buffer:
+        return arithmetic.solved(*lines)
 
     def push(self, out: Value, inputs: Sequence[Value], tangents: Sequence[Any], params: int) -> Value:
         of_factors, terms = tangents
@@ -92,20 +121,6 @@ class Recurrence(Primitive):
         return (_to_terms, (inputs[0], params)) if index else (_to_factors, (inputs[0], out, params))
 
 
-def _solve(backend: Backend, factors: Buffer, states: Buffer) -> None:
-    """Turn terms into states along axis 0, in linear work and logarithmically many calls.
-
-    Two steps at a time are a recurrence of the even places alone, and each odd place is one step on.
-    """
-    if states.shape[0] < 2:
-        return
-    even, odd, into_odd, into_even = states[::2], states[1::2], factors[::2], factors[1::2]
-    pairs = into_even.shape[0]
-    even[1:] += scale.evaluate(backend, None, into_even, odd[:pairs])
-    _solve(backend, scale.evaluate(backend, None, into_even, into_odd[:pairs]), even)
-    odd += scale.evaluate(backend, None, into_odd, even[: odd.shape[0]])
-
-
 def _to_terms(cotangent: Value, factors: Value, axis: int) -> Value:
     return flipped(recurrence(flipped(factors, axis), flipped(cotangent, axis), axis), axis)
 
@@ -116,6 +131,16 @@ def _to_factors(cotangent: Value, factors: Value, out: Value, axis: int) -> Valu
 
 _SUM, _PRODUCT = CumulativeSum("cumulative_sum"), CumulativeProduct("cumulative_prod")
 _RECURRENCE = Recurrence("recurrence")
+_PUSHED = FirstDerivative(
+    "cumulative_prod_tangent",
+    lambda a, x, t: a.solved(x[1:], a.product(t, a.products_before(x))),
+    lambda x, t, axis: recurrence(without_first(x, axis), times(t, _products_before(x, axis)), axis),
+)
+_PULLED = FirstDerivative(
+    "cumulative_prod_cotangent",
+    lambda a, x, t: a.product(a.solved(x[:0:-1], t[::-1])[::-1], a.products_before(x)),
+    lambda x, t, axis: times(_to_terms(t, without_first(x, axis), axis), _products_before(x, axis)),
+)
 
 
 def cumulative_sum(x: Value, axis: int) -> Value:

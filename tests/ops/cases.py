@@ -119,6 +119,13 @@ def _scans_and_orders():
     recurrence = internal(lambda factors, terms: scans.recurrence(factors, terms, 1))
     yield Case("recurrence", recurrence, (real(2, 6), real(2, 7, seed=1)), stepped)
     yield Case("recurrence", recurrence, (complex_(1, 3), complex_(1, 4, seed=1)), stepped)
+    others = lambda x: np.prod(x, axis=0) / x
+    yield Case("products_of_others", xp.grad(lambda x: np.sum(np.prod(x, axis=0))), (real(5, 2),), others)
+    pushed = lambda x, t: np.cumsum(t / x) * np.cumprod(x)
+    pulled = lambda x, t: np.cumsum((t * np.cumprod(x))[::-1])[::-1] / x
+    args = between(0.5, 2, 5), between(0.5, 2, 5, seed=1)
+    yield Case("cumulative_prod_tangent", lambda x, t: xp.jvp(np.cumprod, (x,), (t,))[1], args, pushed)
+    yield Case("cumulative_prod_cotangent", lambda x, t: xp.vjp(np.cumprod, x)[1](t)[0], args, pulled)
     for name in ("argsort", "argmax", "argmin"):
         for axis in (None, 0, 2):
             yield Case(
@@ -143,6 +150,12 @@ CASES = [
     Case("erf", internal(special.erf), (real(5),), np.vectorize(math.erf)),
     Case("erfc", internal(special.erfc), (real(5),), np.vectorize(math.erfc)),
     Case("elementwise", xp.elementwise(damped), (real(2, 3), real(3, seed=1)), np.vectorize(damped)),
+    Case(
+        "cosine",
+        internal(lambda x, y: elementwise.cosine(x, y, elementwise.hypot(x, y))),
+        (real(2, 3), real(3, seed=1)),
+        lambda x, y: x / np.hypot(x, y),
+    ),
     Case("scale", internal(scale), (real(2, 3), real(3, seed=1)), np.multiply),
     Case("sech2", internal(elementwise.sech2), (real(5),), lambda x: np.cosh(x) ** -2),
     Case("sech2", internal(elementwise.sech2), (complex_(5),), lambda x: np.cosh(x) ** -2),

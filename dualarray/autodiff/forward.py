@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from dualarray.autodiff.levels import Bundle, Scope, innermost
+from dualarray.core import nans
 from dualarray.core.errors import DerivativeError, user_line
+from dualarray.core.settings import settings
 from dualarray.core.values import Tracer, Value, current, open_levels
 from dualarray.ops.linear import full
 from dualarray.ops.shaping import narrow
@@ -50,7 +52,10 @@ class ForwardLevel(Scope):
             tangents = [tangent and self._remaining(tangent) for tangent in tangents]
         count = count_directions(primitive.name, tangents)
         with np.errstate(all="ignore"):
-            partials = primitive.push(out, primals, tangents, params)
+            if settings().debug_nans:
+                partials = _push_watched(primitive, out, primals, tangents, params)
+            else:
+                partials = primitive.push(out, primals, tangents, params)
         return Dual(self, out, partials or full(0, (count, *out.shape), out.dtype, out.device))
 
     def _remaining(self, partials: Value) -> Value:
@@ -63,6 +68,20 @@ class ForwardLevel(Scope):
         if isinstance(value, Dual) and value.level is self:
             return value.primal, self._remaining(value.partials)
         return value, None
+
+
+def _push_watched(
+    primitive: Any, out: Value, primals: Sequence[Value], tangents: Sequence[Value | None], params: Any
+) -> Value | None:
+    watching, origin = nans.is_watching(), nans.line()
+    inherited = not watching or nans.in_any([out, *tangents])
+    with nans.unwatched(origin):
+        partials = primitive.push(out, primals, tangents, params)
+    if not inherited and nans.in_any([partials]):
+        raise nans.refuse(
+            f"the derivative of {primitive.name} made a NaN in forward mode", origin, nans.SINGULAR
+        )
+    return partials
 
 
 def count_directions(name: str, tangents: Sequence[Value | None]) -> int:

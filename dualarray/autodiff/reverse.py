@@ -10,7 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from dualarray.autodiff.levels import Scope
+from dualarray.core import nans
 from dualarray.core.ownership import Cell, rewrite
+from dualarray.core.settings import settings
 from dualarray.core.values import Level, Tracer, Value
 from dualarray.ops.broadcast import astype
 from dualarray.ops.elementwise import add, conjugate
@@ -27,7 +29,10 @@ Totals: TypeAlias = "dict[Node, Cell]"
 class Node:
     """A value's place on the tape. It does not keep the value itself. An argument has no primitive."""
 
-    __slots__ = ("device", "dtype", "edges", "overwrites", "primitive", "shape")
+    __slots__ = ("device", "dtype", "edges", "line", "overwrites", "primitive", "shape")
+
+    #: Only under ``debug_nans``.
+    line: str
 
     def __init__(
         self, primitive: Primitive | str | None, edges: Sequence[Edge], value: Any, overwrites: bool
@@ -82,12 +87,20 @@ class Taped(Tracer):
         self.node = node
 
 
+class _LocatedNodes(list[Node]):
+    """The nodes of a tape under ``debug_nans``, each with the user's line."""
+
+    def append(self, node: Node) -> None:
+        node.line = nans.line()
+        super().append(node)
+
+
 class Tape(Scope):
     __slots__ = ("nodes", "recorder")
 
     def __init__(self) -> None:
         super().__init__()
-        self.nodes: list[Node] = []
+        self.nodes: list[Node] = _LocatedNodes() if settings().debug_nans else []
         #: The level that takes this one's operations for a while. See Note [Recording].
         self.recorder: Level | None = None
 
@@ -150,12 +163,13 @@ def sweep(
 
 def propagate(nodes: Sequence[Node], totals: Totals, consume: bool) -> None:
     """Move the cotangents of `nodes` to what they were computed from."""
+    pass_on, pass_joint = (_watched, _watched) if settings().debug_nans else (_pass_on, _pass_joint)
     for node in reversed(nodes):
         if node in totals:
-            _pass_on(totals, node)
+            pass_on(totals, node)
         elif type(node) is Joint:
-            if node.reverse and any(end in totals for end in node.ends):
-                node.reverse(totals)
+            if any(end in totals for end in node.ends):
+                pass_joint(totals, node)
             if consume:
                 node.reverse = None
         if consume:
@@ -170,6 +184,28 @@ def _pass_on(totals: Totals, node: Node) -> None:
         parent, function, saved = edges[-1]
         rewrite(total, function, *saved)
         accumulate(totals, parent, total.value)
+
+
+def _pass_joint(totals: Totals, node: Any) -> None:
+    if node.reverse:
+        node.reverse(totals)
+
+
+def _watched(totals: Totals, node: Any) -> None:
+    """Pass a cotangent on, and raise if that makes the first NaN in it."""
+
+    def has_nan(nodes: Iterable[Node]) -> bool:
+        return nans.in_any(totals[each].value for each in nodes if each in totals)
+
+    joint, parents = type(node) is Joint, [parent for parent, _, _ in node.edges]
+    inherited = not nans.is_watching() or has_nan([*(node.ends if joint else [node]), *parents])
+    origin = getattr(node, "line", None) or nans.line()
+    with nans.unwatched(origin):
+        (_pass_joint if joint else _pass_on)(totals, node)
+    if not inherited and has_nan(parents):
+        raise nans.refuse(
+            f"the derivative of {node.primitive} made a NaN in the reverse pass", origin, nans.SINGULAR
+        )
 
 
 def accumulate(totals: Totals, node: Node, share: Any) -> None:

@@ -14,6 +14,7 @@ from dualarray.core.devices import Device, as_device, best_device
 SMALL = 1 << 15
 
 _EAGER_BELOW = {"auto": SMALL, "always": 0, "off": math.inf}
+_SWITCHES = {"on": True, "1": True, "true": True, "off": False, "0": False, "false": False}
 
 
 class Settings(NamedTuple):
@@ -23,7 +24,9 @@ class Settings(NamedTuple):
     max_iterations: int
     #: The installed packages that are adopted beside the user's own code, or None to adopt nothing.
     adopt: tuple[str, ...] | None
-    #: Derived from `fusion`: the CPU evaluates operations on fewer elements at once.
+    debug_nans: bool
+    #: Derived from `fusion`: the CPU evaluates operations on fewer elements at once. Under `debug_nans` it is
+    #: zero, which closes the short cuts past the check.
     eager_below: float
 
     def changed(self, origin: str, **given: Any) -> "Settings":
@@ -39,12 +42,16 @@ class Settings(NamedTuple):
                 )
             counts[name] = int(count)
         adopt = _packages(origin, new.adopt)
-        return new._replace(eager_below=_EAGER_BELOW[new.fusion], adopt=adopt, **counts)  # type: ignore[arg-type]
+        debug = _SWITCHES.get(str(new.debug_nans).lower())
+        if debug is None:
+            raise ValueError(f"{origin}: debug_nans must be True or False, received {new.debug_nans!r}")
+        eager_below = 0 if debug else _EAGER_BELOW[new.fusion]
+        return new._replace(eager_below=eager_below, adopt=adopt, debug_nans=debug, **counts)  # type: ignore[arg-type]
 
 
 def _packages(origin: str, adopt: Any) -> tuple[str, ...] | None:
     if isinstance(adopt, str):
-        adopt = {"on": True, "1": True, "off": False, "0": False}.get(adopt, adopt.split(","))
+        adopt = _SWITCHES.get(adopt.lower(), adopt.split(","))
     if adopt is None or isinstance(adopt, bool):
         return () if adopt else None
     if not isinstance(adopt, (list, set, tuple)) or not all(str(name).isidentifier() for name in adopt):
@@ -57,7 +64,7 @@ def _packages(origin: str, adopt: Any) -> tuple[str, ...] | None:
 def _from_environment() -> Settings:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     given = {name: os.environ.get(f"DUALARRAY_{name.upper()}") or None for name in Settings._fields[:-1]}
-    return Settings(None, "auto", cores, 100_000, (), SMALL).changed(
+    return Settings(None, "auto", cores, 100_000, (), False, SMALL).changed(
         "the DUALARRAY_* environment variables", **given
     )
 
@@ -91,6 +98,7 @@ def config(
     threads: int | None = None,
     max_iterations: int | None = None,
     adopt: bool | str | Sequence[str] | None = None,
+    debug_nans: bool | None = None,
 ) -> Iterator[None]:
     """Change settings inside a ``with`` block, for this thread or task alone.
 
@@ -102,10 +110,12 @@ def config(
         max_iterations: the most turns of one ``while`` loop in an `elementwise` function; 100,000 at first.
         adopt: whether transforms rebind ``numpy``, ``math`` and ``float`` in the user's own code while they run
             it. The names of installed packages have those adopted as well.
+        debug_nans: run each operation at once, and raise FloatingPointError, with the user's line, at the first
+            that makes a NaN in its value or its derivative.
     """
     device = None if device is None else as_device(device)
     given = {"device": device, "fusion": fusion, "threads": threads, "max_iterations": max_iterations}
-    token = _current.set(settings().changed("config", adopt=adopt, **given))
+    token = _current.set(settings().changed("config", adopt=adopt, debug_nans=debug_nans, **given))
     try:
         yield
     finally:

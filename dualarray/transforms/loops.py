@@ -15,7 +15,7 @@ from dualarray.autodiff import recording
 from dualarray.autodiff.checkpoints import strides_for
 from dualarray.autodiff.levels import running
 from dualarray.autodiff.reverse import Tape
-from dualarray.core.settings import default_device
+from dualarray.core.settings import default_device, settings
 from dualarray.core.values import Value, evaluate
 from dualarray.ir.dtypes import DType
 from dualarray.ops.broadcast import astype
@@ -33,6 +33,8 @@ from dualarray.transforms.trees import Structure, Tree
 def _recorded(name: str, strides: Sequence[int]) -> Iterator[list[Tape]]:
     """Make every open tape record. They are given outermost first."""
     tapes = [level for level in running() if isinstance(level, Tape) and level.open][::-1]
+    if settings().debug_nans:  # a replay would not know the user's lines
+        tapes = []
     with ExitStack() as stack:
         for tape in tapes:
             recording.begin(tape, (), (name, strides))

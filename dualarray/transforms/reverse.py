@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 from dualarray.autodiff import regions
 from dualarray.autodiff.reverse import Node, Tape, conjugated, sweep
 from dualarray.core.devices import Device
+from dualarray.core.settings import settings
 from dualarray.core.values import Value, constant, evaluate
 from dualarray.ir.dtypes import FLOAT64
 from dualarray.ops.broadcast import astype
@@ -39,7 +40,7 @@ class Recording:
     def settle(self, partials: Partials) -> None:
         """Bring the tape into the form in which it is held until the reverse pass."""
         reached, found = [node for node in self.ends if node], None
-        if partials == "store":
+        if partials == "store" and not settings().debug_nans:  # a diagonal has no one line
             found = regions.regions_of(self.nodes, reached)
             diagonals = [each for region in found if region.diagonal for each in regions.store(region)]
             evaluate([*self.values, *diagonals], "partials='store'")

@@ -1,0 +1,68 @@
+"""``debug_nans``: finds the operation that makes the first NaN.
+
+Each primitive then runs at once, and its result is looked at. A derivative rule is judged as a whole, since
+it may make NaNs on the way that a zero wins over.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from dualarray.core.errors import user_line
+from dualarray.core.values import Value, all_data, host_array, primal_data
+
+_REASON = "debug_nans"
+
+SINGULAR = "Its value has none: look for a point where a slope is infinite or undefined, such as sqrt(0)."
+
+#: While a rule runs, the user's line that it belongs to.
+_rule_line: ContextVar[str | None] = ContextVar("dualarray_rule_line", default=None)
+
+
+def line() -> str:
+    """Where an operation comes from. In a derivative rule, that is where the differentiated one did."""
+    return _rule_line.get() or user_line()
+
+
+@contextmanager
+def unwatched(origin: str) -> Iterator[None]:
+    """The primitives in the block are not looked at one by one."""
+    token = _rule_line.set(origin)
+    try:
+        yield
+    finally:
+        _rule_line.reset(token)
+
+
+def is_watching() -> bool:
+    return _rule_line.get() is None
+
+
+def places(value: Value) -> Any:
+    """Where the primal is NaN."""
+    return value.dtype.kind in "fc" and np.isnan(host_array(primal_data(value), _REASON))
+
+
+def in_any(values: Iterable[Value | None]) -> bool:
+    """Whether there is a NaN among the values or their partials."""
+    return any(np.any(places(data)) for value in values if value for data in all_data(value))
+
+
+def refuse(what: str, origin: str, advice: str) -> FloatingPointError:
+    return FloatingPointError(f"debug_nans: {what}, at {origin}. {advice}")
+
+
+def check_result(name: str, inputs: Sequence[Value], out: Value, inherited: Any) -> None:
+    """`inherited` broadcasts to the result, and is true where an operand explains a NaN."""
+    made = np.logical_and(places(out), np.logical_not(inherited))
+    if not made.any():
+        return
+    index = tuple(map(int, np.unravel_index(made.argmax(), out.shape)))
+    what = f"{name} made a NaN" + (f" in element {index} of shape {out.shape}" if index else "")
+    if np.shape(inherited) == out.shape and all(value.dtype.kind in "fc" for value in inputs):
+        operands = [np.broadcast_to(host_array(primal_data(x), _REASON), out.shape)[index] for x in inputs]
+        what += f" from {' and '.join(map(str, operands))}"
+    raise refuse(what, user_line(), "If where() discards it, guard the operand with where() as well.")

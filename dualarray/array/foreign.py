@@ -21,6 +21,10 @@ from dualarray.ops.linear import broadcast_to
 from dualarray.ops.primitive import copied
 
 
+class UnsupportedDataError(TypeError):
+    """Strings, dates, objects, masks and the like, which NumPy's arrays can hold and ours cannot."""
+
+
 class _Snapshot(Data):
     __slots__ = ("__weakref__",)
     overwritable = False
@@ -44,7 +48,7 @@ def supported_dtype(name: str, dtype: Any) -> DType:
     dtype = np.dtype(dtype)
     found = CANONICAL.get(dtype if dtype.isnative else dtype.newbyteorder())
     if found is None:
-        raise TypeError(
+        raise UnsupportedDataError(
             f"{name}: dtype {dtype} is not supported; arrays hold bools, integers, float16 to float64, "
             "complex64 or complex128. Convert with .astype first."
         )
@@ -54,7 +58,9 @@ def supported_dtype(name: str, dtype: Any) -> DType:
 def as_ndarray(name: str, obj: object, dtype: DType | None = None) -> np.ndarray[Any, Any]:
     """`obj` as a plain ndarray of a supported dtype, without a copy if it is one."""
     if type(obj) is not np.ndarray and isinstance(obj, np.ndarray) and hasattr(obj, "mask"):
-        raise TypeError(f"{name}: a masked array would lose its mask; pass .filled(value) or .compressed()")
+        raise UnsupportedDataError(
+            f"{name}: a masked array would lose its mask; pass .filled(value) or .compressed()"
+        )
     array = np.asarray(obj, dtype)
     return array.astype(supported_dtype(name, array.dtype), copy=False)
 

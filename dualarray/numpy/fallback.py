@@ -9,16 +9,18 @@ from dualarray.array.conversions import require_unbatched
 from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import copy_in
 from dualarray.array.lens import Lens
+from dualarray.array.operands import NUMBERS
 from dualarray.array.storage import Storage, shared_storage
 from dualarray.autodiff.batching import detached
 from dualarray.core.devices import CPU, Device
 from dualarray.core.errors import DerivativeError, user_line
+from dualarray.core.settings import default_device
 from dualarray.core.values import is_active
 from dualarray.ir.dtypes import CANONICAL
 
 
 def _mapped(change: Callable[[Any], Any], obj: Any) -> Any:
-    if isinstance(obj, (list, tuple)):
+    if isinstance(obj, (list, tuple)) and not set(map(type, obj)).issubset(NUMBERS):
         items = [_mapped(change, item) for item in obj]
         return (
             obj._make(items) if hasattr(obj, "_make") else (list if isinstance(obj, list) else tuple)(items)
@@ -43,8 +45,8 @@ def through_numpy(
                 if not constant:
                     raise DerivativeError(
                         f"{name} has no derivative in dualarray with these arguments, and one of them carries "
-                        f"a derivative, at {user_line()}. Write it with functions that have one, or pass "
-                        "stop_gradient(x) if the result should count as a constant."
+                        f"a derivative, at {user_line()}. Write it with functions that have one, give it a rule "
+                        "with custom_vjp, or pass stop_gradient(x) if the result should count as a constant."
                     )
                 obj = DualArray._of(detached(obj._read()), obj._kind)
             devices.append(obj.device)
@@ -68,7 +70,7 @@ def through_numpy(
         return DualArray._on(storage, Lens(obj.shape, (), obj.shape, device is CPU and obj.flags.writeable))
 
     plain_args, plain_kwargs = _mapped(unwrap, args), _mapped(unwrap, kwargs)
-    device = devices[0] if devices else CPU
+    device = devices[0] if devices else default_device()
     result = function(*plain_args, **plain_kwargs)
     for target, array, before in downloads:  # NumPy may have written to its copy of a GPU array
         if array.tobytes() != before:

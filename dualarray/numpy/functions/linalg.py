@@ -1,4 +1,4 @@
-"""``numpy.linalg``, ``trace``, ``diagonal`` and ``cross``, with NumPy's signatures."""
+"""``numpy.linalg``, with NumPy's signatures."""
 
 import functools
 import math
@@ -15,12 +15,11 @@ from dualarray.linalg.arguments import as_matrices
 from dualarray.linalg.decompositions import EigResult
 from dualarray.linalg.primitives.inverses import inverse
 from dualarray.linalg.primitives.matrices import adjoint, hermitian_from_lower
-from dualarray.numpy.functions import implements
+from dualarray.numpy.functions.dispatch import implements, operand
 
 for _name in (
     "cholesky",
     "cross",
-    "diagonal",
     "matmul",
     "matrix_norm",
     "matrix_transpose",
@@ -33,6 +32,7 @@ for _name in (
 ):
     implements(f"linalg.{_name}")(getattr(linalg, _name))
 
+implements("linalg.diagonal")(lambda x, /, *, offset=0: as_array("diagonal", x).diagonal(offset, -2, -1))
 implements("linalg.det")(lambda a: linalg.det(a))
 implements("linalg.slogdet")(lambda a: linalg.slogdet(a))
 implements("linalg.inv")(lambda a: linalg.inv(a))
@@ -61,7 +61,7 @@ def _has_real_spectrum(a: DualArray, eigenvalues: DualArray) -> bool:
 
 
 @implements("linalg.eig")
-def _eig(a: Any) -> Any:
+def _eig(a: DualArray) -> Any:
     values, vectors = linalg.eig(a)
     return (
         EigResult(values.real, vectors.real) if _has_real_spectrum(a, values) else EigResult(values, vectors)
@@ -69,7 +69,7 @@ def _eig(a: Any) -> Any:
 
 
 @implements("linalg.eigvals")
-def _eigvals(a: Any) -> DualArray:
+def _eigvals(a: DualArray) -> DualArray:
     values = linalg.eigvals(a)
     return values.real if _has_real_spectrum(a, values) else values
 
@@ -118,21 +118,21 @@ def _matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any 
 
 
 @implements("linalg.lstsq")
-def _lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[DualArray, ...]:
-    if np.ndim(a) != 2 or np.ndim(b) > 2:
+def _lstsq(a: DualArray, b: DualArray, rcond: Any = None) -> tuple[DualArray, ...]:
+    if a.ndim != 2 or b.ndim > 2:
         raise linalg.LinAlgError(
-            f"lstsq: NumPy's takes one matrix, received shapes {np.shape(a)} and {np.shape(b)}; "
+            f"lstsq: NumPy's takes one matrix, received shapes {a.shape} and {b.shape}; "
             "dualarray.linalg.lstsq takes stacks"
         )
     if rcond is not None and rcond < 0:  # LAPACK's way to ask for the unit roundoff
         rcond = np.finfo(np.float64).eps / 2
     x, residuals, rank, s = linalg.lstsq(a, b, rcond)
-    height, width = np.shape(a)
+    height, width = a.shape
     return x, residuals if height > width and rank == width else residuals[:0], rank.astype(np.int32), s
 
 
 @implements("linalg.tensorinv")
-def _tensorinv(a: Any, ind: int = 2) -> DualArray:
+def _tensorinv(a: DualArray, ind: int = 2) -> DualArray:
     if ind <= 0:
         raise ValueError(f"tensorinv: ind must be positive, received {ind}")
     flat = linalg.inv(a.reshape(math.prod(a.shape[ind:]), -1))
@@ -140,18 +140,18 @@ def _tensorinv(a: Any, ind: int = 2) -> DualArray:
 
 
 @implements("linalg.tensorsolve")
-def _tensorsolve(a: Any, b: Any, axes: Any = None) -> DualArray:
+def _tensorsolve(a: DualArray, b: DualArray, axes: Any = None) -> DualArray:
     if axes is not None:
         a = manipulation.moveaxis(a, tuple(axes), tuple(range(-len(axes), 0)))
-    shape = np.shape(a)[np.ndim(b) :]
-    return manipulation.reshape(linalg.solve(np.reshape(a, (-1, math.prod(shape))), np.ravel(b)), shape)
+    shape = a.shape[b.ndim :]
+    return manipulation.reshape(linalg.solve(a.reshape(-1, math.prod(shape)), b.ravel()), shape)
 
 
 # Norms
 
 
 @implements("linalg.norm")
-def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> DualArray:
+def _norm(x: DualArray, ord: Any = None, axis: Any = None, keepdims: bool = False) -> DualArray:
     axes = as_axes("norm", axis, x.ndim)
     if len(axes) == 1 or (ord is None and axis is None):
         return linalg.vector_norm(x, axis=axes, keepdims=keepdims, ord=2 if ord is None else ord)
@@ -164,7 +164,7 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
 
 
 @implements("linalg.cond")
-def _cond(x: Any, p: Any = None) -> DualArray:
+def _cond(x: DualArray, p: Any = None) -> DualArray:
     a = as_matrices("cond", x, square=p not in (None, 2, -2))
     if 0 in a.shape[-2:]:
         raise linalg.LinAlgError(f"cond: not defined for matrices without entries, received shape {a.shape}")
@@ -174,7 +174,7 @@ def _cond(x: Any, p: Any = None) -> DualArray:
             ratio = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
         else:
             ratio = linalg.matrix_norm(x, ord=p) * linalg.matrix_norm(wrap(inverse(a)), ord=p)
-    singular = np.isnan(ratio) & ~np.isnan(x).any(axis=(-2, -1))
+    singular = (ratio != ratio) & (x == x).all(axis=(-2, -1))
     return searching.where(singular, np.inf, ratio)
 
 
@@ -184,7 +184,8 @@ def _cond(x: Any, p: Any = None) -> DualArray:
 @implements("linalg.multi_dot")
 def _multi_dot(arrays: Sequence[Any]) -> DualArray:
     """In the order that takes the fewest multiplications."""
-    shapes = [np.shape(x) for x in arrays]
+    arrays = [operand("multi_dot", x) for x in arrays]
+    shapes = [x.shape for x in arrays]
     if len(arrays) < 2:
         raise ValueError(f"multi_dot: needs at least two arrays, received {len(arrays)}")
     if len(arrays) == 2:
@@ -208,25 +209,3 @@ def _multi_dot(arrays: Sequence[Any]) -> DualArray:
         return arrays[start] if at == start else linalg.matmul(product(start, at), product(at, stop))
 
     return product(0, len(arrays))
-
-
-@implements("diagonal")
-def _diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> DualArray:
-    return linalg.diagonal(manipulation.moveaxis(a, (axis1, axis2), (-2, -1)), offset=offset)
-
-
-@implements("trace")
-def _trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> DualArray:
-    return linalg.trace(manipulation.moveaxis(a, (axis1, axis2), (-2, -1)), offset=offset, dtype=dtype)
-
-
-@implements("cross")
-def _cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: Any = None) -> DualArray:
-    """A vector of length two lies in the plane, and the product of two such is its one component."""
-    if axis is not None:
-        axisa = axisb = axisc = axis
-    a, b = (np.moveaxis(x, place, -1) for x, place in ((a, axisa), (b, axisb)))
-    if a.shape[-1] == b.shape[-1] == 2:
-        return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
-    a, b = (np.concatenate([x, np.zeros_like(x[..., :1])], -1) if x.shape[-1] == 2 else x for x in (a, b))
-    return manipulation.moveaxis(linalg.cross(a, b), -1, axisc)

@@ -5,7 +5,7 @@ from typing import Any
 
 from dualarray import fft
 from dualarray.array.dualarray import DualArray
-from dualarray.numpy.functions import implements
+from dualarray.numpy.functions.dispatch import implements
 
 Transform = Callable[..., DualArray]
 
@@ -25,11 +25,11 @@ def _along_several(transform: Transform, default_axes: tuple[int, int] | None) -
 
 
 for _name in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft"):
-    implements(f"fft.{_name}")(_along_one(getattr(fft, _name)))
+    implements(f"fft.{_name}", out=4)(_along_one(getattr(fft, _name)))
 
 for _name in ("fft", "ifft", "rfft", "irfft"):
-    implements(f"fft.{_name}n")(_along_several(getattr(fft, f"{_name}n"), None))
-    implements(f"fft.{_name}2")(_along_several(getattr(fft, f"{_name}n"), (-2, -1)))
+    implements(f"fft.{_name}n", out=4)(_along_several(getattr(fft, f"{_name}n"), None))
+    implements(f"fft.{_name}2", out=4)(_along_several(getattr(fft, f"{_name}n"), (-2, -1)))
 
 implements("fft.fftshift")(lambda x, axes=None: fft.fftshift(x, axes=axes))
 implements("fft.ifftshift")(lambda x, axes=None: fft.ifftshift(x, axes=axes))

@@ -1,0 +1,114 @@
+"""Small steps that many of the functions share."""
+
+from typing import Any
+
+import numpy as np
+
+from dualarray.api import creation, manipulation
+from dualarray.api.arguments import as_axis
+from dualarray.array.conversions import peek
+from dualarray.array.dualarray import DualArray, wrap
+from dualarray.array.operands import holds_arrays, promoted, to_value
+from dualarray.autodiff.batching import detached
+from dualarray.core.values import has_derivative, host_array, primal_data
+from dualarray.ir.dtypes import BOOL, INT64
+from dualarray.ops import lines, shaping
+from dualarray.ops.broadcast import astype, scale
+from dualarray.ops.indexed import gather
+
+
+def along(a: DualArray, axis: int, start: int | None, stop: int | None, step: int | None = None) -> DualArray:
+    """The view ``start:stop:step`` along an axis, which is not negative."""
+    return a[(slice(None),) * axis + (slice(start, stop, step),)]
+
+
+def flat(a: DualArray) -> DualArray:
+    return manipulation.reshape(a, (a.size,))
+
+
+def flat_unless(name: str, a: DualArray, axis: int | None) -> tuple[DualArray, int]:
+    """NumPy flattens an array where no axis is given, and treats a scalar as a vector."""
+    a = flat(a) if axis is None or not a.ndim else a
+    return a, as_axis(name, axis or 0, a.ndim)
+
+
+def with_rank(a: DualArray, rank: int) -> DualArray:
+    return a if a.ndim >= rank else manipulation.reshape(a, (1,) * (rank - a.ndim) + a.shape)
+
+
+def on_axis(vector: DualArray, axis: int, rank: int) -> DualArray:
+    """The vector, shaped to broadcast along one axis of an array of `rank`."""
+    return manipulation.reshape(vector, (vector.size,) + (1,) * (rank - 1 - axis))
+
+
+def cast(a: DualArray, dtype: Any) -> DualArray:
+    """`a` in `dtype`, if one is given."""
+    return a if dtype is None or a.dtype == dtype else a.astype(dtype)
+
+
+def inexact(a: DualArray) -> DualArray:
+    return a if a.dtype.kind in "fc" else a.astype(np.float64)
+
+
+def double(a: DualArray) -> DualArray:
+    return cast(a, np.promote_types(a.dtype, np.float64))
+
+
+def fresh(a: DualArray) -> DualArray:
+    """`a` as a result that is no view, and a scalar if it has no axes."""
+    return wrap(a._read())
+
+
+def as_mask(name: str, x: Any) -> DualArray:
+    return wrap(to_value(name, x, None, BOOL))
+
+
+def pick(a: DualArray, indices: Any, axis: int = 0) -> DualArray:
+    """`take` for indices that are known to be in range and not negative, so that nothing looks at them."""
+    index = astype(to_value("indexing", indices, a.device), INT64)
+    taken, count = gather(shaping.move_axis(a._read(), axis, 0), (index,)), len(index.shape)
+    order = [*range(count, count + axis), *range(count), *range(count + axis, len(taken.shape))]
+    return wrap(shaping.permute(taken, order))
+
+
+def pick_along(a: DualArray, indices: DualArray) -> DualArray:
+    """Like `pick`, from each line along the last axis."""
+    spread = manipulation.broadcast_to(indices, a.shape[:-1] + indices.shape[-1:])
+    return wrap(lines.picked(a._read(), spread._read(), -1))
+
+
+def positions(count: int) -> DualArray:
+    return creation.arange(count, dtype=INT64)
+
+
+def frozen(a: DualArray) -> DualArray:
+    """`a` without its derivative."""
+    return wrap(detached(a._read()))
+
+
+def carries_derivative(a: DualArray) -> bool:
+    return has_derivative(a._read())
+
+
+def zero_wins(a: Any, b: Any) -> DualArray:
+    """``a * b``, and zero where either is, even if the other is infinite or NaN."""
+    return wrap(scale(*promoted("multiply", a, b)))
+
+
+def somewhere(name: str, condition: DualArray) -> bool:
+    """Whether the condition holds for some element; under vmap, in some slice. This evaluates it."""
+    return bool(host_array(primal_data(condition.any()._read()), name).any())
+
+
+def on_host(name: str, x: Any) -> Any:
+    """An argument that decides the result's shape, such as a count, as NumPy can take it."""
+    if isinstance(x, DualArray):
+        return np.array(peek(x._read(), name))[()]
+    return [on_host(name, item) for item in x] if holds_arrays(x) else x
+
+
+def require_cast(name: str, source: Any, target: Any, casting: Any) -> None:
+    if not np.can_cast(source, target, casting):
+        raise TypeError(
+            f"{name}: casting={casting!r} forbids {source} to {np.dtype(target)}; convert with astype first"
+        )

@@ -14,13 +14,15 @@ from dualarray.core.errors import DerivativeError, user_line
 from dualarray.core.values import Value, has_derivative
 from dualarray.ir.dtypes import BOOL, DType, Shape
 from dualarray.ops import elementwise as ew
-from dualarray.ops.broadcast import astype
+from dualarray.ops.broadcast import astype, broadcast_shapes
 from dualarray.ops.linear import broadcast_to
 from dualarray.ops.shaping import reshape
 
 
-def _writable_lens(name: str, array: ArrayBase) -> Lens:
+def writable_lens(name: str, array: ArrayBase) -> Lens:
     lens = array._whole()
+    if array._kind:
+        raise TypeError(f"{name}: a scalar cannot be changed; make it an array with asarray")
     if not lens.writable:
         raise ValueError(f"{name}: the destination is read-only, as broadcasts are; write to a .copy() of it")
     return lens
@@ -34,7 +36,7 @@ def lossy_cast(name: str, value: Value, dtype: DType) -> Value:
     return astype(value, dtype)
 
 
-def _fitted(name: str, array: ArrayBase, value: Value, shape: Shape) -> Value:
+def fitted(name: str, array: ArrayBase, value: Value, shape: Shape) -> Value:
     """The value with the array's dtype and the given shape."""
     if value.device is not array.device:
         raise DeviceError(
@@ -58,7 +60,7 @@ def _fitted(name: str, array: ArrayBase, value: Value, shape: Shape) -> Value:
 
 
 def _incoming(name: str, new: Any, array: ArrayBase) -> Value:
-    """Python numbers take the array's dtype at once. What has a derivative is left for `_fitted` to check."""
+    """Python numbers take the array's dtype at once. What has a derivative is left for `fitted` to check."""
     if hasattr(new, "dtype"):
         return to_value(name, new, array.device)
     if array.dtype.kind not in "fc" and holds_arrays(new) and has_derivative(value := to_value(name, new)):
@@ -69,14 +71,14 @@ def _incoming(name: str, new: Any, array: ArrayBase) -> Value:
 def assign(array: ArrayBase, key: Any, new: Any, add: bool = False) -> None:
     """``array[key] = new``. With `add`, ``numpy.add.at``."""
     name, device = "assignment", array.device
-    lens = _writable_lens(name, array)
+    lens = writable_lens(name, array)
     value = _incoming(name, new, array)
     if not add and not value.shape and getattr(key, "shape", None) == array.shape != () and key.dtype == BOOL:
         # One number under a mask needs no indices, and so it fuses.
-        array._storage.write_where(lens, to_value(name, key, device), _fitted(name, array, value, ()))
+        array._storage.write_where(lens, to_value(name, key, device), fitted(name, array, value, ()))
         return
     selection = select(array.shape, key, device)
-    part = selection.unarranged(_fitted(name, array, value, selection.shape))
+    part = selection.unarranged(fitted(name, array, value, selection.shape))
     lens = lens.then(selection.view)
     if add and not selection.indices:
         part, add = ew.add(array._storage.read(lens), part), False
@@ -84,10 +86,12 @@ def assign(array: ArrayBase, key: Any, new: Any, add: bool = False) -> None:
         array._storage.write(lens, part, selection.indices, add)
 
 
-def overwrite(name: str, array: ArrayBase, result: Value) -> None:
+def overwrite(
+    name: str, array: ArrayBase, result: Value, casting: Any = "same_kind", mask: Value | None = None
+) -> None:
     """Store the result of a ufunc in its ``out`` argument, or of an augmented assignment in its target."""
-    lens = _writable_lens(name, array)
-    if result.dtype != array.dtype and not np.can_cast(result.dtype, array.dtype, "same_kind"):
+    lens = writable_lens(name, array)
+    if result.dtype != array.dtype and not np.can_cast(result.dtype, array.dtype, casting):
         raise TypeError(
             f"{name}: cannot store a result of dtype {result.dtype} in an array of {array.dtype}; "
             "write x = x + y rather than x += y, or convert the array with astype"
@@ -96,4 +100,11 @@ def overwrite(name: str, array: ArrayBase, result: Value) -> None:
         raise ValueError(
             f"{name}: a result of shape {result.shape} does not fit an output of shape {array.shape}"
         )
-    array._storage.write(lens, _fitted(name, array, result, array.shape))
+    if mask is None:
+        array._storage.write(lens, fitted(name, array, result, array.shape))
+    elif broadcast_shapes(name, mask.shape, array.shape) == array.shape:
+        array._storage.write_where(lens, mask, fitted(name, array, result, array.shape))
+    else:
+        raise ValueError(
+            f"{name}: where has shape {mask.shape}, which does not fit an output of {array.shape}"
+        )

@@ -16,7 +16,7 @@ from dualarray.array.conversions import Conversions, peek, require_constant
 from dualarray.array.cuda_exchange import CudaExchange
 from dualarray.array.dlpack import Exporter
 from dualarray.array.foreign import as_ndarray, copy_in
-from dualarray.array.indexing import select
+from dualarray.array.indexing import subscript
 from dualarray.array.lens import part_of
 from dualarray.array.operands import is_pandas_vector
 from dualarray.array.operators import Operators
@@ -163,12 +163,7 @@ class DualArray(Operators, Exporter, CudaExchange):
         return bool((self == item).any())
 
     def __getitem__(self, key: Any, /) -> DualArray:
-        lens = self._whole()
-        selection = select(lens.shape, key, self._storage.value.device)
-        lens = lens.then(selection.view)
-        if selection.indices or selection.copies:
-            return self._of(selection.arranged(self._storage.read(lens, selection.indices)))
-        return self._through(lens)
+        return subscript(self, key)
 
     def __setitem__(self, key: Any, value: Any, /) -> None:
         assign(self, key, value)

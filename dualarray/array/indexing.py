@@ -4,24 +4,31 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from dualarray.array.base import ArrayBase
 from dualarray.array.conversions import peek
+from dualarray.array.lens import Lens
 from dualarray.array.operands import to_value
+from dualarray.array.storage import recordings
 from dualarray.core.devices import Device
 from dualarray.core.values import Data, Traced, Value, buffer_of, current, host_array, primal_data
 from dualarray.core.views import FIXED, View, along
 from dualarray.ir.dtypes import BOOL, FLOAT64, INT64, Shape
 from dualarray.ops import elementwise as ew
 from dualarray.ops.broadcast import astype, broadcast_shapes
-from dualarray.ops.linear import broadcast_to, full
+from dualarray.ops.linear import broadcast_to, excerpt, full
 from dualarray.ops.reductions import max_over, min_over
-from dualarray.ops.shaping import permute
+from dualarray.ops.shaping import VIEW, permute
+
+A = TypeVar("A", bound=ArrayBase)
 
 _PLAIN = {int, type(None)}
+_INTEGERS = {int, np.int64}
+#: Makes a named tuple in a third of the time that its class takes.
+_new: Any = tuple.__new__
 
 
 class Selection(NamedTuple):
@@ -135,9 +142,42 @@ def _axes_taken(item: Any) -> int:
     return len(item.shape) if isinstance(item, Value) and item.dtype == BOOL else 1
 
 
+def _element(shape: Shape, key: Any) -> View | None:
+    """The view of one element, if the key is an integer for each axis."""
+    if type(key) is int:
+        return _new(View, ((), ((_position(key, 0, shape[0]), 0, FIXED),))) if len(shape) == 1 else None
+    if (
+        type(key) is not tuple
+        or len(key) != len(shape)
+        or not key
+        or not _INTEGERS.issuperset(map(type, key))
+    ):
+        return None
+    return _new(
+        View, ((), tuple([(_position(int(i), axis, shape[axis]), 0, FIXED) for axis, i in enumerate(key)]))
+    )
+
+
+def subscript(array: A, key: Any) -> A:
+    """``array[key]``."""
+    storage, lens = array._storage, array._lens
+    if lens is None and storage.sharer is None and not recordings:
+        value = storage.value
+        if window := _element(value.shape, key):
+            part = VIEW.bind((value,), window)
+            return array._of(excerpt(part, value) if storage.written else part)
+    source = (lens or storage.value).shape
+    selection = select(source, key, storage.value.device)
+    window = selection.view
+    lens = lens.then(window) if lens else _new(Lens, (source, (window,), window.shape, True, ""))
+    if selection.indices or selection.copies:
+        return array._of(selection.arranged(storage.read(lens, selection.indices)))
+    return array._through(lens)
+
+
 def select(shape: Shape, key: Any, device: Device) -> Selection:
-    if type(key) is int and len(shape) == 1:
-        return Selection(View((), ((_position(key, 0, shape[0]), 0, FIXED),)), (), 0, True)
+    if window := _element(shape, key):
+        return _new(Selection, (window, (), 0, True))
     items = key if isinstance(key, tuple) else (key,)
     hashable: list[Any] = []  # slices are not, before Python 3.12
     for item in items:
@@ -145,6 +185,8 @@ def select(shape: Shape, key: Any, device: Device) -> Selection:
             hashable.append((item.start, item.stop, item.step))
         elif type(item) in _PLAIN or item is ...:
             hashable.append(item)
+        elif isinstance(item, np.integer):
+            hashable.append(int(item))
         else:
             selection = _select(shape, [_item(each, device) for each in items])
             return selection._replace(copies=True) if any(map(_is_array, items)) else selection

@@ -21,13 +21,13 @@ from dualarray.ops.primitive import TABLE
 from dualarray.ops.shaping import reshape
 
 NUMBERS = (bool, int, float, complex)
-_PYTHON_TYPES = {"i": int, "f": float, "c": complex}
-_TAKE_FLOATS = {
+_PYTHON_TYPES: dict[str, Any] = {"b": BOOL, "i": int, "f": float, "c": complex}
+TAKE_FLOATS = {
     op
     for name, op in TABLE.items()
     if any(loop.startswith("d") for loop in getattr(getattr(np, name, 0), "types", ()))
 }
-_COMPARISONS = (ew.equal, ew.not_equal, ew.less, ew.less_equal, ew.greater, ew.greater_equal)
+COMPARISONS = (ew.equal, ew.not_equal, ew.less, ew.less_equal, ew.greater, ew.greater_equal)
 
 
 def is_pandas_vector(obj: object) -> bool:
@@ -133,6 +133,8 @@ def _converted(items: Sequence[Any], dtypes: Sequence[DType], device: Device) ->
 def promoted(name: str, *operands: Any, device: Device | None = None) -> list[Value]:
     """The operands as values of their common dtype. Host data goes to `device`, or that of the others."""
     items, kinds, device = _describe(name, operands, device)
+    if len(kinds) == 2 and kinds[0] is kinds[1] and not isinstance(kinds[0], type) and kinds[0] is not BOOL:
+        return items
     dtype = supported_dtype(
         name, np.result_type(*(kind() if isinstance(kind, type) else kind for kind in kinds))
     )
@@ -176,7 +178,7 @@ def call(op: Elementwise, *operands: Any) -> Value:
     """Apply an elementwise primitive as the ufunc of its name would be."""
     x, y = operands[0], operands[-1]
     # The common cases need no promotion: floats of one dtype, perhaps beside a Python number.
-    if op in _TAKE_FLOATS:
+    if op in TAKE_FLOATS:
         if isinstance(x, ArrayBase):
             if x._storage.value.dtype.kind == "f":
                 if x is y:
@@ -194,7 +196,7 @@ def call(op: Elementwise, *operands: Any) -> Value:
     try:
         values = _converted(items, dtypes, device)
     except OverflowError:
-        if op not in _COMPARISONS:
+        if op not in COMPARISONS:
             raise
         # An integer that the array's dtype cannot hold is beyond all of its elements.
         beyond = [item if isinstance(item, Value) else math.inf if item > 0 else -math.inf for item in items]

@@ -8,16 +8,17 @@ import numpy as np
 from dualarray.array.assignment import overwrite
 from dualarray.array.base import SCALAR, WEAK, ArrayBase
 from dualarray.array.foreign import is_cupy_array
-from dualarray.array.operands import NUMBERS, call, is_pandas_vector
+from dualarray.array.operands import COMPARISONS, NUMBERS, TAKE_FLOATS, call, is_pandas_vector
 from dualarray.array.products import matmul
-from dualarray.core.values import Value
-from dualarray.ir.dtypes import BOOL
+from dualarray.core.values import Value, constant
+from dualarray.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT64
 from dualarray.ops import elementwise as ew
-from dualarray.ops.broadcast import Elementwise
+from dualarray.ops.broadcast import Elementwise, astype
 from dualarray.ops.linear import full
 
 A = TypeVar("A", bound=ArrayBase)
 
+_ON_BOOLS = (*COMPARISONS, ew.bitwise_and, ew.bitwise_or, ew.bitwise_xor)
 _OPERANDS = (ArrayBase, float, int, complex, np.ndarray, np.generic, list, tuple, range)
 
 
@@ -38,51 +39,76 @@ def _repeats(scalar: ArrayBase, other: object) -> bool:
     return isinstance(other, (list, tuple)) and scalar.dtype.kind in "iu"
 
 
+def _is_weak(other: Any) -> bool:
+    return type(other) in NUMBERS or getattr(other, "_kind", None) == WEAK
+
+
+def _counted(number: A) -> A:
+    """Python's bools are integers in arithmetic, as in ``(x > 0) - (x < 0)``. NumPy's are not."""
+    return number._of(astype(number._read(), INT64), WEAK) if number.dtype is BOOL else number
+
+
 def _result(self: A, other: Any, value: Value) -> A:
     # Arithmetic on Python numbers gives a Python number.
-    weak = self._kind == WEAK and (type(other) in NUMBERS or getattr(other, "_kind", None) == WEAK)
-    return self._of(value, WEAK if weak and value.dtype.kind in "fc" else SCALAR)
+    return self._of(value, WEAK if self._kind == WEAK and _is_weak(other) else SCALAR)
 
 
 def _unary(op: Elementwise) -> Callable[[A], A]:
     def method(self: A, /) -> A:
-        return _result(self, 0, call(op, self))
+        return _result(
+            self, 0, call(op, _counted(self) if self._kind == WEAK and op is not ew.invert else self)
+        )
 
     return method
 
 
-def _binary(op: Elementwise) -> Callable[[A, Any], A]:
+def _general(op: Elementwise, self: A, other: Any, reflected: bool) -> A:
+    if not _is_operand(other):
+        if op in (ew.equal, ew.not_equal) and (other is None or isinstance(other, (str, bytes))):
+            return self._of(full(op is ew.not_equal, self.shape, BOOL, self.device))
+        return _with_stranger(self, op.name, *((other, self) if reflected else (self, other)))
+    if self._kind == WEAK and op not in _ON_BOOLS and _is_weak(other):
+        self = _counted(self)
+    if op is ew.multiply and self._kind and _repeats(self, other):
+        return other * self.__index__()  # type: ignore[attr-defined]
+    return _result(self, other, call(op, other, self) if reflected else call(op, self, other))
+
+
+def _binary(op: Elementwise, reflected: bool = False) -> Callable[[A, Any], A]:
+    bind = op.bind
+    takes_floats = op in TAKE_FLOATS
+
     def method(self: A, other: Any, /) -> A:
-        if not _is_operand(other):
-            if op in (ew.equal, ew.not_equal) and (other is None or isinstance(other, (str, bytes))):
-                return self._of(full(op is ew.not_equal, self.shape, BOOL, self.device))
-            return _with_stranger(self, op.name, self, other)
-        if not self._kind:
-            return self._of(call(op, self, other))
-        if op is ew.multiply and _repeats(self, other):
-            return other * self.__index__()  # type: ignore[attr-defined]
-        return _result(self, other, call(op, self, other))
+        dtype, kind = self._storage.value.dtype, type(other)
+        # Most operations are on floats that need no promotion.
+        if not takes_floats or (dtype is not FLOAT64 and dtype is not FLOAT32):
+            return _general(op, self, other, reflected)
+        if kind is type(self) and other._storage.value.dtype is dtype:
+            x, y, is_weak = self._read(), other._read(), other._kind == WEAK
+        elif kind is float or kind is int or (kind is np.float64 and dtype is FLOAT64):
+            x, is_weak = self._read(), kind is not np.float64
+            y = constant(other, dtype, x.device)
+        else:
+            return _general(op, self, other, reflected)
+        return self._of(
+            bind((y, x) if reflected else (x, y)), WEAK if is_weak and self._kind == WEAK else SCALAR
+        )
 
     return method
 
 
 def _reflected(op: Elementwise) -> Callable[[A, Any], A]:
-    def method(self: A, other: Any, /) -> A:
-        if op is ew.multiply and self._kind and _repeats(self, other):
-            return other * self.__index__()  # type: ignore[attr-defined]
-        if not _is_operand(other):
-            return _with_stranger(self, op.name, other, self)
-        return _result(self, other, call(op, other, self))
-
-    return method
+    return _binary(op, True)
 
 
 def _in_place(op: Elementwise) -> Callable[[A, Any], A]:
+    rebinding: Callable[[A, Any], A] = _binary(op)
+
     def method(self: A, other: Any, /) -> A:
-        if not _is_operand(other):
-            return NotImplemented if self._kind else _with_stranger(self, op.name, self, other, out=(self,))
         if self._kind:
-            return _result(self, other, call(op, self, other))
+            return rebinding(self, other)
+        if not _is_operand(other):
+            return _with_stranger(self, op.name, self, other, out=(self,))
         overwrite(op.name, self, call(op, self, other))
         return self
 

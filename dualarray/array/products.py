@@ -10,6 +10,8 @@ from dualarray.ops.shaping import reshape
 
 def matmul(x1: Any, x2: Any) -> Value:
     a, b = promoted("matmul", x1, x2)
+    if len(a.shape) == 2 == len(b.shape) and a.shape[1] == b.shape[0]:
+        return products.matmul(a, b)
     if not a.shape or not b.shape:
         raise ValueError(f"matmul: received shapes {a.shape} and {b.shape}; to multiply by a scalar, use *")
     left = a if len(a.shape) > 1 else reshape(a, (1, *a.shape))

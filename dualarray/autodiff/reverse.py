@@ -4,6 +4,7 @@ The sweep is written in primitives like any other code, so it is deferred and fu
 and an outer level can differentiate it.
 """
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -11,14 +12,16 @@ import numpy as np
 
 from dualarray.autodiff.levels import Scope
 from dualarray.core import nans
+from dualarray.core.devices import CPU
 from dualarray.core.ownership import Cell, rewrite
-from dualarray.core.settings import settings
-from dualarray.core.values import Level, Tracer, Value
+from dualarray.core.settings import SMALL, settings
+from dualarray.core.values import Data, Level, Tracer, Value, constant
 from dualarray.ops.broadcast import astype
 from dualarray.ops.elementwise import add, conjugate
 from dualarray.ops.linear import full
 from dualarray.ops.primitive import Addend, Primitive
 from dualarray.ops.reductions import sum_to
+from dualarray.ops.shaping import add_into, cleared, write_at_once
 
 #: (the input's node, function, saved): ``function(cotangent, *saved)`` is that input's share.
 Edge: TypeAlias = "tuple[Node, Callable[..., Any], tuple[Any, ...]]"
@@ -112,24 +115,43 @@ class Tape(Scope):
             return self.bypass(primitive, inputs, params)
         if self.recorder is not None:
             return self.recorder.process(primitive, inputs, params)
-        height, primals, watched, index = self.height, list(inputs), [], len(inputs)
-        for value in reversed(inputs):
-            index -= 1
-            if value.height == height:
-                primals[index] = value.primal
-                watched.append(index)
+        if len(inputs) > 2:
+            return self._process_many(primitive, inputs, params)
+        # Nearly every operation has one or two operands, and loops over them would cost as much as the rest.
+        x, y = inputs[0], inputs[-1]
+        first, second = x.height == self.height, len(inputs) == 2 and y.height == self.height
+        primals = (x.primal if first else x, y.primal if second else y) if len(inputs) == 2 else (x.primal,)
         out: Value = primitive.bind(primals, params)
         if out.dtype.kind not in "fc":
             return out
-        edges = []
-        for index in watched:
-            if pullback := primitive.pull(index, out, primals, params):
-                edges.append((inputs[index].node, pullback[0], pullback[1]))
+        edges: tuple[Edge, ...] = ()
+        if second and (pullback := primitive.pull(1, out, primals, params)):
+            edges = ((y.node, pullback[0], pullback[1]),)
+        if first and (pullback := primitive.pull(0, out, primals, params)):
+            edges += ((x.node, pullback[0], pullback[1]),)
         if not edges:
             return out
-        node = Node(primitive, edges, out, primitive.overwrites and index == 0)
+        node = Node(primitive, edges, out, first and primitive.overwrites)
         self.nodes.append(node)
         return Taped(self, out, node)
+
+    def _process_many(self, primitive: Any, inputs: Sequence[Any], params: Any) -> Value:
+        watched = [index for index, value in enumerate(inputs) if value.height == self.height]
+        primals = list(inputs)
+        for index in watched:
+            primals[index] = inputs[index].primal
+        out: Value = primitive.bind(primals, params)
+        if out.dtype.kind not in "fc":
+            return out
+        edges = [
+            (inputs[index].node, *pullback)
+            for index in reversed(watched)
+            if (pullback := primitive.pull(index, out, primals, params))
+        ]
+        if not edges:
+            return out
+        self.nodes.append(Node(primitive, edges, out, primitive.overwrites and watched[0] == 0))
+        return Taped(self, out, self.nodes[-1])
 
     def split(self, value: Value) -> tuple[Value, Node | None]:
         """The primal, and its node if it depends on what is watched."""
@@ -179,10 +201,20 @@ def propagate(nodes: Sequence[Node], totals: Totals, consume: bool) -> None:
 def _pass_on(totals: Totals, node: Node) -> None:
     total, edges = totals.pop(node), node.edges
     for parent, function, saved in edges[:-1] if node.overwrites else edges:
-        accumulate(totals, parent, function(total.value, *saved))
+        share = function(total.value, *saved)
+        if type(share) is Addend or share.shape != parent.shape or share.dtype is not parent.dtype:
+            accumulate(totals, parent, share)
+        elif (known := totals.get(parent)) is None:
+            totals[parent] = Cell(share)
+        else:
+            known.value = add.bind((known.value, share))
     if node.overwrites:
+        share = None  # it may be a view of the cotangent, which could then not be changed in place
         parent, function, saved = edges[-1]
-        rewrite(total, function, *saved)
+        if function is not cleared or not write_at_once(
+            total, constant(0, node.dtype, node.device), saved[0], False
+        ):
+            rewrite(total, function, *saved)
         accumulate(totals, parent, total.value)
 
 
@@ -206,6 +238,10 @@ def _watched(totals: Totals, node: Any) -> None:
         raise nans.refuse(
             f"the derivative of {node.primitive} made a NaN in the reverse pass", origin, nans.SINGULAR
         )
+def _zeros(node: Node) -> Value:
+    if node.device is CPU and math.prod(node.shape) < min(SMALL, settings().eager_below):
+        return Data(np.zeros(node.shape, node.dtype), CPU)
+    return full(0, node.shape, node.dtype, node.device)
 
 
 def accumulate(totals: Totals, node: Node, share: Any) -> None:
@@ -213,8 +249,9 @@ def accumulate(totals: Totals, node: Node, share: Any) -> None:
     total = totals.get(node)
     if type(share) is Addend:
         if total is None:
-            total = totals[node] = Cell(full(0, node.shape, node.dtype, node.device))
-        rewrite(total, share.add, *share.args)
+            total = totals[node] = Cell(_zeros(node))
+        if share.add is not add_into or not write_at_once(total, share.args[0], share.args[1], True):
+            rewrite(total, share.add, *share.args)
         return
     if share.shape != node.shape:
         share = sum_to(share, node.shape)

@@ -7,13 +7,18 @@ from typing import Any
 import numpy as np
 
 from dualarray.backends.protocol import Backend, Buffer
-from dualarray.core.values import Value
+from dualarray.core.devices import CPU
+from dualarray.core.settings import settings
+from dualarray.core.values import Data, Value
 from dualarray.ir.dtypes import FLOAT64, KERNEL_DTYPES, DType, Shape
 from dualarray.ops.broadcast import broadcast_shapes, may_have_nan
 from dualarray.ops.elementwise import add
 from dualarray.ops.linear import aligned
 from dualarray.ops.primitive import Primitive, Pullback
 from dualarray.ops.shaping import permute, reshape
+
+#: A result with fewer elements is too small for the pool of buffers, and too quick to defer.
+_FEW = 4096
 
 
 class Matmul(Primitive):
@@ -29,6 +34,19 @@ class Matmul(Primitive):
 
     def work(self, inputs: Sequence[Any], shape: Shape, params: bool) -> int:
         return math.prod(shape) if inputs[0].shape[-1] else 0
+
+    def apply(self, inputs: Sequence[Data], params: bool) -> Data:
+        a, b = inputs
+        if (
+            len(a.shape) == 2 == len(b.shape)
+            and a.expression is None is b.expression
+            and a.device is CPU is b.device
+            and 0 < a.shape[0] * b.shape[1] < min(_FEW, settings().eager_below)
+        ):
+            out = _dense(np, a.buffer) @ _dense(np, b.buffer)
+            if not params or not may_have_nan(np, out):
+                return Data(out, CPU)
+        return super().apply(inputs, params)
 
     def evaluate(self, backend: Backend, params: bool, *buffers: Buffer) -> Buffer:
         library = backend.library
@@ -101,7 +119,7 @@ _MATMUL = Matmul("matmul")
 
 def transposed(x: Value) -> Value:
     rank = len(x.shape)
-    return permute(x, (*range(rank - 2), rank - 1, rank - 2))
+    return permute(x, (1, 0) if rank == 2 else (*range(rank - 2), rank - 1, rank - 2))
 
 
 def matmul(a: Value, b: Value) -> Value:

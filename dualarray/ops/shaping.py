@@ -1,5 +1,6 @@
 """Views and reshapes, and writing through a view."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -7,8 +8,9 @@ from typing import Any
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core import views
 from dualarray.core.devices import CPU
-from dualarray.core.settings import settings
-from dualarray.core.values import Data, Value, evaluate
+from dualarray.core.ownership import Cell, is_donated, is_sole_owner
+from dualarray.core.settings import SMALL, settings
+from dualarray.core.values import Borrowed, Data, Value, evaluate
 from dualarray.core.views import FIXED, View
 from dualarray.ir.builder import Term
 from dualarray.ir.dtypes import FUSED_DTYPES, DType, Shape
@@ -36,6 +38,10 @@ class ViewOp(Linear):
     def fuses(self, inputs: Sequence[Any], dtype: DType, params: View) -> bool:
         return dtype in FUSED_DTYPES
 
+    def bind(self, inputs: Sequence[Any], params: Any = None) -> Value:
+        (source,) = inputs
+        return source.level.process(self, inputs, params) if source.height else self.apply(inputs, params)
+
     def apply(self, inputs: Sequence[Data], params: View) -> Data:
         (source,) = inputs
         expression = source.expression
@@ -51,7 +57,9 @@ class ViewOp(Linear):
             if not params.shape:
                 return Data(source.buffer[tuple([start for start, _, _ in params.axes])], CPU)
             if 0 < math.prod(params.shape) < settings().eager_below:
-                return self.run(inputs, params, CPU)
+                if type(source) is Borrowed:
+                    return self.run(inputs, params, CPU)
+                return Data(self.evaluate(CPU.backend, params, source.buffer), CPU)
         return super().apply((source,), params)
 
     def evaluate(self, backend: Backend, params: View, *buffers: Buffer) -> Buffer:
@@ -63,23 +71,37 @@ class ViewOp(Linear):
         return view(inputs[0], params.batched(inputs[0].shape[0]))
 
     def pull(self, index: int, out: Value, inputs: Sequence[Value], params: View) -> Pullback:
+        if not params.shape and inputs[0].size > 1:
+            return _to_element, (params,)
         return _unview, (params, inputs[0].shape)
+
+
+def _to_element(cotangent: Value, index_map: View) -> Addend:
+    return Addend(add_into, (cotangent, index_map))
 
 
 def _unview(cotangent: Value, index_map: View, source: Shape) -> Value | Addend:
     """Sum over the broadcast axes, then put each element back where it came from."""
-    repeats = index_map.repeats()
+    repeats, index_map, covers = _way_back(index_map, source)
     if repeats:
         cotangent = TABLE["sum"].bind((cotangent,), repeats)
+    return view(cotangent, index_map) if covers else Addend(add_into, (cotangent, index_map))
+
+
+@functools.lru_cache(maxsize=4096)
+def _way_back(index_map: View, source: Shape) -> tuple[tuple[int, ...], View, bool]:
+    """The broadcast axes, and the view without them, or its inverse if it covers the source."""
+    repeats = index_map.repeats()
+    if repeats:
         axes = tuple((a, b, c - sum(axis < c for axis in repeats)) for a, b, c in index_map.axes)
-        index_map = View(cotangent.shape, axes)
+        index_map = View(tuple(n for axis, n in enumerate(index_map.shape) if axis not in repeats), axes)
     if not index_map.covers(source):
-        return Addend(add_into, (cotangent, index_map))
+        return repeats, index_map, False
     inverse = [(0, 0, FIXED)] * len(index_map.shape)
     for source_axis, (start, step, axis) in enumerate(index_map.axes):
         if axis != FIXED:
             inverse[axis] = (start, step, source_axis)  # the whole axis, forwards or backwards
-    return view(cotangent, View(source, tuple(inverse)))
+    return repeats, View(source, tuple(inverse)), True
 
 
 class Reshape(Linear):
@@ -127,6 +149,13 @@ class Update(Overwriting, Piecewise):
     def merge(self, earlier: Term, later: Term, params: tuple[View, bool]) -> Term:
         return earlier + later if params[1] else later
 
+    def apply(self, inputs: Sequence[Data], params: tuple[View, bool]) -> Data:
+        base, part = inputs
+        if _is_at_hand(part, params[0]) and base.device is CPU and is_donated(base):
+            self.write(CPU.backend, params, base.buffer, part.buffer)
+            return Data(base.buffer, CPU)
+        return super().apply(inputs, params)
+
     def write(self, backend: Backend, params: tuple[View, bool], target: Buffer, *buffers: Buffer) -> None:
         window, add = params
         if window.shape:
@@ -147,7 +176,25 @@ class Update(Overwriting, Piecewise):
         window, add = params
         if index == 1:
             return (view if add else _taken), (window,)
-        return (unchanged, ()) if add else (_cleared, (window,))
+        return (unchanged, ()) if add else (cleared, (window,))
+
+
+def _is_at_hand(part: Any, window: View) -> bool:
+    """Whether a write is too small to be worth deferring, and has nothing to wait for."""
+    return (
+        not part.height
+        and part.expression is None
+        and part.device is CPU
+        and (math.prod(window.shape) if window.shape else 1) < min(SMALL, settings().eager_below)
+    )
+
+
+def write_at_once(holder: Cell, part: Any, window: View, add: bool) -> bool:
+    """`rewrite` with an update, if that is a small write into a buffer that is the holder's alone."""
+    if not _is_at_hand(part, window) or not is_sole_owner(holder):
+        return False
+    _UPDATE.write(CPU.backend, (window, add), holder.value.buffer, part.buffer)  # type: ignore[attr-defined]
+    return True
 
 
 def unchanged(value: Value) -> Value:
@@ -158,7 +205,7 @@ def _taken(cotangent: Value, window: View) -> Value:
     return excerpt(view(cotangent, window), cotangent)
 
 
-def _cleared(cotangent: Value, window: View) -> Value:
+def cleared(cotangent: Value, window: View) -> Value:
     return update(cotangent, full(0, window.shape, cotangent.dtype, cotangent.device), window)
 
 

@@ -238,6 +238,8 @@ def _watched(totals: Totals, node: Any) -> None:
         raise nans.refuse(
             f"the derivative of {node.primitive} made a NaN in the reverse pass", origin, nans.SINGULAR
         )
+
+
 def _zeros(node: Node) -> Value:
     if node.device is CPU and math.prod(node.shape) < min(SMALL, settings().eager_below):
         return Data(np.zeros(node.shape, node.dtype), CPU)

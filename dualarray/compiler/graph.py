@@ -1,5 +1,6 @@
 """The structure of pending expressions, apart from their data, so that it can key the plan cache."""
 
+import math
 from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -10,10 +11,14 @@ from dualarray.ir.dtypes import DType, Shape
 
 
 class Leaf(NamedTuple):
-    """How a buffer is laid out. Without strides it is a scalar on the host, which is passed by value."""
+    """How a buffer is laid out. Without strides it is a scalar on the host, which is passed by value.
+
+    `literal` is the value of a constant that is one of `_LITERALS`.
+    """
 
     strides: tuple[int, ...] | None
     borrowed: bool
+    literal: float | None = None
 
 
 class Node(NamedTuple):
@@ -38,7 +43,14 @@ class Graph(NamedTuple):
 _PASSES_BEFORE_KEEPING = 2
 
 _SCALAR = Leaf(None, False)
+_LITERALS = {number: Leaf(None, False, number) for number in (0.0, 0.5, 1.0)}
 _serial = attrgetter("serial")
+
+
+def scalar_leaf(value: Data) -> Leaf:
+    if type(value) is not Constant or value.dtype.kind != "f" or math.copysign(1, value.buffer) < 0:
+        return _SCALAR
+    return _LITERALS.get(float(value.buffer), _SCALAR)
 
 
 def capture(targets: Sequence[Data]) -> tuple[Graph, list[Data]]:
@@ -69,7 +81,9 @@ def capture(targets: Sequence[Data]) -> tuple[Graph, list[Data]]:
             if number is None:
                 number = numbers[value] = len(nodes)
                 by_value = not value.shape and (value.device is CPU or type(value) is Constant)
-                leaf = _SCALAR if by_value else (value.buffer.strides, type(value) is Borrowed)
+                leaf = (
+                    scalar_leaf(value) if by_value else (value.buffer.strides, type(value) is Borrowed, None)
+                )
                 nodes.append((None, leaf, (), value.shape, value.dtype))
                 values.append(value)
             elif value in found and pending.passes < _PASSES_BEFORE_KEEPING < value.passes:  # type: ignore[attr-defined]

@@ -85,7 +85,7 @@ def arrange(draft: Draft) -> Launch:
         for store, place in zip(draft.stores, stores)
     )
     body = tuple(
-        i._replace(attr=(order.index(i.attr[0]), i.attr[1])) if i.op == "inside" else i for i in draft.body
+        i._replace(attr=(order.index(i.attr[0]), *i.attr[1:])) if i.op == "inside" else i for i in draft.body
     )
     inputs = tuple(pattern(place, sizes[number]) for number, place in enumerate(loads))
     kernel = Kernel(len(order), body, inputs, outputs, tuple(draft.scalars), len(draft.parameters))

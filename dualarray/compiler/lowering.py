@@ -21,8 +21,9 @@ from dualarray.core import views
 from dualarray.core.views import FIXED, View
 from dualarray.ir.builder import Builder, Term, joined
 from dualarray.ir.dtypes import BOOL, INT64, DType, Shape, contiguous_strides, part_offsets, real_dtype
-from dualarray.ir.kernel import Launch, Placement
-from dualarray.ops.broadcast import Elementwise
+from dualarray.ir.kernel import AFTER, BEFORE, WITHIN, Launch, Placement
+from dualarray.ops.broadcast import Elementwise, scale
+from dualarray.ops.elementwise import divide, sqrt, where
 from dualarray.ops.indexed import GATHER
 from dualarray.ops.reductions import Reduction
 from dualarray.ops.scalar.primitive import SCALAR, lowered
@@ -96,6 +97,7 @@ def _piece(access: View, window: View, shape: Shape) -> tuple[View, Bounds] | No
 class _Writer:
     def __init__(self, group: Group, boundaries: Boundaries, unroll: bool) -> None:
         self.nodes, self.kinds, self.group = boundaries.nodes, boundaries.kinds, group
+        self.behind_views = boundaries.behind_views
         self.builder = Builder()
         self.box = group.domain[:-1] if unroll else group.domain
         self.roots = sorted(group.roots)
@@ -199,6 +201,8 @@ class _Writer:
         return [(arg, *piece) for arg, piece in pieces if piece]
 
     def _compute(self, node: Node, access: View) -> Term:
+        if (shorter := self._with_literals(node, access)) is not None:
+            return shorter
         terms = [self._term(*read) for read in self._reads(node, access)]
         if node.op is VIEW:
             return terms[0]
@@ -218,6 +222,30 @@ class _Writer:
             merged = node.op.merge(total, term, node.params)
             total = self._inside(bounds).select(merged, total) if bounds else merged
         return total
+
+    def _with_literals(self, node: Node, access: View) -> Term | None:
+        """The same bits for less work, where an operand is one of the numbers that derivatives are full of.
+
+        Elsewhere these are scalars like any other, so that a parameter which passes through them compiles
+        nothing new.
+        """
+        if node.op not in (scale, divide, where) or node.dtype.kind != "f":
+            return None
+        sources = [self.nodes[self.behind_views(arg)] for arg in node.args]
+        literals = [None if source.op else source.params.literal for source in sources]
+        reads = self._reads(node, access)
+        if node.op is scale and 1 in literals:
+            return self._term(*reads[1 - literals.index(1)])
+        if node.op is divide and (literals[0] == 1 or (literals[0] == 0.5 and sources[1].op is sqrt)):
+            inverse = 1 / self._term(*reads[1])  # that of a root neither overflows nor underflows
+            return inverse if literals[0] == 1 else inverse * 0.5
+        if node.op is where and 0 in literals[1:]:
+            zero = self.builder.const(0, node.dtype)
+            choices = [
+                zero if each == 0 else self._term(*read) for each, read in zip(literals[1:], reads[1:])
+            ]
+            return self._term(*reads[0]).select(*choices)
+        return None
 
     def _term(self, number: int, access: View) -> Term:
         return self._load(number, access) if number in self.group.sources else self.terms[number, access]
@@ -268,7 +296,12 @@ class _Writer:
     def _inside(self, bounds: Bounds) -> Term:
         for bound in bounds:
             if bound not in self.ranges:
-                self.ranges[bound] = self.builder.emit("inside", BOOL, attr=(bound[0], len(self.parameters)))
+                axis, low, high = bound
+                middle = self.box[axis] // 2
+                usual = BEFORE if middle < low else WITHIN if middle < high else AFTER
+                self.ranges[bound] = self.builder.emit(
+                    "inside", BOOL, attr=(axis, len(self.parameters), usual)
+                )
                 self.parameters += bound[1:]
         return _combined("and", [self.ranges[bound] for bound in bounds] or [self.builder.const(True, BOOL)])
 

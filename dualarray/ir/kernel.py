@@ -22,6 +22,9 @@ ZERO: Final = 0  #: the access does not move along this axis
 UNIT: Final = 1  #: it moves one element at a time (stated for the lane axis only)
 ANY: Final = 2  #: it moves by a stride that is known at launch
 
+#: Where most of an axis lies, seen from the range of an ``inside``.
+BEFORE, WITHIN, AFTER = -1, 0, 1
+
 #: One of ZERO, UNIT and ANY for each axis of the box.
 Pattern: TypeAlias = tuple[int, ...]
 

@@ -8,7 +8,8 @@ Sources
     const      `attr` is the bit pattern, as an unsigned integer
     scalar     the launch's scalar number `attr`
     parameter  the launch's int64 parameter number `attr`
-    inside     with `attr = (axis, p)`: is parameters[p] <= index along axis < parameters[p + 1]?
+    inside     with `attr = (axis, p, usual)`: is parameters[p] <= index along axis < parameters[p + 1]?
+               `usual` is a hint: the middle of the axis is BEFORE that range, WITHIN it or AFTER it.
     load       the element of input `attr`. Where the optional first argument is false, memory is not
                touched and the result is zero. An optional second argument is an int64 count of bytes
                added to the address. Any nonzero byte loads as a true bool.
@@ -17,6 +18,7 @@ Arithmetic
     add sub mul neg abs    integers and floats
     max min                any dtype; a NaN operand wins
     div sqrt floor ceil trunc rint copysign    floats
+    scale                  floats: a * b, but 0 where that is NaN and a or b is zero
     muladd                 a * b + c, rounded once or twice; for the library's own approximations only
     quot rem               integers, truncating; the divisor is neither 0 nor, if signed, -1
 

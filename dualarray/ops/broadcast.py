@@ -221,7 +221,7 @@ def _scale(library: Any, x: Buffer, y: Buffer) -> Buffer:
 #: ``where(x == 0, 0, x * y)`` would have the wrong derivative at zero.
 scale: Elementwise = Elementwise(
     "scale",
-    lambda x, y: x.eq(0).select(0, y.eq(0).select(0, x * y)),  # quicker than joining two masks
+    lambda x, y: x.apply("scale", y) if x.dtype.kind == "f" else (x.eq(0) | y.eq(0)).select(0, x * y),
     lambda y: y,
     lambda x: x,
     kinds=ALL_KINDS,

@@ -2,6 +2,7 @@
 
 from typing import TypeAlias
 
+from dualarray.backends.cpu.assembler import Cell
 from dualarray.backends.cpu.vectors import Vectors
 from dualarray.ir.dtypes import FLOAT64, DType
 from dualarray.ir.opcodes import identity
@@ -11,45 +12,37 @@ class LaneAccumulator:
     """Reduces along the lanes, and along the rows too if it is not reset between them.
 
     A float sum has two levels, so that its error grows like that of pairwise summation: a few vectors
-    are added in their own dtype, and then flushed into a float64 total.
+    are added in their own dtype, and then flushed into a float64 total. A `lone` vector needs neither.
     """
 
-    def __init__(self, vectors: Vectors, op: str, dtype: DType) -> None:
-        self.vectors, self.op, self.dtype = vectors, op, dtype
-        self.rounds = op == "add" and dtype.kind == "f"
-        self._recent = vectors.code.variable(vectors.type(dtype))
-        self._flushed = vectors.code.variable(vectors.type(FLOAT64)) if self.rounds else self._recent
-
-    def _get(self, slot: str, dtype: DType) -> str:
-        return self.vectors.code.let(f"load {self.vectors.type(dtype)}, ptr {slot}")
-
-    def _set(self, slot: str, dtype: DType, value: str) -> None:
-        self.vectors.code.do(f"store {self.vectors.type(dtype)} {value}, ptr {slot}")
+    def __init__(self, vectors: Vectors, op: str, dtype: DType, lone: bool) -> None:
+        self.vectors, self.op, self.dtype, self.lone = vectors, op, dtype, lone
+        self.rounds = op == "add" and dtype.kind == "f" and not lone
+        self._recent = Cell(vectors.code, vectors.type(dtype))
+        self._flushed = Cell(vectors.code, vectors.type(FLOAT64)) if self.rounds else self._recent
 
     def reset(self, lanes: str) -> None:
-        self._set(self._recent, self.dtype, self.vectors.constant(identity(self.op, self.dtype), self.dtype))
+        self._recent.set(self.vectors.constant(identity(self.op, self.dtype), self.dtype))
         if self.rounds:
-            self._set(self._flushed, FLOAT64, "zeroinitializer")
+            self._flushed.set("zeroinitializer")
 
     def include(self, value: str, first: str, mask: str | None) -> None:
-        before = self._get(self._recent, self.dtype)
-        after = self.vectors.compute(self.op, self.dtype, before, value)
-        self._set(
-            self._recent, self.dtype, self.vectors.select(mask, after, before, self.dtype) if mask else after
-        )
+        before = self._recent.get()
+        after = value if self.lone else self.vectors.compute(self.op, self.dtype, before, value)
+        self._recent.set(self.vectors.select(mask, after, before, self.dtype) if mask else after)
 
     def flush(self) -> None:
         if self.rounds:
-            recent = self.vectors.cast(self._get(self._recent, self.dtype), self.dtype, FLOAT64)
-            total = self.vectors.compute("add", FLOAT64, self._get(self._flushed, FLOAT64), recent)
-            self._set(self._flushed, FLOAT64, total)
-            self._set(self._recent, self.dtype, "zeroinitializer")
+            recent = self.vectors.cast(self._recent.get(), self.dtype, FLOAT64)
+            self._flushed.set(self.vectors.compute("add", FLOAT64, self._flushed.get(), recent))
+            self._recent.set("zeroinitializer")
 
     def total(self) -> str:
         """The result, as a vector of one lane."""
-        wide = FLOAT64 if self.rounds else self.dtype
-        total = self.vectors.across(self.op, wide, self._get(self._flushed, wide))
-        return Vectors(self.vectors.code, 1).cast(total, wide, self.dtype)
+        wide, one = FLOAT64 if self.rounds else self.dtype, Vectors(self.vectors.code, 1)
+        total = one.cast(self.vectors.across(self.op, wide, self._flushed.get()), wide, self.dtype)
+        # NumPy starts a sum from +0, which shows when every term is -0.
+        return one.compute("add", wide, total, "zeroinitializer") if self.lone and self.op == "add" else total
 
 
 class ColumnAccumulator:
@@ -64,6 +57,8 @@ class ColumnAccumulator:
 
     def reset(self, lanes: str) -> None:
         start = self.vectors.constant(identity(self.op, self.dtype), self.dtype)
+        if lanes == str(self.vectors.width):
+            return self.vectors.write(self._scratch, start, self.dtype)
         with self.vectors.code.loop("clear", "0", lanes, self.vectors.width) as first:
             self.vectors.write(self._at(first), start, self.dtype)
 

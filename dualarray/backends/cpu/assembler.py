@@ -1,6 +1,6 @@
 """Writes the text of one LLVM function: names, blocks, loops and mutable variables."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from dualarray.ir.dtypes import DType
@@ -19,6 +19,23 @@ def vector_type(dtype: DType, width: int) -> str:
 def overload(dtype: DType, width: int) -> str:
     """The suffix that selects an intrinsic for this vector type."""
     return f"v{width}{'f' if dtype.kind == 'f' else 'i'}{1 if dtype.kind == 'b' else 8 * dtype.itemsize}"
+
+
+def _weights(taken: int, not_taken: int) -> str:
+    return f'!prof !{{!"branch_weights", i32 {taken}, i32 {not_taken}}}'
+
+
+class Cell:
+    """A mutable variable, which becomes a register."""
+
+    def __init__(self, code: "Assembler", kind: str) -> None:
+        self._code, self._kind, self._slot = code, kind, code.variable(kind)
+
+    def get(self) -> str:
+        return self._code.let(f"load {self._kind}, ptr {self._slot}")
+
+    def set(self, value: str) -> None:
+        self._code.do(f"store {self._kind} {value}, ptr {self._slot}")
 
 
 class Assembler:
@@ -62,6 +79,11 @@ class Assembler:
         self._allocations.append(f"  {name} = alloca {kind}, align 64")
         return name
 
+    def cell(self, kind: str, first: str) -> Cell:
+        cell = Cell(self, kind)
+        cell.set(first)
+        return cell
+
     def label(self, stem: str) -> str:
         return self._fresh(stem)
 
@@ -71,11 +93,35 @@ class Assembler:
     @contextmanager
     def when(self, condition: str, rarely: bool = False) -> Iterator[None]:
         then, after = self.label("then"), self.label("after")
-        weights = ', !prof !{!"branch_weights", i32 1, i32 100}' if rarely else ""
+        weights = f", {_weights(1, 100)}" if rarely else ""
         self.do(f"br i1 {condition}, label %{then}, label %{after}{weights}")
         self.start(then)
         yield
         self.do(f"br label %{after}")
+        self.start(after)
+
+    def either(self, condition: str, usual: Callable[[], None], otherwise: Callable[[], None]) -> None:
+        then, other, after = self.label("then"), self.label("otherwise"), self.label("after")
+        self.do(f"br i1 {condition}, label %{then}, label %{other}, {_weights(20, 1)}")
+        for label, side in ((then, usual), (other, otherwise)):
+            self.start(label)
+            side()
+            self.do(f"br label %{after}")
+        self.start(after)
+
+    def leave_if(self, condition: str, label: str) -> None:
+        onward = self.label("onward")
+        self.do(f"br i1 {condition}, label %{label}, label %{onward}")
+        self.start(onward)
+
+    @contextmanager
+    def until(self, finished: Callable[[], str]) -> Iterator[None]:
+        """Runs the enclosed code at least once."""
+        body, after = self.label("repeat"), self.label("after")
+        self.do(f"br label %{body}")
+        self.start(body)
+        yield
+        self.do(f"br i1 {finished()}, label %{after}, label %{body}")
         self.start(after)
 
     @contextmanager
@@ -100,4 +146,6 @@ class Assembler:
 
     def advance(self, pointer: str, index: str, stride: str | int) -> str:
         """`pointer` plus `index` times `stride` bytes."""
+        if index == "0":
+            return pointer
         return self.let(f"getelementptr i8, ptr {pointer}, i64 {self.let(f'mul i64 {index}, {stride}')}")

@@ -51,7 +51,7 @@ class CpuBackend:
 
 def source(launch: Launch) -> str:
     """The LLVM IR that runs `launch` on this processor."""
-    from dualarray.backends.cpu.launch import variant_of
     from dualarray.backends.cpu.loops import LoopNest
+    from dualarray.backends.cpu.variants import variant_of
 
     return LoopNest(variant_of(launch)).source()

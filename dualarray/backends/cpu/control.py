@@ -30,13 +30,23 @@ class BodyPrinter:
         self.names: dict[int, str] = {}
         self._results: dict[tuple[int, object], str] = {}
 
-    def run(self, order: Sequence[int], roots: Sequence[int], mask: str | None, read: Reader) -> None:
-        """`mask` has the lanes that count, and is None if all do."""
+    def run(
+        self,
+        order: Sequence[int],
+        roots: Sequence[int],
+        mask: str | None,
+        read: Reader,
+        done: Callable[[int], None] | None = None,
+    ) -> None:
+        """`mask` has the lanes that count, and is None if all do. `done` hears of each root once it has a name."""
         for block in blocks(self.body, order, roots):
             if block.cases:
                 self._guarded(block, mask, read)
-            else:
-                self._straight(block.positions, mask, read)
+            for position in block.exports if block.cases else block.positions:
+                if not block.cases:
+                    self._straight([position], mask, read)
+                if done:
+                    done(position)
 
     def _and(self, mask: str | None, test: str) -> str:
         return test if mask is None else self.vectors.compute("and", BOOL, mask, test)
@@ -89,6 +99,8 @@ class BodyPrinter:
                     name = vectors.cast(args[0], body[operands[0]].dtype, dtype)
                 case "bitcast":
                     name = vectors.bitcast(args[0], body[operands[0]].dtype, dtype)
+                case "shortcut":
+                    name = args[-1]
                 case "patch":
                     name = self._patch(attr, dtype, *args)
                 case "loop":

@@ -8,58 +8,19 @@ from typing import Any
 from dualarray.backends.cache import KERNELS_IN_MEMORY
 from dualarray.backends.cpu import frame, jit, pool
 from dualarray.backends.cpu.code import SCRATCH, Code
-from dualarray.backends.cpu.loops import LoopNest, Variant
+from dualarray.backends.cpu.loops import LoopNest
 from dualarray.backends.cpu.runtime import runtime
-from dualarray.backends.cpu.vectors import LINE
+from dualarray.backends.cpu.variants import Variant, variant_of
 from dualarray.backends.protocol import Buffer
 from dualarray.ir import opcodes
 from dualarray.ir.dtypes import DType, Shape, contiguous_strides
-from dualarray.ir.kernel import ANY, UNIT, ZERO, Instruction, Kernel, Launch, Output, Placement, varying_axes
+from dualarray.ir.kernel import ANY, UNIT, ZERO, Instruction, Kernel, Launch, Output, Placement
 
 _ITEM_POINTS = 8192
 #: Enough rows to pay for what is done once per item, and few enough to keep column sums accurate.
 _FEWEST_ROWS, _MOST_ROWS = 32, 128
 #: Work that pays for waking one more thread, in additions: some 10 microseconds.
 _WORK_PER_THREAD = 300_000
-
-#: From here on, prefetching the inputs and bypassing the caches for the outputs each gain about a tenth.
-_STREAMING_POINTS = 1 << 19
-_UNCACHED_BYTES = 1 << 24
-
-
-def variant_of(launch: Launch) -> Variant:
-    kernel = launch.kernel
-    varying = varying_axes(kernel.body, kernel.inputs)
-    widest = max([4, *(i.dtype.itemsize for i, axes in zip(kernel.body, varying) if axes)])
-    width = jit.toolchain().vector_bytes // widest
-    # Two registers per value hide the latency of long chains, unless the lanes are too few to fill them.
-    if launch.extents[-1] >= 8 * width:
-        width *= 2
-    written = sum(math.prod(shape) * dtype.itemsize for shape, dtype in launch.results)
-    uncached = frozenset(
-        number
-        for number, (output, place) in enumerate(zip(kernel.outputs, launch.stores))
-        if written >= _UNCACHED_BYTES
-        and not output.reduction
-        and output.pattern[-1] == UNIT
-        and math.prod(launch.results[place.buffer][0]) * place.strides[-1] >= pool.SMALLEST
-        and math.gcd(place.offset, *place.strides[:-1], width * place.strides[-1]) % LINE == 0
-    )
-    return Variant(
-        kernel, width, math.prod(launch.extents) >= _STREAMING_POINTS, uncached, _alternating(launch)
-    )
-
-
-def _alternating(launch: Launch) -> frozenset[int]:
-    """A gather adds offsets of its own, and a reduction may go to partial results that have other strides."""
-    kernel = launch.kernel
-    gathered = {i.attr for i in kernel.body if i.op == "load" and len(i.args) > 1}
-    sizes = {i.attr: i.dtype.itemsize for i in kernel.body if i.op == "load" and i.attr not in gathered}
-    for number, output in enumerate(kernel.outputs, len(kernel.inputs)):
-        if not output.reduction:
-            sizes[number] = kernel.body[output.value].dtype.itemsize
-    places = launch.loads + launch.stores
-    return frozenset(number for number, size in sizes.items() if places[number].strides[-1] == 2 * size)
 
 
 @functools.lru_cache(maxsize=KERNELS_IN_MEMORY)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from dualarray.backends.cpu.assembler import Assembler, element_type, overload, vector_type
-from dualarray.ir.dtypes import BOOL, INT64, UINT8, DType
-from dualarray.ir.opcodes import LIBRARY_FUNCTIONS
+from dualarray.ir.dtypes import BOOL, INT32, INT64, UINT8, DType
+from dualarray.ir.opcodes import LIBRARY_FUNCTIONS, identity
 
 LINE = 64  #: the bytes of a cache line
 _PREFETCH_BYTES = 1024
@@ -33,6 +33,7 @@ _BINARY = {
     "le": ("fcmp ole", "icmp sle", "icmp ule"),
     "eq": ("fcmp oeq", "icmp eq", "icmp eq"),
     "ne": ("fcmp une", "icmp ne", "icmp ne"),
+    "unordered": ("fcmp uno", "", ""),
 }
 _INTRINSICS = {
     "abs": ("fabs", "", ""),
@@ -76,6 +77,14 @@ class Vectors:
             f"shufflevector {kind} {first}, {kind} poison, <{self.width} x i32> zeroinitializer"
         )
 
+    def spread(self, value: str, dtype: DType) -> str:
+        """From a vector of one lane."""
+        return Vectors(self.code, 1)._pick(value, dtype, [0] * self.width)
+
+    def counts(self, number: str) -> str:
+        """An int64 count of lanes, as an int32 in each lane."""
+        return self.splat(self.code.let(f"trunc i64 {number} to i32"), INT32)
+
     def select(self, condition: str, if_true: str, if_false: str, dtype: DType) -> str:
         kind = self.type(dtype)
         return self.code.let(f"select {self.type(BOOL)} {condition}, {kind} {if_true}, {kind} {if_false}")
@@ -103,6 +112,15 @@ class Vectors:
                 )
             case "not", (x,):
                 return let(f"xor {kind} {x}, splat ({element_type(dtype)} -1)")
+            case "scale", (x, y):
+                # In this way zero keeps the sign that a plain product gives it. Two selects beat joined masks.
+                product, zero = self.compute("mul", dtype, x, y), "zeroinitializer"
+                repaired = product
+                for factor in (x, y):
+                    repaired = self.select(self.compute("eq", dtype, factor, zero), zero, repaired, dtype)
+                return self.select(
+                    self.compute("unordered", dtype, product, product), repaired, product, dtype
+                )
             case (("max" | "min"), (x, y)):
                 # Written so, the first select is the processor's own max or min, which gives y for a NaN.
                 wins = let(f"fcmp {'ogt' if op == 'max' else 'olt'} {kind} {x}, {y}")
@@ -131,7 +149,11 @@ class Vectors:
 
     def across(self, op: str, dtype: DType, value: str) -> str:
         """Combine the lanes of a vector pairwise, into a vector of one lane."""
-        vectors = self
+        vectors = Vectors(self.code, 1 << (self.width - 1).bit_length())
+        if vectors.width > self.width:
+            lanes = [min(lane, self.width) for lane in range(vectors.width)]
+            neutral = -0.0 if op == "add" and dtype.kind == "f" else identity(op, dtype)
+            value = self._pick(value, dtype, lanes, self.constant(neutral, dtype))
         while vectors.width > 1:
             half = vectors.width // 2
             halves = [vectors._pick(value, dtype, range(first, first + half)) for first in (0, half)]
@@ -139,12 +161,10 @@ class Vectors:
             value = vectors.compute(op, dtype, *halves)
         return value
 
-    def _pick(self, value: str, dtype: DType, lanes: Sequence[int]) -> str:
-        """A vector of these lanes. Those from `width` on are zeros."""
+    def _pick(self, value: str, dtype: DType, lanes: Sequence[int], rest: str = "zeroinitializer") -> str:
+        """A vector of these lanes. Those from `width` on are taken from `rest`."""
         kind, order = self.type(dtype), ", ".join(f"i32 {lane}" for lane in lanes)
-        return self.code.let(
-            f"shufflevector {kind} {value}, {kind} zeroinitializer, <{len(lanes)} x i32> <{order}>"
-        )
+        return self.code.let(f"shufflevector {kind} {value}, {kind} {rest}, <{len(lanes)} x i32> <{order}>")
 
     def _spaced(self, value: str, dtype: DType) -> str:
         """A vector of twice the width, with a zero after each lane."""

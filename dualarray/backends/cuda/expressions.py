@@ -64,6 +64,8 @@ def expression(op: str, result: DType, operand: DType, args: Sequence[str]) -> s
         case "max" | "min":
             wins = f"{x} {'>' if op == 'max' else '<'} {args[1]}"
             return f"{wins}{f' || {x} != {x}' if operand.kind == 'f' else ''} ? {x} : {args[1]}"
+        case "scale":
+            return f"{x} == 0 || {args[1]} == 0 ? {kind}(0) : {x} * {args[1]}"
         case "select" | "branch":
             return f"{x} ? {args[1]} : {args[2]}"
         case "cast":

@@ -1,6 +1,7 @@
 import ctypes
 import mmap
 import platform
+import re
 import sys
 
 import numpy as np
@@ -20,8 +21,8 @@ from tests.programs import check
 @pytest.mark.parametrize("name", ["exp", "log", "tanh"])
 def test_transcendental_functions_are_inline_vector_code(name):
     (kernel,) = xp.explain(getattr(xp, name), np.ones(LARGE, np.float32)).kernels
-    lanes = 2 * jit.toolchain().vector_bytes // 4
-    assert f"@llvm.fmuladd.v{lanes}f32" in kernel.source
+    (lanes,) = set(re.findall(r"@llvm.fmuladd.v(\d+)f32", kernel.source))
+    assert int(lanes) >= 2 * jit.toolchain().vector_bytes // 4
     assert f"@{name}f" not in kernel.source
 
 

@@ -2,7 +2,7 @@
 
 import math
 
-from dualarray.backends.cpu.vecmath.floats import Table, nearest_multiple, odd_series, polynomial
+from dualarray.backends.cpu.vecmath.floats import Table, nearest_multiple, odd_series, polynomial, shortcut
 from dualarray.ir.builder import Term
 from dualarray.ir.dtypes import FLOAT64, signed_dtype
 
@@ -59,7 +59,8 @@ def _reduced(x: Term) -> tuple[Term, Term, Term]:
 
 
 def _patched(name: str, x: Term, estimate: Term) -> Term:
-    return x.builder.emit("patch", x.dtype, abs(x) > _LARGEST_ANGLE, x, estimate, attr=name)
+    large = abs(x) > _LARGEST_ANGLE
+    return shortcut(~large, estimate, x.builder.emit("patch", x.dtype, large, x, estimate, attr=name))
 
 
 def _sine(quadrant: Term, sine: Term, cosine: Term) -> Term:

@@ -13,6 +13,7 @@ from dualarray.backends.cpu.vecmath.floats import (
     nearest_multiple,
     polynomial,
     power_of_two,
+    shortcut,
 )
 from dualarray.ir.builder import Term
 
@@ -71,9 +72,11 @@ def scaled(x: Term, k: Term, vanishes: Term) -> Term:
 
 
 def exp(x: Term) -> Term:
-    vanishes, x = limited(x, _LN2)
     k, p = _exp_parts(x)
-    return scaled(p + 1, k, vanishes)
+    quick = ((p + 1).bitcast(k.dtype) + (k << mantissa(x))).bitcast(x.dtype)
+    vanishes, within = limited(x, _LN2)
+    k, p = _exp_parts(within)
+    return shortcut(abs(x) < (bias(x) - 2) * _LN2, quick, scaled(p + 1, k, vanishes))
 
 
 def exp2(x: Term) -> Term:
@@ -108,14 +111,16 @@ def cosh(x: Term) -> Term:
 
 
 def _tanh_parts(x: Term) -> tuple[Term, Term, Term, Term]:
-    """(e - 1, e, 1 / (1 + e), c) with exp(-2|x|) = c e. Only where e is negligible beside 1 is c not 1."""
+    """(e - 1, e, 1 / (1 + e), c) with exp(-2|x|) = c e / 4. Only where e is negligible is c not 4."""
     limit = (bias(x) + mantissa(x) + 4) * _LN2
     exponent = abs(x) * -2
     k, p = _exp_parts(at_least(exponent, -limit))
     first = k.apply("max", -bias(x) // 3)
-    power, rest = power_of_two(first, x), (exponent < -limit).select(0, power_of_two(k - first, x))
+    rest = (exponent < -limit).select(0, power_of_two(k - first, x))
+    moderate, (quick_k, quick_p) = abs(x) < bias(x) // 3 * _LN2 / 2, _exp_parts(exponent)
+    p, power = shortcut(moderate, quick_p, p), power_of_two(shortcut(moderate, quick_k, first), x)
     e = p.apply("muladd", power, power)
-    return p.apply("muladd", power, power - 1), e, 1 / (1 + e), rest
+    return p.apply("muladd", power, power - 1), e, 1 / (1 + e), shortcut(moderate, x.like(4), 4 * rest)
 
 
 def tanh(x: Term) -> Term:
@@ -126,7 +131,7 @@ def tanh(x: Term) -> Term:
 def sech2(x: Term) -> Term:
     _, e, inverse, rest = _tanh_parts(x)
     share = e * inverse  # 4 e / (1 + e)**2 written with this does not double its rounding errors
-    return share.apply("muladd", -share, share) * (4 * rest)
+    return share.apply("muladd", -share, share) * rest
 
 
 def erf(x: Term) -> Term:

@@ -19,6 +19,8 @@ class Table(NamedTuple):
         return self.single if x.dtype == FLOAT32 else self.double
 
 
+_LONG = 9
+
 #: ln(2) in two parts. The first is short enough for exact products with any exponent.
 LN2 = Table((0.69317626953125, -2.908897130469058e-05), (0.6931471805601177, -1.7239444525614835e-13))
 
@@ -34,6 +36,16 @@ def bias(x: Term) -> int:
 
 
 def polynomial(x: Term, coefficients: Sequence[float]) -> Term:
+    """A long one is split into its even and odd terms, whose chains of dependent steps run side by side."""
+    if len(coefficients) < _LONG:
+        return _horner(x, coefficients)
+    square, rising = x * x, coefficients[::-1]
+    # The first steps, whose rounding shows most, stay as Horner has them.
+    even, odd = (_horner(square, rising[first::2][::-1]) for first in (2, 3))
+    return odd.apply("muladd", x, even).apply("muladd", x, rising[1]).apply("muladd", x, rising[0])
+
+
+def _horner(x: Term, coefficients: Sequence[float]) -> Term:
     total = x.like(coefficients[0])
     for coefficient in coefficients[1:]:
         total = total.apply("muladd", x, coefficient)
@@ -71,6 +83,10 @@ def at_least(x: Term, low: float) -> Term:
 
 def at_most(x: Term, high: float) -> Term:
     return (x > high).select(high, x)
+
+
+def shortcut(ordinary: Term, quick: Term, full: Term) -> Term:
+    return full.builder.emit("shortcut", full.dtype, ordinary, quick, full)
 
 
 def is_tiny(x: Term) -> Term:

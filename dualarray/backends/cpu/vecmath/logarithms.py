@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from dualarray.backends.cpu.vecmath.floats import LN2, Table, bias, mantissa, polynomial
+from dualarray.backends.cpu.vecmath.floats import LN2, Table, bias, mantissa, polynomial, shortcut
 from dualarray.ir.builder import Term
 from dualarray.ir.dtypes import signed_dtype, unsigned_dtype
 
@@ -20,24 +20,30 @@ _LOG10_2 = Table((0.301025390625, 4.605038981195214e-06), (0.3010299956640665, -
 # fmt: on
 
 
-def decomposed(x: Term) -> tuple[Term, Term]:
+def _is_normal(x: Term) -> Term:
+    return (x >= float(np.finfo(x.dtype).tiny)) & (x < math.inf)
+
+
+def decomposed(x: Term, usually_normal: bool = False) -> tuple[Term, Term]:
     """The floats (k, m) with x = 2**k m and m within a factor sqrt(2) of 1, for finite positive x."""
     bits, integer = mantissa(x), signed_dtype(x.dtype)
     subnormal = x < float(np.finfo(x.dtype).tiny)
     normal = subnormal.select(x * 2.0**bits, x)
+    offset = subnormal.select(x.like(bias(x) + bits), bias(x))
+    if usually_normal:
+        normal, offset = shortcut(_is_normal(x), x, normal), shortcut(_is_normal(x), x.like(bias(x)), offset)
     root_half, one = x.like(math.sqrt(0.5)).bitcast(integer), x.like(1).bitcast(integer)
     moved = normal.bitcast(integer) + (one - root_half)
     # The exponent field, placed in the low bits of 2**mantissa, is a float without a conversion.
     shifter = x.like(2.0**bits)
     field = moved.bitcast(unsigned_dtype(x.dtype)) >> bits
     biased = (field | shifter.bitcast(field.dtype)).bitcast(x.dtype) - shifter
-    k = biased - subnormal.select(x.like(bias(x) + bits), bias(x))
-    return k, ((moved & ((1 << bits) - 1)) + root_half).bitcast(x.dtype)
+    return biased - offset, ((moved & ((1 << bits) - 1)) + root_half).bitcast(x.dtype)
 
 
 def _log_parts(x: Term) -> tuple[Term, Term]:
     """(k, log(m)), from log(m) = 2 atanh(s) with s = (m - 1) / (m + 1)."""
-    k, m = decomposed(x)
+    k, m = decomposed(x, usually_normal=True)
     f = m - 1
     s = f / (2 + f)
     z, half_square = s * s, 0.5 * f * f
@@ -45,7 +51,8 @@ def _log_parts(x: Term) -> tuple[Term, Term]:
 
 
 def _edges(x: Term, ordinary: Term) -> Term:
-    return (x > 0).select((x < math.inf).select(ordinary, x), x.eq(0).select(x.like(-math.inf), math.nan))
+    full = (x > 0).select((x < math.inf).select(ordinary, x), x.eq(0).select(x.like(-math.inf), math.nan))
+    return shortcut(_is_normal(x), ordinary, full)
 
 
 def log(x: Term) -> Term:

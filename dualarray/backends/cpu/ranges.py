@@ -1,0 +1,72 @@
+"""Prints the ``inside`` instructions of a work item, and finds where they all have their usual values."""
+
+from collections.abc import Iterable, Sequence
+
+from dualarray.backends.cpu.vectors import Vectors
+from dualarray.ir.dtypes import BOOL, INT32
+from dualarray.ir.kernel import AFTER, BEFORE, WITHIN
+
+_Attr = tuple[int, int, int]
+
+
+class Ranges:
+    """`bounds` has the two parameters of each instruction. `index` follows the loops, to the tile's first lane.
+
+    Attributes:
+        first, stop: the lanes of the tile that whole vectors of the interior cover.
+    """
+
+    def __init__(
+        self, vectors: Vectors, bounds: dict[_Attr, list[str]], index: Sequence[str], lanes: str
+    ) -> None:
+        self.vectors, self.code, self.index = vectors, vectors.code, index
+        code, self._lane_axis = self.code, len(index) - 1
+
+        def in_tile(bound: str) -> str:
+            return code.greatest(code.least(code.let(f"sub i64 {bound}, {index[-1]}"), lanes), "0")
+
+        self._bounds = {
+            attr: list(map(in_tile, pair)) if attr[0] == self._lane_axis else pair
+            for attr, pair in bounds.items()
+        }
+        first, stop = "0", lanes
+        for low, high in self._usual([self._lane_axis]).values():
+            first = code.greatest(first, low) if low else first
+            stop = code.least(stop, high) if high else stop
+        width = vectors.width
+        self.first = first if first == "0" else self._whole(code.let(f"add i64 {first}, {width - 1}"))
+        self.stop = self._whole(stop)
+
+    def _whole(self, count: str) -> str:
+        width = self.vectors.width
+        return self.code.let(f"mul i64 {self.code.let(f'udiv i64 {count}, {width}')}, {width}")
+
+    def _usual(self, axes: Iterable[int]) -> dict[_Attr, tuple[str | None, str | None]]:
+        """The range of indices in which each instruction along these axes has its usual value."""
+        return {
+            attr: {WITHIN: (low, high), BEFORE: (None, low), AFTER: (high, None)}[attr[2]]
+            for attr, (low, high) in self._bounds.items()
+            if attr[0] in axes
+        }
+
+    def _between(self, axis: int, low: str | None, high: str | None, holds: str = "true") -> str:
+        for relation, bound in (("sge", low), ("slt", high)):
+            if bound:
+                test = self.code.let(f"icmp {relation} i64 {self.index[axis]}, {bound}")
+                holds = self.code.let(f"and i1 {holds}, {test}")
+        return holds
+
+    def interior(self, axes: Iterable[int], provided: str) -> str:
+        """Whether `provided` holds and the current indices along `axes` are in the interior."""
+        for (axis, _, _), (low, high) in self._usual(axes).items():
+            provided = self._between(axis, low, high, provided)
+        return provided
+
+    def inside(self, vectors: Vectors, attr: _Attr, first: str) -> str:
+        """For the vector that starts at lane `first` of the tile."""
+        low, high = self._bounds[attr]
+        if attr[0] != self._lane_axis:
+            return vectors.splat(self._between(attr[0], low, high), BOOL)
+        lane = vectors.compute("add", INT32, vectors.iota(INT32), vectors.counts(first))
+        above = vectors.compute("le", INT32, vectors.counts(low), lane)
+        return vectors.compute("and", BOOL, above, vectors.compute("lt", INT32, lane, vectors.counts(high)))

@@ -31,6 +31,22 @@ Lowering: TypeAlias = str | Callable[..., Term]
 #: The `kinds` of a lowering that serves complex numbers too.
 ALL_KINDS = "biufc"
 
+#: On NumPy's scalars these take a tenth of the time of the ufuncs, and on arrays they are the ufuncs.
+_OPERATORS: dict[str, Callable[..., Buffer]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "negative": operator.neg,
+    "absolute": operator.abs,
+    "equal": operator.eq,
+    "not_equal": operator.ne,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+}
+
 
 def broadcast_shapes(name: str, *shapes: Shape) -> Shape:
     shape = _broadcast_shapes(shapes)
@@ -91,12 +107,14 @@ class Elementwise(Primitive):
             else getattr(np, name, None)
             for kind in ALL_KINDS
         }
+        if name in _OPERATORS and "f" not in self._evaluations:
+            self._on_host["f"] = _OPERATORS[name]
         self._rules = [slope and _rule(slope) for slope in slopes] or [None] * 3
 
     def __call__(self, *operands: Any) -> Value:
         """Apply it to values of one dtype. Python numbers among them take that dtype."""
         for operand in operands:
-            if not isinstance(operand, Value):
+            if type(operand) is not Data and not isinstance(operand, Value):
                 return self.bind(_as_values(operands))
         return self.bind(operands)
 
@@ -203,7 +221,7 @@ def astype(x: Value, dtype: DType) -> Value:
 def may_have_nan(library: Any, x: Buffer) -> bool:
     """The quickest test that misses no NaN. Small arrays take a dot product, and large ones spare the BLAS."""
     if library is np and x.size < 4096:
-        flat = x.ravel("K")
+        flat = x if x.ndim == 1 else x.ravel("K")
         witness = flat.dot(flat)
     else:
         witness = x.max() if x.dtype.kind == "f" else x.sum()
@@ -212,7 +230,8 @@ def may_have_nan(library: Any, x: Buffer) -> bool:
 
 def _scale(library: Any, x: Buffer, y: Buffer) -> Buffer:
     product = x * y
-    if library is np and not may_have_nan(np, product):  # then no zero has met an infinity
+    # Without a NaN, no zero has met an infinity.
+    if library is np and not (may_have_nan(np, product) if product.shape else product != product):
         return product
     return library.where((x == 0) | (y == 0), product.dtype.type(0), product)
 
@@ -231,6 +250,16 @@ scale: Elementwise = Elementwise(
 
 def times(t: Value, partial: Any) -> Value:
     """A tangent or cotangent times a local partial, which may be a Python number or of another dtype."""
+    if (
+        type(t) is Data is type(partial)
+        and t.dtype is partial.dtype
+        and t.shape == partial.shape
+        and t.device is CPU is partial.device
+        and t.size < settings().eager_below
+    ):  # the usual step of a reverse pass over small arrays
+        product = t.buffer * partial.buffer
+        if not (may_have_nan(np, product) if t.shape else product != product):
+            return Data(product, CPU)
     if not isinstance(partial, Value):
         partial = constant(partial, t.dtype, t.device)
     elif partial.dtype is not t.dtype:

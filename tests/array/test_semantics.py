@@ -1,6 +1,7 @@
 """Promotion, scalars, operators and conversions."""
 
 import copy
+import io
 import math
 import operator
 import pickle
@@ -144,7 +145,7 @@ LEAKS = [
     lambda x: math.exp(x[0]),
     lambda x: hash(x[0]),
     lambda x: pickle.dumps(x),
-    lambda x: np.unwrap(x),
+    lambda x: np.savetxt(io.StringIO(), x),
     lambda x: np.spacing(x),
     write_into_ndarray,
     add_into_ndarray,

@@ -145,7 +145,7 @@ def _shares(job: _Job, arrays: Sequence[Any]) -> Any:
 
 
 def _computed(total: Any, progress: bool) -> Tree:
-    client = getattr(dask.base.get_scheduler(), "__self__", None)
+    client: Any = getattr(dask.base.get_scheduler(), "__self__", None)
     if not progress:
         share = total.compute()
     elif hasattr(client, "scheduler"):

@@ -11,7 +11,14 @@ from dualarray.api.manipulation import broadcast_arrays, reshape
 from dualarray.array.conversions import peek, require_constant
 from dualarray.array.dlpack import DeviceType
 from dualarray.array.dualarray import DualArray, wrap_array
-from dualarray.array.foreign import as_ndarray, copy_in, device_of, is_cupy_array, supported_dtype
+from dualarray.array.foreign import (
+    as_ndarray,
+    copy_in,
+    device_of,
+    is_cupy_array,
+    is_writable,
+    supported_dtype,
+)
 from dualarray.array.operands import device_among, holds_arrays, promoted, to_value
 from dualarray.array.storage import shared_storage
 from dualarray.core.devices import CPU, Device, as_device, gpu
@@ -77,7 +84,7 @@ def _sharing(obj: Any, dtype: DType | None, device: Device | None) -> DualArray:
     ):
         raise _needs_copy(f"{buffer.dtype} on {home}", dtype, device)
     array = DualArray._on(shared_storage(buffer, home), None)
-    if not getattr(buffer.flags, "writeable", True):
+    if not is_writable(buffer):
         array._lens = array._whole()._replace(writable=False)
     return array
 

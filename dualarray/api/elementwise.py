@@ -1,6 +1,4 @@
-"""Elementwise functions."""
-
-from typing import Protocol, TypeVar
+"""Elementwise functions. Each is written out, as editors see no docstring that a factory attaches."""
 
 import numpy as np
 
@@ -12,111 +10,329 @@ from dualarray.ops import elementwise as ew
 from dualarray.ops.broadcast import Elementwise, astype
 
 
-class Unary(Protocol):
-    def __call__(self, x: ArrayLike, /) -> DualArray: ...
+def abs(x: ArrayLike, /) -> DualArray:
+    """The absolute value. Its derivative at zero is zero."""
+    return wrap(call(ew.absolute, x))
 
 
-class Binary(Protocol):
-    def __call__(self, x1: ArrayLike, x2: ArrayLike, /) -> DualArray: ...
+def acos(x: ArrayLike, /) -> DualArray:
+    """The inverse cosine."""
+    return wrap(call(ew.arccos, x))
 
 
-F = TypeVar("F")
+def acosh(x: ArrayLike, /) -> DualArray:
+    """The inverse hyperbolic cosine."""
+    return wrap(call(ew.arccosh, x))
 
 
-def _named(function: F, name: str, doc: str) -> F:
-    function.__name__ = function.__qualname__ = name  # type: ignore[attr-defined]
-    function.__doc__ = doc
-    return function
+def asin(x: ArrayLike, /) -> DualArray:
+    """The inverse sine."""
+    return wrap(call(ew.arcsin, x))
 
 
-def _unary(name: str, op: Elementwise, doc: str) -> Unary:
-    def function(x: ArrayLike, /) -> DualArray:
-        return wrap(call(op, x))
-
-    return _named(function, name, doc)
+def asinh(x: ArrayLike, /) -> DualArray:
+    """The inverse hyperbolic sine."""
+    return wrap(call(ew.arcsinh, x))
 
 
-def _binary(name: str, op: Elementwise, doc: str) -> Binary:
-    def function(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
-        return wrap(call(op, x1, x2))
-
-    return _named(function, name, doc)
+def atan(x: ArrayLike, /) -> DualArray:
+    """The inverse tangent."""
+    return wrap(call(ew.arctan, x))
 
 
-def _rounding(name: str, op: Elementwise, doc: str) -> Unary:
-    def function(x: ArrayLike, /) -> DualArray:
-        x = as_array(name, x)
-        return wrap(x._read() if x.dtype.kind in "biu" else call(op, x))
-
-    return _named(function, name, doc)
+def atanh(x: ArrayLike, /) -> DualArray:
+    """The inverse hyperbolic tangent."""
+    return wrap(call(ew.arctanh, x))
 
 
-abs = _unary("abs", ew.absolute, "The absolute value. Its derivative at zero is zero.")
-acos = _unary("acos", ew.arccos, "The inverse cosine.")
-acosh = _unary("acosh", ew.arccosh, "The inverse hyperbolic cosine.")
-asin = _unary("asin", ew.arcsin, "The inverse sine.")
-asinh = _unary("asinh", ew.arcsinh, "The inverse hyperbolic sine.")
-atan = _unary("atan", ew.arctan, "The inverse tangent.")
-atanh = _unary("atanh", ew.arctanh, "The inverse hyperbolic tangent.")
-bitwise_invert = _unary("bitwise_invert", ew.invert, "``~x``.")
-conj = _unary("conj", ew.conjugate, "The complex conjugate.")
-cos = _unary("cos", ew.cos, "The cosine.")
-cosh = _unary("cosh", ew.cosh, "The hyperbolic cosine.")
-exp = _unary("exp", ew.exp, "The exponential.")
-expm1 = _unary("expm1", ew.expm1, "``exp(x) - 1``, accurate near zero.")
-isfinite = _unary("isfinite", ew.isfinite, "Whether each element is neither infinite nor NaN.")
-isinf = _unary("isinf", ew.isinf, "Whether each element is infinite.")
-isnan = _unary("isnan", ew.isnan, "Whether each element is NaN.")
-log = _unary("log", ew.log, "The natural logarithm.")
-log10 = _unary("log10", ew.log10, "The logarithm to base 10.")
-log1p = _unary("log1p", ew.log1p, "``log(1 + x)``, accurate near zero.")
-log2 = _unary("log2", ew.log2, "The logarithm to base 2.")
-logical_not = _unary("logical_not", ew.logical_not, "Whether each element is false.")
-negative = _unary("negative", ew.negative, "``-x``.")
-positive = _unary("positive", ew.positive, "``+x``.")
-reciprocal = _unary("reciprocal", ew.reciprocal, "``1 / x``.")
-sign = _unary("sign", ew.sign, "-1, 0 or 1; of a complex number, ``x / abs(x)`` or 0.")
-signbit = _unary("signbit", ew.signbit, "Whether the sign bit is set, as it is in -0.0.")
-sin = _unary("sin", ew.sin, "The sine.")
-sinh = _unary("sinh", ew.sinh, "The hyperbolic sine.")
-sqrt = _unary("sqrt", ew.sqrt, "The principal square root.")
-square = _unary("square", ew.square, "``x * x``.")
-tan = _unary("tan", ew.tan, "The tangent.")
-tanh = _unary("tanh", ew.tanh, "The hyperbolic tangent.")
+def bitwise_invert(x: ArrayLike, /) -> DualArray:
+    """``~x``."""
+    return wrap(call(ew.invert, x))
 
-add = _binary("add", ew.add, "``x1 + x2``.")
-atan2 = _binary("atan2", ew.arctan2, "The angle of the point ``(x2, x1)``.")
-bitwise_and = _binary("bitwise_and", ew.bitwise_and, "``x1 & x2``.")
-bitwise_left_shift = _binary("bitwise_left_shift", ew.left_shift, "``x1 << x2``.")
-bitwise_or = _binary("bitwise_or", ew.bitwise_or, "``x1 | x2``.")
-bitwise_right_shift = _binary("bitwise_right_shift", ew.right_shift, "``x1 >> x2``.")
-bitwise_xor = _binary("bitwise_xor", ew.bitwise_xor, "``x1 ^ x2``.")
-copysign = _binary("copysign", ew.copysign, "The magnitude of `x1` with the sign of `x2`.")
-divide = _binary("divide", ew.divide, "``x1 / x2``.")
-equal = _binary("equal", ew.equal, "``x1 == x2``.")
-floor_divide = _binary("floor_divide", ew.floor_divide, "``x1 // x2``.")
-greater = _binary("greater", ew.greater, "``x1 > x2``.")
-greater_equal = _binary("greater_equal", ew.greater_equal, "``x1 >= x2``.")
-hypot = _binary("hypot", ew.hypot, "``sqrt(x1**2 + x2**2)``, without overflow.")
-less = _binary("less", ew.less, "``x1 < x2``.")
-less_equal = _binary("less_equal", ew.less_equal, "``x1 <= x2``.")
-logaddexp = _binary("logaddexp", ew.logaddexp, "``log(exp(x1) + exp(x2))``, without overflow.")
-logical_and = _binary("logical_and", ew.logical_and, "Whether both are true.")
-logical_or = _binary("logical_or", ew.logical_or, "Whether either is true.")
-logical_xor = _binary("logical_xor", ew.logical_xor, "Whether exactly one is true.")
-maximum = _binary("maximum", ew.maximum, "The greater, or NaN if either is. Ties share the derivative.")
-minimum = _binary("minimum", ew.minimum, "The lesser, or NaN if either is. Ties share the derivative.")
-multiply = _binary("multiply", ew.multiply, "``x1 * x2``.")
-nextafter = _binary("nextafter", ew.nextafter, "The next float after `x1` towards `x2`.")
-not_equal = _binary("not_equal", ew.not_equal, "``x1 != x2``.")
-pow = _binary("pow", ew.power, "``x1 ** x2``.")
-remainder = _binary("remainder", ew.remainder, "``x1 % x2``, with the sign of `x2`.")
-subtract = _binary("subtract", ew.subtract, "``x1 - x2``.")
 
-ceil = _rounding("ceil", ew.ceil, "The least integer that is not less.")
-floor = _rounding("floor", ew.floor, "The greatest integer that is not greater.")
-round = _rounding("round", ew.rint, "The nearest integer, with ties to even.")
-trunc = _rounding("trunc", ew.trunc, "The nearest integer towards zero.")
+def conj(x: ArrayLike, /) -> DualArray:
+    """The complex conjugate."""
+    return wrap(call(ew.conjugate, x))
+
+
+def cos(x: ArrayLike, /) -> DualArray:
+    """The cosine."""
+    return wrap(call(ew.cos, x))
+
+
+def cosh(x: ArrayLike, /) -> DualArray:
+    """The hyperbolic cosine."""
+    return wrap(call(ew.cosh, x))
+
+
+def exp(x: ArrayLike, /) -> DualArray:
+    """The exponential."""
+    return wrap(call(ew.exp, x))
+
+
+def expm1(x: ArrayLike, /) -> DualArray:
+    """``exp(x) - 1``, accurate near zero."""
+    return wrap(call(ew.expm1, x))
+
+
+def isfinite(x: ArrayLike, /) -> DualArray:
+    """Whether each element is neither infinite nor NaN."""
+    return wrap(call(ew.isfinite, x))
+
+
+def isinf(x: ArrayLike, /) -> DualArray:
+    """Whether each element is infinite."""
+    return wrap(call(ew.isinf, x))
+
+
+def isnan(x: ArrayLike, /) -> DualArray:
+    """Whether each element is NaN."""
+    return wrap(call(ew.isnan, x))
+
+
+def log(x: ArrayLike, /) -> DualArray:
+    """The natural logarithm."""
+    return wrap(call(ew.log, x))
+
+
+def log10(x: ArrayLike, /) -> DualArray:
+    """The logarithm to base 10."""
+    return wrap(call(ew.log10, x))
+
+
+def log1p(x: ArrayLike, /) -> DualArray:
+    """``log(1 + x)``, accurate near zero."""
+    return wrap(call(ew.log1p, x))
+
+
+def log2(x: ArrayLike, /) -> DualArray:
+    """The logarithm to base 2."""
+    return wrap(call(ew.log2, x))
+
+
+def logical_not(x: ArrayLike, /) -> DualArray:
+    """Whether each element is false."""
+    return wrap(call(ew.logical_not, x))
+
+
+def negative(x: ArrayLike, /) -> DualArray:
+    """``-x``."""
+    return wrap(call(ew.negative, x))
+
+
+def positive(x: ArrayLike, /) -> DualArray:
+    """``+x``."""
+    return wrap(call(ew.positive, x))
+
+
+def reciprocal(x: ArrayLike, /) -> DualArray:
+    """``1 / x``."""
+    return wrap(call(ew.reciprocal, x))
+
+
+def sign(x: ArrayLike, /) -> DualArray:
+    """-1, 0 or 1; of a complex number, ``x / abs(x)`` or 0."""
+    return wrap(call(ew.sign, x))
+
+
+def signbit(x: ArrayLike, /) -> DualArray:
+    """Whether the sign bit is set, as it is in -0.0."""
+    return wrap(call(ew.signbit, x))
+
+
+def sin(x: ArrayLike, /) -> DualArray:
+    """The sine."""
+    return wrap(call(ew.sin, x))
+
+
+def sinh(x: ArrayLike, /) -> DualArray:
+    """The hyperbolic sine."""
+    return wrap(call(ew.sinh, x))
+
+
+def sqrt(x: ArrayLike, /) -> DualArray:
+    """The principal square root."""
+    return wrap(call(ew.sqrt, x))
+
+
+def square(x: ArrayLike, /) -> DualArray:
+    """``x * x``."""
+    return wrap(call(ew.square, x))
+
+
+def tan(x: ArrayLike, /) -> DualArray:
+    """The tangent."""
+    return wrap(call(ew.tan, x))
+
+
+def tanh(x: ArrayLike, /) -> DualArray:
+    """The hyperbolic tangent."""
+    return wrap(call(ew.tanh, x))
+
+
+def add(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
+    """``x1 + x2``."""
+    return wrap(call(ew.add, x1, x2))
+
+
+def atan2(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
+    """The angle of the point ``(x2, x1)``."""
+    return wrap(call(ew.arctan2, x1, x2))
+
+
+def bitwise_and(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
+    """``x1 & x2``."""
+    return wrap(call(ew.bitwise_and, x1, x2))
+
+
+def bitwise_left_shift(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
+    """``x1 << x2``."""
+    return wrap(call(ew.left_shift, x1, x2))
+
+
+def bitwise_or(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
+    """``x1 | x2``."""
+    return wrap(call(ew.bitwise_or, x1, x2))
+
+
+def bitwise_right_shift(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
+    """``x1 >> x2``."""
+    return wrap(call(ew.right_shift, x1, x2))
+
+
+def bitwise_xor(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
+    """``x1 ^ x2``."""
+    return wrap(call(ew.bitwise_xor, x1, x2))
+
+
+def copysign(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
+    """The magnitude of `x1` with the sign of `x2`."""
+    return wrap(call(ew.copysign, x1, x2))
+
+
+def divide(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
+    """``x1 / x2``."""
+    return wrap(call(ew.divide, x1, x2))
+
+
+def equal(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
+    """``x1 == x2``."""
+    return wrap(call(ew.equal, x1, x2))
+
+
+def floor_divide(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
+    """``x1 // x2``."""
+    return wrap(call(ew.floor_divide, x1, x2))
+
+
+def greater(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
+    """``x1 > x2``."""
+    return wrap(call(ew.greater, x1, x2))
+
+
+def greater_equal(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
+    """``x1 >= x2``."""
+    return wrap(call(ew.greater_equal, x1, x2))
+
+
+def hypot(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
+    """``sqrt(x1**2 + x2**2)``, without overflow."""
+    return wrap(call(ew.hypot, x1, x2))
+
+
+def less(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
+    """``x1 < x2``."""
+    return wrap(call(ew.less, x1, x2))
+
+
+def less_equal(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
+    """``x1 <= x2``."""
+    return wrap(call(ew.less_equal, x1, x2))
+
+
+def logaddexp(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
+    """``log(exp(x1) + exp(x2))``, without overflow."""
+    return wrap(call(ew.logaddexp, x1, x2))
+
+
+def logical_and(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
+    """Whether both are true."""
+    return wrap(call(ew.logical_and, x1, x2))
+
+
+def logical_or(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
+    """Whether either is true."""
+    return wrap(call(ew.logical_or, x1, x2))
+
+
+def logical_xor(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
+    """Whether exactly one is true."""
+    return wrap(call(ew.logical_xor, x1, x2))
+
+
+def maximum(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
+    """The greater, or NaN if either is. Ties share the derivative."""
+    return wrap(call(ew.maximum, x1, x2))
+
+
+def minimum(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
+    """The lesser, or NaN if either is. Ties share the derivative."""
+    return wrap(call(ew.minimum, x1, x2))
+
+
+def multiply(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
+    """``x1 * x2``."""
+    return wrap(call(ew.multiply, x1, x2))
+
+
+def nextafter(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
+    """The next float after `x1` towards `x2`."""
+    return wrap(call(ew.nextafter, x1, x2))
+
+
+def not_equal(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
+    """``x1 != x2``."""
+    return wrap(call(ew.not_equal, x1, x2))
+
+
+def pow(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
+    """``x1 ** x2``."""
+    return wrap(call(ew.power, x1, x2))
+
+
+def remainder(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
+    """``x1 % x2``, with the sign of `x2`."""
+    return wrap(call(ew.remainder, x1, x2))
+
+
+def subtract(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
+    """``x1 - x2``."""
+    return wrap(call(ew.subtract, x1, x2))
+
+
+def _rounded(name: str, op: Elementwise, x: ArrayLike) -> DualArray:
+    x = as_array(name, x)
+    return wrap(x._read() if x.dtype.kind in "biu" else call(op, x))
+
+
+def ceil(x: ArrayLike, /) -> DualArray:
+    """The least integer that is not less."""
+    return _rounded("ceil", ew.ceil, x)
+
+
+def floor(x: ArrayLike, /) -> DualArray:
+    """The greatest integer that is not greater."""
+    return _rounded("floor", ew.floor, x)
+
+
+def round(x: ArrayLike, /) -> DualArray:
+    """The nearest integer, with ties to even."""
+    return _rounded("round", ew.rint, x)
+
+
+def trunc(x: ArrayLike, /) -> DualArray:
+    """The nearest integer towards zero."""
+    return _rounded("trunc", ew.trunc, x)
 
 
 def real(x: ArrayLike, /) -> DualArray:

@@ -25,9 +25,9 @@ _SKIPPING = {
     for name in ("argmax", "argmin", "max", "mean", "min", "prod", "std", "sum", "var")
 }
 #: These give a Series with the same labels. A running total keeps each NaN in its place and goes on.
-_KEEPING = (np.clip, np.round, np.around, np.astype)
-_RUNNING = {np.cumsum: np.nancumsum, np.cumprod: np.nancumprod}
-_UFUNCS = {
+_KEEPING: tuple[Any, ...] = (np.clip, np.round, np.around, np.astype)
+_RUNNING: dict[Any, Any] = {np.cumsum: np.nancumsum, np.cumprod: np.nancumprod}
+_UFUNCS: dict[str, np.ufunc] = {
     "add": np.add,
     "sub": np.subtract,
     "mul": np.multiply,
@@ -39,7 +39,7 @@ _UFUNCS = {
     "or": np.bitwise_or,
     "xor": np.bitwise_xor,
 }
-_COMPARISONS = {
+_COMPARISONS: dict[str, np.ufunc] = {
     "eq": np.equal,
     "ne": np.not_equal,
     "lt": np.less,
@@ -92,10 +92,10 @@ class Column(DualArray):
     def copy(self, order: str = "C") -> DualArray:
         return labelled(super().copy(), self.index)
 
-    def std(self, axis: int | None = None, *, ddof: int = 1) -> DualArray:
+    def std(self, axis: int | None = None, *, ddof: int = 1) -> Any:
         return np.std(self, axis, ddof=ddof)
 
-    def var(self, axis: int | None = None, *, ddof: int = 1) -> DualArray:
+    def var(self, axis: int | None = None, *, ddof: int = 1) -> Any:
         return np.var(self, axis, ddof=ddof)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:

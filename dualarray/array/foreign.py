@@ -39,6 +39,11 @@ def is_cupy_array(obj: object) -> bool:
     return cupy is not None and isinstance(obj, cupy.ndarray)
 
 
+def is_writable(buffer: Buffer) -> bool:
+    """Results of ``broadcast_arrays`` count as read-only; asking for their flag would give a warning."""
+    return is_cupy_array(buffer) or not buffer.__array_interface__["data"][1]
+
+
 def device_of(buffer: Buffer) -> Device:
     return gpu(buffer.device.id) if is_cupy_array(buffer) else CPU
 

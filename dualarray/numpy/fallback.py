@@ -7,7 +7,7 @@ import numpy as np
 
 from dualarray.array.conversions import require_unbatched
 from dualarray.array.dualarray import DualArray
-from dualarray.array.foreign import copy_in
+from dualarray.array.foreign import copy_in, is_writable
 from dualarray.array.lens import Lens
 from dualarray.array.operands import NUMBERS
 from dualarray.array.storage import Storage, shared_storage
@@ -67,7 +67,7 @@ def through_numpy(
             return DualArray._of(copy_in(obj, device), 0)
         # A view of an argument. On a GPU it is of a copy, where a write would be lost.
         storage = shared_storage(obj, CPU) if device is CPU else Storage(copy_in(obj, device))
-        return DualArray._on(storage, Lens(obj.shape, (), obj.shape, device is CPU and obj.flags.writeable))
+        return DualArray._on(storage, Lens(obj.shape, (), obj.shape, device is CPU and is_writable(obj)))
 
     plain_args, plain_kwargs = _mapped(unwrap, args), _mapped(unwrap, kwargs)
     device = devices[0] if devices else default_device()

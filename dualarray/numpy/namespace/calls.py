@@ -12,7 +12,7 @@ import numpy as np
 
 from dualarray.api.arguments import as_array
 from dualarray.array.dualarray import DualArray, hooks, wrap_array
-from dualarray.array.foreign import copy_in, is_cupy_array
+from dualarray.array.foreign import copy_in, is_cupy_array, is_writable
 from dualarray.array.lens import Lens
 from dualarray.array.operands import holds_arrays
 from dualarray.array.storage import shared_storage
@@ -59,7 +59,7 @@ def adopted(result: Any, arguments: Sequence[Any] = ()) -> Any:
         ):
             if default_device() is not CPU:
                 return result
-            lens = Lens(result.shape, (), result.shape, result.flags.writeable)
+            lens = Lens(result.shape, (), result.shape, is_writable(result))
             return DualArray._on(shared_storage(result, CPU), lens)
     return wrap_array(copy_in(result, default_device()))
 
@@ -98,6 +98,8 @@ def dispatching(original: Any) -> Callable[..., Any]:
             kwargs = {key: _gathered_if_inexact(name, value) for key, value in kwargs.items()}
         if args and type(args[0]) is DualArray:
             return hooks.function(original, args, kwargs)
+        if args and isinstance(args[0], DualArray):  # a subclass, which dispatches for itself
+            return args[0].__array_function__(original, (), args, kwargs)
         given = (*args, *kwargs.values())
         if not any(carries_anything(arg) or _calls_back(arg) for arg in given):
             return adopted(original(*args, **kwargs), given)

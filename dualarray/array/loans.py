@@ -3,11 +3,18 @@
 The array is read-only while it is lent, so that a write by the function, through some other name for it,
 is an error and not a wrong derivative. An array that the function visibly names, or a view of a larger
 one, is not lent but copied. A value that outlives the loan gets its own copy when the loan ends.
+
+NumPy can neither list nor protect the views that were made before the loan. So the array is also copied if
+such a view is within the function's reach, and for a view that is further away a sample of the elements must
+still be the same at the end.
 """
 
+import gc
 import weakref
 from collections import Counter
+from collections.abc import Sequence
 from sys import getrefcount
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -20,6 +27,9 @@ from dualarray.core.values import Borrowed
 #: How many loans hold each array, by id, of those that were writable.
 _protected: Counter[int] = Counter()
 _lock = process_lock()
+
+# Both are sized to cost a few microseconds, beside the hundred or more of a call on a large array.
+_MOST_SEARCHED, _SAMPLED = 48, 64
 
 
 def _is_whole(array: np.ndarray[Any, Any]) -> bool:
@@ -37,34 +47,61 @@ def _is_whole(array: np.ndarray[Any, Any]) -> bool:
     )
 
 
-def _arrays_named_by(function: Any) -> list[np.ndarray[Any, Any]]:
-    code = getattr(function, "__code__", None)
-    if code is None:
-        return []
-    named = [function.__globals__.get(name) for name in code.co_names]
+def _named_by(function: FunctionType) -> list[Any]:
+    scope = function.__globals__
+    named = [scope[name] for name in function.__code__.co_names if name in scope]
     for cell in function.__closure__ or ():
         try:
             named.append(cell.cell_contents)
         except ValueError:  # not assigned yet
             continue
-    return [each for each in named if isinstance(each, np.ndarray)]
+    return named
+
+
+def _held_by(obj: Any) -> Sequence[Any]:
+    kind = type(obj)
+    if kind is FunctionType:
+        return [*_named_by(obj), *(obj.__defaults__ or ())]
+    if issubclass(kind, (ModuleType, type)) or (
+        kind in (dict, list, set, tuple) and len(obj) > _MOST_SEARCHED
+    ):
+        return ()
+    return gc.get_referents(obj)
+
+
+def _has_other_ways_to(function: Any, array: np.ndarray[Any, Any]) -> bool:
+    """Whether the function names the array, or can get to a view of it in a few steps."""
+    found = _named_by(function) if type(function) is FunctionType else [function]
+    if any(each is array for each in found):
+        return True
+    for each in found:  # breadth first
+        if issubclass(type(each), np.ndarray):
+            if each is not array and each.base is not None and np.may_share_memory(array, each):
+                return True
+        elif len(found) < _MOST_SEARCHED:
+            found += _held_by(each)
+    return False
+
+
+def _sample(array: np.ndarray[Any, Any]) -> bytes:
+    return array.flat[:: array.size // _SAMPLED | 1].tobytes()
 
 
 class Loan:
     def __init__(self, function: object) -> None:
         self._function = function
-        self._lent: list[tuple[np.ndarray[Any, Any], weakref.ref[Borrowed], bool]] = []
+        self._lent: list[tuple[np.ndarray[Any, Any], weakref.ref[Borrowed], bool, bytes]] = []
 
     def borrow(self, array: np.ndarray[Any, Any]) -> Borrowed | None:
         """None if the array must be copied."""
         if array.size < max(SMALL, settings().eager_below) or not array.flags.aligned or not _is_whole(array):
             return None
-        if any(np.may_share_memory(array, named) for named in _arrays_named_by(self._function)):
+        if _has_other_ways_to(self._function, array):
             return None
         value = Borrowed(array, CPU)
         with _lock:
             protect = array.flags.writeable or id(array) in _protected
-            self._lent.append((array, weakref.ref(value), protect))
+            self._lent.append((array, weakref.ref(value), protect, _sample(array)))
             if protect:
                 _protected[id(array)] += 1
                 array.flags.writeable = False
@@ -77,13 +114,19 @@ class Loan:
                 "that array through another name, pass the transform a copy."
             )
         with _lock:
-            for array, _, protected in self._lent:
+            for array, _, protected, _ in self._lent:
                 if protected:
                     _protected[id(array)] -= 1
                     if not _protected[id(array)]:
                         del _protected[id(array)]
                         array.flags.writeable = True
-        for array, reference, _ in self._lent:
+        for array, reference, _, _ in self._lent:
             if (value := reference()) is not None:
                 value.buffer = CPU.backend.from_host(array)
+        changed = [array for array, _, _, sample in self._lent if _sample(array) != sample]
         self._lent.clear()
+        if changed and error is None:
+            raise ValueError(
+                f"an argument of shape {changed[0].shape} was changed through a view of it while a transform was "
+                "reading it in place; pass the transform a copy"
+            )

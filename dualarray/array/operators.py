@@ -7,11 +7,12 @@ import numpy as np
 
 from dualarray.array.assignment import overwrite
 from dualarray.array.base import SCALAR, WEAK, ArrayBase
+from dualarray.array.conversions import peek
 from dualarray.array.foreign import is_cupy_array
-from dualarray.array.operands import COMPARISONS, NUMBERS, TAKE_FLOATS, call, is_pandas_vector
+from dualarray.array.operands import COMPARISONS, NUMBERS, TAKE_FLOATS, call, is_pandas_vector, promoted
 from dualarray.array.products import matmul
-from dualarray.core.values import Value, constant
-from dualarray.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT64
+from dualarray.core.values import Value, constant, is_active
+from dualarray.ir.dtypes import BOOL, COMPLEX128, FLOAT32, FLOAT64, INT64, DType
 from dualarray.ops import elementwise as ew
 from dualarray.ops.broadcast import Elementwise, astype
 from dualarray.ops.linear import full
@@ -101,8 +102,36 @@ def _reflected(op: Elementwise) -> Callable[[A, Any], A]:
     return _binary(op, True)
 
 
+def _dtype_of_python_power(base: Any, exponent: Any) -> DType | None:
+    """Where it is wider than NumPy's: ``2 ** -1`` is a float, and ``(-2) ** 0.5`` is complex."""
+    if type(base) is float and base >= 0:
+        return None
+    x, y = promoted("power", base, exponent)
+    if x.dtype.kind == "i":
+        widens, dtype = ew.less(y, 0), FLOAT64
+    elif x.dtype.kind == "f" and not (type(exponent) in NUMBERS and exponent % 1 == 0):
+        widens, dtype = ew.less(x, 0), COMPLEX128
+        widens = widens if type(exponent) is float else ew.logical_and(widens, ew.less(ew.floor(y), y))
+    else:
+        return None
+    # The slices of a batch and the elements of a kernel must have one dtype.
+    return dtype if not is_active(widens) and peek(widens, "a power of Python numbers") else None
+
+
+def _power(reflected: bool = False) -> Callable[[A, Any], A]:
+    plain: Callable[[A, Any], A] = _binary(ew.power, reflected)
+
+    def method(self: A, other: Any, /) -> A:
+        if self._kind == WEAK and (reflected or type(other) is not int or other < 0) and _is_weak(other):
+            dtype = _dtype_of_python_power(*((other, self) if reflected else (self, other)))
+            self = self if dtype is None else self._of(astype(self._read(), dtype), WEAK)
+        return plain(self, other)
+
+    return method
+
+
 def _in_place(op: Elementwise) -> Callable[[A, Any], A]:
-    rebinding: Callable[[A, Any], A] = _binary(op)
+    rebinding: Callable[[A, Any], A] = _power() if op is ew.power else _binary(op)
 
     def method(self: A, other: Any, /) -> A:
         if self._kind:
@@ -154,8 +183,8 @@ class Operators(ArrayBase):
     __rmod__ = _reflected(ew.remainder)
     __imod__ = _in_place(ew.remainder)
 
-    __pow__ = _binary(ew.power)
-    __rpow__ = _reflected(ew.power)
+    __pow__ = _power()
+    __rpow__ = _power(reflected=True)
     __ipow__ = _in_place(ew.power)
 
     __lshift__ = _binary(ew.left_shift)

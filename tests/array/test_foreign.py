@@ -103,6 +103,30 @@ def test_a_hidden_write_to_a_lent_argument_is_an_error():
     assert_array_equal(state.source, 1)
 
 
+class Model:
+    def __init__(self, source):
+        self.parts = {"tail": source[1:]}
+
+    def loss(self, x):
+        squares = x * x
+        self.parts["tail"][7] = np.nan
+        return xp.sum(squares)
+
+
+@pytest.mark.parametrize("reach", [lambda model: model.loss, lambda model: lambda x: model.loss(x)])
+def test_an_argument_with_an_older_view_within_reach_is_copied(reach):
+    source = np.full(LARGE, 3.0)
+    assert_array_equal(xp.grad(reach(Model(source)))(source), np.full(LARGE, 6.0))
+
+
+def test_a_write_through_an_older_view_out_of_reach_is_an_error():
+    source = np.ones(LARGE)
+    far = [None] * 1000 + [source[LARGE // 2 :]]
+    with pytest.raises(ValueError, match="changed through a view"):
+        xp.grad(lambda x: (xp.sum(x * x), far[-1].fill(2))[0])(source)
+    assert source.flags.writeable
+
+
 def test_what_outlives_a_loan_keeps_its_values():
     source, kept = np.ones((400, 400)), []
 

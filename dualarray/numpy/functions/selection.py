@@ -7,6 +7,7 @@ import numpy as np
 
 from dualarray.api import creation, data_types, elementwise, indexing, manipulation, searching
 from dualarray.api.arguments import as_shape
+from dualarray.array.base import ARRAY
 from dualarray.array.dualarray import DualArray, wrap_array
 from dualarray.array.operands import promoted
 from dualarray.numpy.functions.dispatch import implements, operand
@@ -29,7 +30,10 @@ def _argwhere(a: DualArray) -> DualArray:
 def _where(condition: Any, /, *choices: Any) -> Any:
     if len(choices) not in (0, 2):
         raise ValueError(f"where: needs two choices after the condition, or none, received {len(choices)}")
-    return searching.where(condition, *choices) if choices else searching.nonzero(condition)
+    if not choices:
+        return searching.nonzero(condition)
+    chosen = searching.where(condition, *choices)
+    return chosen if chosen.ndim else chosen._of(chosen._read(), ARRAY)  # NumPy's is never a scalar
 
 
 @implements("select")

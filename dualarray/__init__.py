@@ -149,6 +149,7 @@ if _TYPE_CHECKING:
     from dualarray import fft, linalg
     from dualarray.transforms.custom import custom_jvp, custom_vjp
     from dualarray.transforms.jacobians import hessian, hvp, jacfwd, jacobian, jacrev
+    from dualarray.transforms.jit import jit
     from dualarray.transforms.loops import checkpoint, scan
     from dualarray.transforms.mapping import vmap
     from dualarray.transforms.sparse import sparse_jacobian
@@ -250,6 +251,7 @@ __all__ = [
     "jacfwd",
     "jacobian",
     "jacrev",
+    "jit",
     "jvp",
     "less",
     "less_equal",

@@ -13,6 +13,7 @@ _TRANSFORMS = {
     "jacfwd": "jacobians",
     "jacobian": "jacobians",
     "jacrev": "jacobians",
+    "jit": "jit",
     "checkpoint": "loops",
     "scan": "loops",
     "vmap": "mapping",

@@ -80,6 +80,11 @@ def withhold(value: Value) -> None:
         _donated.difference_update(map(id, all_data(value)))
 
 
+def is_given_up(data: Data) -> bool:
+    """Whether a running `rewrite` holds the only reference to the value."""
+    return id(data) in _donated
+
+
 def is_donated(data: Data) -> bool:
     """Whether an overwriting primitive may write into the buffer."""
     return id(data) in _donated and _owns_buffer(data)

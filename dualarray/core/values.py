@@ -147,14 +147,14 @@ class Traced(Data):
     ended, it stands for `actual`, what it was in that one call.
     """
 
-    __slots__ = ("actual", "claim", "expression", "number", "trace")
+    __slots__ = ("actual", "claim", "expression", "symbol", "trace")
     widest = 0
 
-    def __init__(self, trace: Any, number: int, actual: Data) -> None:
+    def __init__(self, trace: Any, symbol: Data, actual: Data) -> None:
         self.buffer = None
-        self.expression = (trace, (), number)
+        self.expression = (trace, (), symbol)
         self.trace = trace
-        self.number = number
+        self.symbol = symbol
         self.actual = actual
         self.shape = actual.shape
         self.dtype = actual.dtype

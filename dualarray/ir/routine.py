@@ -12,6 +12,9 @@ from dualarray.ir.kernel import Launch
 #: Inputs and outputs below this many bytes are copied in and out, which costs less than following them.
 COPIED_BELOW = 1 << 14
 
+#: Up to this many points, a CPU is quicker with an instruction for each than with a loop nest.
+MOST_POINTS = 8
+
 _LINE = 64
 
 

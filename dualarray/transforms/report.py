@@ -11,7 +11,7 @@ from dualarray.compiler.evaluation import observer
 from dualarray.compiler.plans import Plan, Step
 from dualarray.core.devices import Device
 from dualarray.core.errors import user_line
-from dualarray.core.values import Data, Value, all_data
+from dualarray.core.values import Data, Traced, Value, all_data
 from dualarray.ir.dtypes import Shape
 from dualarray.ir.kernel import Launch
 from dualarray.transforms.origins import Origins, SourceLine
@@ -79,6 +79,8 @@ class Report:
     kernels: list[KernelReport] = field(default_factory=list)
     tape: list[TapeNode] = field(default_factory=list)
     evaluations: list[Evaluation] = field(default_factory=list)
+    #: For each call of a jitted function: what guards its replay, or why it has none.
+    jit: list[str] = field(default_factory=list)
 
     @property
     def bytes_held(self) -> int:
@@ -121,6 +123,7 @@ class Report:
             f"kernels: {len(self.kernels)}, evaluations: {len(self.evaluations)}, "
             f"tape nodes: {len(self.tape)}, bytes held: {_size(self.bytes_held)}"
         )
+        yield from (f"jit: {note}" for note in self.jit)
         if not self.evaluations:
             yield "Nothing was deferred: small arrays run at once through NumPy, unless fusion='always'."
         for evaluation in self.evaluations:
@@ -208,6 +211,7 @@ def _bytes_behind(values: Sequence[Value], counted: set[Data]) -> int:
     total, stack = 0, [data for value in values for data in all_data(value)]
     while stack:
         data = stack.pop()
+        data = data.actual if type(data) is Traced else data
         if data not in counted:
             counted.add(data)
             if data.expression is not None:
@@ -216,6 +220,11 @@ def _bytes_behind(values: Sequence[Value], counted: set[Data]) -> int:
                 distinct = (extent for extent, stride in zip(data.shape, data.buffer.strides) if stride)
                 total += math.prod(distinct) * data.dtype.itemsize
     return total
+
+
+def note_jit(note: str) -> None:
+    if isinstance(recorder := observer.get(), Recorder):
+        recorder.report.jit.append(note)
 
 
 def note_tape(

@@ -18,9 +18,7 @@ from dualarray.backends.cpu.code import Code
 from dualarray.backends.cpu.control import BodyPrinter
 from dualarray.backends.cpu.vectors import Vectors
 from dualarray.ir.kernel import Instruction, Kernel, Launch, Output, needed_by
-
-#: Up to this many points, their instructions take less time than starting a loop nest.
-MOST_POINTS = 8
+from dualarray.ir.routine import MOST_POINTS
 
 _NEED_A_NEST = frozenset({"inside", "parameter", "loop", "abandon"})
 

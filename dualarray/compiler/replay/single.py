@@ -1,0 +1,41 @@
+"""Kernels of one operation, for the steps of a routine that did not fuse."""
+
+import functools
+from typing import Any
+
+from dualarray.compiler.boundaries import Boundaries
+from dualarray.compiler.graph import Graph, Leaf, Node
+from dualarray.compiler.grouping import Grouping
+from dualarray.compiler.layout import Draft, Store, arrange
+from dualarray.compiler.lowering import Lowered, lower
+from dualarray.ir.builder import Builder
+from dualarray.ir.dtypes import FUSED_DTYPES, DType, Shape, part_offsets, real_dtype, unsigned_dtype
+from dualarray.ir.kernel import Launch, Placement
+from dualarray.ops.primitive import Primitive
+
+
+@functools.lru_cache(maxsize=4096)
+def computing(op: Primitive, params: Any, shape: Shape, dtype: DType, *operands: Any) -> Lowered | None:
+    """Each operand is (shape, strides, dtype), and the node of its own number. None if no kernel can compute it."""
+    leaves = [Node(None, Leaf(strides, False), (), own, kind) for own, strides, kind in operands]
+    node = Node(op, params, tuple(range(len(leaves))), shape, dtype)
+    graph = Graph((*leaves, node), (len(leaves),), ())
+    boundaries = Boundaries(graph, 0)
+    groups = Grouping(boundaries, graph.targets, False).groups
+    return lower(groups[0], boundaries) if len(groups) == 1 else None
+
+
+@functools.lru_cache(maxsize=4096)
+def copying(shape: Shape, dtype: DType, target: tuple[int, ...], source: tuple[int, ...]) -> Launch:
+    """A copy between these strides. Its result is a window of some block, so it lists none with elements."""
+    builder, axes = Builder(), [axis for axis, extent in enumerate(shape) if extent != 1]
+    part = real_dtype(dtype) if dtype in FUSED_DTYPES else unsigned_dtype(dtype)
+    reads, writes = (
+        [Placement(0, shift, tuple(strides[axis] for axis in axes)) for shift in part_offsets(dtype)]
+        for strides in (source, target)
+    )
+    stores = [
+        Store(builder.emit("load", part, attr=n).position, place, None, ()) for n, place in enumerate(writes)
+    ]
+    box = tuple(shape[axis] for axis in axes)
+    return arrange(Draft(box, builder.body, reads, stores, [((0,), dtype)], (), ()))

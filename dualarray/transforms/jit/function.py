@@ -1,0 +1,160 @@
+"""Chooses, for each call, between replaying a path, recording another, and running the function as it is."""
+
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, ParamSpec, TypeVar
+
+from dualarray.array.storage import is_recording, recordings
+from dualarray.autodiff.levels import innermost
+from dualarray.compiler.evaluation import observer
+from dualarray.core.errors import traps_errors
+from dualarray.core.settings import settings
+from dualarray.transforms import trees
+from dualarray.transforms.adoption import call_adopted
+from dualarray.transforms.arguments import require_function
+from dualarray.transforms.jit import results, signature
+from dualarray.transforms.jit.path import MISSED, Path
+from dualarray.transforms.jit.recording import Recording
+from dualarray.transforms.jit.signature import Unreplayable
+from dualarray.transforms.report import note_jit
+from dualarray.transforms.trees import Structure, Tree
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+MOST_PATHS = 8
+_MOST_KEYS = 64
+#: After this many new keys with no replay in between, a key is recorded only when it comes a second time.
+_PATIENCE = 16
+
+
+class _Entry:
+    """What is known of the calls with one key.
+
+    Attributes:
+        paths: the one that replayed last comes first.
+        refusal: why the function runs as it is.
+        detailed: the arguments have more to them than their structure shows, which leads to another entry.
+    """
+
+    __slots__ = ("detailed", "paths", "recorded", "refusal")
+
+    def __init__(self, detailed: bool) -> None:
+        self.paths: tuple[Path, ...] = ()
+        self.recorded = 0
+        self.refusal: str | None = None
+        self.detailed = detailed
+
+
+def _divergence(paths: Sequence[Path]) -> str:
+    for new, old in zip(paths[0].guards, paths[-1].guards) if paths else ():
+        if new != old:
+            return f"they part where it looks at a value for {new.reason}, at {new.line}"
+    if paths and paths[0].captured:
+        return (
+            "the DualArrays that it captures keep being replaced; pass them as arguments, or write into them"
+        )
+    return "it looks at values that differ in their last digits, or it raises errors"
+
+
+class _Jitted:
+    def __init__(self, f: Callable[..., Any]) -> None:
+        self._f = f
+        self._entries: dict[Hashable, _Entry] = {}
+        self._new_keys = 0
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tree:
+        if innermost() is not None or (recordings and is_recording()):
+            return call_adopted(self._f, args, kwargs)
+        leaves, structure = trees.flatten((args, kwargs))
+        try:
+            chosen = settings()
+            if chosen.fusion == "off" or getattr(chosen, "debug_nans", False) or traps_errors():
+                raise Unreplayable(
+                    "fusion='off', debug_nans or numpy.errstate asks for one operation at a time"
+                )
+            parts, inputs = signature.sort(leaves)
+            entry = self._entry((structure, chosen, *parts), args, kwargs)
+            if observer.get() is None:
+                for path in entry.paths:
+                    result = path.replay(leaves, inputs)
+                    if result is not MISSED:
+                        self._new_keys = 0
+                        if path is not entry.paths[0]:
+                            entry.paths = (path, *(other for other in entry.paths if other is not path))
+                        return result
+            return self._record(entry, leaves, structure, inputs)
+        except Unreplayable as refusal:
+            note_jit(f"{self._name()} runs as it is, because {refusal}")
+        return results.mirrored(call_adopted(self._f, args, kwargs), results.style_of(leaves))
+
+    def _name(self) -> str:
+        return getattr(self._f, "__name__", "the function")
+
+    def _entry(self, key: Hashable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Entry:
+        try:
+            entry = self._entries.get(key)
+        except (TypeError, ValueError):
+            raise Unreplayable("an argument is neither an array, a float nor hashable") from None
+        if entry is None or entry.detailed:
+            if details := trees.details((args, kwargs)):
+                self._entries[key] = entry or _Entry(True)
+                key = key, details
+            entry = self._entries.get(key)
+        if entry is None:
+            for stale in list(self._entries)[:-_MOST_KEYS]:
+                self._entries.pop(stale, None)
+            entry = self._entries[key] = _Entry(False)
+            self._new_keys += 1
+            if self._new_keys > _PATIENCE:
+                raise Unreplayable(
+                    "its shapes or its static arguments, such as ints, differ from call to call"
+                )
+        return entry
+
+    def _record(self, entry: _Entry, leaves: list[Any], structure: Structure, inputs: list[Any]) -> Tree:
+        explaining = observer.get() is not None  # then it records in order to show, and keeps nothing
+        if entry.recorded >= MOST_PATHS and not entry.refusal and not explaining:
+            entry.refusal = f"it has taken more than {MOST_PATHS} paths: {_divergence(entry.paths)}"
+            entry.paths = ()
+        if entry.refusal:
+            raise Unreplayable(entry.refusal)
+        try:
+            recording = Recording(self._f, leaves, structure, inputs)
+        except Unreplayable as refusal:
+            entry.refusal = None if explaining else str(refusal)
+            raise
+        path = recording.path()
+        result = MISSED if path is None else path.replay(leaves, inputs)
+        if result is MISSED:
+            result = recording.finish()
+        elif path and not explaining:
+            entry.paths = (path, *entry.paths)
+        entry.recorded += not explaining
+        if flaw := recording.trace.flaw:
+            note_jit(f"{self._name()} cannot be replayed, because {flaw}")
+        else:
+            guards = dict.fromkeys(f"{guard.reason} at {guard.line}" for guard in recording.trace.guards)
+            note_jit(f"{self._name()} replays, guarded by {'; '.join(guards) or 'its key alone'}")
+        return result
+
+
+def jit(f: Callable[P, R]) -> Callable[P, R]:
+    """Record what `f` does in one call, and replay that natively, without Python, in later calls.
+
+    Array and float arguments are inputs, as are the DualArrays that `f` captures. Their shapes and dtypes,
+    and all other arguments, choose among the recordings. Anything else that `f` reads, its side effects and
+    its random draws belong to the recording, and are not repeated.
+
+    `f` may branch on its data and write to arrays. Wherever it looked at a value, a replay checks that it
+    sees the same; if not, `f` runs again and that path is kept too. After eight paths it runs as it is, and
+    `explain` says why. Under another transform `jit` does nothing, so put it outermost: ``jit(grad(f))``.
+    """
+    require_function("jit", f)
+    call = _Jitted(f).call
+
+    @functools.wraps(f, updated=())
+    def jitted(*args: P.args, **kwargs: P.kwargs) -> R:
+        return call(args, kwargs)
+
+    return jitted

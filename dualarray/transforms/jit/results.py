@@ -1,0 +1,93 @@
+"""Hands back what a jitted function returned, and what it wrote, in the caller's kind of array."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dualarray.array.base import ARRAY, WEAK
+from dualarray.array.dualarray import DualArray
+from dualarray.array.foreign import is_cupy_array
+from dualarray.array.lens import Lens
+from dualarray.array.storage import Storage
+from dualarray.backends.protocol import Buffer
+from dualarray.core.devices import CPU, Device
+from dualarray.core.values import Data, Value, buffer_of, evaluate, is_active, primal_data
+from dualarray.transforms import trees
+from dualarray.transforms.boundary import Style, common_form, form_of
+from dualarray.transforms.jit.signature import is_dynamic
+from dualarray.transforms.trees import Tree
+
+#: An argument or a captured storage that the function wrote to.
+Target = Any
+
+
+def style_of(leaves: Sequence[Any]) -> Style:
+    return common_form([form for leaf in leaves if is_dynamic(leaf) and (form := form_of(leaf))]).style
+
+
+def converter(style: Style, array: DualArray) -> Callable[[Buffer], Any]:
+    """What makes a result of a new buffer with the contents of `array`."""
+    kind, device, scalar = array._kind, array.device, not array.shape and array._kind != ARRAY
+    to_host = device.backend.to_host
+    if scalar and (kind == WEAK or style is Style.NUMBER):
+        return operator.methodcaller("item")
+    if style is Style.DUAL:
+        return lambda buffer: DualArray._of(Data(buffer, device), kind)
+    if style is Style.CUPY or (device is CPU and not scalar):
+        return lambda buffer: buffer
+    return (lambda buffer: to_host(buffer)[()]) if scalar else to_host
+
+
+def mirrored(returned: Tree, style: Style) -> Tree:
+    """The results of a call that was not replayed, as a replay would give them."""
+    leaves, structure = trees.flatten(returned)
+    arrays = {
+        index: leaf
+        for index, leaf in enumerate(leaves)
+        if type(leaf) is DualArray
+        and not is_active(leaf._read())
+        and (style is not Style.DUAL or leaf._kind == WEAK)
+    }
+    if not arrays:
+        return returned
+    evaluate([array._read() for array in arrays.values()], "the results of jit")
+    for index, array in arrays.items():
+        leaves[index] = converter(style, array)(Storage(array._read()).surrender("the results of jit"))
+    return trees.unflatten(structure, leaves)
+
+
+def commit(target: Target, value: Value) -> None:
+    if isinstance(target, Storage):
+        target.write(Lens(value.shape, (), value.shape), value)
+    elif type(target) is DualArray or is_active(value):
+        target[...] = DualArray._of(value)
+    else:
+        buffer = buffer_of(primal_data(value), "a write to an argument")
+        target[...] = buffer if is_cupy_array(target) else value.device.backend.to_host(buffer)
+
+
+def _memory(holder: Any) -> Any:
+    storage = holder._storage if type(holder) is DualArray else holder
+    if isinstance(storage, Storage):
+        shared = storage._shared_buffer()
+        return storage if shared is None else shared
+    return storage
+
+
+def _overlap(a: Any, b: Any) -> bool:
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        return np.may_share_memory(a, b)
+    return a.data.mem is b.data.mem if is_cupy_array(a) and is_cupy_array(b) else a is b
+
+
+def is_aliased(holders: Sequence[Any], written: Sequence[int]) -> bool:
+    """Whether a write to one of these inputs should have been seen through another."""
+    memories = list(map(_memory, holders))
+    return any(_overlap(memories[n], other) for n in written for m, other in enumerate(memories) if m != n)
+
+
+def uploaded(inputs: Sequence[Any], device: Device) -> list[Buffer]:
+    """The inputs of a call on a GPU, some of which may be on the host."""
+    return [x if is_cupy_array(x) else device.backend.from_host(np.asarray(x)) for x in inputs]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterator
-from types import ModuleType
+from types import GenericAlias, ModuleType
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,11 @@ from dualarray.array.base import ARRAY, SCALAR
 from dualarray.array.conversions import Conversions, peek, require_constant
 from dualarray.array.cuda_exchange import CudaExchange
 from dualarray.array.dlpack import Exporter
+from dualarray.array.flat import Flat
 from dualarray.array.foreign import as_ndarray, copy_in
 from dualarray.array.indexing import subscript
 from dualarray.array.lens import part_of
+from dualarray.array.memory import Memory
 from dualarray.array.operands import is_pandas_vector
 from dualarray.array.operators import Operators
 from dualarray.array.storage import Storage
@@ -55,7 +57,7 @@ def _like(function: Callable[..., Any]) -> Callable[..., Any]:
     return method
 
 
-class DualArray(Operators, Exporter, CudaExchange):
+class DualArray(Operators, Memory, Exporter, CudaExchange):
     """An n-dimensional array that can carry derivatives, and otherwise behaves as an ndarray does.
 
     Make one with `asarray`, `dual` or a creation function such as `zeros`.
@@ -145,9 +147,17 @@ class DualArray(Operators, Exporter, CudaExchange):
         return self._through(self._whole()._replace(part=name))
 
     def _set_part(self, name: str, value: Any) -> None:
-        if self._kind:
-            raise AttributeError(f"{name}: a scalar cannot be changed; make it an array with asarray")
+        self._require_array(name)
         assign(getattr(self, name), ..., value)
+
+    @property
+    def flat(self) -> Flat:
+        return Flat(self)
+
+    @flat.setter
+    def flat(self, values: Any) -> None:
+        self._require_array("flat")
+        Flat(self)[:] = values
 
     def __len__(self) -> int:
         if not self.shape:
@@ -168,11 +178,28 @@ class DualArray(Operators, Exporter, CudaExchange):
     def __setitem__(self, key: Any, value: Any, /) -> None:
         assign(self, key, value)
 
+    def __delitem__(self, key: Any, /) -> None:
+        raise ValueError("cannot delete array elements; np.delete gives an array without them")
+
+    def __class_getitem__(cls, item: Any, /) -> GenericAlias:
+        return GenericAlias(cls, item)
+
+    def is_integer(self) -> bool:
+        """Whether this number is whole."""
+        return bool(np.isfinite(self) & (np.floor(self) == self))
+
     def __round__(self, ndigits: int | None = None) -> Any:
         return int(self.round()) if ndigits is None else self.round(ndigits)
 
     def copy(self, order: str = "C") -> DualArray:
+        if order != "C" and self._in_fortran_order(order):
+            return self.T.copy().T
         return self._of(self._read(), self._kind)
+
+    def _in_fortran_order(self, order: str | None) -> bool:
+        if order not in (None, *"CFAKcfak"):
+            raise ValueError(f"order must be one of 'C', 'F', 'A' or 'K', received {order!r}")
+        return self.ndim > 1 and (order in ("F", "f") or (order in (*"AKak",) and self.flags.fnc))
 
     def __copy__(self) -> DualArray:
         return self.copy()
@@ -234,6 +261,9 @@ class DualArray(Operators, Exporter, CudaExchange):
             raise TypeError(
                 f"astype: casting={casting!r} forbids {self.dtype} to {np.dtype(dtype)}; pass 'unsafe'"
             )
+        if self.ndim > 1 and order != "K" and self._in_fortran_order(order):
+            return self.T.astype(dtype, copy=copy or not self.flags.f_contiguous).T
+        copy = copy or (order == "C" and not self.flags.c_contiguous)
         return hooks.function(np.astype, (self, dtype), {"copy": copy})
 
     def reshape(self, *shape: Any, **options: Any) -> DualArray:
@@ -246,19 +276,41 @@ class DualArray(Operators, Exporter, CudaExchange):
         return self.ravel(order).copy()
 
     def fill(self, value: Any) -> None:
+        if np.ndim(value):
+            raise ValueError(
+                f"fill: takes one number, received shape {np.shape(value)}; write x[...] = values"
+            )
         self[...] = value
 
-    def sort(self, axis: int = -1, kind: str | None = None, *, stable: bool | None = None) -> None:
-        self[...] = hooks.function(np.sort, (self, operator.index(axis), kind), {"stable": stable})
+    def sort(
+        self, axis: int = -1, kind: Any = None, order: Any = None, *, stable: bool | None = None
+    ) -> None:
+        self[...] = hooks.function(np.sort, (self, operator.index(axis), kind, order), {"stable": stable})
 
-    def conj(self) -> DualArray:
-        return hooks.ufunc(np.conjugate, "__call__", (self,), {})
+    def partition(self, kth: Any, axis: int = -1, kind: str = "introselect", order: Any = None) -> None:
+        self[...] = hooks.function(np.partition, (self, kth, operator.index(axis), kind, order), {})
+
+    def put(self, indices: Any, values: Any, mode: str = "raise") -> None:
+        hooks.function(np.put, (self, indices, values, mode), {})
+
+    def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> DualArray:
+        return hooks.function(np.compress, (condition, self, axis, out), {})
+
+    def choose(self, *choices: Any, **options: Any) -> DualArray:
+        given = choices[0] if len(choices) == 1 else choices or options.pop("choices")
+        return hooks.function(np.choose, (self, given), options)
+
+    def conj(self, out: Any = None, /) -> DualArray:
+        if self.dtype.kind != "c" and out is None:
+            return self
+        return hooks.ufunc(np.conjugate, "__call__", (self,), {} if out is None else {"out": (out,)})
 
     conjugate = conj
     all = _like(np.all)
     any = _like(np.any)
     argmax = _like(np.argmax)
     argmin = _like(np.argmin)
+    argpartition = _like(np.argpartition)
     argsort = _like(np.argsort)
     clip = _like(np.clip)
     cumprod = _like(np.cumprod)

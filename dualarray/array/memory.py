@@ -1,0 +1,314 @@
+"""The attributes and methods of an ndarray that speak of its memory.
+
+Their answers are those for a storage in C order, whatever layout its value has or will be given.
+"""
+
+import gc
+import inspect
+import math
+import operator
+import os
+import pickle
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from dualarray.array.base import ArrayBase
+from dualarray.array.conversions import Conversions, peek, require_constant
+from dualarray.array.foreign import copy_in
+from dualarray.array.lens import Lens, part_of
+from dualarray.array.storage import Storage, shared_storage
+from dualarray.backends.protocol import Buffer
+from dualarray.core import views
+from dualarray.core.devices import CPU
+from dualarray.core.errors import DerivativeError
+from dualarray.core.values import Value
+from dualarray.ir.dtypes import CANONICAL, DType, real_dtype
+from dualarray.ops.elementwise import from_parts
+from dualarray.ops.joining import concatenate, stack
+from dualarray.ops.linear import full
+from dualarray.ops.lines import flattened, sliced
+from dualarray.ops.shaping import reshape
+
+_BYTES = "Bytes cannot carry it; to call compiled code, give that a rule with custom_vjp."
+
+
+class _WouldDropError(DerivativeError, AttributeError):
+    """So that ``hasattr`` answers, rather than fail."""
+
+
+class Flags:
+    """As ``ndarray.flags``. Only `writeable` can be set."""
+
+    __slots__ = ("_array",)
+
+    aligned = True
+    writebackifcopy = False
+    _NAMES = ("c_contiguous", "f_contiguous", "owndata", "writeable", "aligned", "writebackifcopy")
+
+    def __init__(self, array: "Memory") -> None:
+        self._array = array
+
+    @property
+    def c_contiguous(self) -> bool:
+        return self._array._whole().is_contiguous()
+
+    @property
+    def f_contiguous(self) -> bool:
+        lens = self._array._whole()
+        return lens.then(views.permuting(lens.shape, tuple(range(len(lens.shape)))[::-1])).is_contiguous()
+
+    @property
+    def writeable(self) -> bool:
+        return self._array._whole().writable and not self._array._kind
+
+    @writeable.setter
+    def writeable(self, write: bool) -> None:
+        self._array.setflags(write=write)
+
+    contiguous, fortran, behaved = c_contiguous, f_contiguous, writeable
+    owndata = property(lambda self: _is_owner(self._array))
+    fnc = property(lambda self: self.f_contiguous and not self.c_contiguous)
+    forc = property(lambda self: self.f_contiguous or self.c_contiguous)
+    carray = property(lambda self: self.writeable and self.c_contiguous)
+    farray = property(lambda self: self.writeable and self.fnc)
+
+    def _name(self, key: str) -> str:
+        short = {name[0]: name for name in (*self._NAMES[:5], "behaved")}
+        name = {**short, "x": "writebackifcopy", "ca": "carray", "fa": "farray"}.get(key.lower(), key.lower())
+        if name.startswith("_") or not hasattr(self, name):
+            raise KeyError(f"flags: there is no flag {key!r}")
+        return name
+
+    def __getitem__(self, key: str) -> bool:
+        return getattr(self, self._name(key))
+
+    def __setitem__(self, key: str, value: bool) -> None:
+        setattr(self, self._name(key), value)
+
+    def __repr__(self) -> str:
+        return "".join(f"  {name.upper()} : {getattr(self, name)}\n" for name in self._NAMES)
+
+
+def _is_owner(array: ArrayBase) -> bool:
+    return array._lens is None or not (array._lens.steps or array._lens.part)
+
+
+def _reinterpreted(value: Value) -> Value:
+    """Complex numbers as pairs of real ones along the last axis, or the other way round."""
+    if value.dtype.kind != "c":
+        return from_parts(*[sliced(value, -1, slice(start, None, 2)) for start in (0, 1)])
+    pairs = stack([part_of(value, "real"), part_of(value, "imag")], len(value.shape))
+    return reshape(pairs, (*value.shape[:-1], 2 * value.shape[-1]))
+
+
+class _Reinterpretation(Storage):
+    """Follows another array, whose contents it holds `_reinterpreted`. Each write costs the whole array."""
+
+    __slots__ = ("_made", "_seen", "_source")
+
+    def __init__(self, source: Any) -> None:
+        self._source, self.sharer, self.written = source, None, False
+        self._seen: Value | None = None
+
+    @property
+    def value(self) -> Value:  # type: ignore[override]
+        if (whole := self._source._storage.read(None)) is not self._seen:
+            self._seen, self._made = whole, _reinterpreted(self._source._read())
+        return self._made
+
+    def in_use(self) -> Storage:
+        return self
+
+    def write(self, lens: Lens, part: Value, indices: Sequence[Value] = (), add: bool = False) -> None:
+        scratch = Storage(self.value)
+        scratch.write(lens, part, indices, add)
+        self._source._storage.write(self._source._whole(), _reinterpreted(scratch.value))
+
+    def share(self, reason: str) -> np.ndarray[Any, Any]:
+        dtype = self.value.dtype
+        self._seen = None  # or the source would have to be copied
+        return np.asarray(self._source).view(dtype)
+
+    def share_for_good(self, reason: str) -> Buffer:
+        library, buffer = self.value.device.backend.library, self._source._storage.share_for_good(reason)
+        return self._source._whole().of_buffer(library, buffer).view(self.value.dtype)
+
+
+class Memory(Conversions):
+    __slots__ = ()
+
+    @ArrayBase.shape.setter  # type: ignore[attr-defined, untyped-decorator]
+    def shape(self, shape: Any) -> None:
+        this: Any = self
+        self._require_array("shape")
+        lens = self._whole().reshaped(this.reshape(shape).shape)
+        if lens is None:
+            raise AttributeError(f"shape: this view cannot become {shape} in place; use x = x.reshape(...)")
+        self._lens = lens
+
+    def _require_array(self, name: str) -> None:
+        if self._kind:
+            raise AttributeError(f"{name}: a scalar cannot be changed; make it an array with asarray")
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        lens, unit = self._whole(), self._storage.value.dtype.itemsize
+        strides = list(lens.layout()[1])
+        if lens.is_contiguous():  # NumPy also gives a stride to an axis of length one
+            strides = [math.prod(self.shape[axis + 1 :]) for axis in range(self.ndim)]
+        return tuple(stride * unit for stride in strides)
+
+    @property
+    def flags(self) -> Flags:
+        return Flags(self)
+
+    def setflags(self, write: bool | None = None, align: bool | None = None, uic: bool | None = None) -> None:
+        """Make this array, and the views taken of it from now on, read-only or writable."""
+        if uic or (align is not None and not align):
+            raise ValueError("setflags: only write can be set")
+        if write is None or self._kind:
+            return
+        lens = self._whole()
+        if write and not lens.writable:
+            repeats = any(extent > 1 and not stride for extent, stride in zip(lens.shape, lens.layout()[1]))
+            owner, shared = self.base, self._storage.sharer and self._storage.sharer()
+            locked = isinstance(shared, np.ndarray) and not shared.flags.writeable
+            if repeats or locked or (owner is not None and not owner._whole().writable):
+                raise ValueError(
+                    "setflags: a broadcast or a view of a read-only array stays so; take a .copy()"
+                )
+        self._lens = lens._replace(writable=bool(write))
+
+    @property
+    def base(self) -> Self | None:
+        """The array that this one is a view of, or None."""
+        if _is_owner(self):
+            return None
+        # Searched for, since a link would slow down the making of every view.
+        others = (each for each in gc.get_referrers(self._storage) if isinstance(each, type(self)))
+        return next(filter(_is_owner, others), self._on(self._storage, None))
+
+    def view(self, dtype: Any = None, type: Any = None) -> Any:
+        """A view of the same memory. Between complex numbers and pairs of real ones, it keeps derivatives."""
+        if inspect.isclass(dtype) and issubclass(dtype, (np.ndarray, ArrayBase)):
+            dtype, type = None, dtype
+        dtype = self.dtype if dtype is None else np.dtype(dtype)
+        if type is None or type == np.ndarray or issubclass(type, ArrayBase):
+            if dtype == self.dtype:
+                return (
+                    self._of(self._read(), self._kind) if self._kind else self._view(views.whole(self.shape))
+                )
+            if self._pairs_up(dtype):
+                storage = _Reinterpretation(self._on(self._storage, self._lens))
+                whole = self._on(storage, None)._whole()._replace(writable=self._whole().writable)
+                return self._on(storage, whole.then(views.whole(whole.shape)))
+            type = np.ndarray
+        return self._as_ours(self._on_host("view").view(dtype, type))
+
+    def _pairs_up(self, dtype: DType) -> bool:
+        if dtype not in CANONICAL or not self.shape or self.strides[-1] != self.dtype.itemsize:
+            return False
+        if self.dtype.kind == "c":
+            return dtype == real_dtype(self.dtype)
+        return dtype.kind == "c" and real_dtype(dtype) == self.dtype and self.shape[-1] % 2 == 0
+
+    def _on_host(self, name: str) -> np.ndarray[Any, Any]:
+        require_constant(name, self._storage.value, _BYTES)
+        return np.asarray(self)
+
+    def _as_ours(self, view: np.ndarray[Any, Any]) -> Any:
+        """A view of what `_on_host` gave. That of a GPU array is of a copy, where a write would be lost."""
+        if type(view) is not np.ndarray or view.dtype not in CANONICAL:
+            view.flags.writeable &= self.device is CPU
+            return view[()] if self._kind else view
+        if self._kind:
+            return self._of(copy_in(view, self.device))
+        storage = shared_storage(view, CPU) if self.device is CPU else Storage(copy_in(view, self.device))
+        return self._on(
+            storage, Lens(view.shape, (), view.shape, self.device is CPU and view.flags.writeable)
+        )
+
+    def getfield(self, dtype: Any, offset: int = 0) -> Any:
+        return self._as_ours(self._on_host("getfield").getfield(dtype, offset))
+
+    def setfield(self, val: Any, /, dtype: Any, offset: int = 0) -> None:
+        self.getfield(dtype, offset)[...] = val
+
+    def byteswap(self, inplace: bool = False) -> Self:
+        swapped: Any = self._of(
+            copy_in(np.asarray(self._contents("byteswap").byteswap()), self.device), self._kind
+        )
+        if not inplace:
+            return swapped
+        this: Any = self
+        this[...] = swapped
+        return self
+
+    def _contents(self, name: str) -> np.ndarray[Any, Any]:
+        require_constant(name, self._storage.value, _BYTES)
+        return peek(self._read(), name)
+
+    def tobytes(self, order: Any = "C") -> bytes:
+        return self._contents("tobytes").tobytes("F" if order == "A" and self.flags.fnc else order)
+
+    def tofile(self, fid: Any, /, sep: str = "", format: str = "%s") -> None:
+        self._contents("tofile").tofile(fid, sep, format)
+
+    def dumps(self) -> bytes:
+        return pickle.dumps(self)
+
+    def dump(self, file: Any) -> None:
+        pickled = self.dumps()
+        if isinstance(file, (str, os.PathLike)):
+            with open(file, "wb") as opened:
+                opened.write(pickled)
+        else:
+            file.write(pickled)
+
+    def _exposed(self, name: str) -> np.ndarray[Any, Any]:
+        if self.device is not CPU:
+            raise AttributeError(f"{name}: this array is on {self.device}; move it with .to_device('cpu')")
+        try:
+            return self._on_host(name)
+        except TypeError as error:
+            raise _WouldDropError(*error.args) from None
+
+    @property
+    def data(self) -> memoryview:
+        return self._exposed(".data").data
+
+    @property
+    def ctypes(self) -> Any:
+        """An address may outlive this object, so the memory stays shared from now on."""
+        array, storage = self._exposed(".ctypes"), self._storage.in_use()
+        if storage.sharer is not None:
+            sharer = storage.sharer()
+            storage.sharer = lambda: sharer
+        return array.ctypes
+
+    def resize(self, *shape: Any, refcheck: bool = True) -> None:
+        """Change the shape in place, dropping elements from the end or adding zeros."""
+        self._require_array("resize")
+        if shape in ((), (None,)):
+            return
+        extents = tuple(map(operator.index, shape[0] if np.ndim(shape[0]) else shape))
+        if min(extents, default=0) < 0:
+            raise ValueError(f"resize: lengths cannot be negative, received shape {extents}")
+        size, own = math.prod(extents), math.prod(self.shape)
+        if not self.flags.c_contiguous:
+            raise ValueError(
+                "resize: the array must be contiguous; use x = np.resize(x, shape), or a .copy()"
+            )
+        if size == own:
+            self.shape = extents
+            return
+        viewed = sum(isinstance(each, ArrayBase) for each in gc.get_referrers(self._storage)) > 1
+        if refcheck and viewed:
+            raise ValueError(
+                "resize: the array has views or is one; resize a .copy(), or pass refcheck=False"
+            )
+        kept = sliced(flattened(self._read()), 0, slice(size))
+        zeros = full(0, (max(size - own, 0),), self.dtype, self.device)
+        self._storage, self._lens = Storage(reshape(concatenate([kept, zeros], 0), extents)), None

@@ -1,6 +1,6 @@
 """Differentiable arrays with fused kernels. The public interface is ``__all__``, and nothing else."""
 
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+import typing as _typing
 
 from dualarray import _deferred, compiler, numpy  # noqa: F401 (importing them registers their hooks)
 from dualarray._version import __version__
@@ -145,7 +145,7 @@ from dualarray.transforms.explain import explain
 from dualarray.transforms.forward import dual, jvp, stop_gradient
 from dualarray.transforms.reverse import grad, value_and_grad, vjp
 
-if _TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from dualarray import fft, linalg
     from dualarray.transforms.custom import custom_jvp, custom_vjp
     from dualarray.transforms.jacobians import hessian, hvp, jacfwd, jacobian, jacrev

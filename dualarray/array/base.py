@@ -62,17 +62,21 @@ class ArrayBase:
 
     @property
     def shape(self) -> Shape:
+        """The length of each axis."""
         return (self._lens or self._storage.value).shape
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def dtype(self) -> DType:
+        """The type of the elements, as a NumPy dtype."""
         lens, dtype = self._lens, self._storage.value.dtype
         return real_dtype(dtype) if lens is not None and lens.part else dtype
 
     @property
     def device(self) -> Device:
+        """Where the array lives. It equals its name, such as ``"cpu"``."""
         return self._storage.value.device

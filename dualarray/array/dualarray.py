@@ -73,14 +73,17 @@ class DualArray(Operators, Memory, Exporter, CudaExchange):
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     @property
     def itemsize(self) -> int:
+        """The bytes of one element."""
         return self.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
+        """The bytes of the elements, without their partials."""
         return self.size * self.itemsize
 
     def __sizeof__(self) -> int:
@@ -109,10 +112,12 @@ class DualArray(Operators, Memory, Exporter, CudaExchange):
 
     @property
     def T(self) -> DualArray:
+        """A view with the axes reversed."""
         return self._view(views.permuting(self.shape, tuple(range(self.ndim))[::-1])) if self.shape else self
 
     @property
     def mT(self) -> DualArray:
+        """A view with the last two axes swapped."""
         rank = self.ndim
         if rank < 2:
             raise ValueError(f"mT: needs at least two axes, received shape {self.shape}")
@@ -120,6 +125,7 @@ class DualArray(Operators, Memory, Exporter, CudaExchange):
 
     @property
     def real(self) -> DualArray:
+        """The real part, as a view."""
         return self._part("real") if self.dtype.kind == "c" else self
 
     @real.setter
@@ -128,6 +134,7 @@ class DualArray(Operators, Memory, Exporter, CudaExchange):
 
     @property
     def imag(self) -> DualArray:
+        """The imaginary part: a view, or read-only zeros if the array is real."""
         if self.dtype.kind == "c":
             return self._part("imag")
         zeros = self._of(full(0, self.shape, self.dtype, self.device), self._kind)
@@ -152,6 +159,7 @@ class DualArray(Operators, Memory, Exporter, CudaExchange):
 
     @property
     def flat(self) -> Flat:
+        """The elements in C order, to iterate over, index or assign to."""
         return Flat(self)
 
     @flat.setter
@@ -192,6 +200,7 @@ class DualArray(Operators, Memory, Exporter, CudaExchange):
         return int(self.round()) if ndigits is None else self.round(ndigits)
 
     def copy(self, order: str = "C") -> DualArray:
+        """An independent array with the same derivative. It costs nothing until one of the two is written to."""
         if order != "C" and self._in_fortran_order(order):
             return self.T.copy().T
         return self._of(self._read(), self._kind)
@@ -257,6 +266,7 @@ class DualArray(Operators, Memory, Exporter, CudaExchange):
     def astype(
         self, dtype: Any, order: str = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
     ) -> DualArray:
+        """Convert to another dtype. Integers and bools carry no derivative."""
         if casting != "unsafe" and not np.can_cast(self.dtype, dtype, casting):
             raise TypeError(
                 f"astype: casting={casting!r} forbids {self.dtype} to {np.dtype(dtype)}; pass 'unsafe'"
@@ -267,15 +277,19 @@ class DualArray(Operators, Memory, Exporter, CudaExchange):
         return hooks.function(np.astype, (self, dtype), {"copy": copy})
 
     def reshape(self, *shape: Any, **options: Any) -> DualArray:
+        """The same elements in another shape, as a view if that is possible."""
         return hooks.function(np.reshape, (self, shape[0] if len(shape) == 1 else shape), options)
 
     def transpose(self, *axes: Any) -> DualArray:
+        """A view with the axes in this order, or reversed."""
         return hooks.function(np.transpose, (self, axes[0] if len(axes) == 1 else axes or None), {})
 
     def flatten(self, order: str = "C") -> DualArray:
+        """A copy with one axis."""
         return self.ravel(order).copy()
 
     def fill(self, value: Any) -> None:
+        """Set every element to one number."""
         if np.ndim(value):
             raise ValueError(
                 f"fill: takes one number, received shape {np.shape(value)}; write x[...] = values"
@@ -285,22 +299,28 @@ class DualArray(Operators, Memory, Exporter, CudaExchange):
     def sort(
         self, axis: int = -1, kind: Any = None, order: Any = None, *, stable: bool | None = None
     ) -> None:
+        """Sort in place. Each derivative moves with its element."""
         self[...] = hooks.function(np.sort, (self, operator.index(axis), kind, order), {"stable": stable})
 
     def partition(self, kth: Any, axis: int = -1, kind: str = "introselect", order: Any = None) -> None:
+        """Partition in place, as ``numpy.partition`` does."""
         self[...] = hooks.function(np.partition, (self, kth, operator.index(axis), kind, order), {})
 
     def put(self, indices: Any, values: Any, mode: str = "raise") -> None:
+        """Set the elements at these flat indices, as ``numpy.put`` does."""
         hooks.function(np.put, (self, indices, values, mode), {})
 
     def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> DualArray:
+        """The slices along `axis` for which `condition` holds."""
         return hooks.function(np.compress, (condition, self, axis, out), {})
 
     def choose(self, *choices: Any, **options: Any) -> DualArray:
+        """For each integer in this array, the element of that choice."""
         given = choices[0] if len(choices) == 1 else choices or options.pop("choices")
         return hooks.function(np.choose, (self, given), options)
 
     def conj(self, out: Any = None, /) -> DualArray:
+        """The complex conjugate."""
         if self.dtype.kind != "c" and out is None:
             return self
         return hooks.ufunc(np.conjugate, "__call__", (self,), {} if out is None else {"out": (out,)})

@@ -154,6 +154,7 @@ class Memory(Conversions):
 
     @property
     def strides(self) -> tuple[int, ...]:
+        """The bytes from one element to the next along each axis."""
         lens, unit = self._whole(), self._storage.value.dtype.itemsize
         strides = list(lens.layout()[1])
         if lens.is_contiguous():  # NumPy also gives a stride to an axis of length one
@@ -162,6 +163,7 @@ class Memory(Conversions):
 
     @property
     def flags(self) -> Flags:
+        """The layout of this view, and whether it can be written to."""
         return Flags(self)
 
     def setflags(self, write: bool | None = None, align: bool | None = None, uic: bool | None = None) -> None:
@@ -231,12 +233,15 @@ class Memory(Conversions):
         )
 
     def getfield(self, dtype: Any, offset: int = 0) -> Any:
+        """As ``ndarray.getfield``."""
         return self._as_ours(self._on_host("getfield").getfield(dtype, offset))
 
     def setfield(self, val: Any, /, dtype: Any, offset: int = 0) -> None:
+        """As ``ndarray.setfield``."""
         self.getfield(dtype, offset)[...] = val
 
     def byteswap(self, inplace: bool = False) -> Self:
+        """Swap the bytes of each element, as ``ndarray.byteswap`` does."""
         swapped: Any = self._of(
             copy_in(np.asarray(self._contents("byteswap").byteswap()), self.device), self._kind
         )
@@ -251,15 +256,19 @@ class Memory(Conversions):
         return peek(self._read(), name)
 
     def tobytes(self, order: Any = "C") -> bytes:
+        """The bytes of the elements."""
         return self._contents("tobytes").tobytes("F" if order == "A" and self.flags.fnc else order)
 
     def tofile(self, fid: Any, /, sep: str = "", format: str = "%s") -> None:
+        """Write the elements to a file, as ``ndarray.tofile`` does."""
         self._contents("tofile").tofile(fid, sep, format)
 
     def dumps(self) -> bytes:
+        """The pickle of the array."""
         return pickle.dumps(self)
 
     def dump(self, file: Any) -> None:
+        """Pickle the array into a file."""
         pickled = self.dumps()
         if isinstance(file, (str, os.PathLike)):
             with open(file, "wb") as opened:
@@ -277,6 +286,7 @@ class Memory(Conversions):
 
     @property
     def data(self) -> memoryview:
+        """The memory of the elements, as ``ndarray.data`` is."""
         return self._exposed(".data").data
 
     @property

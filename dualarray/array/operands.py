@@ -32,7 +32,7 @@ COMPARISONS = (ew.equal, ew.not_equal, ew.less, ew.less_equal, ew.greater, ew.gr
 
 def is_pandas_vector(obj: object) -> bool:
     """Whether `obj` is a Series, an Index or one of pandas's own arrays."""
-    pandas = sys.modules.get("pandas")
+    pandas: Any = sys.modules.get("pandas")
     kinds = (
         (pandas.Series, pandas.Index, pandas.api.extensions.ExtensionArray) if hasattr(pandas, "api") else ()
     )

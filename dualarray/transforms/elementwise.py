@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import weakref
 from collections import deque
 from collections.abc import Callable
 from types import FunctionType, MethodType
@@ -17,6 +16,13 @@ from dualarray.transforms import trees
 _MOST_TRACES = 32
 
 
+class _Traces(deque[Any]):
+    """Programs hold this process's primitives, so a function that is sent to another one starts afresh."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Traces, ((), self.maxlen)
+
+
 def elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function of scalars, with its branches and loops, so that it broadcasts over arrays.
 
@@ -26,9 +32,9 @@ def elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
     ``config(max_iterations=...)`` turns. ``docs/elementwise.md`` lists the syntax that it supports.
     """
     # On first use: most programs never need the front end.
-    from dualarray.transforms.scalar.captures import ORIGINALS, original
+    from dualarray.transforms.scalar.captures import original
     from dualarray.transforms.scalar.source import source_of
-    from dualarray.transforms.scalar.tracing import Trace, forwarding, trace
+    from dualarray.transforms.scalar.tracing import forwarding, trace
 
     if isinstance(function, MethodType):
         return MethodType(elementwise(function.__func__), function.__self__)
@@ -39,7 +45,7 @@ def elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
             raise TypeError(f"elementwise: needs a function, received {type(function).__name__}")
         return elementwise(forwarding(function))
     source, parameters = source_of(function), inspect.signature(function, follow_wrapped=False)
-    traces: deque[Trace] = deque(maxlen=_MOST_TRACES)
+    traces = _Traces(maxlen=_MOST_TRACES)
 
     @functools.wraps(function)
     def broadcast(*args: Any, **kwargs: Any) -> Any:
@@ -52,7 +58,7 @@ def elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
         outputs = call(found.program, found.inputs(bound.arguments))
         return trees.unflatten(found.structure, [wrap(output) for output in outputs])
 
-    ORIGINALS[broadcast] = weakref.ref(function)
+    vars(broadcast)["_elementwise"] = function
     return broadcast
 
 

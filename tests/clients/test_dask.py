@@ -1,6 +1,7 @@
 import os
 from unittest import mock
 
+import cloudpickle
 import dask
 import dask.array as da
 import distributed
@@ -10,6 +11,7 @@ from dask.callbacks import Callback
 from numpy.testing import assert_allclose
 
 import dualarray as xp
+import dualarray.numpy
 from dualarray.dask import value_and_grad
 from tests.checks import LARGE
 
@@ -56,6 +58,15 @@ def test_progress_is_shown(capsys):
         value_and_grad(loss, progress=True)(PARAMS, da.from_array(X, 500), da.asarray(Y))
     )
     assert "100% Completed" in capsys.readouterr().out
+
+
+def test_compiled_functions_and_numpys_stand_ins_can_be_sent_to_workers():
+    inner = xp.elementwise(lambda r: r * r if r > 0 else -r)
+    outer = xp.elementwise(lambda r: inner(r) + inner(r - 1))
+    f = lambda w, x: dualarray.numpy.sum(outer(w * x))
+    expected = xp.value_and_grad(f)(2.0, Y)
+    assert xp.value_and_grad(cloudpickle.loads(cloudpickle.dumps(f)))(2.0, Y) == expected
+    assert cloudpickle.loads(cloudpickle.dumps(dualarray.numpy)) is dualarray.numpy
 
 
 def test_bad_input():

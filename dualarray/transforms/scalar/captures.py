@@ -11,7 +11,6 @@ from collections.abc import Callable, Hashable, Mapping
 from enum import Enum
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple, TypeAlias
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -153,12 +152,11 @@ class Captures:
         return Outside(method.obj.__self__, fetch, (method.key, "__self__"))
 
 
-#: The scalar function behind each result of `elementwise`. An attribute would be copied to its decorators.
-ORIGINALS: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
-
-
 def original(function: Any) -> Any:
-    return ORIGINALS[function]() if isinstance(function, FunctionType) and function in ORIGINALS else function
+    # A decorator copies attributes, but gives its own function another __wrapped__.
+    names = vars(function) if isinstance(function, FunctionType) else {}
+    compiled = names.get("_elementwise")
+    return compiled if compiled is not None and compiled is names.get("__wrapped__") else function
 
 
 def is_library(obj: Any) -> bool:

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from dualarray.array.base import ArrayBase
+from dualarray.array.base import ARRAY, SCALAR, ArrayBase
 from dualarray.array.conversions import peek
+from dualarray.array.foreign import UnsupportedDataError
 from dualarray.array.lens import Lens
 from dualarray.array.operands import to_value
 from dualarray.array.storage import recordings
@@ -116,7 +117,10 @@ def _item(key: Any, device: Device) -> Any:
         if not hasattr(key, "__index__"):
             raise _not_an_index(f"a {type(key).__name__}")
         return operator.index(key)
-    value = current(to_value("indexing", key, device))
+    try:
+        value = current(to_value("indexing", key, device))
+    except UnsupportedDataError:
+        raise _not_an_index(f"a {type(key).__name__} of other objects") from None
     if not value.size and isinstance(key, (list, tuple, range)):
         return astype(value, INT64)
     if value.dtype.kind not in "biu":
@@ -171,7 +175,8 @@ def subscript(array: A, key: Any) -> A:
     window = selection.view
     lens = lens.then(window) if lens else _new(Lens, (source, (window,), window.shape, True, ""))
     if selection.indices or selection.copies:
-        return array._of(selection.arranged(storage.read(lens, selection.indices)))
+        kind = ARRAY if type(key) is tuple and any(item is ... for item in key) else SCALAR
+        return array._of(selection.arranged(storage.read(lens, selection.indices)), kind)
     return array._through(lens)
 
 

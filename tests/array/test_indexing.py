@@ -21,6 +21,9 @@ def random_key(rng):
             rng.random(n) < 0.6,
             rng.random(SHAPE[1:]) < 0.1,
             bool(rng.integers(2)),
+            [np.array(True), range(n), (0, n - 1), [], [[1], [0]], [None], np.ones(2, np.uint64)][
+                rng.integers(7)
+            ],
             None,
             ...,
         ]
@@ -39,10 +42,12 @@ def test_reads_and_writes_match_numpy(rng):
             with pytest.raises(IndexError):
                 ours[key]
             continue
-        got = ours[key]
+        own = tuple(xp.asarray(x) if isinstance(x, np.ndarray) and rng.integers(2) else x for x in key)
+        got = ours[own]
+        assert bool(got._kind) == np.isscalar(expected)
         assert_same(got, expected, message=str(key))
         new = -rng.random(np.shape(expected)[rng.integers(2) :])
-        plain[key] = ours[key] = new
+        plain[key] = ours[own] = new
         assert_same(ours, plain, message=str(key))
         assert_same(got, expected, message=f"a view follows its base, and a copy does not: {key}")
 

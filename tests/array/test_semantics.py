@@ -146,7 +146,7 @@ LEAKS = [
     lambda x: hash(x[0]),
     lambda x: pickle.dumps(x),
     lambda x: np.savetxt(io.StringIO(), x),
-    lambda x: np.spacing(x),
+    lambda x: x.tobytes(),
     write_into_ndarray,
     add_into_ndarray,
     write_into_integers,
@@ -231,7 +231,7 @@ def test_out_and_dtype_that_numpy_rejects_are_rejected():
     for call in (np.sum, np.add.reduce):
         with pytest.raises(ValueError, match="out must have the result's shape"):
             call(x, 0, out=xp.zeros((2, 2)))
-    with pytest.raises(TypeError, match="cannot compute in int64 on float64"):
+    with pytest.raises(TypeError, match=r"numpy\.add: .*float64.* to .*int64"):
         np.add(x, x, dtype=np.int64)
     assert_same(np.add(x[0], 1, out=xp.zeros((2, 2))), np.full((2, 2), 2.0))
 

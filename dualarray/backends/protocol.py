@@ -6,6 +6,7 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
+from dualarray.ir.chain import Chain
 from dualarray.ir.dtypes import DType, Shape
 from dualarray.ir.kernel import Launch
 from dualarray.ir.routine import Routine
@@ -48,8 +49,8 @@ class Backend(Protocol):
         The int64 indices are in range and of one shape; `values` has the shape of ``target[indices]``.
         """
 
-    def prepare(self, launch: Launch) -> Runner:
-        """Compile the launch's kernel, unless a cache has it, and lay out its arguments."""
+    def prepare(self, launch: Launch | Chain) -> Runner:
+        """Compile the launch's kernel, unless a cache has it, and lay out its arguments. Only the CPU gets chains."""
 
     def load(self, routine: Routine, threads: int) -> Replayer:
         """Compile the routine's kernels and give its blocks their memory."""

@@ -21,6 +21,8 @@ from dualarray.ops.shaping import VIEW, Piecewise
 
 #: Axes up to this long are unrolled: reductions over them fuse like sums of slices.
 SHORT = 4
+#: Along an axis this long, what is computed once costs next to nothing.
+_LONG = 256
 #: Work, in additions, that is too little to be worth a buffer.
 CHEAP = 6
 #: The most operations that are planned together, which bounds the size of a kernel.
@@ -53,12 +55,15 @@ class Boundaries:
         stored: the node gets a buffer.
         opaque: no kernel computes the node along with its users, who all read its buffer.
         segment: nodes of different segments are never outputs of one kernel.
+        outliving: the nodes that will be wanted again after this evaluation.
     """
 
     def __init__(self, graph: Graph, calls_below: float) -> None:
         self.nodes = nodes = graph.nodes
         self.sizes = [math.prod(node.shape) for node in nodes]
         self.kinds = [self._kind(node, calls_below) for node in nodes]
+        if calls_below:
+            self._bridge()
         self.costs = [self._cost(node, kind) for node, kind in zip(nodes, self.kinds)]
         self.opaque = [kind in (Kind.LEAF, Kind.CALL, Kind.REDUCE) for kind in self.kinds]
         self.stored = list(self.opaque)
@@ -75,7 +80,8 @@ class Boundaries:
                     self.opaque[source] = self.stored[source] = True
         self._limit_repetition()
         self.segment = self._segments()
-        self._store_what_is_wanted_later(set(graph.kept))
+        self.outliving = set(graph.kept)
+        self._store_what_is_wanted_later(self.outliving)
 
     def _kind(self, node: Node, calls_below: float) -> Kind:
         if node.op is None:
@@ -91,6 +97,25 @@ class Boundaries:
             return Kind.POINT
         # The outputs of a kernel reduce each real part alone, which a complex product does not allow.
         return Kind.CALL if node.dtype.kind == "c" and node.op.opcode != "add" else Kind.REDUCE
+
+    def _bridge(self) -> None:
+        """Fuse the small operations between a reduction and a kernel that uses them, so that the two can chain."""
+        nodes, kinds = self.nodes, self.kinds
+        follows = [kind is Kind.REDUCE for kind in kinds]
+        for number, (node, kind) in enumerate(zip(nodes, kinds)):
+            if (kind is Kind.VIEW or (kind is Kind.CALL and isinstance(node.op, Elementwise))) and any(
+                follows[arg] and self.sizes[arg] > 1 for arg in node.args
+            ):
+                follows[number] = self._kind(node, 0) is not Kind.CALL
+        fused_users = [False] * len(nodes)
+        for number in range(len(nodes) - 1, -1, -1):
+            if kinds[number] is Kind.CALL and follows[number] and fused_users[number]:
+                kinds[number] = Kind.POINT
+            if kinds[number] in (Kind.POINT, Kind.REDUCE) or (
+                kinds[number] is Kind.VIEW and fused_users[number]
+            ):
+                for arg in nodes[number].args:
+                    fused_users[arg] = True
 
     def _terms(self, reduction: Node) -> int:
         return math.prod(self.nodes[reduction.args[0]].shape[axis] for axis in reduction.params)
@@ -251,8 +276,8 @@ class Boundaries:
 def _stretch(index_map: View) -> tuple[int, int]:
     """How bad a broadcast is, and the length of the short last axis that it spans, or 1.
 
-    A short last axis is unrolled and costs nothing. The first axis can be the rows of a kernel, out of
-    which the value is hoisted, but only one axis can: it counts 1. Any other counts 2.
+    A short last axis is unrolled and costs nothing. The first axis can be the rows of a kernel and a long last
+    one its lanes, out of which the value is hoisted, but only one axis can: they count 1. Any other counts 2.
     """
     repeats = index_map.repeats()
     if not repeats:
@@ -260,4 +285,5 @@ def _stretch(index_map: View) -> tuple[int, int]:
     axes = [axis for axis, extent in enumerate(index_map.shape) if extent != 1]
     last = index_map.shape[axes[-1]]
     short = last if axes[-1] in repeats and last <= SHORT else 1
-    return sum(1 if axis == axes[0] else 2 for axis in repeats if axis != axes[-1] or short == 1), short
+    hoistable = (axes[0], axes[-1] if last >= _LONG else None)
+    return sum(1 if axis in hoistable else 2 for axis in repeats if axis != axes[-1] or short == 1), short

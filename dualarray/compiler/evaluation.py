@@ -21,6 +21,8 @@ class Observer(Protocol):
 
 #: Who is told of each evaluation in this context.
 observer: ContextVar[Observer | None] = ContextVar("dualarray_evaluations", default=None)
+#: False while the CPU runs the plans that a GPU would get.
+may_chain: ContextVar[bool] = ContextVar("dualarray_chains", default=True)
 
 
 def run_pending(targets: Sequence[Data], reason: str, share: bool) -> None:
@@ -28,7 +30,7 @@ def run_pending(targets: Sequence[Data], reason: str, share: bool) -> None:
         graph, values = capture([target for target in targets if target.device is device])
         calls_below = SMALL if device is CPU and settings().eager_below else 0
         with device.backend.current(), np.errstate(all="ignore"):
-            plan = plan_for(graph, device, calls_below, share)
+            plan = plan_for(graph, device, calls_below, share, may_chain.get())
             if watching := observer.get():
                 watching.evaluating(plan, device, reason, values)
             buffers = {number: values[position].buffer for number, position in plan.leaves}

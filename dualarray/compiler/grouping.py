@@ -1,13 +1,13 @@
 """Gathers the stored values of a graph into multi-output kernels."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from dualarray.compiler.boundaries import SHORT, Boundaries, Kind
 from dualarray.ir.dtypes import Shape
 
-# The cost of streaming one element through memory, in additions. A write also reads its cache line.
-_READ, _WRITE = 16, 32
+# The cost of reading and of writing one element, in additions. A write also reads its cache line.
+_THROUGH_MEMORY = 16, 32
 #: Outputs that share nothing are merged only up to this many; more streams defeat the prefetcher.
 _MOST_UNRELATED = 8
 
@@ -101,13 +101,20 @@ class Grouping:
         node = self.nodes[root]
         return self.nodes[node.args[0]].shape if self.b.kinds[root] is Kind.REDUCE else node.shape
 
-    def _cone(self, roots: Iterable[int], stage: int, given: Iterable[int] = ()) -> tuple[set[int], set[int]]:
+    def _cone(self, roots: Iterable[int], stage: int) -> tuple[set[int], set[int]]:
         """What a kernel of this stage computes for `roots`, and what it reads."""
-        inner, sources, known = set(roots), set(), set(given)
+        return self._back_to(roots, lambda arg: self.b.opaque[arg] or self.stored_at.get(arg, stage) < stage)
+
+    def within(self, group: Group, roots: Iterable[int], given: Iterable[int]) -> tuple[set[int], set[int]]:
+        """The same for a part of a kernel, if it could also read `given`."""
+        return self._back_to(roots, group.sources.union(given).__contains__)
+
+    def _back_to(self, roots: Iterable[int], is_read: Callable[[int], bool]) -> tuple[set[int], set[int]]:
+        inner, sources = set(roots), set()
         stack = list(inner)
         while stack:
             for arg in self.nodes[stack.pop()].args:
-                if self.b.opaque[arg] or arg in known or self.stored_at.get(arg, stage) < stage:
+                if is_read(arg):
                     sources.add(arg)
                 elif arg not in inner:
                     inner.add(arg)
@@ -158,32 +165,42 @@ class Grouping:
         return set() if last in axes else axes
 
     def _share(self, group: Group) -> None:
-        """Have earlier kernels store what this one would compute again, where that is cheaper.
+        group.inner, group.sources = self._cone(group.roots, group.stage)
+        for number in self.worth_storing(group, self.homes, _THROUGH_MEMORY, lambda number: True):
+            home = self.homes[number]
+            home.roots[number] = 0
+            self.stored_at[number] = home.stage
+
+    def worth_storing(
+        self,
+        group: Group,
+        homes: Mapping[int, Group],
+        prices: tuple[int, int],
+        allowed: Callable[[int], bool],
+    ) -> list[int]:
+        """What earlier kernels should store rather than have this one compute again, at these prices.
 
         The candidates are weighed as a set: each may be costly, and yet all follow from a few inputs.
         """
-        inner, _ = self._cone(group.roots, group.stage)
-        own = [number for number in inner if number not in self.homes]
-        frontier = sorted(
-            {arg for number in own for arg in self.nodes[number].args if arg in inner} - set(own)
-        )
-        chosen: list[int] = []
-        for number in sorted({self.b.behind_views(number) for number in frontier} & inner):
-            home = self.homes.get(number)
-            storable = home is not None and squeezed(self.nodes[number].shape) == home.domain
-            if storable and self._work((number,), group.stage, chosen) > 1.5 * (_READ + _WRITE):
-                chosen.append(number)
-        storing = self._work(group.roots, group.stage, chosen) + _WRITE * len(chosen)
-        if chosen and storing < self._work(group.roots, group.stage, ()):
-            for number in chosen:
-                home = self.homes[number]
-                home.roots[number] = 0
-                self.stored_at[number] = home.stage
+        (read, write), sizes = prices, self.b.sizes
 
-    def _work(self, roots: Iterable[int], stage: int, given: Iterable[int]) -> float:
-        """Operations and memory traffic per point of the largest root."""
-        inner, sources = self._cone(roots, stage, given)
-        sizes = self.b.sizes
-        points = max(sizes[number] for number in inner)
-        work = sum(self.b.costs[number] * sizes[number] for number in inner)
-        return (work + sum(_READ * min(sizes[number], points) for number in sources)) / points
+        def work(roots: Iterable[int], given: Iterable[int]) -> float:
+            """Operations and memory traffic per point of the largest root."""
+            inner, sources = self.within(group, roots, given)
+            points = max(sizes[number] for number in inner)
+            total = sum(self.b.costs[number] * sizes[number] for number in inner)
+            return (total + sum(read * min(sizes[number], points) for number in sources)) / points
+
+        own = {number for number in group.inner if number not in homes}
+        frontier = {arg for number in own for arg in self.nodes[number].args} - own
+        chosen: list[int] = []
+        for number in sorted({self.b.behind_views(number) for number in frontier} & group.inner):
+            home = homes.get(number)
+            storable = home is not None and squeezed(self.nodes[number].shape) == home.domain
+            if storable and allowed(number) and work((number,), chosen) > 1.5 * (read + write):
+                chosen.append(number)
+        return (
+            chosen
+            if chosen and work(group.roots, chosen) + write * len(chosen) < work(group.roots, ())
+            else []
+        )

@@ -38,13 +38,16 @@ class Draft(NamedTuple):
     results: Sequence[tuple[Shape, DType]]
     scalars: Sequence[DType]
     parameters: Sequence[int]
+    #: An axis that stays the first of any that it merges with, because its extent will change.
+    elastic: int | None = None
 
 
 def _merges(draft: Draft, axis: int) -> bool:
     """Whether `axis` and the one before it can be walked as one."""
     places = [*draft.loads, *(store.place for store in draft.stores)]
     return (
-        all(place.strides[axis - 1] == place.strides[axis] * draft.box[axis] for place in places)
+        axis != draft.elastic
+        and all(place.strides[axis - 1] == place.strides[axis] * draft.box[axis] for place in places)
         and all((axis in store.axes) == (axis - 1 in store.axes) for store in draft.stores)
         and not any(op == "inside" and attr[0] in (axis - 1, axis) for op, _, _, attr in draft.body)
     )
@@ -55,6 +58,11 @@ def last_axis_merges(draft: Draft) -> bool:
 
 
 def arrange(draft: Draft) -> Launch:
+    return arrange_elastic(draft)[0]
+
+
+def arrange_elastic(draft: Draft) -> tuple[Launch, int]:
+    """The launch, and which of its axes the elastic one has become part of."""
     # A run of merged axes goes by the name and the strides of its last one.
     extents: dict[int, int] = {}
     for axis, extent in enumerate(draft.box):
@@ -90,7 +98,8 @@ def arrange(draft: Draft) -> Launch:
     inputs = tuple(pattern(place, sizes[number]) for number, place in enumerate(loads))
     kernel = Kernel(len(order), body, inputs, outputs, tuple(draft.scalars), len(draft.parameters))
     box = tuple(1 if axis is None else extents[axis] for axis in order)
-    return Launch(kernel, box, loads, stores, tuple(draft.results), tuple(draft.parameters))
+    elastic = -1 if draft.elastic is None else order.index(min(a for a in extents if a >= draft.elastic))
+    return Launch(kernel, box, loads, stores, tuple(draft.results), tuple(draft.parameters)), elastic
 
 
 class _Model:

@@ -1,105 +1,61 @@
-"""Writes the body of one kernel.
-
-A node is wanted at an *access*: a `View` from the kernel's box to the node's elements. Accesses travel
-from the roots down to the buffers, composed with every view and broadcast on the way, so that index
-arithmetic ends as the offset and the strides of a load. Inside a piece of a concatenation an access can
-run past the ends of a buffer; the load is masked there, and what is computed from it is never selected.
+"""Writes the body of one kernel, with each node at each of its `Accesses`.
 
 A complex node is a `Pair` of real terms. Each part has its own load or store, half an element apart.
 """
 
 import functools
-import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from dualarray.compiler.accesses import Accesses, Bounds, bounds_of
 from dualarray.compiler.boundaries import SHORT, Boundaries, Kind
 from dualarray.compiler.graph import Node
 from dualarray.compiler.grouping import Group
-from dualarray.compiler.layout import Draft, Store, arrange, last_axis_merges
-from dualarray.core import views
+from dualarray.compiler.layout import Draft, Store, last_axis_merges
 from dualarray.core.views import FIXED, View
 from dualarray.ir.builder import Builder, Term, joined
 from dualarray.ir.dtypes import BOOL, INT64, DType, Shape, contiguous_strides, part_offsets, real_dtype
-from dualarray.ir.kernel import AFTER, BEFORE, WITHIN, Launch, Placement
+from dualarray.ir.kernel import AFTER, BEFORE, WITHIN, Placement
 from dualarray.ops.broadcast import Elementwise, scale
 from dualarray.ops.elementwise import divide, sqrt, where
 from dualarray.ops.indexed import GATHER
 from dualarray.ops.reductions import Reduction
 from dualarray.ops.scalar.primitive import SCALAR, lowered
 from dualarray.ops.scalar.program import Program
-from dualarray.ops.shaping import VIEW, Piecewise
-
-#: ``(axis, low, high)`` for each axis of the box along which something holds only in part.
-Bounds = tuple[tuple[int, int, int], ...]
+from dualarray.ops.shaping import VIEW
 
 
 class Lowered(NamedTuple):
-    """A launch, and the nodes that are its operand buffers, its scalars and its results."""
+    """A kernel before its loops are chosen, and the nodes that are its operand buffers, scalars and results."""
 
-    launch: Launch
+    draft: Draft
     operands: list[int]
     scalars: list[int]
     results: list[int]
-    #: The launch has one more result for each of these: the highest status of any point.
+    #: The kernel has one more result for each of these: the highest status of any point.
     checked: list[Program]
 
 
-def lower(group: Group, boundaries: Boundaries) -> Lowered:
+def lower(group: Group, boundaries: Boundaries, reshaped: Mapping[int, Shape]) -> Lowered:
+    """The buffers of the nodes in `reshaped` have the strides of those shapes."""
     domain = group.domain
     short = len(domain) > 1 and domain[-1] <= SHORT
-    writer = _Writer(group, boundaries, unroll=False)
+    writer = _Writer(group, boundaries, reshaped, unroll=False)
     if short and not last_axis_merges(writer.draft):
-        writer = _Writer(group, boundaries, unroll=True)
+        writer = _Writer(group, boundaries, reshaped, unroll=True)
     checked = [program for _, program in writer.statuses]
-    return Lowered(arrange(writer.draft), list(writer.operands), list(writer.scalars), writer.roots, checked)
-
-
-def _indices_within(low: int, high: int, start: int, step: int, extent: int) -> tuple[int, int]:
-    """The range of i in ``range(extent)`` with ``low <= start + step * i < high``."""
-    if step < 0:
-        low, high, start, step = 1 - high, 1 - low, -start, -step
-    return max(0, -((start - low) // step)), min(extent, -((start - high) // step))
-
-
-def _bounds(access: View, ranges: Sequence[tuple[int, int] | None]) -> Bounds | None:
-    """Where in the box each index is in its range. None if that is nowhere."""
-    bounds = []
-    for (start, step, axis), limits in zip(access.axes, ranges):
-        if limits is None:
-            continue
-        if axis == FIXED:
-            if not limits[0] <= start < limits[1]:
-                return None
-            continue
-        low, high = _indices_within(*limits, start, step, access.shape[axis])
-        if low >= high:
-            return None
-        if high - low < access.shape[axis]:
-            bounds.append((axis, low, high))
-    return tuple(bounds)
-
-
-def _piece(access: View, window: View, shape: Shape) -> tuple[View, Bounds] | None:
-    """The access to a piece that fills `window` of an array of `shape`, and where it applies."""
-    ranges: list[tuple[int, int] | None] = []
-    axes = [(0, 0, FIXED)] * len(window.shape)
-    for (start, step, axis), (first, stride, place), extent in zip(window.axes, access.axes, shape):
-        count = 1 if axis == FIXED else window.shape[axis]
-        low = min(start, start + step * (count - 1))
-        ranges.append((low, low + count) if count < extent else None)
-        if axis != FIXED:
-            axes[axis] = ((first - start) * step, stride * step, place)
-    bounds = _bounds(access, ranges)
-    return None if bounds is None else (View(access.shape, tuple(axes)), bounds)
+    return Lowered(writer.draft, list(writer.operands), list(writer.scalars), writer.roots, checked)
 
 
 class _Writer:
-    def __init__(self, group: Group, boundaries: Boundaries, unroll: bool) -> None:
+    def __init__(
+        self, group: Group, boundaries: Boundaries, reshaped: Mapping[int, Shape], unroll: bool
+    ) -> None:
         self.nodes, self.kinds, self.group = boundaries.nodes, boundaries.kinds, group
         self.behind_views = boundaries.behind_views
         self.builder = Builder()
-        self.box = group.domain[:-1] if unroll else group.domain
+        self.accesses, self.reshaped = Accesses(group, boundaries, unroll), reshaped
+        self.box = self.accesses.box
         self.roots = sorted(group.roots)
         self.operands: dict[int, int] = {}
         self.scalars: dict[int, Term] = {}
@@ -110,18 +66,8 @@ class _Writer:
         self.statuses: dict[tuple[Term, Program], None] = {}
         self.terms: dict[tuple[int, View], Term] = {}
 
-        wanted: dict[int, dict[View, None]] = {number: {} for number in group.inner}
-        for root in self.roots:
-            for access in self._root_accesses(root):
-                for number, each in self._root_reads(root, access):
-                    wanted.get(number, {})[each] = None
-        order = [number for number in sorted(group.inner) if self.kinds[number] is not Kind.REDUCE]
-        for number in reversed(order):
-            for access in wanted[number]:
-                for arg, each in self._reads(self.nodes[number], access):
-                    wanted.get(arg, {})[each] = None
-        for number in order:
-            for access in wanted[number]:
+        for number in self.accesses.order:
+            for access in self.accesses.wanted[number]:
                 self.terms[number, access] = self._compute(self.nodes[number], access)
 
         stores = [store for result, root in enumerate(self.roots) for store in self._stores(result, root)]
@@ -141,32 +87,17 @@ class _Writer:
             self.parameters,
         )
 
-    def _root_accesses(self, root: int) -> list[View]:
-        """How the box covers the shape that a root is computed over: once per index of an unrolled axis."""
-        node = self.nodes[root]
-        shape = self.nodes[node.args[0]].shape if self.kinds[root] is Kind.REDUCE else node.shape
-        places = itertools.count(self.group.roots[root])
-        choices = []
-        for extent in shape:
-            place = FIXED if extent == 1 else next(places)
-            fixed = place in (FIXED, len(self.box))
-            choices.append([(index, 0, FIXED) for index in range(extent)] if fixed else [(0, 1, place)])
-        return [View(self.box, axes) for axes in itertools.product(*choices)]
-
-    def _root_reads(self, root: int, access: View) -> list[tuple[int, View]]:
-        return [(self.nodes[root].args[0] if self.kinds[root] is Kind.REDUCE else root, access)]
-
     def _stores(self, result: int, root: int) -> list[Store]:
         node, reduces = self.nodes[root], self.kinds[root] is Kind.REDUCE
         reduced = node.params if reduces else ()
-        strides = contiguous_strides(node.shape, node.dtype.itemsize)
+        strides = self._dense_strides(root)
         parts: dict[Placement, list[Term]] = {}
-        for access in self._root_accesses(root):
+        for access in self.accesses.of_root(root):
             kept = View(
                 self.box, tuple(entry for axis, entry in enumerate(access.axes) if axis not in reduced)
             )
             offset, steps = kept.strides(strides)
-            ((number, _),) = self._root_reads(root, access)
+            number = self.accesses.computed_for(root)
             for shift, part in zip(part_offsets(node.dtype), self._term(number, access).parts):
                 parts.setdefault(Placement(result, offset + shift, tuple(steps)), []).append(part)
         axes = tuple(access.axes[axis][2] for axis in reduced if access.axes[axis][2] != FIXED)
@@ -176,34 +107,10 @@ class _Writer:
             for place, terms in parts.items()
         ]
 
-    def _reads(self, node: Node, access: View) -> list[tuple[int, View]]:
-        """The nodes that this one is computed from, and their accesses."""
-        shapes = [self.nodes[arg].shape for arg in node.args]
-        if node.op is VIEW:
-            return [(node.args[0], node.params.then(access))]
-        if isinstance(node.op, Elementwise):
-            return [(arg, views.stretching(s, node.shape).then(access)) for arg, s in zip(node.args, shapes)]
-        if isinstance(node.op, Piecewise):
-            return [(arg, each) for arg, each, _ in self._pieces(node, access)]
-        if node.op is GATHER:
-            return [(arg, View(self.box, access.axes[: len(shapes[1])])) for arg in node.args[1:]]
-        assert isinstance(node.op, Reduction)
-        kept = iter(access.axes)
-        choices = [
-            [(index, 0, FIXED) for index in range(extent)] if axis in node.params else [next(kept)]
-            for axis, extent in enumerate(shapes[0])
-        ]
-        return [(node.args[0], View(self.box, axes)) for axes in itertools.product(*choices)]
-
-    def _pieces(self, node: Node, access: View) -> list[tuple[int, View, Bounds]]:
-        windows = node.op.windows([self.nodes[arg].shape for arg in node.args], node.params)
-        pieces = [(arg, _piece(access, window, node.shape)) for arg, window in zip(node.args, windows)]
-        return [(arg, *piece) for arg, piece in pieces if piece]
-
     def _compute(self, node: Node, access: View) -> Term:
         if (shorter := self._with_literals(node, access)) is not None:
             return shorter
-        terms = [self._term(*read) for read in self._reads(node, access)]
+        terms = [self._term(*read) for read in self.accesses.reads(node, access)]
         if node.op is VIEW:
             return terms[0]
         if node.op is SCALAR and (program := node.params.program).status is not None:
@@ -218,7 +125,7 @@ class _Writer:
             start = [terms[0].like(0)] if node.op.opcode == "add" and node.dtype.kind in "fc" else []
             return _combined(node.op.opcode, start + terms)
         total = terms[0] if terms else self.builder.const(0, node.dtype)
-        for term, (_, _, bounds) in zip(terms[1:], self._pieces(node, access)[1:]):
+        for term, (_, _, bounds) in zip(terms[1:], self.accesses.pieces(node, access)[1:]):
             merged = node.op.merge(total, term, node.params)
             total = self._inside(bounds).select(merged, total) if bounds else merged
         return total
@@ -233,7 +140,7 @@ class _Writer:
             return None
         sources = [self.nodes[self.behind_views(arg)] for arg in node.args]
         literals = [None if source.op else source.params.literal for source in sources]
-        reads = self._reads(node, access)
+        reads = self.accesses.reads(node, access)
         if node.op is scale and 1 in literals:
             return self._term(*reads[1 - literals.index(1)])
         if node.op is divide and (literals[0] == 1 or (literals[0] == 0.5 and sources[1].op is sqrt)):
@@ -252,7 +159,11 @@ class _Writer:
 
     def _strides(self, number: int) -> tuple[int, ...] | None:
         node = self.nodes[number]
-        return node.params.strides if node.op is None else contiguous_strides(node.shape, node.dtype.itemsize)
+        return node.params.strides if node.op is None else self._dense_strides(number)
+
+    def _dense_strides(self, number: int) -> tuple[int, ...]:
+        node = self.nodes[number]
+        return contiguous_strides(self.reshaped.get(number, node.shape), node.dtype.itemsize)
 
     def _load(self, number: int, access: View, offset: Term | None = None) -> Term:
         node, strides = self.nodes[number], self._strides(number)
@@ -261,7 +172,7 @@ class _Writer:
                 self.scalars[number] = self.builder.scalar(len(self.scalar_dtypes), node.dtype)
                 self.scalar_dtypes += [part.dtype for part in self.scalars[number].parts]
             return self.scalars[number]
-        bounds = _bounds(
+        bounds = bounds_of(
             access, [(0, extent) if stride else None for extent, stride in zip(node.shape, strides)]
         )
         if bounds is None:

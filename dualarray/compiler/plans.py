@@ -6,10 +6,13 @@ from dataclasses import dataclass, field
 
 from dualarray.backends.protocol import Buffer, Runner
 from dualarray.compiler.boundaries import Boundaries, Kind
+from dualarray.compiler.chaining import Run, find_runs, linked
 from dualarray.compiler.graph import Graph, Node, simplified
-from dualarray.compiler.grouping import Grouping
+from dualarray.compiler.grouping import Group, Grouping
+from dualarray.compiler.layout import arrange
 from dualarray.compiler.lowering import lower
-from dualarray.core.devices import Device
+from dualarray.core.devices import CPU, Device
+from dualarray.ir.chain import Chain
 from dualarray.ir.kernel import Launch
 from dualarray.ops.scalar.program import Program
 
@@ -21,7 +24,7 @@ class Step:
     """Reads the buffers of `operands` and `scalars` and gives those of `results`, all by node number.
 
     Attributes:
-        launch: the kernel, or None for a call of the one result's primitive.
+        launch: the kernel or the chain of kernels, or None for a call of the one result's primitive.
         operations: the names of what it computes.
         checked: the scalar programs whose statuses follow the kernel's results.
         members: the nodes that a kernel computes.
@@ -33,7 +36,7 @@ class Step:
     results: Sequence[int]
     operations: Sequence[str]
     scalars: Sequence[int] = ()
-    launch: Launch | None = None
+    launch: Launch | Chain | None = None
     runner: Runner | None = None
     checked: Sequence[Program] = ()
     members: Sequence[int] = ()
@@ -43,7 +46,7 @@ class Step:
     def scalars_from(self, buffers: Mapping[int, Buffer]) -> list[Buffer]:
         """The launch's scalars, among which a complex number is its two parts."""
         numbers = [buffers[number] for number in self.scalars]
-        if self.launch and len(self.launch.kernel.scalars) > len(numbers):
+        if any(x.dtype.kind == "c" for x in numbers):
             return [part for x in numbers for part in ((x.real, x.imag) if x.dtype.kind == "c" else (x,))]
         return numbers
 
@@ -66,18 +69,21 @@ class Plan:
 
 
 @functools.lru_cache(maxsize=_CACHED_PLANS)
-def plan_for(captured: Graph, device: Device, calls_below: float, share: bool) -> Plan:
+def plan_for(captured: Graph, device: Device, calls_below: float, share: bool, chains: bool = True) -> Plan:
     """Operations on fewer than `calls_below` elements go to NumPy, and never wait for the compiler."""
     graph, renamed = simplified(captured)
     nodes, boundaries = graph.nodes, Boundaries(graph, calls_below)
 
-    steps, read_by_kernels = [], set()
-    for group in Grouping(boundaries, graph.targets, share).groups:
-        launch, operands, scalars, results, checked = lower(group, boundaries)
-        members, runner = sorted(group.inner), device.backend.prepare(launch)
-        names = [nodes[number].op.name for number in members]
-        steps.append(Step(operands, results, names, scalars, launch, runner, checked, members))
-        read_by_kernels.update(operands)
+    grouping = Grouping(boundaries, graph.targets, share)
+    runs = find_runs(grouping) if chains and device is CPU else []
+    chained = {group for run in runs for group in run.axes}
+    steps = [_kernel(group, boundaries) for group in grouping.groups if group not in chained]
+    steps += [_chain(run, boundaries) for run in runs]
+    read_by_kernels: set[int] = set()
+    for step in steps:
+        step.operations = [nodes[number].op.name for number in step.members]
+        step.runner = step.launch and device.backend.prepare(step.launch)
+        read_by_kernels.update(step.operands)
     on_loan = set()
     for number, (node, kind) in enumerate(zip(nodes, boundaries.kinds)):
         if node.params.borrowed if kind is Kind.LEAF else node.op.aliases and node.args[0] in on_loan:
@@ -99,6 +105,17 @@ def plan_for(captured: Graph, device: Device, calls_below: float, share: bool) -
         elif number in receivers:
             receivers[number].append(position)
     return Plan(nodes, steps, leaves, receivers, detached, renamed)
+
+
+def _kernel(group: Group, boundaries: Boundaries) -> Step:
+    draft, operands, scalars, results, checked = lower(group, boundaries, {})
+    return Step(operands, results, (), scalars, arrange(draft), checked=checked, members=sorted(group.inner))
+
+
+def _chain(run: Run, boundaries: Boundaries) -> Step:
+    chain, operands, scalars, results = linked(run, boundaries)
+    members = [number for group in run.axes for number in sorted(group.inner)]
+    return Step(operands, results, (), scalars, chain, members=members)
 
 
 def _in_order(steps: Sequence[Step]) -> list[Step]:

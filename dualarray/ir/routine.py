@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from dualarray.ir.chain import Chain
 from dualarray.ir.dtypes import DType, Shape
 from dualarray.ir.kernel import Launch
 
@@ -46,7 +47,7 @@ class Start(NamedTuple):
     """A kernel. Its `places` are its results and then its operands."""
 
     places: Sequence[Place]
-    launch: Launch
+    launch: Launch | Chain
     scalars: Sequence[np.generic] = ()
 
 

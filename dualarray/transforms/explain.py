@@ -5,10 +5,11 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 from dualarray.array.dualarray import DualArray
-from dualarray.compiler.evaluation import observer
+from dualarray.compiler.evaluation import may_chain, observer
 from dualarray.core.devices import CPU, Device
 from dualarray.core.settings import config
 from dualarray.core.values import evaluate
+from dualarray.ir.chain import Chain
 from dualarray.ir.kernel import Launch
 from dualarray.transforms import trees
 from dualarray.transforms.adoption import call_adopted
@@ -32,7 +33,7 @@ def explain(f: Callable[..., Any], *args: Any, target: Literal["cpu", "cuda"] | 
     if not callable(f):
         raise TypeError(f"explain: needs a function, received {type(f).__name__}; write explain(f, x)")
 
-    def printer(launch: Launch, device: Device) -> str:
+    def printer(launch: Launch | Chain, device: Device) -> str:
         name = target or ("cpu" if device is CPU else "cuda")
         return importlib.import_module(f"dualarray.backends.{name}.backend").source(launch)
 
@@ -41,12 +42,13 @@ def explain(f: Callable[..., Any], *args: Any, target: Literal["cpu", "cuda"] | 
     with Boundary("explain", f, leaves, None, borrow=False) as boundary:
         args = boundary.constant(args, leaves, structure)
         _evaluate_arrays(args, "the arguments")
-        token = observer.set(recorder)
+        token, chains = observer.set(recorder), may_chain.set(target != "cuda")
         try:
             with config(fusion="always" if target == "cuda" else None), noting(recorder.origins):
                 _evaluate_arrays(call_adopted(f, args), "the results")
         finally:
             observer.reset(token)
+            may_chain.reset(chains)
     return recorder.report
 
 

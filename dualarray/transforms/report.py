@@ -12,6 +12,7 @@ from dualarray.compiler.plans import Plan, Step
 from dualarray.core.devices import Device
 from dualarray.core.errors import user_line
 from dualarray.core.values import Data, Traced, Value, all_data
+from dualarray.ir.chain import Chain
 from dualarray.ir.dtypes import Shape
 from dualarray.ir.kernel import Launch
 from dualarray.transforms.origins import Origins, SourceLine
@@ -157,7 +158,7 @@ def _tally(names: Sequence[str]) -> str:
 class Recorder:
     """Fills a report. `printer` gives the source of a launch on a device."""
 
-    def __init__(self, printer: Callable[[Launch, Device], str]) -> None:
+    def __init__(self, printer: Callable[[Launch | Chain, Device], str]) -> None:
         self.report = Report()
         self.origins: Origins = {}
         self._printer = printer
@@ -179,7 +180,7 @@ class Recorder:
         self.report.evaluations.append(Evaluation(reason, user_line(), kernels, calls))
 
     def _kernel(
-        self, plan: Plan, step: Step, launch: Launch, device: Device, lines: tuple[SourceLine, ...]
+        self, plan: Plan, step: Step, launch: Launch | Chain, device: Device, lines: tuple[SourceLine, ...]
     ) -> KernelReport:
         read, written = (
             sum(math.prod(plan.nodes[n].shape) * plan.nodes[n].dtype.itemsize for n in numbers)

@@ -7,6 +7,7 @@ import numpy as np
 
 from dualarray.backends.cpu import pool
 from dualarray.backends.protocol import Buffer, Replayer, Runner
+from dualarray.ir.chain import Chain
 from dualarray.ir.dtypes import DType, Shape
 from dualarray.ir.kernel import Launch
 from dualarray.ir.routine import Routine
@@ -38,10 +39,11 @@ class CpuBackend:
             # NumPy writes in the order of the indices' memory, which is C order only if they are contiguous.
             target[tuple(np.asarray(index, order="C") for index in indices)] = np.asarray(values, order="C")
 
-    def prepare(self, launch: Launch) -> Runner:
+    def prepare(self, launch: Launch | Chain) -> Runner:
+        from dualarray.backends.cpu import chains
         from dualarray.backends.cpu.launch import PreparedLaunch
 
-        return PreparedLaunch(launch)
+        return PreparedLaunch(launch, chains.code_of) if isinstance(launch, Chain) else PreparedLaunch(launch)
 
     def load(self, routine: Routine, threads: int) -> Replayer:
         from dualarray.backends.cpu.replay import Replay
@@ -49,9 +51,10 @@ class CpuBackend:
         return Replay(routine, threads)
 
 
-def source(launch: Launch) -> str:
+def source(launch: Launch | Chain) -> str:
     """The LLVM IR that runs `launch` on this processor."""
+    from dualarray.backends.cpu import chains
     from dualarray.backends.cpu.loops import LoopNest
     from dualarray.backends.cpu.variants import variant_of
 
-    return LoopNest(variant_of(launch)).source()
+    return chains.source(launch) if isinstance(launch, Chain) else LoopNest(variant_of(launch)).source()

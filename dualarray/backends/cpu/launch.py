@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from dualarray.backends.cache import KERNELS_IN_MEMORY
@@ -13,6 +13,7 @@ from dualarray.backends.cpu.runtime import runtime
 from dualarray.backends.cpu.variants import Variant, variant_of
 from dualarray.backends.protocol import Buffer
 from dualarray.ir import opcodes
+from dualarray.ir.chain import Chain
 from dualarray.ir.dtypes import DType, Shape, contiguous_strides
 from dualarray.ir.kernel import ANY, UNIT, ZERO, Instruction, Kernel, Launch, Output, Placement
 
@@ -33,13 +34,13 @@ def _compile(variant: Variant) -> tuple[Any, int, bool]:
 def code_of(launch: Launch) -> Code:
     """Its buffers are the launch's results and then its operands."""
     code, count = Code(), len(launch.results)
-    _append(code, launch._replace(loads=tuple(p._replace(buffer=count + p.buffer) for p in launch.loads)))
+    append(code, launch._replace(loads=tuple(p._replace(buffer=count + p.buffer) for p in launch.loads)))
     return code
 
 
-def _append(code: Code, launch: Launch) -> None:
+def append(code: Code, launch: Launch, variant: Variant | None = None) -> None:
     kernel, extents = launch.kernel, launch.extents
-    library, longest_tile, shares_rows = _compile(variant_of(launch))
+    library, longest_tile, shares_rows = _compile(variant or variant_of(launch))
     code.libraries.append(library)
     layout = frame.Frame(kernel)
 
@@ -54,7 +55,7 @@ def _append(code: Code, launch: Launch) -> None:
     for number, output in enumerate(kernel.outputs):
         if any(grid[axis] > 1 for axis in output.axes):
             dtype = kernel.body[output.value].dtype
-            stores[number], total = _in_two_steps(code, output, dtype, stores[number], extents, grid)
+            stores[number], total = in_two_steps(code, output, dtype, stores[number], extents, grid)
             totals.append(total)
 
     words = [0] * layout.size
@@ -70,10 +71,10 @@ def _append(code: Code, launch: Launch) -> None:
     code.links += [(start + word, place.buffer) for word, place in accesses]
     code.scalars += [(start + layout.scalars + number, number) for number in range(len(kernel.scalars))]
     for total in totals:
-        _append(code, total)
+        append(code, total)
 
 
-def _in_two_steps(
+def in_two_steps(
     code: Code, output: Output, dtype: DType, place: Placement, extents: Shape, grid: Shape
 ) -> tuple[Placement, Launch]:
     """For a reduction that spans several items: where each leaves its partial result, and what totals them."""
@@ -104,12 +105,12 @@ def _in_two_steps(
 class PreparedLaunch:
     """It compiles when it is first called, which under `jit` it never is."""
 
-    def __init__(self, launch: Launch) -> None:
-        self._launch = launch
+    def __init__(self, launch: Launch | Chain, assemble: Callable[[Any], Code] = code_of) -> None:
+        self._launch, self._assemble = launch, assemble
 
     @functools.cached_property
     def _code(self) -> Code:
-        return code_of(self._launch)
+        return self._assemble(self._launch)
 
     def __call__(self, operands: Sequence[Buffer], scalars: Sequence[Any], most_threads: int) -> list[Buffer]:
         code = self._code

@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.backends.cpu import launch, points, pool, products, threads
+from dualarray.backends.cpu import chains, launch, points, pool, products, threads
 from dualarray.backends.cpu.code import Code, address, packed
 from dualarray.backends.cpu.runtime import runtime
 from dualarray.backends.protocol import Buffer
+from dualarray.ir.chain import Chain
 from dualarray.ir.dtypes import UINT8
 from dualarray.ir.kernel import Launch
 from dualarray.ir.routine import (
@@ -36,7 +37,9 @@ _ABSOLUTE, _ARENA, _WORKSPACE = range(3)
 
 
 @functools.lru_cache(maxsize=4096)
-def _code_of(each: Launch) -> Code:
+def _code_of(each: Launch | Chain) -> Code:
+    if isinstance(each, Chain):
+        return chains.code_of(each)
     return (points if points.suits(each) else launch).code_of(each)
 
 

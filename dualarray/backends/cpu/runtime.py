@@ -23,7 +23,8 @@ class Runtime:
         library = toolchain.link(source, _EXPORTS)
         # Workers are still in this code while the interpreter shuts down, so it must never be unmapped.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object((toolchain, library)))
-        self.run: Any = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)(library["run"])
+        self.run_address = int(library["run"])
+        self.run: Any = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)(self.run_address)
         self.stop, self.differ, self.launch, self.attempt, self.serve, self.products = (
             int(library[name]) for name in _EXPORTS[1:]
         )

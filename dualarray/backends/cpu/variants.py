@@ -36,43 +36,64 @@ class Variant(NamedTuple):
     brief: bool = False
 
 
-def variant_of(launch: Launch) -> Variant:
-    kernel, lanes, brief = launch.kernel, launch.extents[-1], math.prod(launch.extents) < _BRIEF_POINTS
+class Traffic(NamedTuple):
+    """For a link of a chain: its axis, how many slabs there are, and the buffers that a slab finds in cache."""
+
+    axis: int = -1
+    slabs: int = 1
+    cached: frozenset[int] = frozenset()
+
+
+def variant_of(launch: Launch, traffic: Traffic = Traffic()) -> Variant:  # noqa: B008 (it is immutable)
+    kernel, lanes = launch.kernel, launch.extents[-1]
+    brief = math.prod(launch.extents) * traffic.slabs < _BRIEF_POINTS
     varying = varying_axes(kernel.body, kernel.inputs)
     along_lanes = [i for i, axes in zip(kernel.body, varying) if axes >> kernel.rank - 1]
     width = jit.toolchain().vector_bytes // max([4, *(i.dtype.itemsize for i in along_lanes)])
     registers, work = -(-lanes // width), sum(opcodes.cost(i.op) for i in along_lanes)
     single = not brief and registers <= _SINGLE_REGISTERS and registers * work <= _SINGLE_WORK
+    single &= traffic.axis != kernel.rank - 1
     if single:
         width = lanes
     elif registers >= 8 and not brief:  # several registers per value hide the latency of long chains
         width *= 4 if registers >= 64 and work in _LATENCY_BOUND else 2
     return Variant(
-        kernel, width, _prefetched(launch), _uncached(launch, width), _alternating(launch), single, brief
+        kernel,
+        width,
+        _prefetched(launch, traffic),
+        _uncached(launch, width, traffic),
+        _alternating(launch),
+        single,
+        brief,
     )
 
 
-def _prefetched(launch: Launch) -> frozenset[int]:
+def _prefetched(launch: Launch, traffic: Traffic) -> frozenset[int]:
     """One load of each large operand."""
     loads = {
         place.buffer: number
         for number, (place, pattern) in enumerate(zip(launch.loads, launch.kernel.inputs))
         if pattern[-1] == UNIT
-        and math.prod(n for n, stride in zip(launch.extents, place.strides) if stride) >= _STREAMING_POINTS
+        and place.buffer not in traffic.cached
+        and math.prod(n for n, stride in zip(launch.extents, place.strides) if stride)
+        * (traffic.slabs if place.strides[traffic.axis] else 1)
+        >= _STREAMING_POINTS
     }
     return frozenset(loads.values())
 
 
-def _uncached(launch: Launch, width: int) -> frozenset[int]:
+def _uncached(launch: Launch, width: int, traffic: Traffic) -> frozenset[int]:
     written = sum(math.prod(shape) * dtype.itemsize for shape, dtype in launch.results)
     return frozenset(
         number
         for number, (output, place) in enumerate(zip(launch.kernel.outputs, launch.stores))
         if written >= _UNCACHED_BYTES
         and not output.reduction
+        and place.buffer not in traffic.cached
         and output.pattern[-1] == UNIT
         and math.prod(launch.results[place.buffer][0]) * place.strides[-1] >= pool.SMALLEST
         and math.gcd(place.offset, *place.strides[:-1], width * place.strides[-1]) % LINE == 0
+        and (traffic.slabs == 1 or launch.extents[traffic.axis] * place.strides[traffic.axis] % LINE == 0)
     )
 
 

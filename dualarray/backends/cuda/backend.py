@@ -8,6 +8,7 @@ import numpy as np
 
 from dualarray.backends.cuda import discovery
 from dualarray.backends.protocol import Backend, Buffer, DeviceError, Runner
+from dualarray.ir.chain import Chain
 from dualarray.ir.dtypes import DType, Shape
 from dualarray.ir.kernel import Launch
 
@@ -58,9 +59,10 @@ class CudaBackend:
         with self.current():
             scatter(self._toolchain, target, indices, values, add)
 
-    def prepare(self, launch: Launch) -> Runner:
+    def prepare(self, launch: Launch | Chain) -> Runner:
         from dualarray.backends.cuda.launch import PreparedLaunch
 
+        assert isinstance(launch, Launch)
         with self.current():
             return PreparedLaunch(self._toolchain, launch)
 

@@ -20,6 +20,7 @@ from dualarray.compiler.replay.markers import AFTER, GUARD, WRITE
 from dualarray.core.devices import CPU, Device
 from dualarray.core.values import Data, buffer_of
 from dualarray.core.views import View
+from dualarray.ir.chain import Chain
 from dualarray.ir.dtypes import DType, Shape, contiguous_strides
 from dualarray.ir.kernel import Launch
 from dualarray.ir.routine import COPIED_BELOW, Action, Block, Call, Check, Place, Product, Routine, Start
@@ -143,7 +144,11 @@ class Placement:
         return place
 
     def _start(
-        self, launch: Launch, operands: Sequence[Place], scalars: Sequence[Any], checked: Sequence[Any]
+        self,
+        launch: Launch | Chain,
+        operands: Sequence[Place],
+        scalars: Sequence[Any],
+        checked: Sequence[Any],
     ) -> list[Place]:
         results = [self._new(shape, dtype) for shape, dtype in launch.results]
         self._do(Start((*results, *operands), launch, scalars))
@@ -152,7 +157,7 @@ class Placement:
             self._do(Check((status,), bytes(status.dtype.itemsize)))
         return results
 
-    def _kernel(self, plan: Plan, step: Step, launch: Launch) -> None:
+    def _kernel(self, plan: Plan, step: Step, launch: Launch | Chain) -> None:
         scalars = step.scalars_from({number: self._leaves[number].buffer for number in step.scalars})
         results = self._start(
             launch, [self._place(number) for number in step.operands], scalars, step.checked
@@ -196,13 +201,10 @@ class Placement:
             self._do(Product((out, a, b), function, node.params))
             return out
         if node.op.fuses(operands, node.dtype, node.params) and all(0 not in each.shape for each in operands):
-            lowered = single.computing(
-                node.op, node.params, node.shape, node.dtype, *[x[2:] for x in operands]
-            )
-            if lowered:
-                return self._start(
-                    lowered.launch, [operands[n] for n in lowered.operands], (), lowered.checked
-                )[0]
+            found = single.computing(node.op, node.params, node.shape, node.dtype, *[x[2:] for x in operands])
+            if found:
+                launch, lowered = found
+                return self._start(launch, [operands[n] for n in lowered.operands], (), lowered.checked)[0]
         out = self._new(node.shape, node.dtype)
         self._do(Call((out, *operands), function))
         return out

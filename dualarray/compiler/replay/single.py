@@ -15,14 +15,19 @@ from dualarray.ops.primitive import Primitive
 
 
 @functools.lru_cache(maxsize=4096)
-def computing(op: Primitive, params: Any, shape: Shape, dtype: DType, *operands: Any) -> Lowered | None:
+def computing(
+    op: Primitive, params: Any, shape: Shape, dtype: DType, *operands: Any
+) -> tuple[Launch, Lowered] | None:
     """Each operand is (shape, strides, dtype), and the node of its own number. None if no kernel can compute it."""
     leaves = [Node(None, Leaf(strides, False), (), own, kind) for own, strides, kind in operands]
     node = Node(op, params, tuple(range(len(leaves))), shape, dtype)
     graph = Graph((*leaves, node), (len(leaves),), ())
     boundaries = Boundaries(graph, 0)
     groups = Grouping(boundaries, graph.targets, False).groups
-    return lower(groups[0], boundaries) if len(groups) == 1 else None
+    if len(groups) != 1:
+        return None
+    lowered = lower(groups[0], boundaries, {})
+    return arrange(lowered.draft), lowered
 
 
 @functools.lru_cache(maxsize=4096)

@@ -1,0 +1,166 @@
+"""Runs a chain (Note [Chains]) as one kernel, whose items are the slabs.
+
+Its frame holds two *scripts*, for a full slab and for the last: the instructions of `code.py` that launch each
+link. A thread copies a script to its own piece of scratch memory, where its temporaries are too, moves the
+addresses on to the slab that it has claimed, and runs it. A script is::
+
+    count of words, count of moves, words ..., (word, step per slab, whether it is in scratch memory) ...
+"""
+
+import functools
+import math
+import os
+from typing import Any
+
+from dualarray.backends.cpu import frame, jit, launch
+from dualarray.backends.cpu.assembler import Assembler
+from dualarray.backends.cpu.code import SCRATCH, Code
+from dualarray.backends.cpu.loops import LoopNest
+from dualarray.backends.cpu.runtime import runtime
+from dualarray.backends.cpu.variants import Traffic, Variant, variant_of
+from dualarray.ir.chain import Chain
+from dualarray.ir.dtypes import real_dtype
+from dualarray.ir.kernel import UNIT, ZERO, Output, Placement
+
+# The words of the frame after the common ones. The scripts' positions are counted from the frame's start.
+_RUN, _PIECES, _PIECE_BYTES, _SCRIPT_AT, _FULL, _LAST, _SCRIPTS = range(frame.EXTENTS, frame.EXTENTS + 7)
+#: A chain abandons nothing, so this word, which every launch clears, counts the threads that have come.
+_ARRIVED = frame.ABANDONED
+
+
+def _slabs(chain: Chain) -> int:
+    return -(-chain.length // chain.slab)
+
+
+def _variants(chain: Chain) -> list[Variant]:
+    count = len(chain.results)
+    cached = set(range(count, count + len(chain.temporaries)))
+    cached.update(place.buffer for link in chain.links for place in link.launch.loads if place.buffer < count)
+    variants = []
+    for link in chain.links:
+        variants.append(variant_of(link.launch, Traffic(link.axis, _slabs(chain), frozenset(cached))))
+        cached.update(place.buffer for place in link.launch.loads)
+    return variants
+
+
+def source(chain: Chain) -> str:
+    return "\n".join(LoopNest(variant).source() for variant in _variants(chain))
+
+
+def code_of(chain: Chain) -> Code:
+    """Its buffers are the chain's results and then its operands."""
+    code, slabs, count = Code(), _slabs(chain), len(chain.results)
+    # Where each buffer of the links is, unless it is a temporary: (buffer, offset, step if it is not cut).
+    homes: dict[int, tuple[int, int, int | None]] = {}
+    totals = []
+    for result, reduction in chain.totals:
+        shape, dtype = chain.results[result]
+        size, part = math.prod(shape) * dtype.itemsize, real_dtype(dtype)
+        partials, total = launch.in_two_steps(
+            code,
+            Output(0, (ZERO, UNIT), reduction, (0,)),
+            part,
+            Placement(result, 0, (0, part.itemsize)),
+            (slabs, size // part.itemsize),
+            (slabs, 1),
+        )
+        homes[result] = (SCRATCH, partials.offset, size)
+        totals.append(total)
+
+    words, piece, positions = [0] * _SCRIPTS, 0, []
+    links: list[tuple[int, int]] = []
+    scalars: list[tuple[int, int]] = []
+    for length in (chain.slab, chain.length - (slabs - 1) * chain.slab):
+        script, windows = _script(chain, length, homes, count)
+        code.libraries += script.libraries
+        positions.append(len(words))
+        start, moves = len(words) + 2, []
+        words += (len(script.words), len(script.links), *script.words)
+        for word, number in script.links:
+            buffer, step = (None, 0) if number == SCRATCH else windows[number]
+            moves += (word, step, buffer is None)
+            links += [] if buffer is None else [(start + word, buffer)]
+        words += moves
+        scalars += [(start + word, number) for word, number in script.scalars]
+        piece = max(piece, script.scratch)
+
+    # A page for each thread's script and a page between, so that no prefetcher takes another core's lines.
+    threads = min(slabs, os.cpu_count() or 1)
+    piece_bytes = (piece + 8 * len(words) + 4096) // 4096 * 4096 + 4096
+    words[frame.ITEMS], words[_RUN] = slabs, runtime().run_address
+    words[_PIECES], words[_PIECE_BYTES], words[_SCRIPT_AT] = (
+        code.reserve(threads * piece_bytes),
+        piece_bytes,
+        piece,
+    )
+    words[_FULL], words[_LAST] = positions
+    driver = _driver(jit.toolchain())
+    start = code.launch(runtime().launch, driver["kernel"], threads, words)
+    code.libraries.append(driver)
+    code.links += [(start + word, buffer) for word, buffer in (*links, (_PIECES, SCRATCH))]
+    code.scalars += [(start + word, number) for word, number in scalars]
+    for total in totals:
+        launch.append(code, total)
+    return code
+
+
+def _script(
+    chain: Chain, length: int, homes: dict[int, tuple[int, int, int | None]], count: int
+) -> tuple[Code, list[tuple[int, int]]]:
+    """The instructions for a slab of this length. Their buffers are windows: (buffer, step per slab)."""
+    script, windows = Code(), list[tuple[int, int]]()
+    temporaries = {number: script.reserve(size) for number, size in enumerate(chain.temporaries, count)}
+
+    def moved(place: Placement, step: int) -> Placement:
+        if place.buffer in temporaries:
+            return Placement(SCRATCH, temporaries[place.buffer] + place.offset, place.strides)
+        number = place.buffer if place.buffer < count else place.buffer - len(temporaries)
+        buffer, offset, own_step = homes.get(place.buffer, (number, 0, None))
+        windows.append((buffer, step if own_step is None else own_step))
+        return Placement(len(windows) - 1, offset + place.offset, place.strides)
+
+    for (whole, axis, scalars), variant in zip(chain.links, _variants(chain)):
+        loads, stores = (
+            tuple(moved(place, place.strides[axis] * whole.extents[axis]) for place in places)
+            for places in (whole.loads, whole.stores)
+        )
+        extents = list(whole.extents)
+        extents[axis] = extents[axis] // chain.slab * length
+        first = len(script.scalars)
+        launch.append(script, whole._replace(extents=tuple(extents), loads=loads, stores=stores), variant)
+        script.scalars[first:] = [(word, scalars[number]) for word, number in script.scalars[first:]]
+    script.add(runtime().stop, ())
+    return script, windows
+
+
+@functools.lru_cache(maxsize=4)
+def _driver(toolchain: jit.Toolchain) -> Any:
+    code = Assembler("void @kernel(ptr %frame) nounwind")
+
+    def word(base: str, index: str | int, kind: str = "i64") -> str:
+        return code.let(f"load {kind}, ptr {code.advance(base, str(index), 8)}")
+
+    def claim(counter: int, count: str) -> str:
+        return code.let(f"atomicrmw add ptr {code.advance('%frame', str(counter), 8)}, i64 {count} monotonic")
+
+    slabs, grain = word("%frame", frame.ITEMS), word("%frame", frame.GRAIN)
+    piece = code.advance(word("%frame", _PIECES, "ptr"), claim(_ARRIVED, "1"), word("%frame", _PIECE_BYTES))
+    copy = code.advance(piece, word("%frame", _SCRIPT_AT), 1)
+    with code.until(lambda: code.let(f"icmp sge i64 {first}, {slabs}")):
+        first = claim(frame.NEXT, grain)
+        with code.loop("slab", first, code.least(code.let(f"add i64 {first}, {grain}"), slabs)) as slab:
+            is_last = code.let(f"icmp eq i64 {code.let(f'add i64 {slab}, 1')}, {slabs}")
+            position = word("%frame", code.let(f"select i1 {is_last}, i64 {_LAST}, i64 {_FULL}"))
+            script = code.advance("%frame", position, 8)
+            size, words = word(script, 0), code.advance(script, "2", 8)
+            with code.loop("copy", "0", size) as index:
+                code.do(f"store i64 {word(words, index)}, ptr {code.advance(copy, index, 8)}")
+            with code.loop("move", "0", word(script, 1)) as index:
+                move = code.advance(code.advance(words, size, 8), index, 24)
+                target = code.advance(copy, word(move, 0), 8)
+                address = code.advance(word(target, 0, "ptr"), slab, word(move, 1))
+                address = code.advance(address, word(move, 2), code.let(f"ptrtoint ptr {piece} to i64"))
+                code.do(f"store ptr {address}, ptr {target}")
+            code.let(f"call ptr {word('%frame', _RUN, 'ptr')}(ptr {copy}, i64 1)")
+    code.do("ret void")
+    return toolchain.link(code.text())

@@ -1,0 +1,269 @@
+"""Finds the kernels that can run slab by slab, and links them. See Note [Chains]."""
+
+import functools
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from dualarray.compiler.accesses import Accesses
+from dualarray.compiler.boundaries import Boundaries, Kind
+from dualarray.compiler.grouping import Group, Grouping
+from dualarray.compiler.layout import arrange_elastic
+from dualarray.compiler.lowering import lower
+from dualarray.core.settings import SMALL
+from dualarray.core.views import FIXED
+from dualarray.ir.chain import Chain, Link
+from dualarray.ir.dtypes import Shape, contiguous_strides, part_offsets
+from dualarray.ops.indexed import GATHER
+from dualarray.ops.scalar.primitive import SCALAR
+from dualarray.ops.shaping import Piecewise
+
+#: The cost of reading and of writing one element of a temporary, in additions.
+_THROUGH_CACHE = 2, 4
+#: What a slab should come back to, and at most may: a share of the second-level cache, and of the third.
+_SLAB_BYTES, _MOST_SLAB_BYTES = 1 << 17, 1 << 21
+#: Shorter pieces of a large array waste the prefetcher, and can fall into the same few cache sets.
+_SHORTEST_PIECE = 1024
+#: A partial result for each slab may add this share to the memory traffic.
+_PARTIAL_SHARE = 16
+#: More than `SHORT`, so the axis that is cut is never unrolled.
+_FEWEST_SLABS = 8
+_FEWEST_LANES = 64
+
+
+@dataclass(eq=False)
+class Run:
+    """The groups of a chain, in order, with the axis of each one's domain that is cut.
+
+    Attributes:
+        cut: for each of their roots, the axis that is cut; None if it is whole only when the chain ends.
+        temporaries: the roots that nothing else reads.
+    """
+
+    length: int
+    axes: dict[Group, int] = field(default_factory=dict)
+    cut: dict[int, int | None] = field(default_factory=dict)
+    temporaries: set[int] = field(default_factory=set)
+    slab: int = 0
+
+
+def find_runs(grouping: Grouping) -> list[Run]:
+    """The groups of each are changed to share more of their work, which a temporary makes cheap."""
+    b, finder = grouping.b, _Finder(grouping)
+    # Calls come before the kernels of their stage, and nothing depends on a later segment.
+    steps: list[tuple[int, int, Group | int]] = [
+        (grouping.stages[number], 0, number) for number, kind in enumerate(b.kinds) if kind is Kind.CALL
+    ]
+    steps += [(group.stage, 1, group) for group in grouping.groups]
+    steps.sort(key=lambda step: step[:2])
+
+    def segment(step: Group | int) -> int:
+        return b.segment[step if isinstance(step, int) else min(step.roots)]
+
+    by_segment: dict[int, list[Group | int]] = {}
+    for *_, step in steps:
+        by_segment.setdefault(segment(step), []).append(step)
+    return [run for some in by_segment.values() for run in finder.among(some)]
+
+
+class _Finder:
+    def __init__(self, grouping: Grouping) -> None:
+        self.grouping, self.b, self.nodes = grouping, grouping.b, grouping.nodes
+        self._accesses: dict[Group, Accesses] = {}
+        #: What is needed whole by others than kernels, and the kernels that read each node.
+        self.wanted = set(grouping.targets) | self.b.outliving
+        for node, kind in zip(self.nodes, self.b.kinds):
+            if kind is Kind.CALL:
+                self.wanted.update(map(self.b.behind_views, node.args))
+        self.readers = Counter(source for group in grouping.groups for source in group.sources)
+
+    def among(self, steps: Sequence[Group | int]) -> list[Run]:
+        runs: list[Run] = []
+        taken: set[Group] = set()
+        for place, seed in enumerate(steps):
+            if (
+                isinstance(seed, int)
+                or seed in taken
+                or math.prod(seed.domain) < 4 * SMALL
+                or not any(self.b.kinds[root] is Kind.REDUCE for root in seed.roots)
+                or not self._can_be_cut(seed)
+            ):
+                continue
+            # What a chain gives is ready only when it ends, and by then it may have read from this one.
+            late = {root for run in runs if max(g.stage for g in run.axes) > seed.stage for root in run.cut}
+            options = [
+                self._grown(seed, axis, steps[place + 1 :], set(late), taken)
+                for axis in range(len(seed.domain))
+            ]
+            fit = [run for run in options if len(run.axes) > 1 and self._size_slabs(run)]
+            if fit:
+                runs.append(
+                    max(fit, key=lambda run: (sum(math.prod(g.domain) for g in run.axes), run.length))
+                )
+                taken.update(runs[-1].axes)
+                self._share(runs[-1])
+                self._size_slabs(runs[-1])
+        return runs
+
+    def _can_be_cut(self, group: Group) -> bool:
+        """Pieces and gathers count their indices from the start of the box, and a status is no array."""
+        ops = [self.nodes[number] for number in group.inner]
+        return not any(
+            isinstance(op, Piecewise) or op is GATHER or (op is SCALAR and params.program.status is not None)
+            for op, params, *_ in ops
+        )
+
+    def accesses(self, group: Group) -> Accesses:
+        if group not in self._accesses:
+            self._accesses[group] = Accesses(group, self.b)
+        return self._accesses[group]
+
+    def _follows(self, group: Group, number: int, cut: int | None) -> set[int]:
+        """The axes of the group that walk this axis of a node, in step with it. FIXED stands for any other way."""
+        if cut is None:
+            return {FIXED}
+        entries = {access.axes[cut] for access in self.accesses(group).wanted[number]}
+        return {axis if (start, step) == (0, 1) else FIXED for start, step, axis in entries}
+
+    def _cut_of(self, group: Group, root: int, axis: int) -> int | None:
+        along = [entry[2] for entry in self.accesses(group).of_root(root)[0].axes]
+        if self.b.kinds[root] is Kind.REDUCE:
+            along = [each for place, each in enumerate(along) if place not in self.nodes[root].params]
+        return along.index(axis) if axis in along else None
+
+    def _join(self, run: Run, group: Group, axis: int) -> None:
+        run.axes[group] = axis
+        run.cut |= {root: self._cut_of(group, root, axis) for root in group.roots}
+
+    def _grown(
+        self, seed: Group, axis: int, later: Sequence[Group | int], late: set[int], taken: set[Group]
+    ) -> Run:
+        """`late` are the nodes that may have to wait for the end of the chain."""
+        run = Run(seed.domain[axis])
+        self._join(run, seed, axis)
+        for step in later:
+            if isinstance(step, int):
+                if any(
+                    arg in late or arg in run.cut for arg in map(self.b.behind_views, self.nodes[step].args)
+                ):
+                    late.add(step)
+            elif not late.isdisjoint(step.sources):
+                late.update(step.roots)
+            elif read := step.sources.intersection(run.cut):
+                axes = {FIXED}
+                if step not in taken and self._can_be_cut(step):
+                    axes = {each for number in read for each in self._follows(step, number, run.cut[number])}
+                if len(axes) == 1 and FIXED not in axes and step.domain[min(axes)] == run.length:
+                    self._join(run, step, min(axes))
+                else:
+                    late.update(step.roots)
+        # A kernel on a small array is better started once than for every slab.
+        needed: set[int] = set()
+        for group in reversed(list(run.axes)):
+            if math.prod(group.domain) < SMALL and needed.isdisjoint(group.roots):
+                del run.axes[group]
+                run.cut = {root: cut for root, cut in run.cut.items() if root not in group.roots}
+            else:
+                needed |= group.sources
+        return run
+
+    def _share(self, run: Run) -> None:
+        homes: dict[int, Group] = {}
+
+        def cut_at_home(number: int) -> int:
+            axes = [axis for axis, extent in enumerate(self.nodes[number].shape) if extent != 1]
+            return axes[run.axes[homes[number]]]
+
+        def can_read(group: Group, number: int) -> bool:
+            # A node has one buffer, and one kernel that fills it.
+            taken = number in self.grouping.stored_at and number not in homes[number].roots
+            return not taken and self._follows(group, number, cut_at_home(number)) == {run.axes[group]}
+
+        for group in run.axes:
+            chosen = self.grouping.worth_storing(
+                group, homes, _THROUGH_CACHE, functools.partial(can_read, group)
+            )
+            for number in chosen:
+                if number not in run.cut:
+                    homes[number].roots[number], run.cut[number] = 0, cut_at_home(number)
+                    self.grouping.stored_at[number] = homes[number].stage
+            if chosen:
+                self.readers.subtract(group.sources)
+                group.inner, group.sources = self.grouping.within(group, group.roots, chosen)
+                self.readers.update(group.sources)
+                del self._accesses[group]
+            for number in group.inner:
+                homes.setdefault(number, group)
+
+    def _size_slabs(self, run: Run) -> bool:
+        """Find the temporaries and the length of a slab, and say whether the chain is worth having."""
+        within = Counter(source for group in run.axes for source in group.sources)
+        cuts = {root: cut for root, cut in run.cut.items() if cut is not None}
+        run.temporaries = {root for root in cuts.keys() - self.wanted if within[root] == self.readers[root]}
+        for group, axis in run.axes.items():
+            for source in group.sources:
+                for access in self.accesses(group).wanted[source]:
+                    if axis in (along := [entry[2] for entry in access.axes]):
+                        cuts[source] = along.index(axis)
+
+        revisited = self._bytes(number for number in cuts if within[number] > (number not in run.cut))
+        moved = max(self._bytes(cuts), *(math.prod(group.domain) for group in run.axes))
+        partials = self._bytes(root for root, cut in run.cut.items() if cut is None)
+        least = [_PARTIAL_SHARE * partials * run.length // moved + 1]
+        least += [
+            self._shortest(number, cut) for number, cut in cuts.items() if number not in run.temporaries
+        ]
+        least += [_FEWEST_LANES for group, axis in run.axes.items() if 0 < axis == len(group.domain) - 1]
+        slab = max(
+            *least, min(_SLAB_BYTES * run.length // (revisited + 1), run.length // (2 * _FEWEST_SLABS))
+        )
+        run.slab = slab if slab < 16 else slab // 16 * 16
+        return (
+            run.slab * revisited <= _MOST_SLAB_BYTES * run.length and run.slab * _FEWEST_SLABS <= run.length
+        )
+
+    def _bytes(self, numbers: Iterable[int]) -> int:
+        return sum(self.b.sizes[number] * self.nodes[number].dtype.itemsize for number in numbers)
+
+    def _shortest(self, number: int, cut: int) -> int:
+        """The shortest slab that does not break this buffer into small pieces."""
+        op, params, _, shape, dtype = self.nodes[number]
+        stride = abs((contiguous_strides(shape, dtype.itemsize) if op else params.strides)[cut])
+        return _SHORTEST_PIECE // stride if 0 < stride * shape[cut] < self._bytes([number]) else 1
+
+
+def linked(run: Run, boundaries: Boundaries) -> tuple[Chain, list[int], list[int], list[int]]:
+    """The chain, and the nodes that are its operand buffers, its scalars and its results."""
+    nodes = boundaries.nodes
+    reshaped: dict[int, Shape] = {
+        number: tuple(
+            run.slab if axis == run.cut[number] else n for axis, n in enumerate(nodes[number].shape)
+        )
+        for number in sorted(run.temporaries)
+    }
+    parts = [lower(group, boundaries, reshaped) for group in run.axes]
+    results = sorted(run.cut.keys() - run.temporaries)
+    operands = list({number: None for part in parts for number in part.operands if number not in run.cut})
+    buffers = {number: place for place, number in enumerate((*results, *reshaped, *operands))}
+    scalars = list({number: None for part in parts for number in part.scalars})
+    counter = itertools.count()
+    words = {number: [next(counter) for _ in part_offsets(nodes[number].dtype)] for number in scalars}
+    described = tuple((nodes[number].shape, nodes[number].dtype) for number in results)
+
+    links, totals = [], {}
+    for part, axis in zip(parts, run.axes.values()):
+        box = (*part.draft.box[:axis], run.slab, *part.draft.box[axis + 1 :])
+        launch, elastic = arrange_elastic(part.draft._replace(box=box, elastic=axis))
+        loads = tuple(place._replace(buffer=buffers[part.operands[place.buffer]]) for place in launch.loads)
+        stores = tuple(place._replace(buffer=buffers[part.results[place.buffer]]) for place in launch.stores)
+        for output, place in zip(launch.kernel.outputs, stores):
+            if elastic in output.axes:
+                totals[place.buffer] = str(output.reduction)
+        own = tuple(word for number in part.scalars for word in words[number])
+        links.append(Link(launch._replace(loads=loads, stores=stores, results=described), elastic, own))
+    sizes = tuple(math.prod(shape) * nodes[number].dtype.itemsize for number, shape in reshaped.items())
+    extents = max((group.domain for group in run.axes), key=math.prod)
+    chain = Chain(tuple(links), extents, run.length, run.slab, described, sizes, tuple(totals.items()))
+    return chain, operands, scalars, results

@@ -122,8 +122,8 @@ def check_jit(program):
     derivatives = Derivatives(program)
     values, gradient = xp.jit(program.function), xp.jit(derivatives.gradient)
     other = [np.flip(x) * x.dtype.type(-0.875) if x.dtype.kind in "fc" else np.flip(x) for x in program.args]
-    for point in (program.args, other, program.args, other):
-        ours, numpys = ([x.copy() for x in map(np.asarray, point)] for _ in range(2))
+    for point in (program.args, list(map(np.array, other))) * 2:
+        ours, numpys = ([x.copy() for x in point] for _ in range(2))
         results, references = values(*ours), program.function(*numpys)
         errors = [4 * x.error[0] for x in program.results + program.variables[:3]]
         for n, (got, expected, error) in enumerate(

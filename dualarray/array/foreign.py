@@ -60,9 +60,23 @@ def supported_dtype(name: str, dtype: Any) -> DType:
     return found
 
 
+def _is_masked(obj: object) -> bool:
+    if isinstance(obj, (list, tuple)):
+        return not {float, int}.issuperset(map(type, obj)) and any(map(_is_masked, obj))
+    return isinstance(obj, np.ma.MaskedArray)
+
+
+def refuse_matrix(name: str, obj: object) -> None:
+    if isinstance(obj, np.matrix):
+        raise UnsupportedDataError(
+            f"{name}: a numpy.matrix gives * and ** another meaning than arrays do; pass numpy.asarray(m), "
+            "and write @ for its products"
+        )
+
+
 def as_ndarray(name: str, obj: object, dtype: DType | None = None) -> np.ndarray[Any, Any]:
     """`obj` as a plain ndarray of a supported dtype, without a copy if it is one."""
-    if type(obj) is not np.ndarray and isinstance(obj, np.ndarray) and hasattr(obj, "mask"):
+    if type(obj) is not np.ndarray and "numpy.ma" in sys.modules and _is_masked(obj):
         raise UnsupportedDataError(
             f"{name}: a masked array would lose its mask; pass .filled(value) or .compressed()"
         )

@@ -11,7 +11,6 @@ still be the same at the end.
 
 import gc
 import weakref
-from collections import Counter
 from collections.abc import Sequence
 from sys import getrefcount
 from types import FunctionType, ModuleType
@@ -22,10 +21,11 @@ import numpy as np
 from dualarray.backends.locks import process_lock
 from dualarray.core.devices import CPU
 from dualarray.core.settings import SMALL, settings
+from dualarray.core.shelter import owe, settled
 from dualarray.core.values import Borrowed
 
-#: How many loans hold each array, by id, of those that were writable.
-_protected: Counter[int] = Counter()
+#: The loans that hold each array, by id, of those that were writable.
+_protected: dict[int, set["Loan"]] = {}
 _lock = process_lock()
 
 # Both are sized to cost a few microseconds, beside the hundred or more of a call on a large array.
@@ -84,13 +84,13 @@ def _has_other_ways_to(function: Any, array: np.ndarray[Any, Any]) -> bool:
 
 
 def _sample(array: np.ndarray[Any, Any]) -> bytes:
-    return array.flat[:: array.size // _SAMPLED | 1].tobytes()
+    return array.squeeze().flat[:: array.size // _SAMPLED | 1].tobytes()
 
 
 class Loan:
     def __init__(self, function: object) -> None:
         self._function = function
-        self._lent: list[tuple[np.ndarray[Any, Any], weakref.ref[Borrowed], bool, bytes]] = []
+        self._lent: list[tuple[np.ndarray[Any, Any], weakref.ref[Borrowed], bytes]] = []
 
     def borrow(self, array: np.ndarray[Any, Any]) -> Borrowed | None:
         """None if the array must be copied."""
@@ -99,34 +99,41 @@ class Loan:
         if _has_other_ways_to(self._function, array):
             return None
         value = Borrowed(array, CPU)
+        owe(self._give_back)
+        self._lent.append((array, weakref.ref(value), _sample(array)))
         with _lock:
-            protect = array.flags.writeable or id(array) in _protected
-            self._lent.append((array, weakref.ref(value), protect, _sample(array)))
-            if protect:
-                _protected[id(array)] += 1
+            if array.flags.writeable or id(array) in _protected:
+                _protected.setdefault(id(array), set()).add(self)
                 array.flags.writeable = False
         return value
 
     def end(self, error: BaseException | None) -> None:
-        if self._lent and isinstance(error, ValueError) and "read-only" in str(error):
+        if not self._lent:
+            return
+        changed = [array for array, _, sample in self._lent if _sample(array) != sample]
+        self._give_back()
+        settled(self._give_back)
+        if isinstance(error, ValueError) and "read-only" in str(error):
             error.add_note(
                 "A large ndarray is read-only while a transform runs on it. If the function must change "
                 "that array through another name, pass the transform a copy."
             )
-        with _lock:
-            for array, _, protected, _ in self._lent:
-                if protected:
-                    _protected[id(array)] -= 1
-                    if not _protected[id(array)]:
-                        del _protected[id(array)]
-                        array.flags.writeable = True
-        for array, reference, _, _ in self._lent:
-            if (value := reference()) is not None:
-                value.buffer = CPU.backend.from_host(array)
-        changed = [array for array, _, _, sample in self._lent if _sample(array) != sample]
-        self._lent.clear()
         if changed and error is None:
             raise ValueError(
                 f"an argument of shape {changed[0].shape} was changed through a view of it while a transform was "
                 "reading it in place; pass the transform a copy"
             )
+
+    def _give_back(self) -> None:
+        """If it is interrupted, it can be called again."""
+        with _lock:
+            for array, _, _ in self._lent:
+                if (holders := _protected.get(id(array))) is not None:
+                    holders.discard(self)
+                    if not holders:
+                        array.flags.writeable = True
+                        del _protected[id(array)]
+        for array, reference, _ in self._lent:
+            if (value := reference()) is not None:
+                value.buffer = CPU.backend.from_host(array)
+        self._lent.clear()

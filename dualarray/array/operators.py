@@ -8,7 +8,7 @@ import numpy as np
 from dualarray.array.assignment import overwrite
 from dualarray.array.base import SCALAR, WEAK, ArrayBase
 from dualarray.array.conversions import peek
-from dualarray.array.foreign import is_cupy_array
+from dualarray.array.foreign import is_cupy_array, refuse_matrix
 from dualarray.array.operands import COMPARISONS, NUMBERS, TAKE_FLOATS, call, is_pandas_vector, promoted
 from dualarray.array.products import matmul
 from dualarray.core.values import Value, constant, is_active
@@ -70,6 +70,8 @@ def _general(op: Elementwise, self: A, other: Any, reflected: bool) -> A:
         return _with_stranger(self, op.name, *((other, self) if reflected else (self, other)))
     if self._kind == WEAK and op not in _ON_BOOLS and _is_weak(other):
         self = _counted(self)
+    if op is ew.power or (op is ew.multiply and self.shape):
+        refuse_matrix(op.name, other)
     if op is ew.multiply and self._kind and _repeats(self, other):
         return other * self.__index__()  # type: ignore[attr-defined]
     return _result(self, other, call(op, other, self) if reflected else call(op, self, other))

@@ -10,10 +10,14 @@ from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, Self
 
+from dualarray.core.errors import user_line
 from dualarray.core.values import Level, Tracer, Value, current
 
 #: Height 1 is that of the `dual` arrays made outside any transform.
 _heights = itertools.count(2)
+
+#: Each level takes some ten frames of Python's stack.
+MOST_LEVELS = 64
 
 _innermost: ContextVar["Scope | None"] = ContextVar("dualarray_scope", default=None)
 
@@ -39,7 +43,7 @@ class Bundle(Tracer):
 class Scope(Level):
     """A level that is open within a ``with`` block."""
 
-    __slots__ = ("_token", "companion")
+    __slots__ = ("_token", "companion", "depth")
 
     def __init__(self, height: float | None = None) -> None:
         super().__init__(height or next(_heights))
@@ -47,6 +51,13 @@ class Scope(Level):
         self.companion: Level | None = None
 
     def __enter__(self) -> Self:
+        outer = innermost()
+        self.depth: int = outer.depth + 1 if outer else 1
+        if self.depth > MOST_LEVELS:
+            raise RecursionError(
+                f"transforms are nested more than {MOST_LEVELS} deep, at {user_line()}; look for a function that "
+                "transforms itself, or use jacfwd or dual for several directions at once"
+            )
         self._token = _innermost.set(self)
         return self
 

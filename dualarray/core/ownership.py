@@ -65,8 +65,8 @@ def rewrite(holder: Cell, change: Callable[..., Value], *args: Any) -> None:
     """Set ``holder.value = change(holder.value, *args)``, where `change` is one overwriting primitive."""
     ids: list[int] = []
     _collect(holder, "value", ids)
-    _donated.update(ids)
     try:
+        _donated.update(ids)
         changed = change(holder.value, *args)
     finally:
         _donated.difference_update(ids)

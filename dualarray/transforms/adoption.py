@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from dualarray.core.settings import settings
+from dualarray.core.shelter import owe, settled
 
 
 class Context:
@@ -63,6 +64,7 @@ class adopted:
         self._context = None if packages is None or self._function is None else _context()(packages)
         self._token = _adopter.set(self._context)
         if self._context is not None:
+            owe(self._context.end)
             try:
                 self._context.begin(self._function, self._others)
             except BaseException:
@@ -73,6 +75,7 @@ class adopted:
         _adopter.reset(self._token)
         if self._context is not None:
             self._context.end()
+            settled(self._context.end)
 
 
 def call_adopted(

@@ -10,7 +10,7 @@ import numpy as np
 from dualarray.array.base import ARRAY, SCALAR, WEAK
 from dualarray.array.columns import labelled, labels_of
 from dualarray.array.dualarray import DualArray
-from dualarray.array.foreign import as_ndarray, is_cupy_array, snapshot
+from dualarray.array.foreign import as_ndarray, is_cupy_array, refuse_matrix, snapshot
 from dualarray.array.loans import Loan
 from dualarray.array.operands import NUMBERS, device_among, is_pandas_vector, to_value
 from dualarray.array.storage import Storage
@@ -107,6 +107,8 @@ class Boundary:
         """A number or array of the caller's, as a value on the transform's device."""
         if isinstance(leaf, DualArray) or is_cupy_array(leaf):
             return to_device(require_running(self.name, current(to_value(self.name, leaf))), self.device)
+        if type(leaf) is not np.ndarray:
+            refuse_matrix(self.name, leaf)
         array = as_ndarray(self.name, leaf)
         if not array.shape:  # not a constant, which kernels would be specialised on
             return Data(

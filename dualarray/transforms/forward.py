@@ -13,6 +13,7 @@ from dualarray.autodiff.batching import detached
 from dualarray.autodiff.forward import Dual, ForwardLevel, make_dual
 from dualarray.core.devices import Device
 from dualarray.core.errors import DeviceError
+from dualarray.core.shelter import sheltered
 from dualarray.core.values import current
 from dualarray.ops.broadcast import astype
 from dualarray.ops.linear import full
@@ -66,6 +67,7 @@ def jvp(
     return push_forward("jvp", f, primals, tangents, has_aux, device, with_value=True)
 
 
+@sheltered
 def push_forward(
     name: str,
     f: Callable[..., Any],

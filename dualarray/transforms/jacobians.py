@@ -13,6 +13,7 @@ from dualarray.autodiff.batching import Batched, BatchLevel
 from dualarray.autodiff.forward import Dual, ForwardLevel
 from dualarray.autodiff.reverse import Joint, conjugated
 from dualarray.core.devices import Device
+from dualarray.core.shelter import sheltered
 from dualarray.core.values import Value, evaluate
 from dualarray.ir.dtypes import FLOAT64
 from dualarray.ops.broadcast import astype
@@ -168,6 +169,7 @@ def _jacobian_of(
         return results, structure
 
     @functools.wraps(f, updated=())
+    @sheltered
     def transformed(*args: Any, **kwargs: Any) -> Any:
         call = Call(name, argnums, args, kwargs)
         with Boundary(name, f, call.leaves, device, borrow=True) as boundary:

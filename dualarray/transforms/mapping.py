@@ -11,6 +11,7 @@ from dualarray.array.dualarray import DualArray
 from dualarray.autodiff.batching import Batched, BatchLevel
 from dualarray.autodiff.forward import Dual, make_dual
 from dualarray.core.devices import Device
+from dualarray.core.shelter import sheltered
 from dualarray.core.values import Value, current
 from dualarray.ops.shaping import move_axis
 from dualarray.transforms import trees
@@ -133,6 +134,7 @@ def vmap(
         return results
 
     @functools.wraps(f, updated=())
+    @sheltered
     def transformed(*args: Any, **kwargs: Any) -> Any:
         leaves, structure = trees.flatten((args, kwargs))
         axes = _axes("in_axes", in_axes, "positional arguments", args)

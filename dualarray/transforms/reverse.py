@@ -8,6 +8,7 @@ from dualarray.autodiff import regions
 from dualarray.autodiff.reverse import Node, Tape, conjugated, sweep
 from dualarray.core.devices import Device
 from dualarray.core.settings import settings
+from dualarray.core.shelter import sheltered
 from dualarray.core.values import Value, constant, evaluate
 from dualarray.ir.dtypes import FLOAT64
 from dualarray.ops.broadcast import astype
@@ -106,6 +107,7 @@ def gradient_of(
         return results
 
     @functools.wraps(f, updated=())
+    @sheltered
     def transformed(*args: Any, **kwargs: Any) -> Any:
         call = Call(name, argnums, args, kwargs)
         with Boundary(name, f, call.leaves, device, borrow=True) as boundary:
@@ -158,6 +160,7 @@ def value_and_grad(
     return gradient_of("value_and_grad", f, argnums, has_aux, device, partials)
 
 
+@sheltered
 def vjp(
     f: Callable[..., Any],
     *primals: Tree,
@@ -184,6 +187,7 @@ def vjp(
         recording.values, recording.aux = [], None
         result, aux = results.finish("vjp")
 
+    @sheltered
     def pullback(cotangent: Tree) -> tuple[Tree, ...]:
         given = trees.flatten_like("vjp", "cotangent", cotangent, "result", structure)
         cotangents = Results()

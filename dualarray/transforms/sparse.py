@@ -11,6 +11,7 @@ import numpy as np
 from dualarray.autodiff.sparse import SparseLevel
 from dualarray.autodiff.terms import Matrix, assembled
 from dualarray.core.devices import Device
+from dualarray.core.shelter import sheltered
 from dualarray.core.values import Value
 from dualarray.transforms.arguments import Call, checked_argnums, require_function
 from dualarray.transforms.boundary import Boundary
@@ -64,6 +65,7 @@ def sparse_jacobian(
         raise ImportError("sparse_jacobian: needs SciPy; install it with pip install scipy")
 
     @functools.wraps(f, updated=())
+    @sheltered
     def transformed(*args: Any, **kwargs: Any) -> Any:
         call = Call("sparse_jacobian", numbers, args, kwargs)
         with Boundary("sparse_jacobian", f, call.leaves, device, borrow=True) as boundary:

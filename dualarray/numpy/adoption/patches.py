@@ -66,14 +66,16 @@ def install(holder: Any, key: Any, original: Any, stand_in: Any, held: list[tupl
 
 
 def release(held: list[tuple[int, Any]]) -> None:
+    """If it is interrupted, it can be called again."""
     with lock:
         while held:
-            place = held.pop()
+            place = held[-1]
             entry = _installed[place]
-            entry[0] -= 1
-            if not entry[0]:
-                del _installed[place]
+            if entry[0] == 1:
                 _restore(entry[1], place[1], entry[2], entry[3])
+                del _installed[place]
+            entry[0] -= 1
+            del held[-1]
 
 
 def _restore(holder: Any, key: Any, original: Any, stand_in: Any) -> None:

@@ -219,6 +219,8 @@ class Adoption(Context):
 
     def _open_data(self, obj: Any) -> None:
         kind = type(obj)
+        if obj is vars(builtins):  # the namespace of any exec holds it, and the stand-ins themselves read it
+            return
         if kind is list or isinstance(obj, dict):
             items = enumerate(obj) if kind is list else dict.items(obj)
             for key, item in list(itertools.islice(items, _MOST_ITEMS)):

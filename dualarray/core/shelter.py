@@ -1,0 +1,44 @@
+"""Leaves nothing behind when a transform is interrupted.
+
+Ctrl-C can arrive at any call, even that of an ``__exit__`` method, which is then never run. So a transform
+runs in a copy of the context, which takes its settings and levels with it, and what it changes beyond that
+gets a second chance to be put back.
+"""
+
+import functools
+from collections.abc import Callable
+from contextvars import ContextVar, copy_context
+from typing import ParamSpec, TypeVar
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_owed: ContextVar[dict[Callable[[], object], None] | None] = ContextVar("dualarray_owed", default=None)
+
+
+def sheltered(transform: Callable[P, R]) -> Callable[P, R]:
+    @functools.wraps(transform, updated=())
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        if _owed.get() is not None:
+            return transform(*args, **kwargs)
+        context = copy_context()
+        owed: dict[Callable[[], object], None] = {}
+        context.run(_owed.set, owed)
+        try:
+            return context.run(transform, *args, **kwargs)
+        finally:
+            while owed:
+                owed.popitem()[0]()
+
+    return call
+
+
+def owe(undo: Callable[[], object]) -> None:
+    """Have `undo` called when the transform ends, unless it is `settled` by then. It may have run in part."""
+    if (owed := _owed.get()) is not None:
+        owed[undo] = None
+
+
+def settled(undo: Callable[[], object]) -> None:
+    if owed := _owed.get():
+        owed.pop(undo, None)

@@ -1,5 +1,6 @@
 """The dtypes an array can have, which are NumPy's own dtype objects, and their layout in memory."""
 
+import functools
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -62,6 +63,7 @@ def unsigned_dtype(dtype: DType) -> DType:
     return np.dtype(f"u{dtype.itemsize}")
 
 
+@functools.lru_cache(maxsize=4096)
 def contiguous_strides(shape: Shape, itemsize: int) -> tuple[int, ...]:
     """The strides of C order, but zero along axes of length one."""
     strides = []

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from dualarray.ir.chain import Chain
-from dualarray.ir.dtypes import DType, Shape
+from dualarray.ir.dtypes import DType, Shape, contiguous_strides
 from dualarray.ir.kernel import Launch
 
 #: Inputs and outputs below this many bytes are copied in and out, which costs less than following them.
@@ -41,6 +41,13 @@ class Place(NamedTuple):
     shape: Shape
     strides: tuple[int, ...]
     dtype: DType
+
+    def is_dense(self) -> bool:
+        """Whether it is contiguous, in C order."""
+        dense = contiguous_strides(self.shape, self.dtype.itemsize)
+        return self.strides == dense or all(
+            a == b for n, a, b in zip(self.shape, self.strides, dense) if n != 1
+        )
 
 
 class Start(NamedTuple):

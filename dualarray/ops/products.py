@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from dualarray.backends.cpu.backend import CpuBackend
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core.devices import CPU
-from dualarray.core.settings import settings
+from dualarray.core.settings import SMALL, settings
 from dualarray.core.values import Data, Value
 from dualarray.ir.dtypes import FLOAT64, KERNEL_DTYPES, DType, Shape
 from dualarray.ops.broadcast import broadcast_shapes, may_have_nan
@@ -52,6 +53,10 @@ class Matmul(Primitive):
         library = backend.library
         a, b = _dense(library, buffers[0]), _dense(library, buffers[1])
         out = backend.empty(*self.infer(buffers, params))
+        # Only where there are kernels to share the threads with: small arrays never wait for the compiler.
+        beside_kernels = library is np and max(a.size, b.size, out.size) >= max(SMALL, settings().eager_below)
+        if beside_kernels and CpuBackend.multiply(out, a, b, params, settings().threads):
+            return out
         if (
             a.ndim > 2 and b.ndim == 2 and a.size and a.flags.c_contiguous
         ):  # one large product beats many small

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from tests.emulated_cuda.departures import DEPARTURES, flushed
-from tests.emulated_cuda.machine import DEVICES, Allocation, state, this_thread
+from tests.emulated_cuda.machine import DEVICES, Allocation, refuse_capture, state, this_thread
 from tests.emulated_cuda.signatures import check_call, real_cupy
 
 _SCALARS = (bool, int, float, complex, np.generic)
@@ -88,6 +88,7 @@ def _wrapped(result, arrays):
 
 def through_numpy(function, args, kwargs, views=False):
     """Compute on device memory. A function that only makes `views` needs no device to be current."""
+    refuse_capture()
     arrays = []
     args = _unwrapped(args, arrays, views)
     kwargs = {key: _unwrapped(value, arrays, views) for key, value in kwargs.items()}
@@ -137,11 +138,25 @@ def _is_handled(obj, in_operator=False):
     return isinstance(obj, (ndarray, np.ndarray, *_SCALARS)) or _has_interface(obj, in_operator)
 
 
+class _Pointer:
+    def __init__(self, mem, ptr):
+        self.mem, self.ptr = mem, ptr
+
+    def __add__(self, offset):
+        return _Pointer(self.mem, self.ptr + offset)
+
+
 class ndarray:
     __array_priority__ = 100
     __hash__ = None
 
-    def __init__(self, host, device, base=None):
+    def __init__(self, host, device, base=None, strides=None):
+        if type(host) is tuple:  # CuPy's own form: (shape, dtype, memptr, strides)
+            if strides and min(strides) < 0:
+                raise ValueError("negative strides are not emulated")
+            memory = np.asarray(base.mem)
+            host = np.ndarray(host, device, memory, base.ptr - memory.ctypes.data, strides)
+            device, base = getattr(base.mem, "device", this_thread.device), None
         layout = ("shape", "dtype", "strides", "ndim", "size", "itemsize", "nbytes")
         vars(self).update({name: getattr(host, name) for name in layout})
         vars(self).update(_host=host, device=Device(device), base=base)
@@ -153,7 +168,7 @@ class ndarray:
 
     @property
     def data(self):
-        return SimpleNamespace(ptr=self._host.ctypes.data if self.size else 0)
+        return _Pointer(_memory_of(self._host), self._host.ctypes.data if self.size else 0)
 
     @property
     def flags(self):
@@ -193,6 +208,7 @@ class ndarray:
         through_numpy(np.ndarray.__setitem__, (self, key, value), {})
 
     def get(self):
+        refuse_capture()
         state.downloads.append(self.nbytes)
         return self._host.copy()
 

@@ -49,11 +49,15 @@ class State:
     launches: list[str] = field(default_factory=list)
     downloads: list[int] = field(default_factory=list)
     uploads: list[int] = field(default_factory=list)
+    #: The number of kernels in each graph that was launched.
+    graphs: list[int] = field(default_factory=list)
 
 
 class _Thread(threading.local):
     device = 0
     allocator = None
+    #: The graph that this thread's stream is capturing.
+    graph = None
 
 
 state, this_thread = State(), _Thread()
@@ -159,6 +163,23 @@ def _compile_waiting():
             _entries[key] = ctypes.addressof(ctypes.c_char.in_dll(library, f"entry{n}"))
 
 
+def refuse_capture():
+    if this_thread.graph is not None:
+        raise RuntimeError("only launches of loaded kernels are emulated during a stream capture")
+
+
+class Graph:
+    """It holds packed arguments, and like CuPy's no reference to the memory that they point into."""
+
+    def __init__(self):
+        self.launches = []
+
+    def launch(self):
+        state.graphs.append(len(self.launches))
+        for function, *arguments in self.launches:
+            function(*arguments)
+
+
 class Function:
     """``cupy.cuda.Function``, for kernels that take one struct."""
 
@@ -175,6 +196,9 @@ class Function:
             raise Fault(f"invalid launch of {grid} blocks of {block}, with {len(packed)} bytes of arguments")
         if self._device != this_thread.device:
             raise Fault("the kernel was loaded on another device")
+        if this_thread.graph is not None:
+            this_thread.graph.launches.append((self, grid, block, args))
+            return
         if _entries.setdefault(self._key, None) is None:
             _compile_waiting()
         state.launches.append(self._key[1])
@@ -189,6 +213,7 @@ class Module:
     """``cupy.cuda.Module``. The emulated NVRTC's "cubin" is the source text."""
 
     def load(self, cubin):
+        refuse_capture()
         self._source, self._device = cubin.decode(), this_thread.device
 
     def get_function(self, name):

@@ -1,6 +1,5 @@
 """The emulated ``cupy`` module. It has a name only if the installed CuPy has, and with the same signature."""
 
-import contextlib
 import functools
 import inspect
 import itertools
@@ -65,7 +64,22 @@ def _nvrtc():
     )
 
 
-class _Stream(contextlib.nullcontext):
+class _Stream:
+    ptr = 0
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        pass
+
+    def begin_capture(self):
+        machine.this_thread.graph = machine.Graph()
+
+    def end_capture(self):
+        graph, machine.this_thread.graph = machine.this_thread.graph, None
+        return graph
+
     def synchronize(self):
         """Emulated work is finished when its call returns."""
 
@@ -95,6 +109,7 @@ def _cuda():
         Device=arrays.Device,
         Module=machine.Module,
         Stream=lambda non_blocking=False: _Stream(),
+        get_current_stream=lambda: _Stream(),
         Event=_Event,
         get_elapsed_time=lambda start_event, end_event: float(end_event.moment - start_event.moment),
         MemoryPool=machine.MemoryPool,

@@ -45,6 +45,22 @@ class CpuBackend:
 
         return PreparedLaunch(launch, chains.code_of) if isinstance(launch, Chain) else PreparedLaunch(launch)
 
+    @staticmethod
+    def multiply(out: Buffer, a: Buffer, b: Buffer, finite: bool, threads: int) -> bool:
+        """``out = a @ b`` on the kernels' threads. False if NumPy must do it, as when one is not `finite`."""
+        from dualarray.backends.cpu import products
+
+        layouts = [(each.shape, each.strides) for each in (out, a, b)]
+        code = (
+            products.code_of(*layouts, out.dtype, finite, threads)
+            if a.flags.aligned and b.flags.aligned
+            else None
+        )
+        if code is None:
+            return False
+        with products.serial_blas:
+            return code.run((out, a, b), (), threads)
+
     def load(self, routine: Routine, threads: int) -> Replayer:
         from dualarray.backends.cpu.replay import Replay
 

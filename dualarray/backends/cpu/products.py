@@ -77,16 +77,16 @@ class _SerialBlas:
     def __enter__(self) -> None:
         with self._lock:
             if not self._entries:
-                self._before = [(library, library.get_num_threads()) for library in _libraries()]
-                for library, _ in self._before:
-                    library.set_num_threads(1)
+                self._before = [(blas, blas.get_num_threads()) for blas in _libraries()]
+                for blas, _ in self._before:
+                    blas.set_num_threads(1)
             self._entries += 1
 
     def __exit__(self, *exception: object) -> None:
         with self._lock:
             self._entries -= 1
-            for library, count in () if self._entries else self._before:
-                library.set_num_threads(count)
+            for blas, count in () if self._entries else self._before:
+                blas.set_num_threads(count)
 
 
 serial_blas = _SerialBlas()

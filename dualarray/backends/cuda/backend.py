@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from dualarray.backends.cuda import discovery
-from dualarray.backends.protocol import Backend, Buffer, DeviceError, Runner
+from dualarray.backends.protocol import Backend, Buffer, DeviceError, Replayer, Runner
 from dualarray.ir.chain import Chain
 from dualarray.ir.dtypes import DType, Shape
 from dualarray.ir.kernel import Launch
+from dualarray.ir.routine import Routine
 
 # Choosing the default device imports this module on every machine, so the rest of the package is imported
 # only once there is a GPU, or a call for source.
@@ -65,6 +66,12 @@ class CudaBackend:
         assert isinstance(launch, Launch)
         with self.current():
             return PreparedLaunch(self._toolchain, launch)
+
+    def load(self, routine: Routine, threads: int) -> Replayer:
+        from dualarray.backends.cuda.replay import Replay
+
+        with self.current():
+            return Replay(self, self._toolchain, routine)
 
 
 def open_backend(index: int) -> Backend:

@@ -18,8 +18,7 @@ class _Passes:
     def __init__(self, toolchain: Toolchain, launch: Launch, misalignment: Sequence[int]) -> None:
         plan = schedule(launch, misalignment)
         self._empty = toolchain.cupy.empty
-        self._result_count = len(launch.results)
-        self._buffers = [*launch.results, *(((each.size,), each.dtype) for each in plan.partials)]
+        self._partials = plan.partials
         self._loads = [place[:2] for place in launch.loads]
         self._stores = [place[:2] for place in plan.stores]
         self._first = toolchain.load(loops.program, plan.variant)
@@ -27,16 +26,19 @@ class _Passes:
         self._fixed = self._first.arguments.fixed_values(loops.geometry(launch, plan))
 
         self._total_places: list[tuple[int, int]] = []
-        for number, each in enumerate(plan.partials, self._result_count):
+        for number, each in enumerate(plan.partials, len(launch.results)):
             self._total_places += [(number, 0), each.place[:2]]
         if plan.partials:
             self._second = toolchain.load(totals.program, totals.signature(plan.partials))
             self._total_grid = totals.grid(plan.partials)
             self._total_fixed = self._second.arguments.fixed_values(totals.geometry(plan.partials))
 
-    def run(self, sources: Sequence[int], scalars: Sequence[Any]) -> list[Buffer]:
-        buffers = [self._empty(shape, dtype) for shape, dtype in self._buffers]
-        targets = [buffer.data.ptr for buffer in buffers]
+    def scratch(self) -> list[Buffer]:
+        """For the partial results. The pool hands it out again only to later work on this stream."""
+        return [self._empty((each.size,), each.dtype) for each in self._partials]
+
+    def start(self, sources: Sequence[int], targets: Sequence[int], scalars: Sequence[Any]) -> None:
+        """`targets` are the addresses of the results, and then of the `scratch`."""
         function, arguments = self._first
         loads = [sources[number] + offset for number, offset in self._loads]
         stores = [targets[number] + offset for number, offset in self._stores]
@@ -45,8 +47,6 @@ class _Passes:
             function, arguments = self._second
             places = [targets[number] + offset for number, offset in self._total_places]
             function(self._total_grid, (totals.THREADS,), arguments.pack(*places, *self._total_fixed))
-        # The pool hands the partials out again only to work on this stream, which comes after these kernels.
-        return buffers[: self._result_count]
 
 
 class PreparedLaunch:
@@ -56,12 +56,19 @@ class PreparedLaunch:
         self._toolchain, self._launch = toolchain, launch
         self._passes: dict[tuple[int, ...], _Passes] = {(): _Passes(toolchain, launch, ())}
 
-    def __call__(self, operands: Sequence[Buffer], scalars: Sequence[Any], threads: int) -> list[Buffer]:
-        sources = [operand.data.ptr for operand in operands]
+    def passes(self, sources: Sequence[int]) -> _Passes:
         misalignment = tuple([address % VECTOR_BYTES for address in sources])
         if not any(misalignment):
             misalignment = ()
         passes = self._passes.get(misalignment)
         if passes is None:
             passes = self._passes[misalignment] = _Passes(self._toolchain, self._launch, misalignment)
-        return passes.run(sources, scalars)
+        return passes
+
+    def __call__(self, operands: Sequence[Buffer], scalars: Sequence[Any], threads: int) -> list[Buffer]:
+        sources = [operand.data.ptr for operand in operands]
+        passes = self.passes(sources)
+        results = [self._toolchain.cupy.empty(shape, dtype) for shape, dtype in self._launch.results]
+        buffers = results + passes.scratch()
+        passes.start(sources, [buffer.data.ptr for buffer in buffers], scalars)
+        return results

@@ -29,15 +29,6 @@ from dualarray.ops.joining import Concatenate
 from dualarray.ops.products import Matmul
 from dualarray.ops.shaping import VIEW, Reshape, Update
 
-_dense_strides = functools.lru_cache(maxsize=4096)(contiguous_strides)
-
-
-def _is_dense(place: Place) -> bool:
-    dense = _dense_strides(place.shape, place.dtype.itemsize)
-    return place.strides == dense or all(
-        a == b for n, a, b in zip(place.shape, place.strides, dense) if n != 1
-    )
-
 
 def _window(place: Place, index_map: View) -> Place:
     offset, strides = index_map.strides(place.strides)
@@ -113,12 +104,13 @@ class Placement:
     def _new(self, shape: Shape, dtype: DType) -> Place:
         block = Block(math.prod(shape) * dtype.itemsize, len(self._actions))
         self._tenants[block] = set()
-        return Place(block, 0, shape, _dense_strides(shape, dtype.itemsize), dtype)
+        return Place(block, 0, shape, contiguous_strides(shape, dtype.itemsize), dtype)
 
     def _do(self, action: Action) -> None:
         number = len(self._actions)
         for place in action.places:
-            place.block.last = number
+            if place.block.last < number:
+                place.block.last = number
         self._actions.append(action)
 
     def _copy(self, source: Place, target: Place | None = None) -> Place:
@@ -133,10 +125,10 @@ class Placement:
         return target
 
     def _dense(self, place: Place) -> Place:
-        return place if _is_dense(place) else self._copy(place)
+        return place if place.is_dense() else self._copy(place)
 
     def _handed_over(self, place: Place) -> Place:
-        whole = place.block.size == math.prod(place.shape) * place.dtype.itemsize and _is_dense(place)
+        whole = place.block.size == math.prod(place.shape) * place.dtype.itemsize and place.is_dense()
         if not whole or place.block not in self._tenants:
             place = self._copy(place)
         del self._tenants[place.block]
@@ -178,7 +170,9 @@ class Placement:
             place = operands[0]
         elif type(op) is Reshape:
             place = self._dense(operands[0])
-            place = place._replace(shape=node.shape, strides=_dense_strides(node.shape, node.dtype.itemsize))
+            place = place._replace(
+                shape=node.shape, strides=contiguous_strides(node.shape, node.dtype.itemsize)
+            )
         elif op is WRITE or op.overwrites:
             place = self._write(step, *(node.params if op is WRITE else (op, node.params)))
         elif type(op) is Concatenate:

@@ -102,7 +102,7 @@ class Trace:
         except Exception as error:
             self.spoil(f"{primitive.name} raised {type(error).__name__} at {user_line()}")
             raise
-        if not actual.size:
+        if not actual.size or not any(value.size for value in inputs):
             return actual
         if self._last_guard and (primitive is GATHER or isinstance(primitive, Scatter)):
             # Indices are in range only on this path, so no replay may use them before it knows that it is.

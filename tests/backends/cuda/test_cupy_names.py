@@ -65,6 +65,9 @@ def test_each_ufunc_that_a_primitive_is_named_for():
     [
         ("Module", "load", 1),
         ("Module", "get_function", 1),
+        ("Stream", "begin_capture", 0),
+        ("Stream", "end_capture", 0),
+        ("Graph", "launch", 0),
         ("Device", "__enter__", 0),
         ("Device", "__exit__", 3),
     ],

@@ -1,7 +1,7 @@
 # Each target sets up the environment that it needs. Choose the interpreter with PYTHON=python3.12.
 PYTHON ?= python3
 
-.PHONY: example test lint bench clean
+.PHONY: example test lint reference bench clean
 
 example: .venv-example/ready
 	.venv-example/bin/python examples/hmlstm.py
@@ -14,6 +14,9 @@ lint: .venv/ready
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+reference: .venv/ready
+	.venv/bin/python -m docs.reference
 
 bench: .venv-bench/ready
 	.venv-bench/bin/python -m benchmarks.run $(ARGS)

@@ -29,7 +29,9 @@ class Mirror(ModuleType):
             super().__setattr__(name, value)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return importlib.import_module, (self.__name__,)
+        import pkgutil
+
+        return pkgutil.resolve_name, (self.__name__,)
 
     def __dir__(self) -> list[str]:
         return sorted(self.__all__)

@@ -64,9 +64,10 @@ def test_compiled_functions_and_numpys_stand_ins_can_be_sent_to_workers():
     inner = xp.elementwise(lambda r: r * r if r > 0 else -r)
     outer = xp.elementwise(lambda r: inner(r) + inner(r - 1))
     f = lambda w, x: dualarray.numpy.sum(outer(w * x))
-    expected = xp.value_and_grad(f)(2.0, Y)
-    assert xp.value_and_grad(cloudpickle.loads(cloudpickle.dumps(f)))(2.0, Y) == expected
-    assert cloudpickle.loads(cloudpickle.dumps(dualarray.numpy)) is dualarray.numpy
+    step, sent = xp.jit(xp.value_and_grad(f)), lambda obj: cloudpickle.loads(cloudpickle.dumps(obj))
+    expected = step(2.0, Y)
+    assert sent(step)(2.0, Y) == expected
+    assert sent(dualarray.numpy.linalg) is dualarray.numpy.linalg
 
 
 def test_bad_input():

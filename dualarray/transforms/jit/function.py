@@ -63,6 +63,10 @@ class _Jitted:
         self._entries: dict[Hashable, _Entry] = {}
         self._new_keys = 0
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Paths hold native code, so a function that is sent to another process records again."""
+        return _Jitted, (self._f,)
+
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tree:
         if innermost() is not None or (recordings and is_recording()):
             return call_adopted(self._f, args, kwargs)

@@ -147,6 +147,7 @@ from dualarray.transforms.reverse import grad, value_and_grad, vjp
 
 if _typing.TYPE_CHECKING:
     from dualarray import fft, linalg
+    from dualarray.transforms.checking import check_grads
     from dualarray.transforms.custom import custom_jvp, custom_vjp
     from dualarray.transforms.jacobians import hessian, hvp, jacfwd, jacobian, jacrev
     from dualarray.transforms.jit import jit
@@ -192,6 +193,7 @@ __all__ = [
     "broadcast_to",
     "can_cast",
     "ceil",
+    "check_grads",
     "checkpoint",
     "clip",
     "complex64",

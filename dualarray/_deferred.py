@@ -6,6 +6,7 @@ from typing import Any
 
 _PACKAGES = ("fft", "linalg")
 _TRANSFORMS = {
+    "check_grads": "checking",
     "custom_jvp": "custom",
     "custom_vjp": "custom",
     "hessian": "jacobians",

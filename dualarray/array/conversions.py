@@ -23,6 +23,12 @@ from dualarray.ir.dtypes import FLOAT64
 from dualarray.ops import elementwise as ew
 from dualarray.ops.broadcast import Elementwise, astype
 
+_PLAIN_CODE = (
+    "An ndarray or a float cannot hold one. Write into an array that is made or copied inside the transformed "
+    "function, and give compiled code a rule with custom_vjp. Outside a transform, and in code that is not adopted "
+    "(see adopt in config), use dualarray's functions in place of NumPy's and math's."
+)
+
 
 def require_unbatched(name: str, value: Value) -> None:
     if levels := [level for level in open_levels(value) if not level.differentiates]:
@@ -65,8 +71,7 @@ class Conversions(ArrayBase):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         name, storage = "Conversion to a NumPy array", self._storage
-        remedy = "Keep it a DualArray: use dualarray's asarray, stack or zeros in place of NumPy's."
-        require_constant(name, storage.value, remedy)
+        require_constant(name, storage.value, _PLAIN_CODE)
         if copy or self._kind or self.device is not CPU or (dtype is not None and dtype != self.dtype):
             if copy is False:
                 raise ValueError(
@@ -86,9 +91,7 @@ class Conversions(ArrayBase):
                 f"{name}: an array of shape {value.shape} is not one number; index or reduce it first"
             )
         if not keeps_derivative:
-            require_constant(
-                name, value, "Keep it an array, and use NumPy's or dualarray's functions, not math's."
-            )
+            require_constant(name, value, _PLAIN_CODE)
         return peek(value, name).item()
 
     def __bool__(self, /) -> bool:

@@ -15,8 +15,8 @@ _LIBRARIES = tuple(
     folder + os.sep for folder in (os.path.dirname(os.path.dirname(__file__)), os.path.dirname(np.__file__))
 )
 #: Packages that call dualarray on the user's behalf.
-_CLIENTS = frozenset(
-    ("array_api_compat", "array_api_extra", "contextlib", "cupy", "matplotlib", "pandas", "scipy", "sklearn")
+_CLIENTS = sys.stdlib_module_names | frozenset(
+    ("array_api_compat", "array_api_extra", "cupy", "matplotlib", "pandas", "scipy", "sklearn")
 )
 
 

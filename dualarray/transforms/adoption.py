@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
+from dualarray.core.errors import DerivativeError
 from dualarray.core.settings import settings
 from dualarray.core.shelter import owe, settled
 
@@ -71,10 +72,15 @@ class adopted:
                 self.__exit__()
                 raise
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(
+        self, kind: object = None, error: BaseException | None = None, traceback: Any = None
+    ) -> None:
         _adopter.reset(self._token)
         if self._context is not None:
             self._context.end()
+        # Compiled code hides a refusal behind "setting an array element with a sequence" and the like.
+        if kind in (ValueError, SystemError) and error and isinstance(error.__cause__, DerivativeError):
+            raise DerivativeError(*error.__cause__.args).with_traceback(traceback) from None
             settled(self._context.end)
 
 

@@ -1,97 +1,122 @@
 """Which stand-in takes the place of each of the libraries' objects."""
 
+import functools
 from collections.abc import Callable
-from types import BuiltinMethodType, MethodType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from dualarray.numpy import namespace, scipy
 from dualarray.numpy.adoption import draws, numbers
+from dualarray.numpy.adoption.captured import capture
 from dualarray.numpy.adoption.standins import Proxy, class_like, module
+from dualarray.numpy.namespace import calls
+from dualarray.transforms.adoption import adopted
 
-_NUMPY_PARTS = ("numpy.fft", "numpy.lib", "numpy.linalg", "numpy.polynomial", "numpy.random")
+_OF_NUMBERS = ("cmath", "math", "statistics")
+_SUBMODULES = ("numpy.fft", "numpy.lib", "numpy.linalg", "numpy.polynomial", "numpy.random", "scipy.")
+_FUNCTIONS = (BuiltinFunctionType, FunctionType, type(np.sum), type(np.random.default_rng))
+_METHODS = (BuiltinFunctionType, MethodType)
+_GENERATORS = (np.random.Generator, np.random.RandomState)
+_CACHE = type(functools.cache(len))
 
-#: By id, the libraries' objects and their stand-ins, or None for those that need none.
+#: By id, the libraries' modules, classes and functions, with their stand-ins or None.
 _known: dict[int, tuple[Any, Any]] = {
     id(float): (float, numbers.FLOAT),
     id(complex): (complex, numbers.COMPLEX),
 }
 
 
-def _is_served(name: str) -> bool:
-    return name in ("cmath", "math", "numpy", "scipy") or name.startswith((*_NUMPY_PARTS, "scipy."))
+def stand_in(obj: Any) -> Any:
+    """None for what stays as it is. It runs no code of an unknown object's, such as a ``__getattr__``."""
+    entry = _known.get(id(obj))
+    if entry is not None:
+        return entry[1]
+    kind = type(obj)
+    if kind is ModuleType:
+        name = vars(obj).get("__name__", "")
+        served = name in (*_OF_NUMBERS, "numpy", "scipy") or name.startswith(_SUBMODULES)
+        return _remembered(obj, module(obj, stand_in)) if served else None
+    if kind in _METHODS and obj.__self__ is not None and not isinstance(obj.__self__, ModuleType):
+        owner = stand_in(obj.__self__)
+        return None if owner is None else Proxy(obj, lambda _: getattr(owner, obj.__name__))
+    is_definition = kind in _FUNCTIONS or issubclass(kind, type)
+    home = str(getattr(obj if is_definition else kind, "__module__", ""))
+    if home.partition(".")[0] not in (*_OF_NUMBERS, "numpy", "scipy"):
+        return _for_wrapper(obj, home)
+    if kind is np.ufunc and getattr(np, obj.__name__, None) is not obj:
+        home = "scipy"
+    found = _for_library(obj, home)
+    # Programs make any number of instances, and of ufuncs too.
+    return _remembered(obj, found) if is_definition or (kind is np.ufunc and found is not None) else found
 
 
-def _finding(replacement: Any) -> Callable[[Any], Any]:
-    return lambda _: replacement
+def _remembered(obj: Any, found: Any) -> Any:
+    return _known.setdefault(id(obj), (obj, found))[1]
 
 
-def _made(obj: Any, home: str) -> Any:
-    if isinstance(obj, ModuleType):
-        return module(obj, stand_in) if _is_served(obj.__name__) else None
-    if home in ("math", "cmath"):
-        return Proxy(obj, numbers.math_function)
-    if (replacement := scipy.stand_in(obj)) is not None:
-        return Proxy(obj, _finding(replacement))
-    if home.startswith("scipy") or (isinstance(obj, np.ufunc) and getattr(np, obj.__name__, None) is not obj):
-        return None
+def _for_library(obj: Any, home: str) -> Any:
+    if home in _OF_NUMBERS:
+        return Proxy(obj, numbers.on_arrays) if numbers.is_covered(obj) else None
     if home.startswith("numpy.random"):
-        if obj is np.random.RandomState or obj is np.random.Generator:
+        if isinstance(obj, _GENERATORS):
+            return Proxy(obj, draws.Draws)
+        if obj in _GENERATORS:
             return class_like(obj, draws.draw_function(obj))
-        return None if isinstance(obj, type) else Proxy(obj, draws.draw_function)
+        return Proxy(obj, draws.draw_function) if type(obj) in _FUNCTIONS else None
     if (
         isinstance(obj, type)
         and issubclass(obj, (np.generic, np.ndarray))
         and obj not in np.sctypeDict.values()
     ):
-        return None  # it is only ever tested against, and `classes` sees to that
-    replacement = namespace.stand_in(obj)
-    if replacement is obj:
+        return None  # it is only tested against, which `classes` sees to
+    ours = scipy.stand_in(obj) if home.startswith("scipy") else namespace.stand_in(obj)
+    if ours is None or ours is obj:
         return None
-    return class_like(obj, replacement) if isinstance(obj, type) else Proxy(obj, _finding(replacement))
+    if isinstance(obj, type):
+        return class_like(obj, numbers.reading_text(ours) if issubclass(obj, np.floating) else ours)
+    if home.startswith("scipy") and type(obj) is FunctionType:
+        ours = _with_writable_results(ours)
+    return Proxy(obj, lambda _: ours)
 
 
-def _owner(obj: Any) -> Any:
-    """What a method is bound to."""
-    owner = obj.__self__ if type(obj) in (BuiltinMethodType, MethodType) else None
-    return None if isinstance(owner, ModuleType) else owner
+def _with_writable_results(function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        result = function(*args, **kwargs)
+        return calls.adopted(result, (*args, *kwargs.values())) if type(result) is np.ndarray else result
+
+    return call
 
 
-def _home(obj: Any) -> str:
-    """The module that defines an object, or its class."""
-    if isinstance(obj, ModuleType):
-        return obj.__name__
-    if isinstance(obj, np.ufunc):
-        return "numpy"
-    if (owner := _owner(obj)) is not None:
-        obj = type(owner)
-    return str(getattr(obj if hasattr(obj, "__name__") else type(obj), "__module__", ""))
+def is_wrapper(obj: Any) -> bool:
+    """Of the objects with stand-ins, whether this one calls a function of the user's."""
+    return id(obj) not in _known and callable(obj)
 
 
-def stand_in(obj: Any) -> Any:
-    """For an object that is not the user's own. None if it stays as it is."""
-    entry = _known.get(id(obj))
-    if entry is not None:
-        return entry[1]
-    home = _home(obj)
-    if not home.startswith(("numpy", "scipy")) and home not in ("math", "cmath"):
-        return None
-    owner = _owner(obj)
-    if owner is None and hasattr(obj, "__name__"):
-        return _known.setdefault(id(obj), (obj, _made(obj, home)))[1]
-    return _for_instance(obj, home, owner)
+def _for_wrapper(obj: Any, home: str) -> Any:
+    if type(obj) is _CACHE:
+        return Proxy(obj, _CacheOfArrays)
+    if home.startswith("numba.") and type(obj) is not FunctionType and hasattr(obj, "py_func"):
+        return Proxy(obj, lambda _: obj.py_func)  # its machine code can take no derivative
+    return None
 
 
-def _for_instance(obj: Any, home: str, owner: Any) -> Any:
-    """Programs make any number of these, so they are not remembered."""
-    if home.startswith("numpy.random"):
-        if isinstance(obj, (np.random.Generator, np.random.RandomState)):
-            return Proxy(obj, draws.Draws)
-        is_draw = isinstance(owner, (np.random.Generator, np.random.RandomState))
-        return Proxy(obj, draws.draw_function) if is_draw else None
-    if owner is not None:
-        of_owner = stand_in(owner)
-        return None if of_owner is None else Proxy(obj, lambda _: getattr(of_owner, obj.__name__))
-    replacement = scipy.stand_in(obj) if home.startswith("scipy") else namespace.stand_in(obj)
-    return None if replacement is None or replacement is obj else Proxy(obj, _finding(replacement))
+class _CacheOfArrays:
+    """A cached function, which must go on giving ndarrays after the transform."""
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        with adopted(None):
+            result = self._function(*args, **kwargs)
+        return tuple(map(_captured, result)) if type(result) is tuple else _captured(result)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._function, name)
+
+
+def _captured(result: Any) -> Any:
+    view = capture(result) if type(result) is np.ndarray else None
+    return result if view is None else view

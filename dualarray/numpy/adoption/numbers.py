@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
+from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,15 @@ def _float(x: Any = 0.0, /) -> Any:
         return float(x)
     if x.dtype.kind == "c":
         raise TypeError(f"float(): needs a real number, received {x.dtype}; take its .real or abs")
+    value = x._read()
+    if not value.height and (number := number_at_hand(value)) is not None:
+        return float(number)
     return _number("float()", x)
+
+
+def reading_text(convert: Callable[..., Any]) -> Callable[..., Any]:
+    """One of NumPy's float types, which parse text as ``float`` does."""
+    return lambda x=0, /: convert(_float(x) if isinstance(x, str) else x)
 
 
 def _complex(*args: Any, **kwargs: Any) -> Any:
@@ -70,9 +79,9 @@ def _composed() -> dict[Any, Callable[..., Any]]:
     """The functions on DualArrays, most of which `elementwise` has. Few programs need its front end."""
     from dualarray.transforms.scalar.arithmetic import FUNCTIONS
 
-    integral = {function: function for function in (math.floor, math.ceil, math.trunc)}
     gammas = {math.gamma: _elementwise("gamma"), math.lgamma: _elementwise("lgamma")}
-    return {**FUNCTIONS, **integral, **gammas, math.remainder: _remainder, math.frexp: _frexp}
+    others = {key: each for key, each in FUNCTIONS.items() if key not in (math.floor, math.ceil, math.trunc)}
+    return {**others, **gammas, math.remainder: _remainder, math.frexp: _frexp}
 
 
 def _on_numbers(original: Callable[..., Any]) -> Callable[..., Any]:
@@ -82,15 +91,18 @@ def _on_numbers(original: Callable[..., Any]) -> Callable[..., Any]:
     def function(*args: Any, **kwargs: Any) -> Any:
         if DualArray not in map(type, args):
             return original(*args, **kwargs)
-        known = [number_at_hand(x._read()) if type(x) is DualArray else x for x in args]
+        values = [x._read() if type(x) is DualArray else None for x in args]
+        known = [x if value is None else number_at_hand(value) for x, value in zip(args, values)]
         if None not in known:
             plain = original(*known, **kwargs)  # for its errors, which a script may catch
-            if isinstance(plain, int):
+            if isinstance(plain, int) or not any(value and value.height for value in values):
                 return plain
-        if op and len(args) == 1 and (x := args[0]._read()).dtype is FLOAT64 and not x.shape:
+        if op and len(args) == 1 and (x := values[0]) and x.dtype is FLOAT64 and not x.shape:
             return DualArray._of(op.bind((x,)), WEAK)
+        if original not in _composed():  # a function of integers, or one that takes arrays as they are
+            return original(*args, **kwargs)
         operands = [x if original is math.ldexp and i else _number(name, x) for i, x in enumerate(args)]
-        return _composed().get(original, original)(*operands, **kwargs)
+        return _composed()[original](*operands, **kwargs)
 
     return function
 
@@ -106,12 +118,16 @@ def _primitive(original: Callable[..., Any]) -> Elementwise | None:
 _NOT_UNARY = ("ceil", "floor", "hypot", "trunc")
 
 
-def _on_sequences(original: Callable[..., Any], composed: Callable[..., Any]) -> Callable[..., Any]:
-    def function(*iterables: Any) -> Any:
-        lists = [list(each) for each in iterables]
+def _on_sequences(
+    original: Callable[..., Any], count: int, composed: Callable[..., Any]
+) -> Callable[..., Any]:
+    """Its first `count` arguments are iterables."""
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        lists = [list(each) for each in args[:count]]
         if not any(DualArray in map(type, items) for items in lists):
-            return original(*lists)
-        return _float(composed(*lists))
+            return original(*lists, *args[count:], **kwargs)
+        return _float(composed(*lists, *args[count:], **kwargs))
 
     return function
 
@@ -134,14 +150,41 @@ def _sumprod(p: list[Any], q: list[Any]) -> Any:
     return _fsum([a * b for a, b in zip(p, q, strict=True)])
 
 
-_OF_SEQUENCES = {"fsum": _fsum, "dist": _dist, "sumprod": _sumprod}
+def _mean(data: list[Any], weights: Any = None) -> Any:
+    weights = [1.0] * len(data) if weights is None else list(weights)
+    return _sumprod(data, weights) / _fsum(weights)
 
 
-def math_function(original: Callable[..., Any]) -> Callable[..., Any]:
-    if original is math.prod:  # it only multiplies
-        return original
-    composed = _OF_SEQUENCES.get(original.__name__)
-    return _on_sequences(original, composed) if composed else _on_numbers(original)
+def _spread(less: int, power: float, data: list[Any], *given: Any, **named: Any) -> Any:
+    centre = next((each for each in (*given, *named.values()) if each is not None), None)
+    centre = _mean(data) if centre is None else centre
+    return (_fsum([(x - centre) ** 2 for x in data]) / (len(data) - less)) ** power
+
+
+#: Of `math` and `statistics`.
+_OF_SEQUENCES: dict[str, tuple[int, Callable[..., Any]]] = {
+    "dist": (2, _dist),
+    "fsum": (1, _fsum),
+    "sumprod": (2, _sumprod),
+    "fmean": (1, _mean),
+    "mean": (1, _mean),
+    "pstdev": (1, functools.partial(_spread, 0, 0.5)),
+    "pvariance": (1, functools.partial(_spread, 0, 1)),
+    "stdev": (1, functools.partial(_spread, 1, 0.5)),
+    "variance": (1, functools.partial(_spread, 1, 1)),
+}
+
+
+def is_covered(obj: Any) -> bool:
+    """Of the objects of `math`, `cmath` and `statistics`. ``math.prod`` only multiplies."""
+    if type(obj) is BuiltinFunctionType:
+        return obj is not math.prod
+    return type(obj) is FunctionType and obj.__name__ in _OF_SEQUENCES
+
+
+def on_arrays(original: Callable[..., Any]) -> Callable[..., Any]:
+    entry = _OF_SEQUENCES.get(original.__name__)
+    return _on_sequences(original, *entry) if entry else _on_numbers(original)
 
 
 FLOAT = class_like(float, _float, dtype=FLOAT64)

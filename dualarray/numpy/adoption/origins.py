@@ -9,6 +9,8 @@ from typing import Any
 
 #: Not adopted even for being the home of the function that is transformed.
 _FOUNDATIONS = sys.stdlib_module_names | {"cupy", "cupyx", "dualarray", "numpy", "scipy"}
+#: The flag of a class that is written in C.
+_IMMUTABLE = 1 << 8
 
 
 @functools.cache
@@ -42,8 +44,10 @@ def library_of(namespace: dict[str, Any]) -> str | None:
 
 
 def library_of_class(kind: type) -> str | None:
-    module = sys.modules.get(kind.__module__)
-    return _package(kind.__module__, getattr(module, "__file__", None))
+    name = str(kind.__module__)
+    if kind.__flags__ & _IMMUTABLE:
+        return "builtins"
+    return _package(name, getattr(sys.modules.get(name), "__file__", None))
 
 
 def is_foundation(package: str) -> bool:

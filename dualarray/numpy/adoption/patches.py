@@ -12,9 +12,10 @@ UNBOUND: Any = object()
 #: By (id of the holder, key): [how many transforms need it, holder, original, stand-in].
 _installed: dict[tuple[int, Any], list[Any]] = {}
 lock = process_lock()
+_MOST_SWEPT = 256
 
 
-def _get(holder: Any, key: Any) -> Any:
+def read(holder: Any, key: Any) -> Any:
     if isinstance(holder, dict):
         return dict.get(holder, key, UNBOUND)
     if type(holder) is list:
@@ -22,7 +23,7 @@ def _get(holder: Any, key: Any) -> Any:
     if isinstance(holder, type):
         return vars(holder).get(key, UNBOUND)
     try:
-        return getattr(holder, key)
+        return object.__getattribute__(holder, key)
     except (AttributeError, ValueError):  # an empty slot or cell
         return UNBOUND
 
@@ -61,7 +62,7 @@ def install(holder: Any, key: Any, original: Any, stand_in: Any, held: list[tupl
     if type(holder) is dict:
         if holder.get(key, UNBOUND) is original:
             holder[key] = entry[3]
-    elif _get(holder, key) is original:
+    elif read(holder, key) is original:
         _set(holder, key, entry[3])
 
 
@@ -79,10 +80,18 @@ def release(held: list[tuple[int, Any]]) -> None:
 
 
 def _restore(holder: Any, key: Any, original: Any, stand_in: Any) -> None:
-    found = holder.get(key, UNBOUND) if type(holder) is dict else _get(holder, key)
+    found = holder.get(key, UNBOUND) if type(holder) is dict else read(holder, key)
     if found is stand_in:
         _set(holder, key, original)
     elif type(holder) is list:  # the program has moved it
         holder[:] = [original if item is stand_in else item for item in holder]
     elif (plain := unadopted(found)) is not found:  # or has put another there
         _set(holder, key, plain)
+
+
+def sweep(names: dict[Any, Any]) -> None:
+    """Put their originals in the place of stand-ins that no transform has installed."""
+    with lock:
+        for key, found in list(names.items()) if len(names) <= _MOST_SWEPT else ():
+            if (plain := unadopted(found)) is not found and (id(names), key) not in _installed:
+                names[key] = plain

@@ -6,6 +6,7 @@ can be stale. That costs less than running the code that was found.
 
 import builtins
 import functools
+import inspect
 import itertools
 import sys
 from collections.abc import Iterable
@@ -38,7 +39,7 @@ _CALLEES = ("__wrapped__", "__func__", "fget", "fset", "func", "pyfunc", "py_fun
 class Adoption(Context):
     """The patches of one call."""
 
-    __slots__ = ("_attributes", "_held", "_packages", "_pending", "_room", "_seen", "_waiting")
+    __slots__ = ("_attributes", "_captures", "_held", "_packages", "_pending", "_room", "_seen", "_waiting")
 
     def __init__(self, packages: tuple[str, ...]) -> None:
         self._packages = packages
@@ -51,6 +52,7 @@ class Adoption(Context):
         #: For the user's modules, the names that nothing has read so far.
         self._waiting: list[tuple[dict[str, Any], set[str]]] = []
         self._room = _MOST_OBJECTS
+        self._captures = False
 
     def begin(self, function: Any, others: Iterable[Any]) -> None:
         self._ask_for_home(function)
@@ -58,6 +60,10 @@ class Adoption(Context):
 
     def end(self) -> None:
         patches.release(self._held)
+        if self._captures:  # the program may have stored some under other names
+            for obj in self._seen.values():
+                if type(obj) is dict:
+                    patches.sweep(obj)
         self._seen.clear()
 
     def include(self, roots: Iterable[Any]) -> None:
@@ -125,14 +131,14 @@ class Adoption(Context):
             stand_in = None
         else:
             stand_in = catalogue.stand_in(obj)
-        if stand_in is None or kind is not ModuleType:
+        if stand_in is None or catalogue.is_wrapper(obj):
             self._meet(obj)
         return stand_in
 
     def _captured(self, array: np.ndarray[Any, Any]) -> Any:
         """One for all of an array's names."""
         if id(array) not in self._seen:
-            self._seen[id(array)] = capture(array)
+            self._seen[id(array)], self._captures = capture(array), True
         found = self._seen[id(array)]
         return None if found is array else found
 
@@ -208,7 +214,7 @@ class Adoption(Context):
     def _open_class(self, kind: type) -> None:
         if self._adopts(library_of_class(kind)):
             for name, member in list(vars(kind).items()):
-                if type(member) is FunctionType or name.startswith("__"):
+                if hasattr(type(member), "__get__") or name.startswith("__"):  # a stand-in would not bind
                     if name not in ("__annotations__", "__dataclass_fields__", "__dict__", "__weakref__"):
                         self._meet(member)
                 elif not name.startswith("_") or not name.endswith("_"):
@@ -238,12 +244,17 @@ class Adoption(Context):
         for base in kind.__mro__:
             for name, member in vars(base).items() if vars(base).get("__slots__") else ():
                 if type(member) is MemberDescriptorType:
-                    self._visit(obj, name, getattr(obj, name, None))
+                    self._visit(obj, name, patches.read(obj, name))
 
     def _open_wrapper(self, obj: Any) -> None:
         if (plain := unadopted(obj)) is not obj:
             self._meet(plain)
-        elif callable(obj) or isinstance(obj, (property, classmethod, functools.cached_property)):
+            return
+        if type(obj).__dictoffset__ and type(obj) is not FunctionType:  # the callbacks that it was given
+            for member in list(object.__getattribute__(obj, "__dict__").values())[:_MOST_ITEMS]:
+                if type(member) in (FunctionType, MethodType):
+                    self._meet(member)
+        if callable(obj) or isinstance(obj, (property, classmethod, functools.cached_property)):
             for name in _CALLEES:
                 try:  # without the hook with which some objects make up attributes
                     self._meet(object.__getattribute__(obj, name))
@@ -283,7 +294,8 @@ def _import(name: str, globals: Any = None, locals: Any = None, fromlist: Any = 
     with adopted(None):  # what a module computes as it loads is there to stay
         module = _imports[0](name, globals, locals, fromlist, level)
     caller = sys._getframe(1)
-    if locals is not None or caller.f_globals is not globals or not adoption._adopts(library_of(globals)):
+    in_function = caller.f_code.co_flags & inspect.CO_OPTIMIZED and caller.f_globals is globals
+    if not in_function or not adoption._adopts(library_of(globals)):
         return module
     if (stand_in := catalogue.stand_in(module)) is not None:
         return stand_in

@@ -48,7 +48,7 @@ def asarray(
     if isinstance(obj, DualArray):
         same = (dtype is None or dtype == obj.dtype) and (target is None or target is obj.device)
         if same and not copy and not obj._kind:
-            return obj
+            return obj if type(obj) is DualArray else DualArray._on(obj._storage, obj._lens)  # without labels
         if copy is False and not same:
             raise _needs_copy(f"{obj.dtype} on {obj.device}", dtype, target)
         return wrap_array(converted("asarray", obj._read(), dtype, target))

@@ -7,6 +7,7 @@ else, so a `Column` keeps the labels, and follows pandas or refuses wherever the
 
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,10 +23,11 @@ from dualarray.core.values import Value, is_active
 #: NumPy calls a Series's method for these, and the method skips NaNs.
 _SKIPPING = {
     getattr(np, name): getattr(np, f"nan{name}")
-    for name in ("argmax", "argmin", "max", "mean", "min", "prod", "std", "sum", "var")
+    for name in ("argmax", "argmin", "max", "mean", "median", "min", "prod", "std", "sum", "var")
 }
 #: These give a Series with the same labels. A running total keeps each NaN in its place and goes on.
-_KEEPING: tuple[Any, ...] = (np.clip, np.round, np.around, np.astype)
+_KEEPING: tuple[Any, ...] = (np.clip, np.round, np.around, np.astype, np.squeeze, np.transpose)
+_SELECTING: tuple[Any, ...] = (np.take, np.repeat)
 _RUNNING: dict[Any, Any] = {np.cumsum: np.nancumsum, np.cumprod: np.nancumprod}
 _UFUNCS: dict[str, np.ufunc] = {
     "add": np.add,
@@ -39,7 +41,11 @@ _UFUNCS: dict[str, np.ufunc] = {
     "or": np.bitwise_or,
     "xor": np.bitwise_xor,
 }
-_COMPARISONS: dict[str, np.ufunc] = {
+_UNREFLECTED: dict[str, np.ufunc] = {
+    "abs": np.absolute,
+    "neg": np.negative,
+    "pos": np.positive,
+    "invert": np.invert,
     "eq": np.equal,
     "ne": np.not_equal,
     "lt": np.less,
@@ -69,22 +75,41 @@ class Column(DualArray):
         """The vector without its labels. It keeps its derivative."""
         return DualArray._on(self._storage, self._lens)
 
-    values = iloc = property(to_numpy)
+    values = property(to_numpy)
 
-    def _positions(self, key: Any) -> Any:
-        """What pandas would select."""
-        _common_index("indexing", (self, key) if getattr(key, "dtype", None) == np.bool_ else ())
-        positions = sys.modules["pandas"].Series(np.arange(len(self)), self.index)
-        return positions[np.asarray(key)[()] if isinstance(key, DualArray) else key]
+    @property
+    def T(self) -> DualArray:
+        return self
+
+    @property
+    def loc(self) -> "_Indexer":
+        return _Indexer(self, self._positions().loc)
+
+    @property
+    def iloc(self) -> "_Indexer":
+        return _Indexer(self, self._positions().iloc)
+
+    def _positions(self) -> Any:
+        """A Series from whose selections we learn what pandas would select."""
+        return sys.modules["pandas"].Series(np.arange(len(self)), self.index)
+
+    def _at(self, chosen: Any) -> DualArray:
+        return labelled(self.to_numpy()[np.asarray(chosen)[()]], labels_of(chosen))
 
     def __getitem__(self, key: Any, /) -> DualArray:
-        chosen = self._positions(key)
-        return labelled(self.to_numpy()[np.asarray(chosen)[()]], getattr(chosen, "index", None))
+        return _Indexer(self, self._positions())[key]
 
     def __setitem__(self, key: Any, value: Any, /) -> None:
-        chosen = self._positions(key)
-        _common_index("assignment", (chosen, value))
-        self.to_numpy()[np.asarray(chosen)[()]] = value
+        _Indexer(self, self._positions())[key] = value
+
+    def __contains__(self, label: object) -> bool:
+        return label in self.index
+
+    def __matmul__(self, other: Any, /) -> Any:
+        _common_index("dot", (self, other))
+        return np.matmul(*_unlabelled((self, other)))
+
+    dot = __matmul__
 
     def __iter__(self) -> Any:
         return iter(self.to_numpy())
@@ -104,6 +129,8 @@ class Column(DualArray):
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any, /) -> Any:
         own = bool(args) and args[0] is self
         args, kwargs = _unlabelled(args), dict(zip(kwargs, _unlabelled(list(kwargs.values()))))
+        if own and function in _SELECTING:
+            return self._at(getattr(self._positions(), function.__name__)(*args[1:], **kwargs))
         if own and function in _RUNNING:
             running = _RUNNING[function](*args, **kwargs)
             return labelled(np.where(np.isnan(args[0]), args[0], running), self.index)
@@ -122,6 +149,25 @@ class Column(DualArray):
         return getattr(series(np.array(self), self.index), name)
 
 
+@dataclass
+class _Indexer:
+    column: Column
+    positions: Any
+
+    def _chosen(self, key: Any) -> Any:
+        if getattr(key, "dtype", None) == np.bool_:
+            _common_index("indexing", (self.column, key))
+        return self.positions[np.asarray(key)[()] if isinstance(key, DualArray) else key]
+
+    def __getitem__(self, key: Any, /) -> DualArray:
+        return self.column._at(self._chosen(key))
+
+    def __setitem__(self, key: Any, value: Any, /) -> None:
+        chosen = self._chosen(key)
+        _common_index("assignment", (chosen, value))
+        self.column.to_numpy()[np.asarray(chosen)[()]] = value
+
+
 def _operator(ufunc: np.ufunc, order: int = 1) -> Callable[..., Any]:
     return lambda *operands: call_labelled(ufunc, "__call__", operands[::order], {})
 
@@ -134,14 +180,14 @@ def _method(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda self, *args, **kwargs: function(self, *args, **kwargs)
 
 
-for _name, _ufunc in (_UFUNCS | _COMPARISONS | {"neg": np.negative, "pos": np.positive}).items():
+for _name, _ufunc in (_UFUNCS | _UNREFLECTED).items():
     setattr(Column, f"__{_name}__", _operator(_ufunc))
 for _name, _ufunc in _UFUNCS.items():
     setattr(Column, f"__r{_name}__", _operator(_ufunc, -1))
     setattr(Column, f"__i{_name}__", _in_place(_ufunc))
-for _name, _ufunc in {"__abs__": np.absolute, "abs": np.absolute, "__invert__": np.invert}.items():
-    setattr(Column, _name, _operator(_ufunc))
-for _function in {*_SKIPPING, *_RUNNING, *_KEEPING} - {np.std, np.var, np.around}:
+for _name in ("abs", "add", "sub", "mul", "truediv", "pow"):
+    setattr(Column, _name, getattr(Column, f"__{_name}__"))
+for _function in {*_SKIPPING, *_RUNNING, *_KEEPING, *_SELECTING} - {np.std, np.var, np.around}:
     setattr(Column, _function.__name__, _method(_function))
 
 
@@ -180,7 +226,7 @@ def _unlabelled(operands: Sequence[Any]) -> tuple[Any, ...]:
 
 def call_labelled(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """A ufunc of which some operands may be Series or columns."""
-    pairs, outs = method == "__call__" and not ufunc.signature, kwargs.get("out", ())
+    pairs, outs = method in ("__call__", "accumulate") and not ufunc.signature, kwargs.get("out", ())
     index = _common_index(ufunc.__name__, inputs) if pairs else None
     options = kwargs | {"out": _unlabelled(outs)} if outs else kwargs
     result = hooks.ufunc(ufunc, method, _unlabelled(inputs), options)

@@ -27,6 +27,10 @@ SCRIPTS = [
     lambda w: np.sin(w * T).std() + np.std(w * T) + (w * T).values.var(),
     lambda w: ((GAPS - w[0] * T) ** 2).mean() + np.sum(GAPS * w) + (GAPS * w).cumsum().max(),
     lambda w: (w * T)[0] + (w * T).abs().clip(0.6, 3).to_numpy()[2] + sum((w * T)[1:] * Y[1:]),
+    lambda w: (
+        (w * T).iloc[1:].std() * (w * T).loc[1] + np.asarray(w * T).std() + (w * T).take([0, 1]).T.std()
+    ),
+    lambda w: (w * T).pow(2).dot(Y) + (w * GAPS).median() + (0 in w * T),
     accumulate,
 ]
 
@@ -61,6 +65,8 @@ def test_constants_go_both_ways():
 def test_labels_that_differ_are_never_paired_by_position():
     with pytest.raises(ValueError, match=r"different labels.*test_pandas\.py"):
         xp.grad(lambda w: np.sum(Y.sort_index() - w[0] * T))(W)
+    with pytest.raises(ValueError, match="different labels"):
+        xp.grad(lambda w: (w * T) @ Y.sort_index())(W)
 
 
 @pytest.mark.parametrize(

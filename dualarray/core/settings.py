@@ -1,5 +1,6 @@
 """Settings: from ``DUALARRAY_<NAME>`` variables, and from `config` within one thread or task."""
 
+import functools
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -84,10 +85,14 @@ def device_or_default(device: object) -> Device:
     return default_device() if device is None else as_device(device)
 
 
+@functools.lru_cache(maxsize=64)
+def _on_device(chosen: Settings, device: Device) -> Settings:
+    return chosen._replace(device=device)
+
+
 def enter_device(device: Device) -> Callable[[], None]:
     """Make `device` the default, until the function that this returns is called."""
-    token = _current.set(Settings(device, *settings()[1:]))
-    return lambda: _current.reset(token)
+    return functools.partial(_current.reset, _current.set(_on_device(settings(), device)))
 
 
 @contextmanager

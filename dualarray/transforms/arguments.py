@@ -33,15 +33,19 @@ class Call:
     ) -> None:
         self._several, count = isinstance(argnums, tuple), len(args)
         numbers = argnums if isinstance(argnums, tuple) else (argnums,)
-        if not all(-count <= number < count for number in numbers):
-            raise TypeError(
-                f"{name}: argnums={numbers} needs more than the {count} positional arguments received"
-            )
-        self._chosen = [number % count for number in numbers]
-        self._inputs: dict[Any, tuple[Tree, list[Any], Structure]] = {
-            key: (tree, *trees.flatten(tree)) for key, tree in (*enumerate(args), *kwargs.items())
-        }
-        self.leaves = [leaf for _, leaves, _ in self._inputs.values() for leaf in leaves]
+        self._chosen = []
+        for number in numbers:
+            if not -count <= number < count:
+                raise TypeError(
+                    f"{name}: argnums={numbers} needs more than the {count} positional arguments received"
+                )
+            self._chosen.append(number % count)
+        self._inputs: dict[Any, tuple[Tree, list[Any], Structure]] = {}
+        self.leaves: list[Any] = []
+        for key, tree in (*enumerate(args), *kwargs.items()) if kwargs else enumerate(args):
+            leaves, structure = trees.flatten(tree)
+            self._inputs[key] = tree, leaves, structure
+            self.leaves += leaves
         #: For each chosen argument, its containers and which of the variables are its leaves.
         self.spans: dict[int, tuple[Structure, slice]] = {}
         #: Those of the variables.
@@ -50,7 +54,7 @@ class Call:
     def variables(self, boundary: Boundary) -> list[Value]:
         values: list[Value] = []
         self.forms = []
-        for key in sorted(set(self._chosen)):
+        for key in sorted(set(self._chosen)) if self._several else self._chosen:
             _, leaves, structure = self._inputs[key]
             self.spans[key] = structure, slice(len(values), len(values) + len(leaves))
             for index, leaf in enumerate(leaves):
@@ -61,16 +65,20 @@ class Call:
 
     def run(self, boundary: Boundary, function: Callable[..., Any], variables: Sequence[Value]) -> Any:
         """Call the function with these in place of the variables."""
-        originals = [leaf for key in self.spans for leaf in self._inputs[key][1]]
-        arrays = list(map(as_argument, variables, self.forms, originals))
-        passed = {
-            key: trees.unflatten(structure, arrays[self.spans[key][1]])
-            if key in self.spans
-            else boundary.constant(tree, leaves, structure)
-            for key, (tree, leaves, structure) in self._inputs.items()
-        }
-        positional = [passed.pop(key) for key in self._inputs if isinstance(key, int)]
-        return call_adopted(function, positional, passed)
+        positional, keywords = [], {}
+        for key, (tree, leaves, structure) in self._inputs.items():
+            if key in self.spans:
+                span = self.spans[key][1]
+                passed = trees.unflatten(
+                    structure, list(map(as_argument, variables[span], self.forms[span], leaves))
+                )
+            else:
+                passed = boundary.constant(tree, leaves, structure)
+            if type(key) is int:
+                positional.append(passed)
+            else:
+                keywords[key] = passed
+        return call_adopted(function, positional, keywords)
 
     def release(self) -> None:
         """Let go of the caller's arrays."""

@@ -1,6 +1,7 @@
 """The edge of a transform: arguments come in as DualArrays, and results leave as what the arguments were."""
 
 import enum
+import functools
 from collections.abc import Sequence
 from types import TracebackType
 from typing import Any, NamedTuple, Self
@@ -18,7 +19,7 @@ from dualarray.autodiff.batching import require_running
 from dualarray.autodiff.levels import innermost
 from dualarray.core.devices import CPU, Device, as_device
 from dualarray.core.errors import DeviceError
-from dualarray.core.settings import default_device, enter_device
+from dualarray.core.settings import SMALL, default_device, enter_device
 from dualarray.core.values import Data, Value, current, evaluate, host_array, is_active, primal_data
 from dualarray.ir.dtypes import CANONICAL
 from dualarray.ops.broadcast import astype
@@ -45,16 +46,23 @@ class Form(NamedTuple):
     device: Device | None = None
 
 
+# Every call of a transform needs several of these, and they are slow to make or to look up in their class.
+_form = functools.cache(Form)
+_NUMBER, _, _NUMPY, _CUPY, _DUAL = Style
+_NDARRAY = Form(_NUMPY, ARRAY)
+_HOMELESS = frozenset({np.ndarray, np.float64, *NUMBERS})
+
+
 def form_of(leaf: Any) -> Form | None:
     """None for anything that is not a number or an array of numbers."""
     if isinstance(leaf, DualArray):
-        return Form(Style.DUAL, leaf._kind, leaf.device)
+        return _form(_DUAL, leaf._kind, leaf._storage.value.device)
     if isinstance(leaf, np.ndarray):
-        return Form(Style.NUMPY, ARRAY) if leaf.dtype.newbyteorder("=") in CANONICAL else None
+        return _NDARRAY if leaf.dtype in CANONICAL or leaf.dtype.newbyteorder("=") in CANONICAL else None
     if isinstance(leaf, np.generic):
         return Form(Style.NUMPY_SCALAR) if leaf.dtype in CANONICAL else None
     if isinstance(leaf, NUMBERS):
-        return Form(Style.NUMBER, WEAK)
+        return _form(_NUMBER, WEAK)
     if is_pandas_vector(leaf):
         return form_of(np.asarray(leaf))
     return Form(Style.CUPY, ARRAY, device_among((leaf,))) if is_cupy_array(leaf) else None
@@ -63,11 +71,11 @@ def form_of(leaf: Any) -> Form | None:
 def as_argument(value: Value, form: Form, leaf: Any) -> DualArray:
     """What the function receives in place of `leaf`."""
     array = DualArray._of(value, form.kind)
-    return array if type(leaf) is np.ndarray else labelled(array, labels_of(leaf))
+    return array if type(leaf) is np.ndarray or type(leaf) is DualArray else labelled(array, labels_of(leaf))
 
 
 def common_form(forms: Sequence[Form]) -> Form:
-    return Form(max([form.style for form in forms], default=Style.NUMPY))
+    return _form(forms[0].style if len(forms) == 1 else max([form.style for form in forms], default=_NUMPY))
 
 
 class Boundary:
@@ -81,10 +89,16 @@ class Boundary:
         self.name = name
         self._moves = device is not None
         self.device = as_device(device) if self._moves else self._home(leaves)
-        self._loan = Loan(function) if borrow and self.device is CPU and innermost() is None else None
+        self._lender = function if borrow and self.device is CPU and innermost() is None else None
+        self._loan: Loan | None = None
 
     def _home(self, leaves: Sequence[Any]) -> Device:
-        devices = {found for leaf in leaves if (found := device_among((leaf,))) is not None}
+        devices = set()
+        for leaf in leaves:
+            if isinstance(leaf, DualArray):
+                devices.add(leaf._storage.value.device)
+            elif type(leaf) not in _HOMELESS and (found := device_among((leaf,))) is not None:
+                devices.add(found)
         if len(devices) > 1:
             raise DeviceError(
                 f"{self.name}: the arguments are on different devices, {sorted(map(str, devices))}; "
@@ -106,7 +120,10 @@ class Boundary:
     def value(self, leaf: Any) -> Value:
         """A number or array of the caller's, as a value on the transform's device."""
         if isinstance(leaf, DualArray) or is_cupy_array(leaf):
-            return to_device(require_running(self.name, current(to_value(self.name, leaf))), self.device)
+            value = to_value(self.name, leaf)
+            return to_device(
+                require_running(self.name, current(value)) if value.height else value, self.device
+            )
         if type(leaf) is not np.ndarray:
             refuse_matrix(self.name, leaf)
         array = as_ndarray(self.name, leaf)
@@ -114,14 +131,17 @@ class Boundary:
             return Data(
                 array[()] if self.device is CPU else self.device.backend.from_host(array), self.device
             )
-        return (self._loan and self._loan.borrow(array)) or snapshot(array, self.device)
+        if self._lender is None or array.size < SMALL:
+            return snapshot(array, self.device)
+        self._loan = self._loan or Loan(self._lender)
+        return self._loan.borrow(array) or snapshot(array, self.device)
 
     def variable(self, leaf: Any, root: str, structure: Structure, index: int) -> tuple[Value, Form]:
         """An argument to differentiate."""
         form = form_of(leaf)
-        if form and form.style is Style.NUMPY:
+        if form is _NDARRAY:
             leaf = np.asanyarray(leaf)
-        dtype = form and np.result_type(getattr(leaf, "dtype", type(leaf)))
+        dtype = form and (leaf.dtype if form.style is not _NUMBER else np.result_type(type(leaf)))
         if form is None or dtype is None or dtype.kind not in "fc":
             received = (
                 f"an array of {leaf.dtype}" if hasattr(leaf, "dtype") else f"of type {type(leaf).__name__}"
@@ -135,6 +155,11 @@ class Boundary:
 
     def constant(self, tree: Tree, leaves: Sequence[Any], structure: Structure) -> Tree:
         """An argument that is not differentiated. Its arrays are wrapped, so that they can be written to."""
+        if structure is None and type(tree) in NUMBERS:
+            return tree
+        if structure is None and (type(tree) is np.ndarray or type(tree) is DualArray):
+            form = form_of(tree)
+            return DualArray._of(self.value(tree), form.kind) if form else tree
         forms = [None if is_pandas_vector(leaf) else form_of(leaf) for leaf in leaves]
         if not any(form and form.style >= Style.NUMPY for form in forms):
             return tree
@@ -148,6 +173,8 @@ class Boundary:
         self, returned: Tree, remedy: str = "Return other things with has_aux=True."
     ) -> tuple[list[Value], Structure]:
         """What the function returned. Reading a view is an operation, so the level must still be open."""
+        if type(returned) is DualArray:
+            return [require_running(self.name, returned._read())], None
         leaves, structure = trees.flatten(returned)
         for index, leaf in enumerate(leaves):
             if form_of(leaf) is None:
@@ -178,12 +205,15 @@ class Results:
     """Collects what a transform returns, so that it is all evaluated together and handed over without copies."""
 
     def __init__(self) -> None:
-        self._trees: list[tuple[Structure, list[Any], list[Form | None]]] = []
+        self._trees: list[tuple[Structure, list[Any], Sequence[Form | None]]] = []
 
     def add(self, structure: Structure, values: Sequence[Value], forms: Sequence[Form] | Form) -> None:
         each = [forms] * len(values) if isinstance(forms, Form) else forms
-        moved = [to_device(value, form.device) if form.device else value for value, form in zip(values, each)]
-        self._trees.append((structure, [Storage(current(value)) for value in moved], list(each)))
+        items = []
+        for value, form in zip(values, each):
+            moved = to_device(value, form.device) if form.device else value
+            items.append(Storage(current(moved) if moved.height else moved))
+        self._trees.append((structure, items, each))
 
     def add_aux(self, tree: Tree, form: Form) -> None:
         """Anything at all. Call it after the level has closed: the DualArrays in it leave as constants."""
@@ -197,33 +227,34 @@ class Results:
     def finish(self, name: str, share: bool = True) -> list[Tree]:
         # Inside another transform, DualArrays stay deferred and fuse with what follows.
         lazy = innermost() is not None
-        evaluate(
-            [
-                item.value
-                for _, items, forms in self._trees
-                for item, form in zip(items, forms)
-                if form and not (lazy and (form.style is Style.DUAL or is_active(item.value)))
-            ],
-            f"the results of {name}",
-            share,
-        )
-        return [
-            trees.unflatten(
-                structure, [_hand_over(item, form) if form else item for item, form in zip(items, forms)]
-            )
-            for structure, items, forms in self._trees
+        waiting = [
+            item.value
+            for _, items, forms in self._trees
+            for item, form in zip(items, forms)
+            if form
+            and (item.value.height or item.value.expression is not None)
+            and not (lazy and (form.style is _DUAL or is_active(item.value)))
         ]
+        if waiting:
+            evaluate(waiting, f"the results of {name}", share)
+            del waiting  # or the values would have to be copied
+        finished = []
+        for structure, items, forms in self._trees:
+            finished.append(trees.unflatten(structure, list(map(_hand_over, items, forms))))
+        return finished
 
 
-def _hand_over(storage: Storage, form: Form) -> Any:
+def _hand_over(storage: Any, form: Form | None) -> Any:
+    if form is None:
+        return storage
     shape, device, reason = storage.value.shape, storage.value.device, "a result"
-    if form.style is Style.DUAL or is_active(storage.value):  # an outer transform needs the derivative
+    if form.style is _DUAL or is_active(storage.value):  # an outer transform needs the derivative
         return DualArray._of(storage.value, form.kind)
-    if not shape and form.style is not Style.CUPY and form.kind != ARRAY:
+    if not shape and form.style is not _CUPY and form.kind != ARRAY:
         scalar = host_array(primal_data(storage.value), reason)[()]
-        return scalar.item() if form.style is Style.NUMBER else scalar
+        return scalar.item() if form.style is _NUMBER else scalar
     buffer = storage.surrender(reason)
-    return buffer if form.style is Style.CUPY else device.backend.to_host(buffer)
+    return buffer if form.style is _CUPY else device.backend.to_host(buffer)
 
 
 def split_aux(name: str, returned: Any, has_aux: bool) -> tuple[Any, Any]:

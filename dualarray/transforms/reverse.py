@@ -28,19 +28,22 @@ class Recording:
     def __init__(self, boundary: Boundary, function: Callable[..., Any], call: Call, has_aux: bool) -> None:
         self._call = call
         with Tape() as tape:
-            watched = [tape.watch(value) for value in call.variables(boundary)]
+            watched = list(map(tape.watch, call.variables(boundary)))
             self.sources = [each.node for each in watched]
             returned, self.aux = split_aux(boundary.name, call.run(boundary, function, watched), has_aux)
             values, self.structure = boundary.results(returned)
             self.nodes = tape.nodes
-        split = [tape.split(value) for value in values]
         #: The results, and the node of each that depends on the arguments.
-        self.values, self.ends = [value for value, _ in split], [node for _, node in split]
+        self.values: list[Value] = []
+        self.ends: list[Node | None] = []
+        for value, end in map(tape.split, values):
+            self.values.append(value)
+            self.ends.append(end)
         self.form = common_form(call.forms)
 
     def settle(self, partials: Partials) -> None:
         """Bring the tape into the form in which it is held until the reverse pass."""
-        reached, found = [node for node in self.ends if node], None
+        reached, found = list(filter(None, self.ends)), None
         if partials == "store" and not settings().debug_nans:  # a diagonal has no one line
             found = regions.regions_of(self.nodes, reached)
             diagonals = [each for region in found if region.diagonal for each in regions.store(region)]
@@ -101,9 +104,10 @@ def gradient_of(
         recording.settle(partials)
         seed = constant(1, loss.dtype, loss.device)
         recording.deliver(recording.pull([(recording.ends[0], seed)], True), results)
-        results.add_aux(recording.aux, recording.form)
         if with_value:
             results.add(None, [loss], recording.form)
+        if has_aux:
+            results.add_aux(recording.aux, recording.form)
         return results
 
     @functools.wraps(f, updated=())
@@ -113,10 +117,9 @@ def gradient_of(
         with Boundary(name, f, call.leaves, device, borrow=True) as boundary:
             finished = differentiate(boundary, call).finish(name, share=partials != "recompute")
         gradient = call.select(finished)
-        aux, *value = finished[len(call.spans) :]
         if with_value:
-            return (value[0], aux) if has_aux else value[0], gradient
-        return (gradient, aux) if has_aux else gradient
+            return (finished[-2], finished[-1]) if has_aux else finished[-1], gradient
+        return (gradient, finished[-1]) if has_aux else gradient
 
     return transformed
 

@@ -2,9 +2,13 @@
 
 import copy
 import dataclasses
+import functools
 from collections.abc import Hashable, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
+
+from dualarray.array.dualarray import DualArray
 from dualarray.backends.locks import process_lock
 
 Tree: TypeAlias = Any
@@ -13,6 +17,7 @@ Structure: TypeAlias = Any
 
 _NAMESPACE = "dualarray"
 _CONTAINERS = (tuple, list, dict)
+_ARRAYS = frozenset({DualArray, np.ndarray, float})
 _registered: set[type] = set()
 _lock = process_lock()
 
@@ -63,7 +68,16 @@ def _is_dataclass(obj: object) -> bool:
     return hasattr(type(obj), "__dataclass_fields__")
 
 
+@functools.lru_cache(maxsize=64)
+def _flat_tuple(length: int) -> Structure:
+    return flatten((0,) * length)[1]
+
+
 def flatten(tree: Tree) -> tuple[list[Any], Structure]:
+    if type(tree) in _ARRAYS:
+        return [tree], None
+    if type(tree) is tuple and tree and _ARRAYS.issuperset(map(type, tree)):
+        return list(tree), _flat_tuple(len(tree))
     if not isinstance(tree, _CONTAINERS) and tree is not None and not _is_dataclass(tree):
         return [tree], None
     import optree  # on first use: most calls take bare arrays, and it would add a third to the import time

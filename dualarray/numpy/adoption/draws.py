@@ -85,7 +85,10 @@ def _draw(original: Any, /, *args: Any, **kwargs: Any) -> Any:
         kwargs = {key: arg if key == "size" else gathered(name, arg) for key, arg in kwargs.items()}
     if DualArray not in map(type, (*args, *kwargs.values())):
         return _wrapped(original(*args, **kwargs))
-    plain = lambda *args, **kwargs: through_numpy(name, original, args, kwargs)
+
+    def plain(*args: Any, **kwargs: Any) -> Any:
+        return through_numpy(name, original, args, kwargs)
+
     ours = _DIFFERENTIABLE.get(original.__name__)
     return ours(plain, *args, **kwargs) if ours else plain(*args, **kwargs)
 

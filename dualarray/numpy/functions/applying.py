@@ -11,7 +11,7 @@ from dualarray.api.searching import where
 from dualarray.array.dualarray import DualArray
 from dualarray.core.values import is_active
 from dualarray.numpy.functions.dispatch import implements, operand
-from dualarray.numpy.functions.support import as_mask, cast, flat
+from dualarray.numpy.functions.support import as_mask, filled, flat
 
 
 @implements("apply_along_axis", calls_back=True)
@@ -28,8 +28,7 @@ def _apply_along_axis(
     ]
     first = results[0]
     stacked = manipulation.stack([manipulation.broadcast_to(x, first.shape) for x in results])
-    table = creation.empty(outer + first.shape, dtype=first.dtype)
-    table[...] = manipulation.reshape(stacked, table.shape)  # which refuses to round a derivative away
+    table = filled(outer + first.shape, manipulation.reshape(stacked, outer + first.shape), first.dtype)
     return manipulation.moveaxis(table, tuple(range(-first.ndim, 0)), tuple(range(axis, axis + first.ndim)))
 
 
@@ -62,12 +61,12 @@ def _piecewise(x: DualArray, condlist: Any, funclist: Any, *args: Any, **kw: Any
         )
     result = creation.zeros_like(x)
     for mask, piece in zip(masks, funclist):
-        if not callable(piece):
-            result[mask] = piece
-        elif is_active(mask._read()):
+        if is_active(mask._read()):
             with np.errstate(all="ignore"):
-                values = cast(operand("piecewise", piece(flat(x), *args, **kw)), x.dtype)
+                values = operand("piecewise", piece(flat(x), *args, **kw) if callable(piece) else piece)
             result[...] = where(mask, values.reshape(x.shape) if values.ndim else values, result)
+        elif not callable(piece):
+            result[mask] = piece
         elif (part := x[mask]).size:
             result[mask] = piece(part, *args, **kw)
     return result

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.api import elementwise, manipulation, searching, sorting, statistical, utility
+from dualarray.api import manipulation, sorting, statistical, utility
 from dualarray.api.arguments import as_axes, as_axis
 from dualarray.api.searching import where
-from dualarray.array.dualarray import DualArray
+from dualarray.array.dualarray import DualArray, wrap
+from dualarray.array.operands import to_value
+from dualarray.autodiff.batching import detached
+from dualarray.core.values import Value
 from dualarray.numpy.functions.dispatch import implements, operand
 from dualarray.numpy.functions.support import (
     along,
@@ -19,8 +22,13 @@ from dualarray.numpy.functions.support import (
     on_axis,
     pick,
     require_cast,
-    zero_wins,
+    somewhere,
 )
+from dualarray.ops import elementwise as ew
+from dualarray.ops.broadcast import astype, scale
+from dualarray.ops.indexed import gather
+from dualarray.ops.lines import without_first
+from dualarray.ops.ordering import searchsorted
 
 
 @implements("diff")
@@ -92,7 +100,7 @@ def _trapezoid(y: DualArray, x: DualArray | None = None, dx: Any = 1.0, axis: in
 def _unwrap(p: DualArray, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> DualArray:
     axis = as_axis("unwrap", axis, p.ndim)
     steps = utility.diff(p, axis=axis)
-    whole = np.result_type(steps, period).kind in "iu"  # type: ignore[call-overload]
+    whole = np.result_type(steps, period).kind in "iu"
     half = period // 2 if whole else period / 2
     wrapped = (steps + half) % period - half
     # A step of half a period could go either way, and keeps its direction.
@@ -110,11 +118,13 @@ def _interp(
         raise ValueError(
             f"interp: xp and fp must be vectors of one length, not empty, received shapes {xp.shape} and {fp.shape}"
         )
-    for coordinates in (x, xp):
-        require_cast("interp", coordinates.dtype, np.float64, "safe")
+    if "c" in (x.dtype.kind, xp.dtype.kind):
+        raise TypeError(
+            f"interp: x and xp must be real, received {x.dtype} and {xp.dtype}; only fp may be complex"
+        )
     x, xp, fp = double(x), double(xp), double(fp)
     if period is not None:
-        if period == 0:
+        if somewhere("interp", operand("interp", period) == 0):
             raise ValueError("interp: the period cannot be zero; leave it out if there is none")
         period, left, right = abs(period), None, None
         x, xp = x % period, xp % period
@@ -122,13 +132,23 @@ def _interp(
         xp, fp = pick(xp, order), pick(fp, order)
         xp = manipulation.concat([xp[-1:] - period, xp, xp[:1] + period])
         fp = manipulation.concat([fp[-1:], fp, fp[:1]])
-    last = xp.size - 1
-    knot = searching.searchsorted(xp[1:], x, side="right")
-    other = where(knot < last, knot + 1, max(last - 1, 0))
-    start, height = pick(xp, knot), pick(fp, knot)
+    ends = [None if end is None else to_value("interp", end, None, fp.dtype) for end in (left, right)]
     with np.errstate(all="ignore"):
-        run, rise = pick(xp, other) - start, pick(fp, other) - height
-        slope = where((run == 0) | elementwise.isinf(height), 0, rise / run)
-        inside = where(x != x, x, zero_wins(slope, x - start) + height)
-    result = where(x > xp[last], fp[last] if right is None else right, inside)
-    return where(x < xp[0], fp[0] if left is None else left, result)
+        return wrap(_polyline(x._read(), xp._read(), fp._read(), *ends))
+
+
+def _polyline(x: Value, knots: Value, heights: Value, left: Value | None, right: Value | None) -> Value:
+    """On values, since scripts call it for one number at a time in their inner loops."""
+    last = knots.size - 1
+    near = searchsorted(detached(without_first(knots, 0)), detached(x), True)
+    far = ew.where(ew.less(near, last), ew.add(near, 1), max(last - 1, 0))
+    start, height = gather(knots, (near,)), gather(heights, (near,))
+    run, rise = ew.subtract(gather(knots, (far,)), start), ew.subtract(gather(heights, (far,)), height)
+    beyond = ew.logical_or(ew.less(x, start), ew.logical_and(ew.equal(near, last), ew.greater(x, start)))
+    level = ew.logical_or(ew.logical_or(beyond, ew.equal(run, 0)), ew.isinf(height))
+    slope = ew.where(level, 0, ew.divide(rise, astype(run, rise.dtype)))
+    result = ew.add(scale(slope, astype(ew.subtract(x, start), rise.dtype)), height)
+    for side, end in ((ew.less, left), (ew.greater, right)):
+        if end is not None:
+            result = ew.where(ew.logical_and(beyond, side(x, start)), end, result)
+    return ew.where(ew.isnan(x), math.nan, result) if last else result

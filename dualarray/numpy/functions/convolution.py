@@ -1,43 +1,66 @@
 """Convolution and correlation of vectors."""
 
+import functools
 from typing import Any
 
-import numpy as np
-
-from dualarray.api import creation, elementwise, manipulation
-from dualarray.array.dualarray import DualArray
+from dualarray.api.elementwise import conj, isfinite
+from dualarray.api.manipulation import flip
+from dualarray.array.dualarray import DualArray, wrap
+from dualarray.array.operands import promoted
+from dualarray.core.settings import SMALL
+from dualarray.core.values import Value
 from dualarray.numpy.functions.dispatch import implements
-from dualarray.numpy.functions.support import cast, flat, somewhere, with_rank
+from dualarray.numpy.functions.support import somewhere, with_rank
 from dualarray.numpy.functions.windows import windows
+from dualarray.ops.elementwise import add, multiply
+from dualarray.ops.joining import concatenate
+from dualarray.ops.linear import full
+from dualarray.ops.lines import flattened, flipped, sliced
+from dualarray.ops.products import matmul
+from dualarray.ops.reductions import sum_over
+from dualarray.ops.shaping import reshape
 
 #: A filter this short is a sum of shifted copies of the signal, which fuses.
-_MOST_TAPS = 8
+_MOST_TAPS = 16
 #: The most results in one row of the matrix product that applies a longer filter.
 _BLOCK = 64
 
-
-def _stretch(x: DualArray, start: int, stop: int) -> DualArray:
-    """``x[start:stop]`` of a vector that goes on with zeros at both ends."""
-    before, after = (creation.zeros(max(count, 0), dtype=x.dtype) for count in (-start, stop - x.size))
-    return manipulation.concat([before, x[max(start, 0) : stop], after])
+# Each of the three ways gives `count` elements of the full convolution, from `start` on.
 
 
-def _by_shifts(signal: DualArray, taps: DualArray, start: int, count: int) -> DualArray:
-    total = _stretch(signal * taps[0], start, start + count)
-    for shift in range(1, taps.size):
-        total = total + _stretch(signal * taps[shift], start - shift, start - shift + count)
-    return total
+def _stretch(x: Value, start: int, stop: int) -> Value:
+    """``x[..., start:stop]`` of lines that go on with zeros at both ends."""
+    before, after = (
+        full(0, (*x.shape[:-1], max(count, 0)), x.dtype, x.device) for count in (-start, stop - x.shape[-1])
+    )
+    return concatenate([before, sliced(x, -1, slice(max(start, 0), stop)), after], len(x.shape) - 1)
 
 
-def _by_blocks(signal: DualArray, taps: DualArray, start: int, count: int) -> DualArray:
+def _by_shearing(signal: Value, taps: Value, start: int, count: int) -> Value:
+    """In few operations: all the products, cut into rows that each start one later, and summed."""
+    width = signal.size + taps.size - 1
+    products = flattened(_stretch(multiply(reshape(taps, (taps.size, 1)), signal), 0, width + 1))
+    rows = reshape(sliced(products, 0, slice(taps.size * width)), (taps.size, width))
+    return sum_over(sliced(rows, 1, slice(start, start + count)), (0,))
+
+
+def _by_shifts(signal: Value, taps: Value, start: int, count: int) -> Value:
+    terms = (
+        _stretch(multiply(signal, sliced(taps, 0, slice(k, k + 1))), start - k, start - k + count)
+        for k in range(taps.size)
+    )
+    return functools.reduce(add, terms)
+
+
+def _by_blocks(signal: Value, taps: Value, start: int, count: int) -> Value:
     """Each block of results is a stretch of the signal times one banded matrix."""
     block = min(_BLOCK, count, taps.size)
     rows, spanned = -(-count // block), -(-(taps.size + block - 1) // block)
-    first = start - taps.size + 1
-    blocks = manipulation.reshape(_stretch(signal, first, first + (rows + spanned - 1) * block), (-1, block))
-    stretches = manipulation.reshape(windows(blocks, spanned, 0).mT, (rows, spanned * block))
-    band = windows(_stretch(taps[::-1], 1 - block, spanned * block), block, 0)[:, ::-1]
-    return flat(stretches @ band)[:count].copy()
+    first, blocks = start - taps.size + 1, rows + spanned - 1
+    table = wrap(reshape(_stretch(signal, first, first + blocks * block), (blocks, block)))
+    stretches = reshape(windows(table, spanned, 0).mT._read(), (rows, spanned * block))
+    band = windows(wrap(_stretch(flipped(taps, 0), 1 - block, spanned * block)), block, 0)[:, ::-1]
+    return sliced(flattened(matmul(stretches, band._read())), 0, slice(count))
 
 
 def _convolved(name: str, a: DualArray, v: DualArray, mode: Any, mirrored: bool = False) -> DualArray:
@@ -45,8 +68,7 @@ def _convolved(name: str, a: DualArray, v: DualArray, mode: Any, mirrored: bool 
         raise ValueError(
             f"{name}: needs two vectors that are not empty, received shapes {a.shape} and {v.shape}"
         )
-    dtype = np.promote_types(a.dtype, v.dtype)
-    signal, taps = (cast(x, dtype) for x in ((a, v) if a.size >= v.size else (v, a)))
+    signal, taps = promoted(name, *((a, v) if a.size >= v.size else (v, a)))
     if mode in ("valid", 0):
         start, count = taps.size - 1, signal.size - taps.size + 1
     elif mode in ("same", 1):
@@ -55,12 +77,13 @@ def _convolved(name: str, a: DualArray, v: DualArray, mode: Any, mirrored: bool 
         start, count = 0, signal.size + taps.size - 1
     else:
         raise ValueError(f"{name}: mode must be 'valid', 'same' or 'full', received {mode!r}")
-    # The zeros around the band would spread an infinity or NaN to its whole block.
-    if taps.size <= _MOST_TAPS or somewhere(
-        name, ~(elementwise.isfinite(a).all() & elementwise.isfinite(v).all())
-    ):
-        return _by_shifts(signal, taps, start, count)
-    return _by_blocks(signal, taps, start, count)
+    if signal.size * taps.size < SMALL // 2:
+        way = _by_shearing
+    elif taps.size <= _MOST_TAPS or somewhere(name, ~(isfinite(a).all() & isfinite(v).all())):
+        way = _by_shifts  # the zeros around the band would spread an infinity or NaN to its whole block
+    else:
+        way = _by_blocks
+    return wrap(way(signal, taps, start, count))
 
 
 @implements("convolve")
@@ -70,5 +93,5 @@ def convolve(a: DualArray, v: DualArray, mode: Any = "full") -> DualArray:
 
 @implements("correlate")
 def _correlate(a: DualArray, v: DualArray, mode: Any = "valid") -> DualArray:
-    backwards = manipulation.flip(elementwise.conj(v) if v.dtype.kind == "c" else v)
+    backwards = flip(conj(v) if v.dtype.kind == "c" else v)
     return _convolved("correlate", a, backwards, mode, mirrored=v.size > a.size)

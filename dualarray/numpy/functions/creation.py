@@ -1,15 +1,18 @@
 """Arrays made from others: fills, ranges, grids and structured matrices."""
 
 import operator
+import sys
 from typing import Any
 
 import numpy as np
 
 from dualarray.api import creation, elementwise, manipulation, statistical
+from dualarray.api.arguments import as_shape
 from dualarray.api.searching import where
 from dualarray.array.dualarray import DualArray
+from dualarray.array.foreign import supported_dtype
 from dualarray.numpy.functions.dispatch import implements, operand
-from dualarray.numpy.functions.support import cast, flat, on_axis, positions, somewhere
+from dualarray.numpy.functions.support import cast, filled, flat, on_axis, positions, somewhere
 
 implements("copy")(lambda a, order="K", subok=False: creation.asarray(a, copy=True))
 implements("tril")(lambda m, k=0: creation.tril(m, k=k))
@@ -27,13 +30,9 @@ def _full_like(
     *,
     device: Any = None,
 ) -> DualArray:
-    result = creation.empty(
-        a.shape if shape is None else shape, dtype=a.dtype if dtype is None else dtype, device=device
-    )
-    if result.dtype.kind in "fc" or isinstance(fill_value, (bool, int, float)):
-        return creation.full_like(result, fill_value)
-    result[...] = fill_value  # which refuses to round a derivative away
-    return result
+    shape = a.shape if shape is None else as_shape("full_like", shape)
+    result = filled(shape, fill_value, a.dtype if dtype is None else supported_dtype("full_like", dtype))
+    return result if device is None else result.to_device(device)
 
 
 def _filled_like(fill: int) -> Any:
@@ -107,7 +106,7 @@ def _geomspace(
     working = np.result_type(start.dtype, stop.dtype, np.float64, np.float64 if dtype is None else dtype)
     start, stop = manipulation.broadcast_arrays(cast(start, working), cast(stop, working))
     sign = elementwise.sign(start)
-    samples = sign * _logspace(*(elementwise.log10(end / sign) for end in (start, stop)), num, endpoint)
+    samples = sign * _logspace(elementwise.log10(start / sign), elementwise.log10(stop / sign), num, endpoint)
     if num:
         samples[0] = start
     if endpoint and num > 1:
@@ -155,10 +154,11 @@ def _diag(v: DualArray, k: int = 0) -> DualArray:
 
 @implements("diagflat")
 def _diagflat(v: DualArray, k: int = 0) -> DualArray:
-    margin = creation.zeros(abs(k), dtype=v.dtype)
-    by_column = manipulation.concat([margin, flat(v)] if k > 0 else [flat(v), margin])
-    places = positions(by_column.size)
-    return where(places[:, None] + k == places, by_column, False)
+    by_column = flat(v)
+    if k:
+        margin = creation.zeros(abs(k), dtype=v.dtype)
+        by_column = manipulation.concat([margin, by_column] if k > 0 else [by_column, margin])
+    return where(creation.eye(by_column.size, k=k, dtype=bool), by_column, False)
 
 
 @implements("vander")
@@ -169,3 +169,15 @@ def vander(x: DualArray, N: int | None = None, increasing: bool = False) -> Dual
     factors = where(positions(count) == 0, 1, cast(x, np.promote_types(x.dtype, int))[:, None])
     powers = statistical.cumulative_prod(factors, axis=1)
     return powers if increasing else powers[:, ::-1].copy()
+
+
+def _with_like(name: str) -> None:
+    """NumPy dispatches its creation functions only if they are given ``like=``."""
+
+    @implements(name)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return getattr(sys.modules["dualarray.numpy"], name)(*args, **kwargs)
+
+
+for _name in ("array", "asanyarray", "asarray", "ascontiguousarray", "asfortranarray", "fromiter", "full"):
+    _with_like(_name)

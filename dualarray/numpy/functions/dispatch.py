@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import inspect
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -22,7 +23,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 #: The modules that fill the table, the most used first.
 _TOPICS = (  # noqa: SIM905
     "shapes attributes reductions moments creation joining selection products pointwise ordering writing "
-    "calculus windows padding einsum convolution quantiles sets applying histograms linalg polynomials fft"
+    "calculus windows padding einsum convolution quantiles sets applying histograms polynomials"
 ).split()
 
 #: Functions whose results are constant between jumps, so that NumPy can be given the primal values.
@@ -36,13 +37,15 @@ _CONSTANT = frozenset(
 class _Entry(NamedTuple):
     function: Callable[..., Any]
     #: How many positional arguments it takes, and which keywords, or None for any.
-    positional: float
+    positional: int
     keywords: frozenset[str] | None
     #: The positions and names of the parameters that it wants as DualArrays.
-    arrays: tuple[tuple[float, str], ...]
+    arrays: tuple[tuple[int, str], ...]
     out: int | None
     calls_back: bool
 
+
+_NOT_GIVEN = getattr(np, "_NoValue", object())
 
 _TABLE: dict[Callable[..., Any], _Entry] = {}
 
@@ -63,12 +66,12 @@ def implements(*names: str, out: int | None = None, calls_back: bool = False) ->
         parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         entry = _Entry(
             function,
-            np.inf if code.co_flags & inspect.CO_VARARGS else code.co_argcount,
+            sys.maxsize if code.co_flags & inspect.CO_VARARGS else code.co_argcount,
             None
             if code.co_flags & inspect.CO_VARKEYWORDS
             else frozenset(parameters[code.co_posonlyargcount :]),
             tuple(
-                (place if place < code.co_argcount else np.inf, name)
+                (place if place < code.co_argcount else sys.maxsize, name)
                 for place, name in enumerate(parameters)
                 if function.__annotations__.get(name) in (DualArray, DualArray | None)
             ),
@@ -87,7 +90,8 @@ _loaded: set[str] = set()
 
 
 def _find(function: Callable[..., Any]) -> _Entry | None:
-    for topic in _TOPICS:
+    package = (function.__module__ or "").removeprefix("numpy.")
+    for topic in (package,) if package in ("fft", "linalg") else _TOPICS:
         if function in _TABLE:
             break
         if topic not in _loaded:
@@ -108,14 +112,18 @@ def call_function(function: Callable[..., Any], args: tuple[Any, ...], kwargs: d
     if entry and (device or entry.calls_back):
         leave = enter_device(device) if device and settings().device is not device else None
         try:
-            result = _run(entry, function.__name__, list(args), dict(kwargs))
+            result = _run(entry, function.__name__, list(args), kwargs)
         except UnsupportedDataError:
-            result = NotImplemented
+            return _leave_to_numpy(function, args, kwargs)
         finally:
             if leave:
                 leave()
         if result is not NotImplemented:
             return result
+    return _leave_to_numpy(function, args, kwargs)
+
+
+def _leave_to_numpy(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     name = f"{function.__module__}.{function.__name__}"
     return through_numpy(name, function, args, kwargs, function in _CONSTANT)
 
@@ -125,6 +133,7 @@ def _run(entry: _Entry, name: str, args: list[Any], options: dict[str, Any]) -> 
     if entry.out is not None and len(args) > entry.out:
         out = args.pop(entry.out)
     if options:
+        options = {key: value for key, value in options.items() if value is not _NOT_GIVEN}
         out = out if entry.calls_back else options.pop("out", out)
         if entry.keywords is not None and not options.keys() <= entry.keywords:
             return NotImplemented
@@ -132,7 +141,7 @@ def _run(entry: _Entry, name: str, args: list[Any], options: dict[str, Any]) -> 
         return NotImplemented
     for place, key in entry.arrays:
         if place < len(args):
-            args[int(place)] = operand(name, args[int(place)])
+            args[place] = operand(name, args[place])
         elif key in options:
             options[key] = operand(name, options[key])
     result = entry.function(*args, **options)

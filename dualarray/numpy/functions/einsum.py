@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dualarray.api import manipulation, statistical
-from dualarray.array.dualarray import DualArray
+from dualarray.array.dualarray import DualArray, wrap
 from dualarray.ir.dtypes import Shape
 from dualarray.numpy.functions.dispatch import implements, operand
 from dualarray.numpy.functions.support import cast, fresh, require_cast
 from dualarray.numpy.functions.windows import diagonals
+from dualarray.ops.products import matmul
+from dualarray.ops.shaping import reshape
 
 #: Letters are numbered from 0, and the axes of an ellipsis from -1 backwards.
 Labels = tuple[int, ...]
@@ -33,6 +35,8 @@ class _Term(NamedTuple):
 
     def arranged(self, labels: Sequence[int]) -> DualArray:
         """A view with an axis for each of these labels, which include its own. New ones have length one."""
+        if tuple(labels) == self.labels:
+            return self.array
         own = tuple(self.labels.index(label) for label in labels if label in self.labels)
         moved = manipulation.permute_dims(self.array, own) if own != tuple(range(len(own))) else self.array
         return moved[(*(slice(None) if label in self.labels else None for label in labels), ...)]
@@ -135,16 +139,16 @@ def _product(a: _Term, b: _Term, kept: Sequence[int]) -> _Term:
     rows = [label for label in a.labels if label not in b.labels]
     columns = [label for label in b.labels if label not in a.labels]
     count, m, k, n = (math.prod(lengths[label] for label in group) for group in (stack, rows, inner, columns))
-    if k == 1 or (count > 1 and (min(m, n) == 1 or k <= _SHORT_SUM)):
+    if k == 1 or m == n == 1 or (count > 1 and (min(m, n) == 1 or k <= _SHORT_SUM)):
         widest = max(a, b, key=lambda term: term.array.size)
         labels = tuple(dict.fromkeys((*kept, *inner) if k == 1 else widest.labels + a.labels + b.labels))
         labels = tuple(label for label in labels if label in lengths)
         return _Term(a.arranged(labels) * b.arranged(labels), labels).summed(kept)
     batch = tuple(lengths[label] for label in stack)
-    left = manipulation.reshape(a.arranged(stack + rows + inner), (*batch, m, k))
-    right = manipulation.reshape(b.arranged(stack + inner + columns), (*batch, k, n))
+    left = reshape(a.arranged(stack + rows + inner)._read(), (*batch, m, k))
+    right = reshape(b.arranged(stack + inner + columns)._read(), (*batch, k, n))
     labels = (*stack, *rows, *columns)
-    return _Term(manipulation.reshape(left @ right, tuple(lengths[label] for label in labels)), labels)
+    return _Term(wrap(reshape(matmul(left, right), tuple(lengths[label] for label in labels))), labels)
 
 
 @implements("einsum")

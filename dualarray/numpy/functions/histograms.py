@@ -38,18 +38,19 @@ def _bincount(x: DualArray, /, weights: DualArray | None = None, minlength: int 
     return _totals(bins, None if weights is None else cast(weights, np.float64), count)
 
 
-def _edges(name: str, a: DualArray, bins: Any, limits: Any) -> DualArray:
+def _edges(name: str, a: DualArray, bins: Any, limits: Any, least: Any) -> DualArray:
+    """Unless they are given, their dtype is that of the limits, promoted with `least`."""
     if isinstance(bins, str):
         bins = len(np.histogram_bin_edges(on_host(name, a), bins, on_host(name, limits))) - 1
     if isinstance(bins, (list, tuple)) or np.ndim(bins):
         edges = operand(name, bins)
         if edges.ndim != 1 or somewhere(name, edges[1:] < edges[:-1]):
             raise ValueError(f"{name}: edges must be a vector that increases monotonically, received {edges}")
-        return edges.copy()
+        return edges
     if operator.index(bins) < 1:
         raise ValueError(f"{name}: the number of bins must be positive, received {bins}")
     low, high = limits if limits is not None else (a.min(), a.max()) if a.size else (0, 1)
-    dtype = data_types.result_type(a, low, high, 1.0)
+    dtype = data_types.result_type(least, low, high, 1.0)
     low, high = operand(name, low), operand(name, high)
     if somewhere(name, ~(elementwise.isfinite(low) & elementwise.isfinite(high)) | (low > high)):
         raise ValueError(f"{name}: the range must be finite and increase, received [{low}, {high}]")
@@ -85,7 +86,8 @@ def _histogram_bin_edges(
         )
     if weights is not None and isinstance(bins, str):
         raise TypeError(f"histogram: bins={bins!r} cannot take weights into account; give a number of bins")
-    return _edges("histogram", cast(a, np.uint8) if a.dtype.kind == "b" else a, bins, range)
+    a = cast(a, np.uint8) if a.dtype.kind == "b" else a
+    return _edges("histogram", a, bins, range, a.dtype)
 
 
 @implements("histogram")
@@ -120,7 +122,7 @@ def _histogramdd(
             f"histogramdd: samples of shape {table.shape} need bins and a range for each of {len(samples)} "
             f"coordinates, and a weight for each point; received {len(bins)} and {len(ranges)}"
         )
-    edges = [_edges("histogramdd", *arguments) for arguments in zip(samples, bins, ranges)]
+    edges = [_edges("histogramdd", *arguments, 1.0) for arguments in zip(samples, bins, ranges)]
     counts = cast(_counts(samples, edges, None if weights is None else cast(weights, np.float64)), np.float64)
     return _density(counts, edges) if density else counts, edges
 

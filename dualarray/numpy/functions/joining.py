@@ -14,6 +14,7 @@ from dualarray.numpy.functions.shapes import with_depth
 from dualarray.numpy.functions.support import (
     along,
     cast,
+    filled,
     flat,
     flat_unless,
     on_host,
@@ -118,8 +119,7 @@ def _insert(arr: DualArray, obj: Any, values: Any, axis: int | None = None) -> D
         if not isinstance(obj, slice) and not np.ndim(obj):
             values = manipulation.moveaxis(values, 0, axis)
         count = values.shape[axis]
-    new = creation.empty((*arr.shape[:axis], count, *arr.shape[axis + 1 :]), dtype=arr.dtype)
-    new[...] = values
+    new = filled((*arr.shape[:axis], count, *arr.shape[axis + 1 :]), values, arr.dtype)
     order = np.insert(np.arange(length), obj, np.arange(length, length + count))
     return _slices(manipulation.concat([arr, new], axis=axis), order, axis)
 

@@ -16,6 +16,7 @@ from dualarray.linalg.decompositions import EigResult
 from dualarray.linalg.primitives.inverses import inverse
 from dualarray.linalg.primitives.matrices import adjoint, hermitian_from_lower
 from dualarray.numpy.functions.dispatch import implements, operand
+from dualarray.numpy.functions.support import somewhere
 
 for _name in (
     "cholesky",
@@ -57,7 +58,7 @@ _EIG_MAY_BE_REAL = np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0"
 
 def _has_real_spectrum(a: DualArray, eigenvalues: DualArray) -> bool:
     """NumPy before 2.5 then gives real results, where the standard's are always complex."""
-    return _EIG_MAY_BE_REAL and a.dtype.kind != "c" and bool((eigenvalues.imag == 0).all())
+    return _EIG_MAY_BE_REAL and a.dtype.kind != "c" and not somewhere("eig", eigenvalues.imag != 0)
 
 
 @implements("linalg.eig")

@@ -10,7 +10,7 @@ from dualarray.api.arguments import as_axes
 from dualarray.array.dualarray import DualArray
 from dualarray.ir.dtypes import real_dtype
 from dualarray.numpy.functions.dispatch import implements
-from dualarray.numpy.functions.reductions import filled, included
+from dualarray.numpy.functions.reductions import included, masked
 from dualarray.numpy.functions.support import cast, frozen, inexact, somewhere, with_rank
 
 
@@ -27,7 +27,7 @@ def _count(a: DualArray, mask: DualArray | None, axis: Any, keepdims: bool) -> A
 
 
 def _mean_of(a: DualArray, mask: DualArray | None, axis: Any, keepdims: bool) -> DualArray:
-    total = statistical.sum(filled(a, mask, 0), axis=axis, keepdims=keepdims)
+    total = statistical.sum(masked(a, mask, 0), axis=axis, keepdims=keepdims)
     return total / _count(a, mask, axis, keepdims)
 
 
@@ -60,14 +60,14 @@ def _spread(name: str) -> None:
             raise ValueError(f"{name}: received both ddof and correction, which mean the same; give one")
         mask = included(name, a, where)
         a, dtype = _working(a, dtype)
-        deviation = filled(a - (_mean_of(a, mask, axis, True) if mean is None else mean), mask, 0)
+        deviation = masked(a - (_mean_of(a, mask, axis, True) if mean is None else mean), mask, 0)
         squares = (
             (deviation * deviation.conj()).real if a.dtype.kind == "c" else elementwise.square(deviation)
         )
         freedom = _count(a, mask, axis, keepdims) - (ddof if correction is None else correction)
         lacking = np.nan if name.startswith("nan") and mask is not None else 0
         if isinstance(freedom, DualArray):
-            freedom = filled(freedom, freedom > 0, lacking)
+            freedom = masked(freedom, freedom > 0, lacking)
         else:
             freedom = float(max(freedom, lacking))
         variance = statistical.sum(squares, axis=axis, keepdims=keepdims) / freedom

@@ -6,32 +6,33 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.api import creation, elementwise, manipulation
+from dualarray.api import elementwise, manipulation
 from dualarray.api.arguments import as_axis
-from dualarray.array.dualarray import DualArray
+from dualarray.array.dualarray import DualArray, wrap
 from dualarray.array.operands import holds_arrays
 from dualarray.numpy.functions.dispatch import implements, operand
-from dualarray.numpy.functions.support import along, cast, on_host
+from dualarray.numpy.functions.support import along, cast, filled, on_host
+from dualarray.ops.joining import concatenate
+from dualarray.ops.linear import broadcast_to
+from dualarray.ops.lines import flipped
+from dualarray.ops.shaping import narrow
 
 #: ``(array, axis, width, option) -> the margin that follows the array``. The one before is that of its mirror image.
 Margin = Callable[[DualArray, int, int, Any], DualArray]
 
 
 def _filled(a: DualArray, axis: int, width: int, value: Any) -> DualArray:
-    margin = creation.empty((*a.shape[:axis], width, *a.shape[axis + 1 :]), dtype=a.dtype)
-    if a.dtype.kind in "fc":
-        return creation.full_like(margin, value)
-    margin[...] = value  # which refuses to round a derivative away
-    return margin
+    return filled((*a.shape[:axis], width, *a.shape[axis + 1 :]), value, a.dtype)
 
 
 def _edge(a: DualArray, axis: int, width: int, unused: Any) -> DualArray:
-    return _filled(a, axis, width, along(a, axis, -1, None))
+    edge = narrow(a._read(), axis, range(a.shape[axis])[-1:])
+    return wrap(broadcast_to(edge, (*a.shape[:axis], width, *a.shape[axis + 1 :])))
 
 
 def _ramp(a: DualArray, axis: int, width: int, end: Any) -> DualArray:
     edge = manipulation.squeeze(along(a, axis, -1, None), axis)
-    ramp = np.linspace(end, edge, width, False, dtype=a.dtype, axis=axis)  # type: ignore[call-overload]
+    ramp = np.linspace(end, edge, width, False, dtype=a.dtype, axis=axis)
     return manipulation.flip(ramp, axis=axis)
 
 
@@ -122,11 +123,11 @@ def _pad(array: DualArray, pad_width: Any, mode: Any = "constant", **kwargs: Any
             raise ValueError(
                 f"pad: axis {axis} of shape {array.shape} is empty, so only mode 'constant' extends it"
             )
-        pieces = [array]
+        pieces = [array._read()]
         if before:
-            mirror = margin(manipulation.flip(array, axis=axis), axis, before, first)
-            pieces.insert(0, manipulation.flip(mirror, axis=axis))
+            mirror = margin(wrap(flipped(pieces[0], axis)), axis, before, first)
+            pieces.insert(0, flipped(mirror._read(), axis))
         if after:
-            pieces.append(margin(array, axis, after, last))
-        array = manipulation.concat(pieces, axis=axis)
+            pieces.append(margin(array, axis, after, last)._read())
+        array = wrap(concatenate(pieces, axis))
     return array.copy()

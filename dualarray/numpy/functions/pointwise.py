@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.api import elementwise, manipulation
+from dualarray.api import creation, elementwise, manipulation
 from dualarray.api.searching import where
 from dualarray.array.dualarray import DualArray, wrap
 from dualarray.numpy.functions.dispatch import implements, operand
@@ -30,7 +30,7 @@ def _round(a: DualArray, decimals: int = 0) -> DualArray:
     return cast(_by_parts(lambda x: elementwise.round(x / unit) * unit, a), a.dtype)
 
 
-implements("fix", out=1)(lambda x: elementwise.trunc(x))
+implements("fix", out=1)(lambda x: np.trunc(operand("fix", x)))
 
 
 @implements("angle")
@@ -106,7 +106,7 @@ def _i0(x: DualArray) -> DualArray:
     near = abs(frozen(wide)) <= _I0_SWITCH
     half, large = where(near, wide / 2, 0), where(near, _I0_SWITCH, abs(wide))
     far = elementwise.exp(large) / elementwise.sqrt(2 * math.pi * large) * _series(_I0_FAR, 1 / large)
-    return cast(where(near, _series(_I0_NEAR, half * half), far), inexact(x).dtype)
+    return creation.asarray(where(near, _series(_I0_NEAR, half * half), far), dtype=inexact(x).dtype)
 
 
 # numpy.emath, whose results are complex if a real argument is outside the real domain

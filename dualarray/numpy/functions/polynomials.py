@@ -11,17 +11,18 @@ import numpy as np
 from dualarray import linalg
 from dualarray.api import creation, elementwise, manipulation, searching, statistical
 from dualarray.array.dualarray import DualArray
+from dualarray.core.values import is_active
 from dualarray.numpy.functions.convolution import convolve
 from dualarray.numpy.functions.creation import vander
-from dualarray.numpy.functions.dispatch import implements
+from dualarray.numpy.functions.dispatch import implements, operand
 from dualarray.numpy.functions.support import (
-    carries_derivative,
     cast,
     flat,
     frozen,
     inexact,
     on_host,
     positions,
+    somewhere,
     with_rank,
     zero_wins,
 )
@@ -31,7 +32,11 @@ _NEWTON_STEPS = 3
 
 
 @implements("polyval")
-def _polyval(p: DualArray, x: DualArray) -> DualArray:
+def _polyval(p: DualArray, x: Any) -> Any:
+    return NotImplemented if isinstance(x, np.poly1d) else _horner(p, operand("polyval", x))
+
+
+def _horner(p: DualArray, x: DualArray) -> DualArray:
     total = creation.zeros_like(x)
     for coefficient in p:
         total = total * x + coefficient
@@ -55,7 +60,7 @@ def _polysub(a1: DualArray, a2: DualArray) -> DualArray:
 
 
 def _trimmed(p: DualArray, negligible: float = 0) -> DualArray:
-    if carries_derivative(p):
+    if is_active(p._read()) or not somewhere("trimming a polynomial", abs(p[0]) <= negligible):
         return p
     kept = np.flatnonzero(on_host("trimming a polynomial", ~(abs(p) <= negligible)))
     return p[kept[0] if len(kept) else -1 :]
@@ -116,7 +121,7 @@ def _poly(seq_of_zeros: DualArray) -> Any:
     p, nothing = (creation.full(1, number, dtype=zeros.dtype) for number in (1, 0))
     for zero in zeros:
         p = manipulation.concat([p, nothing]) - zero * manipulation.concat([nothing, p])
-    paired = zeros.dtype.kind == "c" and (np.sort(zeros) == np.sort(zeros.conj())).all()  # type: ignore
+    paired = zeros.dtype.kind == "c" and (np.sort(zeros) == np.sort(zeros.conj())).all()
     return p.real.copy() if paired else p
 
 
@@ -143,23 +148,24 @@ def _roots(p: DualArray) -> DualArray:
     p = inexact(with_rank(p, 1))
     if p.ndim != 1:
         raise ValueError(f"roots: needs a vector of coefficients, received shape {p.shape}")
-    present = np.flatnonzero(on_host("roots", p != 0))
+    has_zero_end = somewhere("roots", (p[:1] == 0) | (p[-1:] == 0))
+    present = np.flatnonzero(on_host("roots", p != 0)) if has_zero_end else np.arange(len(p))
     if not len(present):
         return creation.zeros(0)
     core = p[present[0] : present[-1] + 1]
-    roots = core[:0]
+    roots = creation.zeros(0)
     if len(core) > 1:
         companion = creation.eye(len(core) - 1, k=-1, dtype=p.dtype)
         companion[0] = -core[1:] / core[0]
         roots = linalg.eigvals(companion)
-        roots = roots.real if p.dtype.kind != "c" and not roots.imag.any() else roots
+        roots = roots.real if p.dtype.kind != "c" and not somewhere("roots", roots.imag != 0) else roots
     roots = manipulation.concat([roots, creation.zeros(len(p) - 1 - present[-1], dtype=roots.dtype)])
     # The zeros at the ends of `p` move the roots too. These steps bring in their derivatives, and add zero.
     for _ in range(_NEWTON_STEPS if len(core) < len(p) else 0):
-        residual = _polyval(p, roots)
+        residual = _horner(p, roots)
         with np.errstate(all="ignore"):
             roots = roots - cast(
-                zero_wins(residual - frozen(residual), 1 / _polyval(_polyder(p), roots)), roots.dtype
+                zero_wins(residual - frozen(residual), 1 / _horner(_polyder(p), roots)), roots.dtype
             )
     return roots
 

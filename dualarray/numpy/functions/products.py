@@ -5,7 +5,7 @@ from typing import Any
 from dualarray.api import creation, elementwise, linear_algebra, manipulation
 from dualarray.array.dualarray import DualArray
 from dualarray.numpy.functions.dispatch import implements
-from dualarray.numpy.functions.support import flat, with_rank
+from dualarray.numpy.functions.support import flat, moved, with_rank
 
 
 @implements("tensordot")
@@ -53,7 +53,7 @@ def _cross(
     """A vector of length two lies in the plane, and the product of two such is its one component."""
     if axis is not None:
         axisa = axisb = axisc = axis
-    a, b = manipulation.moveaxis(a, axisa, -1), manipulation.moveaxis(b, axisb, -1)
+    a, b = moved(a, axisa, -1), moved(b, axisb, -1)
     if not {a.shape[-1], b.shape[-1]} <= {2, 3}:
         raise ValueError(
             f"cross: the vectors must have length 2 or 3, received {a.shape[-1]} and {b.shape[-1]}"
@@ -66,4 +66,4 @@ def _cross(
         manipulation.concat([x, creation.zeros_like(x[..., :1])], axis=-1) if x.shape[-1] == 2 else x
         for x in (a, b)
     )
-    return manipulation.moveaxis(cross(a, b), -1, axisc)
+    return moved(cross(a, b), -1, axisc)

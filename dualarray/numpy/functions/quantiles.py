@@ -142,10 +142,10 @@ def _weighted_places(name: str, order: _Order, weights: DualArray, q: DualArray)
 
 def _interpolated(order: _Order, places: DualArray, dtype: Any) -> DualArray:
     below = elementwise.floor(places)
-    low, high = (cast(order.at(place), dtype) for place in (below, below + 1))
-    fraction = cast(places - below, dtype)
+    low, high = (inexact(order.at(place)) for place in (below, below + 1))
+    fraction, rise = cast(places - below, dtype), high - low
     # From the nearer end, so that the result is exact at both.
-    return where(fraction < 0.5, low + (high - low) * fraction, high - (high - low) * (1 - fraction))
+    return cast(where(fraction < 0.5, low + rise * fraction, high - rise * (1 - fraction)), dtype)
 
 
 def _quantile(name: str, whole: int) -> None:
@@ -168,7 +168,11 @@ def _quantile(name: str, whole: int) -> None:
             raise ValueError(f"{name}: method must be one of {[*_CONTINUOUS, *_PLACES]}, received {method!r}")
         if weights is not None and method != "inverted_cdf":
             raise ValueError(f"{name}: weights need method='inverted_cdf', received {method!r}")
-        if somewhere(name, ~((levels >= 0) & (levels <= whole))):
+        if (
+            not 0 <= q <= whole
+            if type(q) in (int, float)
+            else somewhere(name, ~((levels >= 0) & (levels <= whole)))
+        ):
             raise ValueError(f"{name}: q must be in the range [0, {whole}], received {levels}")
         order, shares = _Order(name, a, axis), flat(levels) / whole
         n = order.count

@@ -22,7 +22,7 @@ def included(name: str, a: DualArray, where: Any) -> DualArray | None:
     return mask
 
 
-def filled(a: DualArray, mask: DualArray | None, filler: Any) -> DualArray:
+def masked(a: DualArray, mask: DualArray | None, filler: Any) -> DualArray:
     """`a` with `filler` for the elements that do not count, and so without their derivatives."""
     return a if mask is None else choose(mask, a, filler)
 
@@ -43,7 +43,7 @@ def _total(names: str, reduce: Reduce, combine: Reduce, identity: bool) -> None:
             initial: Any = None,
             where: Any = True,
         ) -> DualArray:
-            a = filled(a, included(name, a, where), identity)
+            a = masked(a, included(name, a, where), identity)
             result = reduce(a, axis=_axes(a, axis), dtype=dtype, keepdims=keepdims)
             return (
                 result if initial is None else combine(result, creation.asarray(initial, dtype=result.dtype))
@@ -69,13 +69,13 @@ def _extreme(names: str, reduce: Reduce, combine: Reduce, worst: float) -> None:
                 if not a.size:
                     return fresh(creation.full_like(utility.any(a, **options), start, dtype=a.dtype))
                 return combine(
-                    reduce(filled(a, mask, worst if a.dtype.kind == "f" else start), **options), start
+                    reduce(masked(a, mask, worst if a.dtype.kind == "f" else start), **options), start
                 )
             if where is not True:
                 raise ValueError(
                     f"{name}: received where= without initial=, which is needed if it leaves nothing"
                 )
-            result = reduce(filled(a, mask, worst), **options)
+            result = reduce(masked(a, mask, worst), **options)
             return result if mask is None else choose(utility.any(mask, **options), result, np.nan)
 
     for name in names.split():
@@ -97,7 +97,7 @@ def _place_of_extreme(name: str, find: Reduce, worst: float) -> None:
         axis, mask = _axes(a, axis), included(name, a, True)
         if mask is not None and a.size and somewhere(name, ~utility.any(mask, axis=axis)):
             raise ValueError(f"{name}: a slice of the array of shape {a.shape} holds only NaNs")
-        return find(filled(a, mask, worst), axis=axis, keepdims=keepdims)
+        return find(masked(a, mask, worst), axis=axis, keepdims=keepdims)
 
 
 for _prefix in ("", "nan"):
@@ -108,7 +108,7 @@ for _prefix in ("", "nan"):
 def _quantifier(name: str, reduce: Reduce, identity: bool) -> None:
     @implements(name, out=2)
     def call(a: DualArray, axis: Any = None, keepdims: bool = False, *, where: Any = True) -> DualArray:
-        return reduce(filled(a, included(name, a, where), identity), axis=_axes(a, axis), keepdims=keepdims)
+        return reduce(masked(a, included(name, a, where), identity), axis=_axes(a, axis), keepdims=keepdims)
 
 
 _quantifier("all", utility.all, True)
@@ -124,7 +124,7 @@ def _running(name: str, scan: Reduce, identity: bool) -> None:
     @implements(name, out=3)
     def call(a: DualArray, axis: int | None = None, dtype: Any = None) -> DualArray:
         a, axis = flat_unless(name, a, axis)
-        return scan(filled(a, included(name, a, True), identity), axis=axis, dtype=dtype)
+        return scan(masked(a, included(name, a, True), identity), axis=axis, dtype=dtype)
 
 
 for _prefix in ("", "nan"):

@@ -10,8 +10,10 @@ from dualarray.numpy.functions.dispatch import implements
 from dualarray.numpy.functions.ordering import lexsort
 from dualarray.numpy.functions.support import flat, pick
 
-for _name in ("unique_all", "unique_counts", "unique_inverse", "unique_values"):
-    implements(_name)(getattr(sets, _name))
+implements("unique_all")(lambda x: sets.unique_all(x))
+implements("unique_counts")(lambda x: sets.unique_counts(x))
+implements("unique_inverse")(lambda x: sets.unique_inverse(x))
+implements("unique_values")(lambda x: sets.unique_values(x))
 
 
 def _ranks(rows: DualArray) -> DualArray:

@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from dualarray.api import linear_algebra, manipulation
 from dualarray.api.arguments import as_axes, as_axis, as_integers
 from dualarray.array.dualarray import DualArray
@@ -114,7 +116,7 @@ def _rot90(m: DualArray, k: int = 1, axes: Any = (0, 1)) -> DualArray:
 
 def _pieces(name: str, ary: DualArray, sections: Any, axis: int, equal: bool = True) -> list[DualArray]:
     axis, sections = as_axis(name, axis, ary.ndim), on_host(name, sections)
-    if hasattr(sections, "__len__") and getattr(sections, "ndim", 1):
+    if np.ndim(sections):
         edges = [0, *as_integers(name, "the indices", list(sections)), None]
     else:
         count = int(sections)

@@ -4,17 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.api import creation, manipulation
+from dualarray.api import manipulation, utility
 from dualarray.api.arguments import as_axis
 from dualarray.array.conversions import peek
-from dualarray.array.dualarray import DualArray, wrap
+from dualarray.array.dualarray import DualArray, wrap, wrap_array
 from dualarray.array.operands import holds_arrays, promoted, to_value
 from dualarray.autodiff.batching import detached
+from dualarray.core.settings import default_device
 from dualarray.core.values import has_derivative, host_array, primal_data
-from dualarray.ir.dtypes import BOOL, INT64
+from dualarray.ir.dtypes import BOOL, INT64, DType, Shape
 from dualarray.ops import lines, shaping
 from dualarray.ops.broadcast import astype, scale
-from dualarray.ops.indexed import gather
+from dualarray.ops.indexed import gather, iota
+from dualarray.ops.linear import full
 
 
 def along(a: DualArray, axis: int, start: int | None, stop: int | None, step: int | None = None) -> DualArray:
@@ -23,13 +25,27 @@ def along(a: DualArray, axis: int, start: int | None, stop: int | None, step: in
 
 
 def flat(a: DualArray) -> DualArray:
-    return manipulation.reshape(a, (a.size,))
+    return a if a.ndim == 1 else manipulation.reshape(a, (a.size,))
 
 
 def flat_unless(name: str, a: DualArray, axis: int | None) -> tuple[DualArray, int]:
     """NumPy flattens an array where no axis is given, and treats a scalar as a vector."""
     a = flat(a) if axis is None or not a.ndim else a
     return a, as_axis(name, axis or 0, a.ndim)
+
+
+def moved(a: DualArray, source: int, destination: int) -> DualArray:
+    """`moveaxis` of one axis, which costs nothing if that stays where it is."""
+    return a if a.ndim and source == destination == -1 else manipulation.moveaxis(a, source, destination)
+
+
+def filled(shape: Shape, fill: Any, dtype: DType) -> DualArray:
+    """An array of `fill`, cast as in an assignment, which refuses to round a derivative away."""
+    if type(fill) in (bool, int, float):
+        return wrap_array(full(fill, shape, dtype, default_device()))
+    result = wrap_array(full(0, shape, dtype, default_device()))
+    result[...] = fill
+    return result
 
 
 def with_rank(a: DualArray, rank: int) -> DualArray:
@@ -66,6 +82,8 @@ def as_mask(name: str, x: Any) -> DualArray:
 def pick(a: DualArray, indices: Any, axis: int = 0) -> DualArray:
     """`take` for indices that are known to be in range and not negative, so that nothing looks at them."""
     index = astype(to_value("indexing", indices, a.device), INT64)
+    if not axis:
+        return wrap(gather(a._read(), (index,)))
     taken, count = gather(shaping.move_axis(a._read(), axis, 0), (index,)), len(index.shape)
     order = [*range(count, count + axis), *range(count), *range(count + axis, len(taken.shape))]
     return wrap(shaping.permute(taken, order))
@@ -78,7 +96,7 @@ def pick_along(a: DualArray, indices: DualArray) -> DualArray:
 
 
 def positions(count: int) -> DualArray:
-    return creation.arange(count, dtype=INT64)
+    return wrap(iota(count, default_device()))
 
 
 def frozen(a: DualArray) -> DualArray:
@@ -97,7 +115,9 @@ def zero_wins(a: Any, b: Any) -> DualArray:
 
 def somewhere(name: str, condition: DualArray) -> bool:
     """Whether the condition holds for some element; under vmap, in some slice. This evaluates it."""
-    return bool(host_array(primal_data(condition.any()._read()), name).any())
+    return bool(
+        host_array(primal_data((utility.any(condition) if condition.ndim else condition)._read()), name).any()
+    )
 
 
 def on_host(name: str, x: Any) -> Any:

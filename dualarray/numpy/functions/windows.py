@@ -104,10 +104,11 @@ def diagonals(a: DualArray, offset: int = 0) -> DualArray:
     rows, columns = a.shape[-2:]
     top, left = max(-offset, 0), max(offset, 0)
     count = max(min(rows - top, columns - left), 0)
-    for matrix, row, column in ((a, top, left), (a.mT, left, top)):
+    for transposed in (False, True):
+        matrix, row, column = (a.mT, left, top) if transposed else (a, top, left)
         if lens := matrix._whole().reshaped((*a.shape[:-2], rows * columns)):
-            width = matrix.shape[-1]
-            return matrix._through(lens)[..., row * width + column :: width + 1][..., :count]
+            start, step = row * matrix.shape[-1] + column, matrix.shape[-1] + 1
+            return matrix._through(lens)[..., start : start + count * step : step]
 
     def derive(array: DualArray) -> DualArray:
         places = positions(count) * (columns + 1) + (top * columns + left)
@@ -120,7 +121,9 @@ def diagonals(a: DualArray, offset: int = 0) -> DualArray:
 def _diagonal(a: DualArray, offset: int = 0, axis1: int = 0, axis2: int = 1) -> DualArray:
     if a.ndim < 2:
         raise ValueError(f"diagonal: needs at least two axes, received shape {a.shape}; diag makes a matrix")
-    view = diagonals(manipulation.moveaxis(a, as_axes("diagonal", (axis1, axis2), a.ndim), (-2, -1)), offset)
+    if (a.ndim, axis1, axis2) != (2, 0, 1):
+        a = manipulation.moveaxis(a, as_axes("diagonal", (axis1, axis2), a.ndim), (-2, -1))
+    view = diagonals(a, offset)
     return view._through(view._whole()._replace(writable=False))
 
 

@@ -8,10 +8,20 @@ from dualarray.api import creation, data_types, statistical
 from dualarray.api.arguments import as_axis
 from dualarray.api.searching import where as choose
 from dualarray.array.dualarray import DualArray
+from dualarray.core.values import primal_data
 from dualarray.numpy.functions.dispatch import implements, operand
 from dualarray.numpy.functions.joining import resize
 from dualarray.numpy.functions.selection import as_indices, unravel_index
-from dualarray.numpy.functions.support import as_mask, flat, on_axis, pick, positions, require_cast, somewhere
+from dualarray.numpy.functions.support import (
+    as_mask,
+    filled,
+    flat,
+    on_axis,
+    pick,
+    positions,
+    require_cast,
+    somewhere,
+)
 
 
 def _is_ours(target: Any) -> bool:
@@ -19,10 +29,7 @@ def _is_ours(target: Any) -> bool:
 
 
 def _write_where(target: DualArray, mask: DualArray, values: Any) -> None:
-    """Through a scratch array, so that the values are cast and checked as in any assignment."""
-    scratch = creation.empty_like(target)
-    scratch[...] = values
-    target[...] = choose(mask, scratch, target)
+    target[...] = choose(mask, filled(target.shape, values, target.dtype), target)
 
 
 @implements("copyto")
@@ -112,7 +119,8 @@ def _fill_diagonal(a: Any, val: DualArray, wrap: bool = False) -> Any:
         raise ValueError(f"fill_diagonal: needs a matrix, or axes of one length, received shape {a.shape}")
     if wrap and a.ndim == 2:
         key = unravel_index(creation.arange(0, a.size, a.shape[1] + 1), a.shape)
-    elif a.ndim == 2 and val.size == 1:  # this fuses
+    elif a.ndim == 2 and val.size == 1 and primal_data(a._storage.value).expression is not None:
+        # This fuses with whatever is yet to make the matrix.
         _write_where(a, positions(len(a))[:, None] == positions(a.shape[1]), val.reshape(()))
         return None
     else:

@@ -10,10 +10,11 @@ from dualarray.ops.primitive import TABLE, Primitive
 from tests.checks import assert_same, check_first_derivatives, check_second_derivatives
 from tests.fft.cases import PRIMITIVE_CASES as FFT_CASES
 from tests.linalg.cases import PRIMITIVE_CASES as LINALG_CASES
+from tests.numpy.scipy.cases import PRIMITIVE_CASES as SCIPY_CASES
 from tests.ops import cases
 from tests.ops.cases import ELSEWHERE, case_id, on_device
 
-CASES = [*cases.CASES, *LINALG_CASES, *FFT_CASES]
+CASES = [*cases.CASES, *LINALG_CASES, *FFT_CASES, *SCIPY_CASES]
 
 
 def expected_of(case, args):

@@ -1,14 +1,16 @@
 """SciPy's functions on DualArrays. Nothing here imports a part of SciPy that the program has not.
 
-Each module of this package serves the SciPy subpackage of its name, and is imported when one of that
-subpackage's objects is first met. Its ``COVERED`` maps SciPy's names to implementations.
+A module of this package serves the SciPy subpackage of its name, and is imported when one of that subpackage's
+objects is first met. Its ``COVERED`` maps SciPy's names to implementations, or to entries whose ``stand_in``
+makes something other than a function. It may have a ``for_instance``, for the objects that programs make.
 """
 
 import functools
 import importlib
+import operator
 import sys
 from collections.abc import Callable
-from types import FunctionType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -17,24 +19,25 @@ from dualarray.numpy.scipy.standins import Function
 
 __all__ = ["public_name", "stand_in", "ufunc_call"]
 
-#: By subpackage, the module in which SciPy exports the names that we cover.
-_EXPORTERS = {"special": "scipy.special"}
+_SERVED = ("fft", "integrate", "linalg", "ndimage", "signal", "spatial", "special", "stats")
+
+
+def _server(package: str) -> ModuleType:
+    return importlib.import_module(f"{__name__}.{package}")
 
 
 @functools.cache
 def _covered(package: str) -> dict[int, Any]:
     """The stand-ins, by the ids of the originals, which they keep alive."""
-    exporter = sys.modules[_EXPORTERS[package]]
     found = {}
-    for name, ours in importlib.import_module(f"{__name__}.{package}").COVERED.items():
-        if (original := getattr(exporter, name, None)) is not None:
-            kind = getattr(ours, "stand_in", None) or functools.partial(Function, implementation=ours)
-            found[id(original)] = kind(f"{exporter.__name__}.{name}", original)
+    for name, ours in _server(package).COVERED.items():
+        try:
+            original = operator.attrgetter(name)(sys.modules[f"scipy.{package}"])
+        except AttributeError:  # not every version of SciPy has every name
+            continue
+        kind = getattr(ours, "stand_in", None) or functools.partial(Function, implementation=ours)
+        found[id(original)] = kind(f"scipy.{package}.{name}", original)
     return found
-
-
-def _lookup(package: str, original: object) -> Any:
-    return _covered(package).get(id(original)) if _EXPORTERS.get(package) in sys.modules else None
 
 
 def _is_special(ufunc: np.ufunc) -> bool:
@@ -48,7 +51,7 @@ def public_name(ufunc: np.ufunc) -> str:
 
 def ufunc_call(ufunc: np.ufunc) -> Callable[..., Any] | None:
     """What computes this ufunc of SciPy's on DualArrays, or None."""
-    found = _lookup("special", ufunc) if _is_special(ufunc) else None
+    found = _covered("special").get(id(ufunc)) if _is_special(ufunc) else None
     return found and found.implementation
 
 
@@ -58,19 +61,25 @@ def stand_in(original: object) -> Any:
     A stand-in that is called without DualArrays calls the original. That of a function which we do not cover
     refuses derivatives in the function's name.
     """
-    kind = type(original)
     if type(original) is np.ufunc:
-        return _lookup("special", original) if _is_special(original) else None
-    module = original.__module__ if kind is FunctionType or issubclass(kind, type) else kind.__module__
+        return _covered("special").get(id(original)) if _is_special(original) else None
+    if type(original) is MethodType:
+        owner = stand_in(original.__self__)
+        return None if owner is None else getattr(owner, original.__name__)
+    is_function = type(original) is FunctionType or type(original).__module__ == "uarray"
+    is_named = is_function or issubclass(type(original), type)
+    module = (original if is_named else type(original)).__module__
     if type(module) is not str or not module.startswith("scipy."):
         return None
     package = module.split(".")[1]
-    found = _lookup(package, original)
-    if found is None and isinstance(original, FunctionType):
-        return _uncovered(package, original)
-    return found
+    if package in _SERVED:
+        if (found := _covered(package).get(id(original))) is not None:
+            return found
+        if not is_named and (for_instance := getattr(_server(package), "for_instance", None)):
+            return for_instance(original)
+    return _uncovered(package, original) if is_function else None
 
 
 @functools.cache
-def _uncovered(package: str, original: FunctionType) -> Function:
+def _uncovered(package: str, original: Any) -> Function:
     return Function(f"scipy.{package}.{original.__name__}", original, None)

@@ -2,19 +2,53 @@
 
 import inspect
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from dualarray.api.arguments import as_array
-from dualarray.array.dualarray import DualArray
-from dualarray.array.operands import holds_arrays
+from dualarray.array.dualarray import DualArray, wrap
+from dualarray.array.operands import holds_arrays, promoted
+from dualarray.autodiff.batching import detached
+from dualarray.core.values import open_levels
+from dualarray.ir.dtypes import FLOAT64
 from dualarray.numpy.fallback import through_numpy
+from dualarray.ops.broadcast import astype
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 def has_arrays(arguments: Iterable[Any]) -> bool:
     """Whether a DualArray is among them, or in a list or tuple among them."""
     return any(isinstance(each, DualArray) or holds_arrays(each) for each in arguments)
+
+
+def inexact(name: str, *operands: Any) -> list[Any]:
+    """The operands as DualArrays of one floating dtype, on one device."""
+    values = promoted(name, *operands)
+    return [wrap(x if x.dtype.kind in "fc" else astype(x, FLOAT64)) for x in values]
+
+
+def is_unbatched(x: DualArray) -> bool:
+    """Whether Python can look at it, which it cannot under vmap."""
+    return all(level.differentiates for level in open_levels(x._read()))
+
+
+def constant_of(x: DualArray) -> Any:
+    return wrap(detached(x._read()))
+
+
+def registry(covered: dict[str, Any]) -> Callable[..., Callable[[F], F]]:
+    """A decorator that enters a function in `covered`, under the names given."""
+
+    def covers(*names: str) -> Callable[[F], F]:
+        def register(function: F) -> F:
+            covered.update(dict.fromkeys(names, function))
+            return function
+
+        return register
+
+    return covers
 
 
 def _accepts(function: Callable[..., Any], args: Any, kwargs: Any) -> bool:
@@ -57,7 +91,9 @@ class Function(StandIn):
             return original(*[as_array(self._name, x) if holds_arrays(x) else x for x in args], **kwargs)
         if ours is not None:
             try:
-                if (result := ours(*args, **kwargs)) is not NotImplemented:
+                with np.errstate(all="ignore"):  # formulas also compute the cases that they do not choose
+                    result = ours(*args, **kwargs)
+                if result is not NotImplemented:
                     return result
             except TypeError:
                 if _accepts(ours, args, kwargs):

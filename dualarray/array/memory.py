@@ -16,6 +16,7 @@ import numpy as np
 
 from dualarray.array.base import ArrayBase
 from dualarray.array.conversions import Conversions, peek, require_constant
+from dualarray.array.derived import Derived
 from dualarray.array.foreign import copy_in
 from dualarray.array.lens import Lens, part_of
 from dualarray.array.storage import Storage, shared_storage
@@ -103,23 +104,13 @@ def _reinterpreted(value: Value) -> Value:
     return reshape(pairs, (*value.shape[:-1], 2 * value.shape[-1]))
 
 
-class _Reinterpretation(Storage):
-    """Follows another array, whose contents it holds `_reinterpreted`. Each write costs the whole array."""
+class _Reinterpretation(Derived):
+    """Holds another array `_reinterpreted`. Each write costs the whole array."""
 
-    __slots__ = ("_made", "_seen", "_source")
+    __slots__ = ()
 
     def __init__(self, source: Any) -> None:
-        self._source, self.sharer, self.written = source, None, False
-        self._seen: Value | None = None
-
-    @property
-    def value(self) -> Value:  # type: ignore[override]
-        if (whole := self._source._storage.read(None)) is not self._seen:
-            self._seen, self._made = whole, _reinterpreted(self._source._read())
-        return self._made
-
-    def in_use(self) -> Storage:
-        return self
+        super().__init__(source, lambda array: array._of(_reinterpreted(array._read())))
 
     def write(self, lens: Lens, part: Value, indices: Sequence[Value] = (), add: bool = False) -> None:
         scratch = Storage(self.value)
@@ -203,7 +194,7 @@ class Memory(Conversions):
                     self._of(self._read(), self._kind) if self._kind else self._view(views.whole(self.shape))
                 )
             if self._pairs_up(dtype):
-                storage = _Reinterpretation(self._on(self._storage, self._lens))
+                storage = _Reinterpretation(self)
                 whole = self._on(storage, None)._whole()._replace(writable=self._whole().writable)
                 return self._on(storage, whole.then(views.whole(whole.shape)))
             type = np.ndarray

@@ -6,19 +6,23 @@ from typing import Any
 
 import numpy as np
 
+_FAMILIES = ("chebyshev", "hermite", "hermite_e", "laguerre", "legendre", "polynomial")
+#: The modules of NumPy's that have mirrors. The others, such as ``numpy.ma``, are offered as they are.
+MIRRORED = (
+    *("numpy.fft", "numpy.lib", "numpy.lib.scimath", "numpy.lib.stride_tricks", "numpy.linalg"),
+    *("numpy.polynomial", *(f"numpy.polynomial.{family}" for family in _FAMILIES), "numpy.random"),
+)
+
 
 class Mirror(ModuleType):
     """``dualarray.numpy.x`` answers for ``numpy.x``."""
 
-    def _original(self) -> ModuleType:
-        return importlib.import_module(self.__name__.removeprefix("dualarray."))
-
     def __getattr__(self, name: str) -> Any:
-        original = self._original()
+        if name.startswith("_") and name not in ("__all__", "__array_api_version__", "__version__"):
+            raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
+        original = importlib.import_module(self.__name__.removeprefix("dualarray."))
         if name == "__all__":
             return [each for each in getattr(original, name, dir(original)) if not each.startswith("_")]
-        if name.startswith("__") and name not in ("__version__", "__array_api_version__"):
-            raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
         found = getattr(original, name)
         found = vars(self)[name] = importlib.import_module("dualarray.numpy.namespace").stand_in(found)
         return found
@@ -28,10 +32,12 @@ class Mirror(ModuleType):
         if not (isinstance(value, ModuleType) and name in np.__all__):
             super().__setattr__(name, value)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        import pkgutil
-
-        return pkgutil.resolve_name, (self.__name__,)
-
     def __dir__(self) -> list[str]:
         return sorted(self.__all__)
+
+
+def mirrors() -> dict[str, Mirror]:
+    """For ``sys.modules``, so that they can be imported by name."""
+    return {
+        f"dualarray.{name}": Mirror(f"dualarray.{name}", f"``{name}`` over DualArrays.") for name in MIRRORED
+    }

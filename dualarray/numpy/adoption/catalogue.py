@@ -10,7 +10,7 @@ import numpy as np
 from dualarray.numpy import namespace, scipy
 from dualarray.numpy.adoption import draws, numbers
 from dualarray.numpy.adoption.captured import capture
-from dualarray.numpy.adoption.standins import Proxy, class_like, module
+from dualarray.numpy.adoption.standins import Operand, Proxy, class_like, module
 from dualarray.numpy.namespace import calls
 from dualarray.transforms.adoption import adopted
 
@@ -20,6 +20,7 @@ _FUNCTIONS = (BuiltinFunctionType, FunctionType, type(np.sum), type(np.random.de
 _METHODS = (BuiltinFunctionType, MethodType)
 _GENERATORS = (np.random.Generator, np.random.RandomState)
 _CACHE = type(functools.cache(len))
+_SUBCLASSABLE = 1 << 10  # Py_TPFLAGS_BASETYPE
 
 #: By id, the libraries' modules, classes and functions, with their stand-ins or None.
 _known: dict[int, tuple[Any, Any]] = {
@@ -74,11 +75,15 @@ def _for_library(obj: Any, home: str) -> Any:
     ours = scipy.stand_in(obj) if home.startswith("scipy") else namespace.stand_in(obj)
     if ours is None or ours is obj:
         return None
-    if isinstance(obj, type):
+    # `class_like` cannot derive from a final class, such as nditer, or from one with a metaclass.
+    if type(obj) is type and obj.__flags__ & _SUBCLASSABLE:
         return class_like(obj, numbers.reading_text(ours) if issubclass(obj, np.floating) else ours)
     if home.startswith("scipy") and type(obj) is FunctionType:
         ours = _with_writable_results(ours)
-    return Proxy(obj, lambda _: ours)
+    if type(obj) is np.vectorize:
+        ours.pyfunc = stand_in(ours.pyfunc) or ours.pyfunc
+    is_series = home.startswith("numpy.polynomial") and not isinstance(obj, (type, FunctionType))
+    return (Operand if is_series else Proxy)(obj, lambda _: ours)
 
 
 def _with_writable_results(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,7 +1,4 @@
-"""Random draws that can be written to, and that are differentiable in their location and scale.
-
-The draws are NumPy's own, so a seed gives the numbers that it gives without a transform.
-"""
+"""Random generators that give DualArrays while a function is adopted, and NumPy's arrays once it has returned."""
 
 import functools
 from collections.abc import Callable
@@ -9,96 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.array.dualarray import DualArray
 from dualarray.numpy.adoption.standins import Proxy
-from dualarray.numpy.fallback import through_numpy
-from dualarray.numpy.namespace.calls import adopted, gathered
+from dualarray.numpy.namespace.random import draw
 from dualarray.transforms.adoption import unadopted
 
 
-def _standard(draw: Any, fixed: tuple[Any, ...], size: Any, *parameters: Any) -> Any:
-    if size is None:
-        size = np.broadcast_shapes(*map(np.shape, parameters)) or None
-    return draw(*fixed, size=size)
-
-
-def _shifted(draw: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-    return loc + scale * _standard(draw, (0.0, 1.0), size, loc, scale)
-
-
-def _scaled(draw: Any, scale: Any = 1.0, size: Any = None) -> Any:
-    return scale * _standard(draw, (1.0,), size, scale)
-
-
-def _uniform(draw: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-    return _shifted(draw, low, np.subtract(high, low), size)
-
-
-def _lognormal(draw: Any, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
-    return np.exp(mean + sigma * np.log(_standard(draw, (0.0, 1.0), size, mean, sigma)))
-
-
-def _gamma(draw: Any, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
-    return scale * _standard(draw, (shape, 1.0), size, shape, scale)
-
-
-def _multivariate(draw: Any, mean: Any, cov: Any, *args: Any, **kwargs: Any) -> Any:
-    if kwargs.get("method") != "cholesky":  # the signs of the other factors are arbitrary
-        return mean + draw(np.zeros(len(mean)), cov, *args, **kwargs)
-    return mean + draw(np.zeros(len(mean)), np.eye(len(mean)), *args, **kwargs) @ np.linalg.cholesky(cov).T
-
-
-def _permutation(draw: Any, x: Any, axis: int = 0) -> Any:
-    return np.take(x, draw(x.shape[axis]), axis) if np.ndim(x) else draw(x)
-
-
-def _shuffle(draw: Any, x: Any, axis: int = 0) -> None:
-    order = np.arange(x.shape[axis])
-    draw(order)
-    x[...] = np.take(x, order, axis)
-
-
-def _choice(draw: Any, a: Any, *args: Any, axis: int = 0, **kwargs: Any) -> Any:
-    if not isinstance(a, DualArray) or not a.shape:
-        return draw(a, *args, **kwargs, **({"axis": axis} if axis else {}))
-    return np.take(a, draw(a.shape[axis], *args, **kwargs), axis)
-
-
-#: Each takes NumPy's function and then its arguments.
-_DIFFERENTIABLE: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(("gumbel", "laplace", "logistic", "normal"), _shifted),
-    **dict.fromkeys(("exponential", "rayleigh"), _scaled),
-    "choice": _choice,
-    "gamma": _gamma,
-    "lognormal": _lognormal,
-    "multivariate_normal": _multivariate,
-    "permutation": _permutation,
-    "shuffle": _shuffle,
-    "uniform": _uniform,
-}
-
-
 def _draw(original: Any, /, *args: Any, **kwargs: Any) -> Any:
-    name = f"numpy.random.{original.__name__}"
-    if original.__name__ != "shuffle":  # which changes a list in place
-        args = tuple(gathered(name, unadopted(arg)) for arg in args)
-        kwargs = {key: arg if key == "size" else gathered(name, arg) for key, arg in kwargs.items()}
-    if DualArray not in map(type, (*args, *kwargs.values())):
-        return _wrapped(original(*args, **kwargs))
-
-    def plain(*args: Any, **kwargs: Any) -> Any:
-        return through_numpy(name, original, args, kwargs)
-
-    ours = _DIFFERENTIABLE.get(original.__name__)
-    return ours(plain, *args, **kwargs) if ours else plain(*args, **kwargs)
+    return _wrapped(draw(original, *map(unadopted, args), **kwargs))
 
 
 def _wrapped(result: Any) -> Any:
     if isinstance(result, (np.random.Generator, np.random.RandomState)):
         return Proxy(result, Draws)
-    if type(result) is list:  # of spawn
-        return [_wrapped(each) for each in result]
-    return adopted(result) if type(result) is np.ndarray else result
+    return [_wrapped(each) for each in result] if type(result) is list else result  # a list is of spawn
 
 
 def draw_function(original: Any) -> Callable[..., Any]:

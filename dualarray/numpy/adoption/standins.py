@@ -35,6 +35,9 @@ class Proxy:
     def __getitem__(self, key: Any) -> Any:
         return _acting(self)[key]
 
+    def __instancecheck__(self, obj: Any) -> bool:
+        return isinstance(obj, _get_original(self))
+
     def __eq__(self, other: object) -> bool:
         return other is self or other == _get_original(self)
 
@@ -57,6 +60,21 @@ def _acting(proxy: Proxy) -> Any:
     if _get_replacement(proxy) is None:
         _set_replacement(proxy, _get_find(proxy)(_get_original(proxy)))
     return _get_replacement(proxy)
+
+
+class Operand(Proxy):
+    """A proxy that also has its original's operators, as a polynomial needs."""
+
+    __slots__ = ()
+
+
+def _forwarded(name: str) -> Callable[..., Any]:
+    return lambda self, *args: getattr(_acting(self), name)(*args)
+
+
+_BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "divmod")
+for _name in (*_BINARY, *(f"r{each}" for each in _BINARY), "pow", "neg", "pos", "len", "iter", "str"):
+    setattr(Operand, f"__{_name}__", _forwarded(f"__{_name}__"))
 
 
 class Module(ModuleType):
@@ -115,4 +133,5 @@ def class_like(original: type, replacement: Callable[..., Any], **members: Any) 
 
 
 register_stand_in(Proxy)
+register_stand_in(Operand)
 register_stand_in(Class)

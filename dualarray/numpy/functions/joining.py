@@ -1,6 +1,7 @@
 """Joining arrays, repeating them, and adding or removing slices."""
 
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,7 @@ from dualarray.numpy.functions.dispatch import implements, operand
 from dualarray.numpy.functions.shapes import with_depth
 from dualarray.numpy.functions.support import (
     along,
+    carries_derivative,
     cast,
     filled,
     flat,
@@ -140,11 +142,21 @@ def resize(a: DualArray, new_shape: Any) -> DualArray:
     return manipulation.reshape(cycled, shape)
 
 
+def _is_for_poly1d() -> bool:
+    """Whether NumPy's poly1d asks. It would lose the derivatives of leading coefficients that are zero."""
+    frame: Any = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("dualarray."):
+        frame = frame.f_back
+    return frame.f_code is np.poly1d.__init__.__code__
+
+
 @implements("trim_zeros")
 def _trim_zeros(filt: Any, trim: str = "fb", axis: Any = None) -> Any:
     array = operand("trim_zeros", filt)
     if trim.lower() not in ("f", "b", "fb", "bf"):
         raise ValueError(f"trim_zeros: trim must be 'f', 'b' or 'fb', received {trim!r}")
+    if carries_derivative(array) and _is_for_poly1d():
+        return filt
     key = [slice(None)] * array.ndim
     for each in as_axes("trim_zeros", axis, array.ndim):
         others = tuple(other for other in range(array.ndim) if other != each)

@@ -1,60 +1,16 @@
 """Views that no lens can describe: overlapping windows and diagonals."""
 
-from collections.abc import Callable
 from typing import Any
-
-import numpy as np
 
 from dualarray.api import manipulation
 from dualarray.api.arguments import as_axes, as_axis, as_integers, as_shape
+from dualarray.array.derived import following
 from dualarray.array.dualarray import DualArray, wrap
-from dualarray.array.lens import Lens
-from dualarray.array.storage import Storage
-from dualarray.core.values import Value
 from dualarray.numpy.functions.dispatch import implements
 from dualarray.numpy.functions.support import pick, positions
 
 #: Up to this many shifted slices are stacked, which fuses.
 _MOST_SHIFTS = 4
-
-
-class _Derived(Storage):
-    """Holds a function of another array, and follows the writes to that array as a view would."""
-
-    __slots__ = ("_derive", "_result", "_seen", "_source")
-
-    def __init__(self, source: DualArray, derive: Callable[[DualArray], DualArray]) -> None:
-        self._source, self._derive = source, derive
-        self._seen: Value | None = None
-        super().__init__(self.value)
-
-    @property
-    def value(self) -> Value:
-        # While this holds the value that it saw, a write cannot reuse it. See Note [Overwriting].
-        storage = self._source._storage.in_use()
-        if storage.value is not self._seen or storage.sharer is not None:
-            self._result = self._derive(self._source)._read()
-            self._seen = None if storage.sharer is not None else storage.value
-        return self._result
-
-    @value.setter
-    def value(self, value: Value) -> None:
-        self._result = value
-
-    def in_use(self) -> Storage:
-        return self
-
-    def share(self, reason: str) -> np.ndarray[Any, Any]:
-        return Storage(self.value).share(reason)
-
-    def share_for_good(self, reason: str) -> Any:
-        return Storage(self.value).share_for_good(reason)
-
-
-def _following(source: DualArray, derive: Callable[[DualArray], DualArray]) -> DualArray:
-    storage = _Derived(source, derive)
-    shape = storage.value.shape
-    return DualArray._on(storage, Lens(shape, (), shape, writable=False))
 
 
 def windows(x: DualArray, width: int, axis: int) -> DualArray:
@@ -96,7 +52,7 @@ def _sliding_window_view(
             array = windows(array, width, each)
         return array
 
-    return _following(x, derive)
+    return following(x, derive)
 
 
 def diagonals(a: DualArray, offset: int = 0) -> DualArray:
@@ -114,7 +70,7 @@ def diagonals(a: DualArray, offset: int = 0) -> DualArray:
         places = positions(count) * (columns + 1) + (top * columns + left)
         return pick(manipulation.reshape(array, (*a.shape[:-2], rows * columns)), places, a.ndim - 2)
 
-    return _following(a, derive)
+    return following(a, derive)
 
 
 @implements("diagonal")

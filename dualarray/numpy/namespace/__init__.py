@@ -1,43 +1,43 @@
 """What `dualarray.numpy` holds under each of NumPy's names."""
 
-import functools
 import importlib
+import sys
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from dualarray.numpy.mirror import Mirror
-from dualarray.numpy.namespace import creation, types  # noqa: F401 (importing them fills the table)
+from dualarray.numpy.mirror import MIRRORED
+from dualarray.numpy.namespace import creation, grids, poly1d, types, vectorize  # noqa: F401 (they fill the table)
 from dualarray.numpy.namespace.calls import DISPATCHER, Ufunc, dispatching
-from dualarray.numpy.namespace.table import REPLACEMENTS
+from dualarray.numpy.namespace.table import CONVERSIONS, REPLACEMENTS
 
-#: The modules of NumPy's that are mirrored, and the module here that replaces some of their names, if any.
-_MODULES: dict[str, str | None] = {
-    "numpy.fft": None,
-    "numpy.lib": None,
-    "numpy.lib.scimath": None,
-    "numpy.lib.stride_tricks": None,
-    "numpy.linalg": None,
-}
+__all__ = ["is_replaced", "stand_in"]
 
 
-@functools.cache
-def _mirror(original: ModuleType) -> ModuleType:
-    if own := _MODULES[original.__name__]:
-        importlib.import_module(f"{__name__}.{own}")
-    return Mirror(f"dualarray.{original.__name__}", original.__doc__)
+def _load_for(original: Any) -> None:
+    """The stand-ins for the parts that NumPy imports on first use wait as long."""
+    home = getattr(original, "__module__", None) or type(getattr(original, "__self__", None)).__module__
+    for part in ("polynomial", "random"):
+        if str(home).startswith(f"numpy.{part}"):
+            importlib.import_module(f"{__name__}.{part}")
 
 
 def stand_in(original: Any) -> Any:
     """What takes the place of one of NumPy's objects. That is the object itself if it has no use for arrays."""
+    if isinstance(original, ModuleType):
+        return sys.modules[f"dualarray.{original.__name__}"] if original.__name__ in MIRRORED else original
     if id(original) not in REPLACEMENTS:
+        _load_for(original)
         if isinstance(original, np.ufunc):
             REPLACEMENTS.setdefault(id(original), (original, Ufunc(original)))
         elif isinstance(original, DISPATCHER):
             REPLACEMENTS.setdefault(id(original), (original, dispatching(original)))
-        elif isinstance(original, ModuleType) and original.__name__ in _MODULES:
-            return _mirror(original)
-        else:
-            return original
-    return REPLACEMENTS[id(original)][1]
+        elif convert := CONVERSIONS.get(type(original)):
+            return convert(original)
+    return REPLACEMENTS.get(id(original), (original, original))[1]
+
+
+def is_replaced(original: Any) -> bool:
+    """Whether `dualarray.numpy` has its own version of one of NumPy's objects."""
+    return stand_in(original) is not original

@@ -5,6 +5,7 @@ arguments it gives an ndarray, which could not take a derivative later. These st
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,21 +21,10 @@ from dualarray.core.devices import CPU
 from dualarray.core.settings import default_device
 from dualarray.core.values import is_active
 from dualarray.ir.dtypes import CANONICAL
-from dualarray.numpy.namespace.table import named_after, originals
+from dualarray.numpy.namespace.table import named_after
+from dualarray.numpy.ufuncs.objects import from_objects
 
 DISPATCHER: Any = type(np.sum)
-
-#: Functions whose list arguments are sequences of arrays, which need not have one shape.
-_TAKE_SEQUENCES = frozenset(
-    originals(
-        "block choose column_stack concatenate dstack histogramdd hstack lexsort linalg.multi_dot piecewise "
-        "ravel_multi_index select stack vstack"
-    )
-)
-#: Functions whose first argument must stay the object that it is.
-_KEEP_FIRST = _TAKE_SEQUENCES | frozenset(
-    originals("copyto fill_diagonal may_share_memory place put put_along_axis putmask shares_memory")
-)
 
 
 def is_numeric(obj: Any) -> bool:
@@ -48,7 +38,7 @@ def adopted(result: Any, arguments: Sequence[Any] = ()) -> Any:
         items = [adopted(item, arguments) for item in result]
         return result._make(items) if hasattr(result, "_make") else type(result)(items)
     if not is_numeric(result):
-        return result
+        return from_objects(result)
     for argument in arguments:
         if argument is result:
             return result
@@ -76,45 +66,21 @@ def gathered(name: str, obj: Any) -> Any:
     return as_array(name, obj) if holds_arrays(obj) or is_cupy_array(obj) else obj
 
 
-def _gathered_if_inexact(name: str, obj: Any) -> Any:
-    """Sequences of integers are often shapes or axes, and ragged ones are no arrays."""
-    if not holds_arrays(obj):
-        return obj
-    try:
-        array = as_array(name, obj)
-    except (TypeError, ValueError):
-        return obj
-    return array if array.dtype.kind in "fc" else obj
+def _dispatches_itself(obj: Any) -> bool:
+    """Whether `obj` is, or is a list that starts with, an array of some other library or of a subclass."""
+    obj = obj[0] if type(obj) in (list, tuple) and obj else obj
+    foreign = type(obj) is not DualArray and not isinstance(obj, np.ndarray) and not is_cupy_array(obj)
+    return foreign and hasattr(type(obj), "__array_function__")
 
 
 def dispatching(original: Any) -> Callable[..., Any]:
-    name, gathers = original.__name__, original not in _TAKE_SEQUENCES
-    converts_first = original not in _KEEP_FIRST
-
     def function(*args: Any, **kwargs: Any) -> Any:
-        if gathers and args:
-            args = (gathered(name, args[0]), *[_gathered_if_inexact(name, arg) for arg in args[1:]])
-        if gathers and kwargs:
-            kwargs = {key: _gathered_if_inexact(name, value) for key, value in kwargs.items()}
-        if args and type(args[0]) is DualArray:
-            return hooks.function(original, args, kwargs)
-        if args and isinstance(args[0], DualArray):  # a subclass, which dispatches for itself
-            return args[0].__array_function__(original, (), args, kwargs)
-        given = (*args, *kwargs.values())
-        if not any(carries_anything(arg) or _calls_back(arg) for arg in given):
-            return adopted(original(*args, **kwargs), given)
-        if converts_first and args and (is_numeric(args[0]) or isinstance(args[0], (list, tuple))):
-            args = (as_array(name, args[0]), *args[1:])
+        for arg in args:
+            if type(arg) is not DualArray and _dispatches_itself(arg):
+                return original(*args, **kwargs)
         return hooks.function(original, args, kwargs)
 
     return named_after(original, function)
-
-
-def _calls_back(obj: Any) -> bool:
-    """A function that is passed in may return active values."""
-    if type(obj) in (list, tuple) and obj:
-        return callable(obj[0]) or callable(obj[-1])
-    return callable(obj) and not isinstance(obj, (type, np.poly1d))
 
 
 def adopting(original: Any) -> Callable[..., Any]:
@@ -124,6 +90,12 @@ def adopting(original: Any) -> Callable[..., Any]:
         return adopted(original(*args, **kwargs), (*args, *kwargs.values()))
 
     return named_after(original, function)
+
+
+_NUMBERS = (float, int, np.float64)
+#: The commonest classes of a ufunc's first and last operands, which need no search for lists and overrides.
+_SCALARS = frozenset(itertools.product(_NUMBERS, _NUMBERS))
+_OURS = frozenset(itertools.product((DualArray, *_NUMBERS), repeat=2)) - _SCALARS
 
 
 class Ufunc:
@@ -139,8 +111,12 @@ class Ufunc:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         ufunc = self.__wrapped__
-        if not kwargs and len(args) == ufunc.nin and type(args[0]) is DualArray is type(args[-1]):
-            return hooks.ufunc(ufunc, "__call__", args, kwargs)
+        if not kwargs and len(args) == ufunc.nin < 3:
+            kinds = type(args[0]), type(args[-1])
+            if kinds in _OURS:
+                return hooks.ufunc(ufunc, "__call__", args, kwargs)
+            if kinds in _SCALARS:
+                return ufunc(*args)
         return self._call("__call__", *args, **kwargs)
 
     def _call(self, method: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -159,7 +135,7 @@ class Ufunc:
         return getattr(object.__getattribute__(self, "__wrapped__"), name)
 
     def __eq__(self, other: object) -> bool:
-        return other is self or other is self.__wrapped__
+        return self.__wrapped__ is (other.__wrapped__ if isinstance(other, Ufunc) else other)
 
     def __hash__(self) -> int:
         return hash(self.__wrapped__)

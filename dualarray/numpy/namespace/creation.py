@@ -1,18 +1,23 @@
 """NumPy's creation functions. What is not numeric is left to NumPy."""
 
+import contextlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from dualarray.api import creation
 from dualarray.api.arguments import as_array
 from dualarray.array.dualarray import DualArray
-from dualarray.array.foreign import is_cupy_array
+from dualarray.array.flat import Flat
+from dualarray.array.foreign import UnsupportedDataError, is_cupy_array
 from dualarray.array.operands import holds_arrays
+from dualarray.core.errors import DerivativeError, user_line
 from dualarray.ir.dtypes import CANONICAL
+from dualarray.numpy.functions.support import on_host
 from dualarray.numpy.namespace.calls import adopted, adopting, carries_anything, is_numeric
 from dualarray.numpy.namespace.table import named_after, originals, replace, replaces
+from dualarray.numpy.ufuncs.objects import as_objects
 
 
 def _is_held(dtype: Any) -> bool:
@@ -23,25 +28,42 @@ def _is_ours(obj: Any) -> bool:
     return isinstance(obj, DualArray) or holds_arrays(obj) or is_cupy_array(obj)
 
 
-def _ordered(x: DualArray, order: str | None) -> DualArray:
-    """A new array in the memory order asked for, which decides what `ravel` and `reshape` can view."""
-    return x.T.copy().T if order in ("F", "f") and x.ndim > 1 else x
+def _ordered(x: DualArray, order: str) -> DualArray:
+    """The memory order decides what `ravel` and `reshape` can view."""
+    return x if order == "C" else x.copy(order)
+
+
+def _refuse(obj: Any) -> NoReturn:
+    raise DerivativeError(
+        f"array: only an array of numbers can keep the derivative that this {type(obj).__name__} carries, at "
+        f"{user_line()}. Keep the numbers apart, as float64, or pass stop_gradient(x)."
+    )
 
 
 def _array(
     obj: Any, dtype: Any, copy: bool | None, order: str | None, subok: bool, ndmin: int, device: Any = None
 ) -> Any:
-    if _is_ours(obj) and _is_held(dtype):
-        result = creation.asarray(obj, dtype=dtype, device=device, copy=copy)
-    else:
+    obj, result = obj.copy() if isinstance(obj, Flat) else obj, None
+    if _is_held(dtype) and _is_ours(obj):
+        with contextlib.suppress(UnsupportedDataError):  # a list that also holds strings, say
+            result = creation.asarray(obj, dtype=dtype, device=device, copy=copy)
+    if result is None:
+        if not carries_anything(obj):
+            obj = on_host("array", obj)
+        elif dtype is not None and np.dtype(dtype).kind == "O":
+            obj = as_objects(obj)
+        else:
+            _refuse(obj)
         plain = np.array(obj, dtype, copy=False if copy is False else None, subok=subok)
         if not is_numeric(plain):
             return np.array(plain, copy=copy, order=order, subok=subok, ndmin=ndmin)  # type: ignore[call-overload]
         result = creation.asarray(plain, device=device, copy=copy)
-    if order in ("F", "f") and copy is not False and not (result is obj and obj.T._whole().is_contiguous()):
-        result = _ordered(result, order)
-    elif order in ("C", "c") and result is obj and not obj._whole().is_contiguous():
-        result = result.copy()
+    if order in ("C", "F") and not result.flags[order]:
+        if copy is False:
+            raise ValueError(
+                f"asarray: this array must be copied to be in order {order!r}; leave out copy=False"
+            )
+        result = result.copy(order)
     return result if result.ndim >= ndmin else result.reshape((1,) * (ndmin - result.ndim) + result.shape)
 
 
@@ -124,8 +146,47 @@ def fromfunction(function: Any, shape: Any, *, dtype: Any = float, like: Any = N
     return function(*adopted(list(np.indices(shape, dtype))), **kwargs)
 
 
+def _of_a_number(original: Any) -> Callable[..., Any]:
+    """Text has no derivative to lose."""
+    name = original.__name__
+    return named_after(original, lambda x, *args, **kwargs: original(on_host(name, x), *args, **kwargs))
+
+
+@replaces("kaiser")
+def kaiser(M: Any, beta: Any) -> Any:
+    if not carries_anything(beta) or M < 2:
+        return adopted(np.kaiser(M, on_host("kaiser", beta)))
+    return np.i0(beta * np.sqrt(1 - np.linspace(-1, 1, int(M)) ** 2)) / np.i0(beta)
+
+
+@replaces("require")
+def require(a: Any, dtype: Any = None, requirements: Any = None, *, like: Any = None) -> Any:
+    if not _is_ours(a) or not _is_held(dtype):
+        return _array(np.require(a, dtype, requirements), None, None, None, True, 0)
+    np.require(0, None, requirements)  # its errors
+    wanted = {requirement[0].upper() for requirement in requirements or ()}
+    order = "F" if "F" in wanted else "C" if "C" in wanted else "A"
+    result = _array(a, dtype, None, order, False, 0)
+    return result if all(result.flags[flag] for flag in wanted & {"O", "W"}) else result.copy(order)
+
+
+@replaces("from_dlpack")
+def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> DualArray:
+    return creation.from_dlpack(x, device=device, copy=copy)
+
+
+@replaces("frombuffer")
+def frombuffer(*args: Any, **kwargs: Any) -> Any:
+    shared = np.frombuffer(*args, **kwargs)
+    return adopted(shared[...], (shared,))
+
+
+for _original in originals("base_repr binary_repr format_float_positional format_float_scientific"):
+    replace(_original, _of_a_number(_original))
+
 for _original in originals(
-    "arange bartlett blackman diag_indices eye fft.fftfreq fft.rfftfreq fromfile fromstring genfromtxt hamming "
-    "hanning identity indices kaiser load loadtxt mask_indices tri tril_indices triu_indices"
+    "bartlett blackman diag_indices eye fft.fftfreq fft.rfftfreq fromfile fromstring genfromtxt hamming "
+    "hanning identity indices load loadtxt mask_indices tri tril_indices triu_indices "
+    "row_stack"
 ):
     replace(_original, adopting(_original))

@@ -11,6 +11,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 #: By the identity of NumPy's object: that object, which this keeps alive, and its stand-in.
 REPLACEMENTS: dict[int, tuple[Any, Any]] = {}
+#: By class: what makes the stand-in for one of its instances.
+CONVERSIONS: dict[type, Callable[[Any], Any]] = {}
 
 
 def replace(original: Any, stand_in: Any) -> None:
@@ -31,7 +33,8 @@ def originals(names: str) -> list[Any]:
 def named_after(original: Any, function: F) -> F:
     """Give `function` the name, docstring and signature of NumPy's."""
     functools.update_wrapper(function, original, ("__name__", "__qualname__", "__doc__"), ())
-    function.__module__ = f"dualarray.{getattr(original, '__module__', None) or 'numpy'}"
+    home = getattr(original, "__module__", None) or "numpy"
+    function.__module__ = f"dualarray.{'numpy.random' if home.startswith('numpy.random') else home}"
     return function
 
 

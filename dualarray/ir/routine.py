@@ -73,6 +73,14 @@ class Product(NamedTuple):
     zero_wins: bool
 
 
+class Scattering(NamedTuple):
+    """A call that does ``target[indices] = part``, or adds. Its places, in that order, are contiguous."""
+
+    places: Sequence[Place]
+    function: Callable[..., None]
+    adds: bool
+
+
 class Check(NamedTuple):
     """The replay has missed unless the one place, which is contiguous, holds these bytes."""
 
@@ -80,10 +88,12 @@ class Check(NamedTuple):
     expected: bytes
 
 
-Action: TypeAlias = Start | Call | Product | Check
+#: A back end may do these in its own way, or else by their `function`.
+AnyCall: TypeAlias = Call | Product | Scattering
+Action: TypeAlias = Start | AnyCall | Check
 
 
-def succeeds(call: Call | Product, arrays: Sequence[Any]) -> bool:
+def succeeds(call: AnyCall, arrays: Sequence[Any]) -> bool:
     """An error is left for the function itself to raise, at the user's line, where it may also be caught."""
     try:
         call.function(*arrays)

@@ -5,6 +5,7 @@ caller's inputs, the new outputs, and one *workspace* from the pool for all the 
 """
 
 import functools
+import math
 from array import array
 from collections.abc import Sequence
 from types import SimpleNamespace
@@ -12,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.backends.cpu import chains, launch, points, pool, products, threads
+from dualarray.backends.cpu import chains, launch, points, pool, products, scatter, threads
 from dualarray.backends.cpu.code import Code, address, packed
 from dualarray.backends.cpu.runtime import runtime
 from dualarray.backends.protocol import Buffer
@@ -21,12 +22,13 @@ from dualarray.ir.dtypes import UINT8
 from dualarray.ir.kernel import Launch
 from dualarray.ir.routine import (
     COPIED_BELOW,
+    AnyCall,
     Block,
-    Call,
     Check,
     Place,
     Product,
     Routine,
+    Scattering,
     Start,
     lay_out,
     succeeds,
@@ -51,7 +53,7 @@ class _Assembly:
         self.linked_words = array("q")
         self.linked_blocks: list[Block] = []
         #: By the position of the instruction that stops for it, what Python must call.
-        self.calls: dict[int, Call | Product] = {}
+        self.calls: dict[int, AnyCall] = {}
         self.threaded_blas = False
         self._most_threads = most_threads
         self._codes: dict[int, Code] = {}  # by the id of a launch, which is slow to hash
@@ -94,7 +96,14 @@ class _Assembly:
         self.code.libraries.append(expected)
         self._append(number, code, action.places)
 
-    def _call(self, number: int, action: Call | Product) -> None:
+    def _call(self, number: int, action: AnyCall) -> None:
+        if type(action) is Scattering:
+            target, _, *indices = action.places
+            places = math.prod(indices[0].shape)
+            if code := scatter.code_of(target.shape, target.dtype, places, len(indices), action.adds):
+                self.code.libraries.append(code)
+                self._append(number, code, action.places)
+                return
         self.calls[len(self.code.words)] = action
         if type(action) is Product:
             out, a, b = ((place.shape, place.strides) for place in action.places)

@@ -23,8 +23,20 @@ from dualarray.core.views import View
 from dualarray.ir.chain import Chain
 from dualarray.ir.dtypes import DType, Shape, contiguous_strides
 from dualarray.ir.kernel import Launch
-from dualarray.ir.routine import COPIED_BELOW, Action, Block, Call, Check, Place, Product, Routine, Start
+from dualarray.ir.routine import (
+    COPIED_BELOW,
+    Action,
+    Block,
+    Call,
+    Check,
+    Place,
+    Product,
+    Routine,
+    Scattering,
+    Start,
+)
 from dualarray.ops.elementwise import add
+from dualarray.ops.indexed import Scatter
 from dualarray.ops.joining import Concatenate
 from dualarray.ops.products import Matmul
 from dualarray.ops.shaping import VIEW, Reshape, Update
@@ -175,7 +187,7 @@ class Placement:
             )
         elif op is WRITE or op.overwrites:
             place = self._write(step, *(node.params if op is WRITE else (op, node.params)))
-        elif type(op) is Concatenate:
+        elif isinstance(op, Concatenate):
             place = self._new(node.shape, node.dtype)
             for piece, window in zip(operands, op.windows([each.shape for each in operands], node.params)):
                 self._copy(piece, _window(place, window))
@@ -206,6 +218,10 @@ class Placement:
     def _write(self, step: Step, op: Any, params: Any) -> Place:
         base = self._overwritable(step)
         part, *indices = (self._place(number) for number in step.operands[1:])
+        if type(op) is Scatter:
+            places = [self._dense(place) for place in (base, part, *indices)]
+            self._do(Scattering(places, functools.partial(op.write, self._device.backend, params), params))
+            return places[0]
         if type(op) is not Update:
             self._do(Call((base, part, *indices), functools.partial(op.write, self._device.backend, params)))
             return base

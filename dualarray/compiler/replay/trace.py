@@ -15,9 +15,10 @@ from dualarray.compiler.graph import capture
 from dualarray.compiler.plans import plan_for
 from dualarray.compiler.replay.markers import AFTER, GUARD, WRITE
 from dualarray.compiler.replay.placement import Placement
+from dualarray.compiler.replay.printing import is_printing
 from dualarray.core import views
 from dualarray.core.devices import CPU, Device
-from dualarray.core.errors import user_line
+from dualarray.core.errors import user_frame, user_line
 from dualarray.core.ownership import Cell, is_given_up, rewrite, withhold
 from dualarray.core.values import Data, Pending, Traced, Value, buffer_of, evaluate
 from dualarray.ir.dtypes import BOOL, DType, Shape, contiguous_strides
@@ -26,6 +27,10 @@ from dualarray.ops.indexed import GATHER, Scatter
 from dualarray.ops.linear import Linear, is_sliver
 from dualarray.ops.primitive import Primitive
 from dualarray.ops.shaping import VIEW
+
+# In a long recording, the CPU does not fuse arrays this small. Their kernels would be many and each used
+# little, and one ready-made kernel for each operation replays nearly as fast.
+_LONG, _UNFUSED_BELOW = 256, 128
 
 
 class Guard(NamedTuple):
@@ -147,7 +152,9 @@ class Trace:
         except Exception as error:
             self.spoil(f"{type(error).__name__} was raised at {user_line()}")
             raise
-        if self.open and value.size and value.symbol not in self._guarded:
+        # Never for integers and bools, on which the safety of indices may rest.
+        printed = value.dtype.kind in "fc" and is_printing(user_frame())
+        if self.open and value.size and value.symbol not in self._guarded and not printed:
             expected = self.device.backend.to_host(buffer).tobytes()
             self._guarded.add(value.symbol)
             self._last_guard = (self._symbol(GUARD, (value.symbol, *self._last_guard), expected, (), BOOL),)
@@ -160,11 +167,10 @@ class Trace:
     def routine(self, outputs: Sequence[Data]) -> Routine:
         """What computes these symbols, on the path that was recorded."""
         graph, values = capture([*outputs, *self._last_guard, *self._may_raise])
+        calls_below = _UNFUSED_BELOW if len(values) > _LONG else MOST_POINTS + 1
         with self.device.backend.current():
             # Past the cache of plans, which would keep this one long after it has served.
-            plan = plan_for.__wrapped__(
-                graph, self.device, MOST_POINTS + 1 if self.device is CPU else 0, True
-            )
+            plan = plan_for.__wrapped__(graph, self.device, calls_below if self.device is CPU else 0, True)
             if watching := observer.get():
                 watching.evaluating(plan, self.device, "jit's recording", values)
             return Placement(plan, self.device, values, self._inputs, outputs).routine

@@ -17,7 +17,7 @@ from dualarray.transforms.jit.path import MISSED, Path
 from dualarray.transforms.jit.recording import Recording
 from dualarray.transforms.jit.signature import Unreplayable
 from dualarray.transforms.report import note_jit
-from dualarray.transforms.trees import Structure, Tree
+from dualarray.transforms.trees import Tree
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -34,16 +34,14 @@ class _Entry:
     Attributes:
         paths: the one that replayed last comes first.
         refusal: why the function runs as it is.
-        detailed: the arguments have more to them than their structure shows, which leads to another entry.
     """
 
-    __slots__ = ("detailed", "paths", "recorded", "refusal")
+    __slots__ = ("paths", "recorded", "refusal")
 
-    def __init__(self, detailed: bool) -> None:
+    def __init__(self) -> None:
         self.paths: tuple[Path, ...] = ()
         self.recorded = 0
         self.refusal: str | None = None
-        self.detailed = detailed
 
 
 def _divergence(paths: Sequence[Path]) -> str:
@@ -70,53 +68,48 @@ class _Jitted:
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tree:
         if innermost() is not None or (recordings and is_recording()):
             return call_adopted(self._f, args, kwargs)
-        leaves, structure = trees.flatten((args, kwargs))
         try:
             chosen = settings()
-            if chosen.fusion == "off" or getattr(chosen, "debug_nans", False) or traps_errors():
+            if chosen.fusion == "off" or chosen.debug_nans or traps_errors():
                 raise Unreplayable(
                     "fusion='off', debug_nans or numpy.errstate asks for one operation at a time"
                 )
-            parts, inputs = signature.sort(leaves)
-            entry = self._entry((structure, chosen, *parts), args, kwargs)
+            key: list[Hashable] = [chosen, len(args)]
+            inputs: list[Any] = []
+            signature.sort((*args, kwargs) if kwargs else args, key, inputs)
+            try:
+                entry = self._entries.get(tuple(key)) or self._new_entry(tuple(key))
+            except (TypeError, ValueError):
+                raise Unreplayable("an argument is neither an array, a float nor hashable") from None
             if observer.get() is None:
                 for path in entry.paths:
-                    result = path.replay(leaves, inputs)
+                    result = path.replay(args, kwargs, inputs)
                     if result is not MISSED:
                         self._new_keys = 0
                         if path is not entry.paths[0]:
                             entry.paths = (path, *(other for other in entry.paths if other is not path))
                         return result
-            return self._record(entry, leaves, structure, inputs)
+            return self._record(entry, args, kwargs, inputs)
         except Unreplayable as refusal:
             note_jit(f"{self._name()} runs as it is, because {refusal}")
-        return results.mirrored(call_adopted(self._f, args, kwargs), results.style_of(leaves))
+        style = results.style_of(trees.flatten((args, kwargs))[0])
+        return results.mirrored(call_adopted(self._f, args, kwargs), style)
 
     def _name(self) -> str:
         return getattr(self._f, "__name__", "the function")
 
-    def _entry(self, key: Hashable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Entry:
-        try:
-            entry = self._entries.get(key)
-        except (TypeError, ValueError):
-            raise Unreplayable("an argument is neither an array, a float nor hashable") from None
-        if entry is None or entry.detailed:
-            if details := trees.details((args, kwargs)):
-                self._entries[key] = entry or _Entry(True)
-                key = key, details
-            entry = self._entries.get(key)
-        if entry is None:
-            for stale in list(self._entries)[:-_MOST_KEYS]:
-                self._entries.pop(stale, None)
-            entry = self._entries[key] = _Entry(False)
-            self._new_keys += 1
-            if self._new_keys > _PATIENCE:
-                raise Unreplayable(
-                    "its shapes or its static arguments, such as ints, differ from call to call"
-                )
+    def _new_entry(self, key: Hashable) -> _Entry:
+        for stale in list(self._entries)[:-_MOST_KEYS]:
+            self._entries.pop(stale, None)
+        entry = self._entries[key] = _Entry()
+        self._new_keys += 1
+        if self._new_keys > _PATIENCE:
+            raise Unreplayable("its shapes or its static arguments, such as ints, differ from call to call")
         return entry
 
-    def _record(self, entry: _Entry, leaves: list[Any], structure: Structure, inputs: list[Any]) -> Tree:
+    def _record(
+        self, entry: _Entry, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[Any]
+    ) -> Tree:
         explaining = observer.get() is not None  # then it records in order to show, and keeps nothing
         if entry.recorded >= MOST_PATHS and not entry.refusal and not explaining:
             entry.refusal = f"it has taken more than {MOST_PATHS} paths: {_divergence(entry.paths)}"
@@ -124,12 +117,12 @@ class _Jitted:
         if entry.refusal:
             raise Unreplayable(entry.refusal)
         try:
-            recording = Recording(self._f, leaves, structure, inputs)
+            recording = Recording(self._f, *trees.flatten((args, kwargs)), inputs)
         except Unreplayable as refusal:
             entry.refusal = None if explaining else str(refusal)
             raise
         path = recording.path()
-        result = MISSED if path is None else path.replay(leaves, inputs)
+        result = MISSED if path is None else path.replay(args, kwargs, inputs)
         if result is MISSED:
             result = recording.finish()
         elif path and not explaining:

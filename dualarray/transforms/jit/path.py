@@ -1,5 +1,6 @@
 """One way through a function, ready to be replayed."""
 
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Final
@@ -37,7 +38,7 @@ class Path:
     converters: Sequence[Callable[[Buffer], Any]]
     fixed: Sequence[tuple[int, Callable[[], Any]]]
 
-    def replay(self, leaves: Sequence[Any], inputs: list[Any]) -> Tree:
+    def replay(self, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[Any]) -> Tree:
         """The result, or `MISSED`, in which case nothing has changed."""
         if self.captured:
             buffers = [plain_buffer(storage.read(None)) for storage, _ in self.captured]
@@ -46,15 +47,17 @@ class Path:
                 return MISSED
             inputs = inputs + buffers
         if self.written:
+            leaves = trees.flatten((args, kwargs))[0]
             holders = [*filter(is_dynamic, leaves), *(storage for storage, _ in self.captured)]
             if results.is_aliased(holders, self.written):
                 raise Unreplayable("it writes to an array that shares memory with another of its inputs")
         outputs = self.replayer(inputs if self.device is CPU else results.uploaded(inputs, self.device))
         if outputs is None:
             return MISSED
-        for number in reversed(self.written):
-            results.commit(holders[number], Data(outputs.pop(), self.device))
-        found = [convert(buffer) for convert, buffer in zip(self.converters, outputs)]
+        if self.written:
+            for number, buffer in zip(self.written, outputs[len(self.converters) :]):
+                results.commit(holders[number], Data(buffer, self.device))
+        found = list(map(operator.call, self.converters, outputs))
         for position, make in self.fixed:
             found.insert(position, make())
         return trees.unflatten(self.structure, found)

@@ -1,6 +1,6 @@
 """Sorts the arguments of a call into the inputs of a replay and the key that finds it."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,10 @@ import numpy as np
 from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import is_cupy_array
 from dualarray.backends.protocol import Buffer
-from dualarray.core.values import Value, buffer_of, current
+from dualarray.core.values import Data, Value, buffer_of, current
 from dualarray.ir.dtypes import CANONICAL
 from dualarray.ir.routine import COPIED_BELOW
+from dualarray.transforms import trees
 
 
 class Unreplayable(Exception):
@@ -46,25 +47,34 @@ def _readable(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     return np.require(array, dtype, "A")
 
 
-def sort(leaves: Sequence[Any]) -> tuple[list[Hashable], list[Any]]:
-    """The parts of the key, and for each dynamic leaf a buffer or a Python number."""
-    key: list[Hashable] = []
-    inputs = []
-    for leaf in leaves:
-        kind = type(leaf)
+def sort(items: Iterable[Any], key: list[Hashable], inputs: list[Any]) -> None:
+    """Add to the key, and for each dynamic leaf a buffer or a Python number to `inputs`, in `flatten`'s order.
+
+    This is most of the cost of a small replay, so the commonest arguments get no more handling than they need.
+    """
+    for item in items:
+        kind = type(item)
         if kind is np.ndarray:
-            if leaf.dtype not in CANONICAL or (leaf.nbytes >= COPIED_BELOW and not leaf.flags.aligned):
-                leaf = _readable(leaf)
-            key.append(layout(leaf))
+            if item.dtype not in CANONICAL or (item.nbytes >= COPIED_BELOW and not item.flags.aligned):
+                item = _readable(item)
+            key.append(layout(item))
         elif kind is DualArray:
-            value = leaf._read()
-            key.append((kind, leaf._kind, value.device.name, layout(leaf := plain_buffer(value))))
-        elif kind is float or kind is complex or (isinstance(leaf, np.generic) and is_dynamic(leaf)):
-            key.append(kind)
-        elif is_cupy_array(leaf):
-            key.append((kind, leaf.device.id, layout(leaf)))
-        else:
-            key.append((kind, leaf))
+            value = item._read()
+            buffer = value.buffer if type(value) is Data else plain_buffer(value)
+            key.append((item._kind, value.device.name, layout(buffer)))
+            item = buffer
+        elif kind is tuple or kind is list:
+            key.append((len(item), kind))
+            sort(item, key, inputs)
             continue
-        inputs.append(leaf)
-    return key, inputs
+        elif kind is float or kind is complex or (isinstance(item, np.generic) and is_dynamic(item)):
+            key.append(kind)
+        elif is_cupy_array(item):
+            key.append((kind, item.device.id, layout(item)))
+        else:
+            leaves, structure = trees.flatten(item) if item is not None else ((), None)
+            key.append((kind, item) if structure is None else (structure, trees.details(item)))
+            if structure is not None:
+                sort(leaves, key, inputs)
+            continue
+        inputs.append(item)

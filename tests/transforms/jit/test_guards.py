@@ -46,6 +46,22 @@ def test_no_look_goes_stale(name):
         assert_array_equal(jitted(xp.asarray(x)), LOOKS[name](xp.asarray(x)))
 
 
+def test_printing_is_a_side_effect_and_no_look(capsys):
+    @counted
+    def f(x):
+        print(f"loss {x.sum():.1f}", x, float(x[0]))
+        return 2 * x
+
+    @xp.jit
+    def keeps(x):
+        print(first := x[0].item())
+        return first
+
+    assert [f(np.full(2, s))[0] for s in (1.0, 2.0)] == [2, 4]
+    assert (f.runs(), capsys.readouterr().out) == (1, "loss 2.0 [1. 1.] 1.0\n")
+    assert [keeps(np.full(2, s)) for s in (1.0, 2.0)] == [1, 2]
+
+
 def test_indices_are_checked_without_being_fixed(device):
     f = counted(lambda x, i: x[i] * 2)
     x = xp.arange(40.0)

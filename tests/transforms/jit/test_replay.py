@@ -61,6 +61,23 @@ def test_products_cut_for_threads(shapes, dtype, rng):
             assert_same(xp.matmul(xp.asarray(a), b) + 0, a @ b + 0)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "c16", "i2", "?", "f2"])
+@pytest.mark.parametrize("rest", [(), (19,)])
+def test_scatters(dtype, rest, rng):
+    def f(x, i, j, part):
+        y = x.copy()
+        np.add.at(x, (i, j), part)
+        y[i, j] = part
+        return x.T, y
+
+    jitted = xp.jit(f)
+    for _ in range(2):
+        x, part = (rng.integers(0, 3, shape + rest).astype(dtype) for shape in ((4, 3), (30,)))
+        i, j = rng.integers(-3, 3, (2, 30))
+        for got, expected in zip(jitted(x.copy(), i, j, part), f(x.copy(), i, j, part)):
+            assert_same(got, expected)
+
+
 def test_the_blas_gets_its_threads_back():
     from threadpoolctl import threadpool_info
 

@@ -57,13 +57,15 @@ def _private_root() -> Path | None:
         return None
     root = parent / "kernels"
     try:
-        root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        status = root.stat()
+        for folder in (parent, root):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return root if _is_private(root.stat()) else None
     except OSError:
         return None
-    if hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & 0o022):
-        return None
-    return root
+
+
+def _is_private(status: os.stat_result) -> bool:
+    return not hasattr(os, "getuid") or (status.st_uid == os.getuid() and not status.st_mode & 0o022)
 
 
 def _seal(key: bytes, code: bytes) -> bytes:
@@ -72,7 +74,8 @@ def _seal(key: bytes, code: bytes) -> bytes:
 
 def _read(path: Path, key: bytes) -> bytes | None:
     try:
-        stored = path.read_bytes()
+        with path.open("rb") as file:  # checked too, for the folder may have been swapped since it was
+            stored = file.read() if _is_private(os.fstat(file.fileno())) else b""
     except OSError:
         return None
     code = stored[_DIGEST_BYTES:]
@@ -83,6 +86,7 @@ def _write(path: Path, content: bytes) -> None:
     path.parent.mkdir(mode=0o700, exist_ok=True)
     draft = path.with_suffix("." + os.urandom(8).hex())
     try:
+        draft.touch(mode=0o600, exist_ok=False)
         draft.write_bytes(content)
         draft.replace(path)
     finally:

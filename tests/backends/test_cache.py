@@ -1,4 +1,5 @@
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -58,6 +59,47 @@ def test_a_folder_that_others_can_write_is_not_trusted(folder):
     assert (folder / "kernels").stat().st_mode & 0o777 == 0o700
     (folder / "kernels").chmod(0o777)
     assert builds()
+
+
+@pytest.mark.skipif(not hasattr(os, "getuid"), reason="needs POSIX permissions")
+def test_all_that_it_makes_is_private_and_only_that_is_read(folder, monkeypatch):
+    monkeypatch.setenv("DUALARRAY_CACHE_DIR", str(folder / "new"))
+    builds()
+    assert not any(path.stat().st_mode & 0o077 for path in folder.rglob("*"))
+    files(folder)[0].chmod(0o666)
+    assert [builds(), builds()] == [True, False]
+
+
+def test_the_key_has_the_version(folder, monkeypatch):
+    builds()
+    monkeypatch.setattr(cache, "__version__", "another")
+    assert builds()
+
+
+def test_a_file_under_another_name_is_not_taken(folder):
+    builds()
+    builds("other")
+    first, second = files(folder)
+    contents = first.read_bytes(), second.read_bytes()
+    second.write_bytes(contents[0])
+    first.write_bytes(contents[1])
+    assert [builds(), builds("other")] == [True, True]
+
+
+@pytest.mark.parametrize("failing", ["touch", "write_bytes", "replace"])
+def test_a_full_or_read_only_disk_leaves_no_file(folder, failing, monkeypatch):
+    def refuse(*args, **kwargs):
+        raise OSError("no room")
+
+    monkeypatch.setattr(type(folder), failing, refuse)
+    assert [builds(), builds(), files(folder)] == [True, True, []]
+
+
+def test_writers_that_race_and_evict_each_other(folder, monkeypatch):
+    monkeypatch.setattr(cache, "_FOLDERS", 1)
+    monkeypatch.setattr(cache, "_FILES_PER_FOLDER", 3)
+    with ThreadPoolExecutor(4) as threads:
+        assert sum(threads.map(builds, [str(number // 4 % 5) * 10_000 for number in range(400)])) >= 5
 
 
 def test_it_can_be_turned_off(monkeypatch):

@@ -33,6 +33,8 @@ class CpuBackend:
         return np.asarray(buffer)
 
     def scatter(self, target: Buffer, indices: tuple[Buffer, ...], values: Buffer, add: bool) -> None:
+        if add and max(target.ndim, values.ndim) > 32:  # where numpy.add.at crashes
+            target, indices, values = _with_fewer_axes(target, indices, values)
         if add:
             np.add.at(target, indices, values)
         else:
@@ -65,6 +67,16 @@ class CpuBackend:
         from dualarray.backends.cpu.replay import Replay
 
         return Replay(routine, threads)
+
+
+def _with_fewer_axes(
+    target: Buffer, indices: tuple[Buffer, ...], values: Buffer
+) -> tuple[Buffer, tuple[Buffer, ...], Buffer]:
+    """The same scatter with flat indices, and without the axes of length one after the first."""
+    dropped = tuple(axis for axis in range(1, target.ndim) if target.shape[axis] == 1)
+    kept = tuple(np.ravel(index) for axis, index in enumerate(indices) if axis not in dropped)
+    target = target.squeeze(dropped)
+    return target, kept, values.reshape(-1, *target.shape[len(kept) :])
 
 
 def source(launch: Launch | Chain) -> str:

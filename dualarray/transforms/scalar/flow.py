@@ -103,6 +103,8 @@ class Flow:
         self.path: Any = True
         self.depth = 0
         self.copies = 1
+        #: How many have been read, in all calls.
+        self.statements = 0
         self.codes: dict[Failure, int] = {}
 
     def fail(self, when: Any, failure: Failure, endless: bool = False) -> None:

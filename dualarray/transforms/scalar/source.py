@@ -49,6 +49,7 @@ def _fingerprint(code: CodeType) -> list[Any]:
     return marks
 
 
+@functools.lru_cache(maxsize=256)
 def _compiles_to(definition: Definition, code: CodeType) -> bool:
     if any(name.startswith("@py") for name in code.co_varnames + code.co_names):
         return True  # pytest has rewritten its assertions, from the file as it is now
@@ -112,6 +113,7 @@ def imported_name(alias: ast.alias) -> str:
     return alias.asname or alias.name.partition(".")[0]
 
 
+@functools.lru_cache(maxsize=256)
 def local_names(definition: Definition) -> frozenset[str]:
     names = {arg.arg for arg in ast.walk(definition.args) if isinstance(arg, ast.arg)}
     stack: list[ast.AST] = list(definition.body) if isinstance(definition.body, list) else [definition.body]

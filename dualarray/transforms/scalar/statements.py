@@ -33,6 +33,8 @@ _UNROLLED = 16
 _MOST_COPIES = 64
 #: What follows a jump runs in a branch. After this many they are closed, so that the stack stays shallow.
 _NESTED_JUMPS = 24
+#: The most statements and operations. The wait for the compiler grows faster than their number.
+_MOST_STEPS = 10_000
 
 
 class Call(Calls):
@@ -84,6 +86,12 @@ class Call(Calls):
     def _execute(self, node: ast.stmt) -> None:
         flow = self.flow
         with self.at(node):
+            flow.statements += 1
+            if max(flow.statements, len(flow.recorder.builder.body)) > _MOST_STEPS:
+                raise TypeError(
+                    f"with its calls inlined and its loops unrolled the function has over {_MOST_STEPS:,} steps, "
+                    "which is too large for one kernel; split it, or write the repetition as a while loop"
+                )
             match node:
                 case ast.Pass() | ast.AnnAssign(value=None) | ast.Expr(value=ast.Constant()):
                     pass

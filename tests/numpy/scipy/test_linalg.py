@@ -119,7 +119,10 @@ def test_on_a_gpu(gpu):
 def test_under_vmap():
     def solutions(a, b):
         return (
-            L.lu_solve(L.lu_factor(a), b) + L.solve_banded((2, 1), a, b) + L.eigh(a, A)[1][0] + L.expm(a) @ b
+            L.lu_solve(L.lu_factor(a), b)
+            + L.solve_banded((2, 1), a, b)
+            + L.eigh(a, A @ A.T)[1][0]
+            + L.expm(a) @ b
         )
 
     stack = np.stack([M, A])

@@ -1,6 +1,6 @@
 """Times `elementwise` against `where`, Numba, JAX and PyTorch: ``python -m benchmarks.elementwise``.
 
-Each engine runs the orbit solver in a process of its own. Register counts need the ``test`` extra's NVRTC.
+Each engine runs the orbit solver in a process of its own. Register counts need NVRTC.
 """
 
 import importlib.util
@@ -19,7 +19,8 @@ import numpy as np
 from benchmarks import scalar_problems as problems
 from benchmarks.engines import ENGINES
 from benchmarks.measure import median_seconds
-from benchmarks.run import ALLOCATOR, ROOT, machine, peer_caches, table
+from benchmarks.run import ALLOCATOR, ROOT, peer_caches
+from benchmarks.tables import machine, table
 from benchmarks.workloads import WORKLOADS, uniform
 
 _SOLVERS = ("dualarray", "numba", "jax", "torch.compile", "torch")

@@ -15,10 +15,11 @@ class Engine(NamedTuple):
     prepare: Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
-def _dualarray() -> Engine:
+def _dualarray(jit: bool) -> Engine:
     import dualarray as xp
 
-    return Engine(xp, lambda x: xp.asarray(x, device="cpu"), xp.value_and_grad)
+    prepare = (lambda loss: xp.jit(xp.value_and_grad(loss))) if jit else xp.value_and_grad
+    return Engine(xp, lambda x: xp.asarray(x, device="cpu"), prepare)
 
 
 def _jax() -> Engine:
@@ -58,8 +59,10 @@ def _autograd() -> Engine:
 
 
 ENGINES: dict[str, Callable[[], Engine]] = {
-    "dualarray": _dualarray,
+    "dualarray.jit": lambda: _dualarray(jit=True),
+    "dualarray": lambda: _dualarray(jit=False),
     "jax": _jax,
+    "jax.scan": _jax,
     "torch.compile": lambda: _torch(compiled=True),
     "torch": lambda: _torch(compiled=False),
     "autograd": _autograd,

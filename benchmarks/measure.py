@@ -1,4 +1,4 @@
-"""Measures one workload on one engine, in a process of its own: ``measure ENGINE WORKLOAD FILE``."""
+"""Measures one workload on one engine, in a process of its own: ``measure ENGINE WORKLOAD SCALE FILE``."""
 
 import statistics
 import sys
@@ -9,8 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks import other_workloads, workloads
 from benchmarks.engines import ENGINES
-from benchmarks.workloads import WORKLOADS
+from benchmarks.scans import SCANNED
+
+PROBLEMS = workloads.WORKLOADS | other_workloads.WORKLOADS
+
+#: The workloads whose work is the square of their first size.
+_SQUARE = ("hmlstm", "hmlstm_rows", "arity10", "nbody", "reaction_diffusion")
 
 _SECONDS = 1.5
 _FEWEST_CALLS = 7
@@ -39,20 +45,27 @@ def _forget_peak() -> None:
         control.write_text("5")
 
 
-def main(engine_name: str, workload: str, path: str) -> None:
+def _scaled(workload: str, namespace: Any, scale: int) -> Any:
+    """The workload with that many times the work."""
+    make = PROBLEMS[workload]
+    return make(namespace, round(make.__defaults__[0] * scale ** (0.5 if workload in _SQUARE else 1)))
+
+
+def main(engine_name: str, workload: str, scale: str, path: str) -> None:
     engine = ENGINES[engine_name]()
     # The originals stay alive, or the allocator would lend their memory to the engine uncounted.
-    loss, host_params, host_data = WORKLOADS[workload](engine.namespace)
+    loss, host_params, host_data = _scaled(workload, engine.namespace, int(scale))
     params, data = tuple(map(engine.array, host_params)), tuple(map(engine.array, host_data))
-    function = engine.prepare(loss)
+    function = engine.prepare(SCANNED[workload] if engine_name == "jax.scan" else loss)
 
     _forget_peak()
-    resident, start = memory("VmRSS"), time.perf_counter()
+    resident, start = memory("VmRSS") - memory("RssFile"), time.perf_counter()
     function(params, *data)
     first = time.perf_counter() - start
     function(params, *data)
     median = median_seconds(lambda: function(params, *data))
-    peak = memory("VmHWM") - resident
+    # Without the pages of shared libraries, which one engine maps at import and another on first use.
+    peak = memory("VmHWM") - memory("RssFile") - resident
 
     value, gradients = function(params, *data)
     np.savez(path, *map(np.asarray, (value, *gradients)), figures=[median, first, peak])

@@ -1,15 +1,12 @@
 """Times the value and gradient of each workload on dualarray and its peers, and checks that they agree.
 
-python -m benchmarks.run [WORKLOAD ...] [--engines NAME ...] [--limit SECONDS] [--cold]
+python -m benchmarks.run [WORKLOAD ...] [--engines NAME ...] [--limit SECONDS] [--cold] [--others] [--chart FILE]
 """
 
 import argparse
 import contextlib
-import importlib.metadata
 import os
-import platform
 import signal
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -20,13 +17,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.engines import ENGINES
-from benchmarks.measure import median_seconds
+from benchmarks.measure import PROBLEMS, median_seconds
+from benchmarks.scans import SCANNED
+from benchmarks.tables import CORES, machine, number, table
 from benchmarks.workloads import WORKLOADS
 
 ROOT = Path(__file__).resolve().parent.parent
-_OURS = "dualarray"
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+OURS = ("dualarray.jit", "dualarray")
+#: ``lax.scan`` needs the program rewritten, so it is shown but is not among these.
+PEERS = ("jax", "torch.compile", "torch", "autograd")
+_COMPARISONS = {
+    "jit, over the fastest peer": ("dualarray.jit", PEERS),
+    "no jit, over the fastest peer": ("dualarray", PEERS),
+    "no jit, over the eager peers": ("dualarray", ("torch", "autograd")),
+}
 
 #: Without these, page faults on fresh buffers would double some peers' times.
 ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "4000000000", "MALLOC_ARENA_MAX": "1"}
@@ -45,19 +49,16 @@ Row = dict[str, Measurement | str]
 
 
 def peer_caches(folder: Path = ROOT / "benchmarks" / ".cache") -> dict[str, str]:
-    return {
-        "JAX_COMPILATION_CACHE_DIR": str(folder / "jax"),
-        "TORCHINDUCTOR_CACHE_DIR": str(folder / "torch"),
-    }
+    return {"TORCHINDUCTOR_CACHE_DIR": str(folder / "torch")}
 
 
-def measure(engine: str, workload: str, limit: float, cold: bool) -> Measurement | str:
-    """The figures, or why there are none. dualarray always starts with an empty kernel cache."""
+def measure(engine: str, workload: str, limit: float, cold: bool, scale: int = 1) -> Measurement | str:
+    """The figures, or why there are none. dualarray and JAX always start with nothing compiled."""
     with tempfile.TemporaryDirectory() as scratch:
         settings = {"DUALARRAY_CACHE_DIR": scratch} | (peer_caches(Path(scratch)) if cold else peer_caches())
         result = Path(scratch) / "result.npz"
         process = subprocess.Popen(
-            [sys.executable, "-m", "benchmarks.measure", engine, workload, str(result)],
+            [sys.executable, "-m", "benchmarks.measure", engine, workload, str(scale), str(result)],
             cwd=ROOT,
             env=os.environ | ALLOCATOR | settings,
             stderr=subprocess.PIPE,
@@ -96,9 +97,9 @@ def difference(ours: Measurement, theirs: Measurement) -> float:
 
 def copy_seconds(workload: str) -> float:
     """The time to copy, on all cores, so that as many bytes move as the inputs and gradients have."""
-    _, params, data = WORKLOADS[workload](np)
+    _, params, data = PROBLEMS[workload](np)
     moved = sum(x.nbytes for x in (*params, *params, *data))
-    parts = _CORES if moved > 4_000_000 else 1
+    parts = CORES if moved > 4_000_000 else 1
     sources, targets = ([np.ones(moved // 2 // parts, np.uint8) for _ in range(parts)] for _ in range(2))
     with ThreadPoolExecutor(parts) as pool:
         return median_seconds(
@@ -106,90 +107,77 @@ def copy_seconds(workload: str) -> float:
         )
 
 
-def number(x: float) -> str:
-    return f"{x:.0f}" if x >= 100 else f"{x:.3g}"
-
-
-def table(title: str, heads: Sequence[str], rows: dict[str, list[str]]) -> None:
-    print(f"\n{title}\n\n| workload | {' | '.join(heads)} |\n|---|{'--:|' * len(heads)}")
-    for workload, cells in rows.items():
-        print(f"| {workload} | {' | '.join(cells)} |")
-
-
 def _cells(row: Row, figure: Callable[[Measurement], float]) -> list[str]:
     return [each if isinstance(each, str) else number(figure(each)) for each in row.values()]
 
 
-def machine() -> str:
-    info = Path("/proc/cpuinfo")
-    text = info.read_text() if info.exists() else ""
-    name = (
-        text.split("model name")[1].split(":")[1].splitlines()[0]
-        if "model name" in text
-        else platform.machine()
-    )
-    versions = []
-    for package in ("numpy", "llvmlite", "jax", "torch", "autograd"):
-        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            versions.append(f"{package} {importlib.metadata.version(package)}")
-    return f"{name.strip()}, {_CORES} cores; Python {platform.python_version()}, {', '.join(versions)}"
+def speed_up(row: Row, engine: str, peers: Sequence[str]) -> float:
+    """Over the fastest of those peers that gave an answer. NaN if there is nothing to compare."""
+    times = [row[name].median for name in peers if isinstance(row.get(name), Measurement)]
+    return min(times) / row[engine].median if times and isinstance(row[engine], Measurement) else np.nan
+
+
+def _agrees(row: Row) -> bool:
+    answers = [each for each in row.values() if isinstance(each, Measurement)]
+    ours = [row[name] for name in OURS]
+    return all(isinstance(one, Measurement) and all(difference(one, x) <= 1 for x in answers) for one in ours)
 
 
 def report(rows: dict[str, Row], floors: dict[str, float]) -> bool:
     """Print the tables, and say whether dualarray ran and agreed with every peer that did."""
-    times, ratios, sound = {}, [], True
-    for workload, row in rows.items():
-        ours = row[_OURS]
-        peers = [each for name, each in row.items() if name != _OURS and not isinstance(each, str)]
-        ratio = verdict = "-"
-        if isinstance(ours, str):
-            sound = False
-        elif peers:
-            agrees = all(difference(ours, peer) <= 1 for peer in peers)
-            sound &= agrees
-            verdict = "yes" if agrees else "NO"
-            if agrees:
-                ratios.append(min(peer.median for peer in peers) / ours.median)
-                ratio = f"{ratios[-1]:.2f}x"
-        times[workload] = [
-            *_cells(row, lambda m: 1e3 * m.median),
-            ratio,
-            number(1e3 * floors[workload]),
-            verdict,
-        ]
-    engines = list(next(iter(rows.values())))
     print(machine())
-    table("Value and gradient, median in ms", [*engines, "speed-up", "copy floor", "agree"], times)
-    if ratios:
-        print(
-            f"\nGeometric mean of the speed-ups over the fastest peer: {statistics.geometric_mean(ratios):.2f}x"
-        )
+    engines = list(next(iter(rows.values())))
+    times = {
+        name: [
+            *_cells(row, lambda m: 1e3 * m.median),
+            number(1e3 * floors[name]),
+            "yes" if _agrees(row) else "NO",
+        ]
+        for name, row in rows.items()
+    }
+    table("Value and gradient, median in ms", [*engines, "copy floor", "agree"], times)
+    ratios = {name: [speed_up(row, *pair) for pair in _COMPARISONS.values()] for name, row in rows.items()}
+    ratios["geometric mean"] = list(np.exp(np.log(list(ratios.values())).mean(axis=0)))
+    table("Speed-up", list(_COMPARISONS), {name: [f"{x:.2f}x" for x in row] for name, row in ratios.items()})
     table("First call, in s", engines, {name: _cells(row, lambda m: m.first) for name, row in rows.items()})
     memory = {name: _cells(row, lambda m: m.peak / 1e6) for name, row in rows.items()}
-    table("Peak resident memory above the inputs, compiler included, in MB", engines, memory)
-    return sound
+    table("Peak memory above the inputs, in MB", engines, memory)
+    return all(map(_agrees, rows.values()))
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=(__doc__ or "").splitlines()[0])
-    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"of {', '.join(WORKLOADS)}")
-    peers = [name for name in ENGINES if name != _OURS]
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"of {', '.join(PROBLEMS)}")
+    peers = [*PEERS, "jax.scan"]
     parser.add_argument("--engines", nargs="*", default=peers, choices=peers, help="the peers to run")
     parser.add_argument("--limit", type=float, default=120, help="seconds for each engine and workload")
-    parser.add_argument(
-        "--cold", action="store_true", help="start the peers with empty compilation caches too"
-    )
+    parser.add_argument("--cold", action="store_true", help="start torch.compile with an empty cache too")
+    parser.add_argument("--others", action="store_true", help="run other_workloads.py")
+    parser.add_argument("--chart", type=Path, help="draw the speed-ups into this file")
     options = parser.parse_args()
-    if unknown := [name for name in options.workloads if name not in WORKLOADS]:
-        parser.error(f"unknown workloads {unknown}; choose from {', '.join(WORKLOADS)}")
+    if unknown := [name for name in options.workloads if name not in PROBLEMS]:
+        parser.error(f"unknown workloads {unknown}; choose from {', '.join(PROBLEMS)}")
 
-    rows, floors = {}, {}
-    for workload in options.workloads or WORKLOADS:
+    rows: dict[str, Row] = {}
+    floors = {}
+    for workload in options.workloads or [name for name in PROBLEMS if (name in WORKLOADS) != options.others]:
         print(f"{workload} ...", file=sys.stderr, flush=True)
-        engines = [_OURS, *options.engines]
-        rows[workload] = {name: measure(name, workload, options.limit, options.cold) for name in engines}
+        rows[workload] = {
+            name: measure(name, workload, options.limit, options.cold)
+            if name != "jax.scan" or workload in SCANNED
+            else "-"
+            for name in (*OURS, *options.engines)
+        }
         floors[workload] = copy_seconds(workload)
-    return 0 if report(rows, floors) else 1
+    sound = report(rows, floors)
+    if options.chart:
+        from benchmarks.chart import draw
+
+        draw(
+            {name: [speed_up(row, engine, PEERS) for engine in OURS] for name, row in rows.items()},
+            options.chart,
+        )
+    return 0 if sound else 1
 
 
 if __name__ == "__main__":

@@ -17,7 +17,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.run import ALLOCATOR, ROOT, machine, number, table
+from benchmarks.run import ALLOCATOR, ROOT
+from benchmarks.tables import machine, number, table
 
 _TOLERANCE = 1e-8
 _PEERS = ("jax", "torch")

@@ -17,7 +17,8 @@ from dualarray.ops.shaping import reshape
 
 
 def reduced_axes(name: str, value: Value, axis: Axes) -> tuple[int, ...]:
-    return tuple(sorted(as_axes(name, axis, len(value.shape))))
+    rank = len(value.shape)
+    return tuple(range(rank)) if axis is None else tuple(sorted(as_axes(name, axis, rank)))
 
 
 def reduction_result(result: Value, source: Value, axes: tuple[int, ...], keepdims: bool) -> DualArray:
@@ -28,7 +29,10 @@ def reduction_result(result: Value, source: Value, axes: tuple[int, ...], keepdi
 
 def accumulating(name: str, x: ArrayLike, dtype: DTypeLike) -> Value:
     """`x` in the dtype of its sum or product: narrow integers and bools widen to 64 bits."""
-    value, dtype = to_value(name, x), as_dtype(name, dtype)
+    value = to_value(name, x)
+    if dtype is None and value.dtype.kind == "f":
+        return value
+    dtype = as_dtype(name, dtype)
     if dtype is None:
         dtype = {"b": INT64, "i": INT64, "u": UINT64}.get(value.dtype.kind, value.dtype)
     return astype(value, dtype)

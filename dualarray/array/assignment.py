@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dualarray.array.base import ArrayBase
-from dualarray.array.indexing import select
+from dualarray.array.indexing import element_view, select
 from dualarray.array.lens import Lens
 from dualarray.array.operands import holds_arrays, to_value
 from dualarray.backends.protocol import DeviceError
@@ -70,6 +70,13 @@ def _incoming(name: str, new: Any, array: ArrayBase) -> Value:
 
 def assign(array: ArrayBase, key: Any, new: Any, add: bool = False) -> None:
     """``array[key] = new``. With `add`, ``numpy.add.at``."""
+    storage, shape = array._storage, array.shape
+    if array._lens is None and not (add or array._kind) and isinstance(new, ArrayBase):
+        # One element from a scalar of the same dtype, which is what loops write.
+        same = new._kind and new._lens is None and new.dtype is array.dtype and new.device is array.device
+        if same and (window := element_view(shape, key)):
+            storage.write(Lens(shape, (window,), ()), new._read())
+            return
     name, device = "assignment", array.device
     lens = writable_lens(name, array)
     value = _incoming(name, new, array)

@@ -8,6 +8,7 @@ from dualarray.core.devices import Device
 from dualarray.core.values import Value
 from dualarray.core.views import View
 from dualarray.ir.dtypes import DType, Shape, real_dtype
+from dualarray.ops.linear import view
 
 ARRAY: Final = 0  #: mutable, like an ndarray
 SCALAR: Final = 1  #: like a NumPy scalar: it has no views, and ``+=`` rebinds
@@ -44,8 +45,12 @@ class ArrayBase:
 
     def _read(self) -> Value:
         storage = self._storage
-        if self._lens is None and storage.sharer is None and not recordings:
-            return storage.value
+        if storage.sharer is None and not recordings:
+            lens = self._lens
+            if lens is None:
+                return storage.value
+            if len(lens.steps) == 1 and type(lens.steps[0]) is View and not (storage.written or lens.part):
+                return view(storage.value, lens.steps[0])
         return storage.read(self._lens)
 
     def _whole(self) -> Lens:

@@ -146,7 +146,7 @@ def _axes_taken(item: Any) -> int:
     return len(item.shape) if isinstance(item, Value) and item.dtype == BOOL else 1
 
 
-def _element(shape: Shape, key: Any) -> View | None:
+def element_view(shape: Shape, key: Any) -> View | None:
     """The view of one element, if the key is an integer for each axis."""
     if type(key) is int:
         return _new(View, ((), ((_position(key, 0, shape[0]), 0, FIXED),))) if len(shape) == 1 else None
@@ -167,10 +167,14 @@ def subscript(array: A, key: Any) -> A:
     storage, lens = array._storage, array._lens
     if lens is None and storage.sharer is None and not recordings:
         value = storage.value
-        if window := _element(value.shape, key):
+        if window := element_view(value.shape, key):
             part = VIEW.bind((value,), window)
             return array._of(excerpt(part, value) if storage.written else part)
     source = (lens or storage.value).shape
+    if type(key) is slice and lens is None and not array._kind:
+        start, stop, step = key.start, key.stop, key.step
+        if type(start) in _PLAIN and type(stop) in _PLAIN and type(step) in _PLAIN:
+            return array._on(storage, _sliced(source, start, stop, step))
     selection = select(source, key, storage.value.device)
     window = selection.view
     lens = lens.then(window) if lens else _new(Lens, (source, (window,), window.shape, True, ""))
@@ -180,13 +184,24 @@ def subscript(array: A, key: Any) -> A:
     return array._through(lens)
 
 
+@functools.lru_cache(maxsize=4096)
+def _sliced(shape: Shape, *bounds: int | None) -> Lens:
+    window = _select(shape, [slice(*bounds)]).view
+    return Lens(shape, (window,), window.shape)
+
+
 def select(shape: Shape, key: Any, device: Device) -> Selection:
-    if window := _element(shape, key):
+    if window := element_view(shape, key):
         return _new(Selection, (window, (), 0, True))
     items = key if isinstance(key, tuple) else (key,)
     hashable: list[Any] = []  # slices are not, before Python 3.12
     for item in items:
-        if type(item) is slice and {type(item.start), type(item.stop), type(item.step)} <= _PLAIN:
+        if (
+            type(item) is slice
+            and type(item.start) in _PLAIN
+            and type(item.stop) in _PLAIN
+            and type(item.step) in _PLAIN
+        ):
             hashable.append((item.start, item.stop, item.step))
         elif type(item) in _PLAIN or item is ...:
             hashable.append(item)

@@ -132,9 +132,11 @@ def _converted(items: Sequence[Any], dtypes: Sequence[DType], device: Device) ->
 
 def promoted(name: str, *operands: Any, device: Device | None = None) -> list[Value]:
     """The operands as values of their common dtype. Host data goes to `device`, or that of the others."""
+    if len(operands) == 2:
+        x, y = operands
+        if isinstance(x, ArrayBase) and isinstance(y, ArrayBase) and not x._kind and x.dtype is y.dtype:
+            return [x._read(), y._read()]
     items, kinds, device = _describe(name, operands, device)
-    if len(kinds) == 2 and kinds[0] is kinds[1] and not isinstance(kinds[0], type) and kinds[0] is not BOOL:
-        return items
     dtype = supported_dtype(
         name, np.result_type(*(kind() if isinstance(kind, type) else kind for kind in kinds))
     )

@@ -56,9 +56,9 @@ def _result(self: A, other: Any, value: Value) -> A:
 
 def _unary(op: Elementwise) -> Callable[[A], A]:
     def method(self: A, /) -> A:
-        return _result(
-            self, 0, call(op, _counted(self) if self._kind == WEAK and op is not ew.invert else self)
-        )
+        if self._kind != WEAK:
+            return self._of(call(op, self))
+        return self._of(call(op, self if op is ew.invert else _counted(self)), WEAK)
 
     return method
 
@@ -78,7 +78,6 @@ def _general(op: Elementwise, self: A, other: Any, reflected: bool) -> A:
 
 
 def _binary(op: Elementwise, reflected: bool = False) -> Callable[[A, Any], A]:
-    bind = op.bind
     takes_floats = op in TAKE_FLOATS
 
     def method(self: A, other: Any, /) -> A:
@@ -94,7 +93,7 @@ def _binary(op: Elementwise, reflected: bool = False) -> Callable[[A, Any], A]:
         else:
             return _general(op, self, other, reflected)
         return self._of(
-            bind((y, x) if reflected else (x, y)), WEAK if is_weak and self._kind == WEAK else SCALAR
+            op.bind((y, x) if reflected else (x, y)), WEAK if is_weak and self._kind == WEAK else SCALAR
         )
 
     return method

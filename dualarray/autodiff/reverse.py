@@ -11,22 +11,26 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from dualarray.autodiff.levels import Scope
-from dualarray.core import nans
+from dualarray.autodiff.shortcuts import SHORTCUTS
+from dualarray.backends.protocol import Buffer
+from dualarray.core import nans, views
 from dualarray.core.devices import CPU
-from dualarray.core.ownership import Cell, rewrite
+from dualarray.core.ownership import Cell, is_sole_owner, rewrite
 from dualarray.core.settings import SMALL, settings
-from dualarray.core.values import Data, Level, Tracer, Value, constant
+from dualarray.core.values import Constant, Data, Level, Tracer, Value, constant
 from dualarray.ops.broadcast import astype
 from dualarray.ops.elementwise import add, conjugate
 from dualarray.ops.linear import full
 from dualarray.ops.primitive import Addend, Primitive
 from dualarray.ops.reductions import sum_to
-from dualarray.ops.shaping import add_into, cleared, write_at_once
+from dualarray.ops.shaping import VIEW, add_into, cleared, write_at_once
 
 #: (the input's node, function, saved): ``function(cotangent, *saved)`` is that input's share.
 Edge: TypeAlias = "tuple[Node, Callable[..., Any], tuple[Any, ...]]"
 #: The cotangents that a sweep has collected so far.
 Totals: TypeAlias = "dict[Node, Cell]"
+
+_BARE = (Data, Constant)
 
 
 class Node:
@@ -47,6 +51,12 @@ class Node:
         self.device = value.device
         #: Whether the last edge changes the cotangent in place if it can.
         self.overwrites = overwrites
+
+
+class _BareNode(Node):
+    """Of an elementwise operation on floats that were all at hand on the CPU. See Note [Shortcuts]."""
+
+    __slots__ = ()
 
 
 class Joint(Node):
@@ -120,11 +130,34 @@ class Tape(Scope):
         # Nearly every operation has one or two operands, and loops over them would cost as much as the rest.
         x, y = inputs[0], inputs[-1]
         first, second = x.height == self.height, len(inputs) == 2 and y.height == self.height
-        primals = (x.primal if first else x, y.primal if second else y) if len(inputs) == 2 else (x.primal,)
-        out: Value = primitive.bind(primals, params)
+        a = x.primal if first else x
+        b = y.primal if second else y if len(inputs) == 2 else a
+        edges: tuple[Edge, ...] = ()
+        out: Value
+        if (
+            type(a) in _BARE
+            and type(b) in _BARE
+            and (shortcuts := SHORTCUTS.get(a.dtype)) is not None
+            and (shortcut := shortcuts[primitive])
+            and a.device is CPU is b.device
+            and a.size < settings().eager_below > b.size
+            and (a.shape == b.shape or not a.shape or not b.shape or a.shape[1:] == b.shape)
+        ):
+            evaluate, rules = shortcut
+            out = Data(evaluate(a.buffer, b.buffer) if len(inputs) == 2 else evaluate(a.buffer), CPU)
+            if second and (rule := rules[1]):
+                edges = ((y.node, rule[0], rule[1]((a, b, out))),)
+            if first and (rule := rules[0]):
+                edges += ((x.node, rule[0], rule[1]((a, b, out))),)
+            if not edges:
+                return out
+            node = (_BareNode if out.dtype is a.dtype else Node)(primitive, edges, out, False)
+            self.nodes.append(node)
+            return Taped(self, out, node)
+        primals = (a, b) if len(inputs) == 2 else (a,)
+        out = primitive.bind(primals, params)
         if out.dtype.kind not in "fc":
             return out
-        edges: tuple[Edge, ...] = ()
         if second and (pullback := primitive.pull(1, out, primals, params)):
             edges = ((y.node, pullback[0], pullback[1]),)
         if first and (pullback := primitive.pull(0, out, primals, params)):
@@ -185,17 +218,68 @@ def sweep(
 
 def propagate(nodes: Sequence[Node], totals: Totals, consume: bool) -> None:
     """Move the cotangents of `nodes` to what they were computed from."""
-    pass_on, pass_joint = (_watched, _watched) if settings().debug_nans else (_pass_on, _pass_joint)
+    watching = settings().debug_nans
+    pass_on, pass_joint = (_watched, _watched) if watching else (_pass_on, _pass_joint)
+    buffers: dict[Node, Buffer] = {}  # shares that are still to be added to the totals
     for node in reversed(nodes):
-        if node in totals:
-            pass_on(totals, node)
+        if type(node) is _BareNode and not watching and _pass_bare(totals, buffers, node):
+            pass
         elif type(node) is Joint:
+            _flush(totals, buffers)
             if any(end in totals for end in node.ends):
                 pass_joint(totals, node)
             if consume:
                 node.reverse = None
+        else:
+            if node in buffers and not (node.primitive is VIEW and _put_back(totals, buffers, node)):
+                accumulate(totals, node, Data(buffers.pop(node), CPU))
+            if node in totals:
+                pass_on(totals, node)
         if consume:
             node.edges = ()
+    _flush(totals, buffers)
+
+
+def _flush(totals: Totals, buffers: dict[Node, Buffer]) -> None:
+    for node in list(buffers):
+        accumulate(totals, node, Data(buffers.pop(node), CPU))
+
+
+def _pass_bare(totals: Totals, buffers: dict[Node, Buffer], node: Node) -> bool:
+    """`_pass_on` through the shortcuts, unless the cotangent is more than a buffer."""
+    if node in totals:
+        value: Any = totals[node].value
+        if type(value) not in _BARE:
+            return False
+        del totals[node]
+        cotangent = value.buffer + buffers.pop(node) if node in buffers else value.buffer
+    elif (cotangent := buffers.pop(node, None)) is None:
+        return True
+    rules = SHORTCUTS[node.dtype].rules
+    for parent, function, saved in node.edges:
+        rule = rules.get(function)
+        share = rule and rule(cotangent, *saved)
+        if share is None:
+            accumulate(totals, parent, function(Data(cotangent, CPU), *saved))
+        elif parent.shape != node.shape:
+            accumulate(totals, parent, Data(share, CPU))
+        else:
+            buffers[parent] = buffers[parent] + share if parent in buffers else share
+    return True
+
+
+def _put_back(totals: Totals, buffers: dict[Node, Buffer], node: Node) -> bool:
+    """Add the cotangent of a slice or an element into that of its array, if that can be done in place."""
+    ((parent, _, saved),) = node.edges
+    key = views.plain_index(saved[0])
+    if key is None or not parent.shape:
+        return False
+    total: Any = totals.get(parent) or Cell(_zeros(parent))
+    if not is_sole_owner(total):
+        return False
+    total.value.buffer[key] += buffers.pop(node)
+    totals[parent] = total
+    return True
 
 
 def _pass_on(totals: Totals, node: Node) -> None:

@@ -142,6 +142,15 @@ def _recipe(view: View) -> tuple[Any, tuple[int, ...] | None, Any, bool]:
     )
 
 
+def plain_index(view: View) -> Any:
+    """The view as a NumPy index, or None if it also transposes or adds axes."""
+    if not view.shape:  # there are too many of these to cache
+        axes = view.axes
+        return axes[0][0] if len(axes) == 1 else tuple([start for start, _, _ in axes])
+    key, order, expansion, _ = _recipe(view)
+    return None if order or expansion else key
+
+
 def look(library: Any, buffer: Buffer, view: View) -> Buffer:
     """The view of a buffer, sharing its memory."""
     key, order, expansion, repeats = _recipe(view)

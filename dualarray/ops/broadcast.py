@@ -101,15 +101,15 @@ class Elementwise(Primitive):
         self._result = result
         # By dtype kind: what replaces the library's function, and what to call for NumPy's buffers.
         self._evaluations = {**dict.fromkeys(ALL_KINDS if evaluate else "", evaluate), **(corrected or {})}
-        self._on_host = {
+        self.on_host = {
             kind: functools.partial(own, np)
             if (own := self._evaluations.get(kind))
             else getattr(np, name, None)
             for kind in ALL_KINDS
         }
         if name in _OPERATORS and "f" not in self._evaluations:
-            self._on_host["f"] = _OPERATORS[name]
-        self._rules = [slope and _rule(slope) for slope in slopes] or [None] * 3
+            self.on_host["f"] = _OPERATORS[name]
+        self.rules = [slope and _rule(slope) for slope in slopes] or [None] * 3
 
     def __call__(self, *operands: Any) -> Value:
         """Apply it to values of one dtype. Python numbers among them take that dtype."""
@@ -137,7 +137,7 @@ class Elementwise(Primitive):
             and x.expression is None is y.expression
             and (x.shape == y.shape or not x.shape or not y.shape)
             and x.device is CPU is y.device
-            and (function := self._on_host[y.dtype.kind]) is not None
+            and (function := self.on_host[y.dtype.kind]) is not None
         ):
             return Data(function(x.buffer, y.buffer) if len(inputs) == 2 else function(x.buffer), CPU)
         return self.apply(inputs, params)
@@ -162,7 +162,7 @@ class Elementwise(Primitive):
         )
 
     def pull(self, index: int, out: Value, inputs: Sequence[Value], params: Any) -> Pullback | None:
-        rule = self._rules[index]
+        rule = self.rules[index]
         return rule and (rule[0], rule[1]((*inputs, out)))
 
     def push(
@@ -220,7 +220,7 @@ def astype(x: Value, dtype: DType) -> Value:
 
 def may_have_nan(library: Any, x: Buffer) -> bool:
     """The quickest test that misses no NaN. Small arrays take a dot product, and large ones spare the BLAS."""
-    if library is np and x.size < 4096:
+    if library is np and x.size < 8192:
         flat = x if x.ndim == 1 else x.ravel("K")
         witness = flat.dot(flat)
     else:

@@ -19,7 +19,7 @@ from dualarray.ops.primitive import Primitive, Pullback
 from dualarray.ops.shaping import permute, reshape
 
 #: A result with fewer elements is too small for the pool of buffers, and too quick to defer.
-_FEW = 4096
+_FEW = 8192
 
 
 class Matmul(Primitive):
@@ -36,13 +36,21 @@ class Matmul(Primitive):
     def work(self, inputs: Sequence[Any], shape: Shape, params: bool) -> int:
         return math.prod(shape) if inputs[0].shape[-1] else 0
 
+    def bind(self, inputs: Sequence[Any], params: Any = None) -> Value:
+        a, b = inputs
+        if a.height or b.height:
+            return (a if a.height > b.height else b).level.process(self, inputs, params)
+        return self.apply(inputs, params)
+
     def apply(self, inputs: Sequence[Data], params: bool) -> Data:
         a, b = inputs
         if (
             len(a.shape) == 2 == len(b.shape)
             and a.expression is None is b.expression
             and a.device is CPU is b.device
-            and 0 < a.shape[0] * b.shape[1] < min(_FEW, settings().eager_below)
+            and 0 < a.shape[0] * b.shape[1] < _FEW
+            and a.size < SMALL > b.size
+            and settings().eager_below >= _FEW
         ):
             out = _dense(np, a.buffer) @ _dense(np, b.buffer)
             if not params or not may_have_nan(np, out):
@@ -102,6 +110,8 @@ def _to_right(cotangent: Value, a: Value, single: bool) -> Value:
 
 def _dense(library: Any, x: Buffer) -> Buffer:
     """The BLAS needs rows or columns to be contiguous; without that NumPy may use a slow loop."""
+    if library is np and x.flags.forc:
+        return x
     rows, columns = x.strides[-2:]
     return x if min(rows, columns) == x.itemsize else library.ascontiguousarray(x)
 

@@ -1,5 +1,6 @@
 """Reductions. ``params`` is the sorted tuple of axes, which the result lacks."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,7 +9,9 @@ import numpy as np
 
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core import views
-from dualarray.core.values import Value
+from dualarray.core.devices import CPU
+from dualarray.core.settings import settings
+from dualarray.core.values import Data, Value
 from dualarray.ir.dtypes import FUSED_DTYPES, DType, Shape
 from dualarray.ops.broadcast import astype, times
 from dualarray.ops.elementwise import equal, multiply, reciprocal
@@ -42,6 +45,12 @@ class Reduction(Primitive):
 
     def fuses(self, inputs: Sequence[Any], dtype: DType, params: Any) -> bool:
         return dtype in FUSED_DTYPES and dtype.kind != ("c" if self.opcode in ("max", "min") else "b")
+
+    def apply(self, inputs: Sequence[Data], params: tuple[int, ...]) -> Data:
+        (x,) = inputs
+        if x.expression is None and x.device is CPU and 0 < x.size < settings().eager_below:
+            return Data(self.evaluate(CPU.backend, params, x.buffer), CPU)
+        return super().apply(inputs, params)
 
     def evaluate(self, backend: Backend, params: tuple[int, ...], *buffers: Buffer) -> Buffer:
         (x,) = buffers
@@ -122,6 +131,12 @@ min_over = Reduction("min", np.minimum, "min", _shares)
 
 def sum_to(x: Value, shape: Shape) -> Value:
     """Undo a broadcast from `shape` by summing."""
-    extra = len(x.shape) - len(shape)
-    axes = tuple(axis for axis, n in enumerate(x.shape) if axis < extra or shape[axis - extra] != n)
-    return reshape(sum_over(x, tuple(axis for axis in axes if x.shape[axis] != 1)), shape)
+    return reshape(sum_over(x, _stretched_axes(x.shape, shape)), shape)
+
+
+@functools.lru_cache(maxsize=1024)
+def _stretched_axes(result: Shape, shape: Shape) -> tuple[int, ...]:
+    extra = len(result) - len(shape)
+    return tuple(
+        axis for axis, n in enumerate(result) if n != 1 and (axis < extra or shape[axis - extra] != n)
+    )

@@ -2,7 +2,8 @@
 
 import functools
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from dualarray.backends.protocol import Backend, Buffer
@@ -55,11 +56,14 @@ class ViewOp(Linear):
                 evaluate((source,), "reading an array piece by piece")
         elif source.device is CPU:
             if not params.shape:
-                return Data(source.buffer[tuple([start for start, _, _ in params.axes])], CPU)
-            if 0 < math.prod(params.shape) < settings().eager_below:
-                if type(source) is Borrowed:
-                    return self.run(inputs, params, CPU)
-                return Data(self.evaluate(CPU.backend, params, source.buffer), CPU)
+                return Data(source.buffer[views.plain_index(params)], CPU)
+            size, take = _taker(params, source.size)
+            if 0 < size < settings().eager_below:
+                return (
+                    self.run(inputs, params, CPU)
+                    if type(source) is Borrowed
+                    else Data(take(source.buffer), CPU)
+                )
         return super().apply((source,), params)
 
     def evaluate(self, backend: Backend, params: View, *buffers: Buffer) -> Buffer:
@@ -74,6 +78,19 @@ class ViewOp(Linear):
         if not params.shape and inputs[0].size > 1:
             return _to_element, (params,)
         return _unview, (params, inputs[0].shape)
+
+
+@functools.lru_cache(maxsize=4096)
+def _taker(index_map: View, source_size: int) -> tuple[int, Callable[[Buffer], Buffer]]:
+    """The size of a view, and the quickest way to what `ViewOp.evaluate` gives on the CPU."""
+    size, key = math.prod(index_map.shape), views.plain_index(index_map)
+    if key is not None:
+        return size, (lambda x: x[key].copy()) if is_sliver(size, (source_size,)) else operator.itemgetter(
+            key
+        )
+    if size == source_size and index_map.axes == ((0, 1, 1), (0, 1, 0)) and len(index_map.shape) == 2:
+        return size, operator.attrgetter("T")
+    return size, functools.partial(VIEW.evaluate, CPU.backend, index_map)
 
 
 def _to_element(cotangent: Value, index_map: View) -> Addend:
@@ -161,7 +178,7 @@ class Update(Overwriting, Piecewise):
         if window.shape:
             target, key = views.look(backend.library, target, window), ...
         else:
-            key = tuple([start for start, _, _ in window.axes])  # type: ignore[assignment]
+            key = views.plain_index(window)
         if add:
             target[key] += buffers[0]
         else:

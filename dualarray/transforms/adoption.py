@@ -78,10 +78,10 @@ class adopted:
         _adopter.reset(self._token)
         if self._context is not None:
             self._context.end()
+            settled(self._context.end)
         # Compiled code hides a refusal behind "setting an array element with a sequence" and the like.
         if kind in (ValueError, SystemError) and error and isinstance(error.__cause__, DerivativeError):
             raise DerivativeError(*error.__cause__.args).with_traceback(traceback) from None
-            settled(self._context.end)
 
 
 def call_adopted(

@@ -35,6 +35,9 @@ _MOST_OBJECTS = 512
 #: Where the wrappers of Python, NumPy and their like keep the function that they call.
 _CALLEES = ("__wrapped__", "__func__", "fget", "fset", "func", "pyfunc", "py_func")
 
+#: By id, the modules that are never adopted and have no stand-in.
+_dead_ends: dict[int, Any] = {}
+
 
 class Adoption(Context):
     """The patches of one call."""
@@ -111,7 +114,7 @@ class Adoption(Context):
 
     def _stand_in(self, obj: Any, arrays: bool) -> Any:
         kind = type(obj)
-        if kind in _INERT:
+        if kind in _INERT or id(obj) in _dead_ends:
             return None
         if kind is np.ndarray:
             return self._captured(obj) if arrays else None
@@ -194,8 +197,15 @@ class Adoption(Context):
         elif kind is Whole:
             self._open_names(obj.names)
         elif issubclass(kind, ModuleType):
-            if kind is ModuleType and self._adopts(library_of(vars(obj))):
+            if kind is ModuleType and self._adopts(library := library_of(vars(obj))):
                 self._open_names(vars(obj))
+            elif (
+                kind is ModuleType
+                and library is not None
+                and is_foundation(library)
+                and not catalogue.stand_in(obj)
+            ):
+                _dead_ends[id(obj)] = obj
         elif issubclass(kind, type):
             self._open_class(obj)
         elif kind is functools.partial:

@@ -1,0 +1,112 @@
+"""Elementwise primitives and their slopes as functions of bare NumPy buffers.
+
+Note [Shortcuts]. On numbers and small arrays, wrapping each intermediate result in a value costs several times
+the arithmetic. So a slope is run once on symbols, and the NumPy calls that it makes are written out as one
+Python function. The slope stays the only statement of the derivative.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dualarray.backends.protocol import Buffer
+from dualarray.core.devices import CPU
+from dualarray.core.values import Constant, Data, Level, Tracer, Value
+from dualarray.ir.dtypes import FLOAT32, FLOAT64, DType
+from dualarray.ops.broadcast import Elementwise, may_have_nan, scale
+from dualarray.ops.powers import Power
+from dualarray.ops.primitive import Primitive
+
+
+class Shortcut(NamedTuple):
+    """`rules` has, for each operand, None or the pair that `Elementwise.rules` has."""
+
+    evaluate: Callable[..., Buffer]
+    rules: Sequence[Any]
+
+
+class _Symbol(Tracer):
+    __slots__ = ("name",)
+
+    def __init__(self, level: Level, name: str, dtype: DType) -> None:
+        blank = Data(np.empty(2, dtype), CPU)
+        blank.buffer = None  # a slope that looks at its operands has no shortcut
+        super().__init__(level, blank)
+        self.name = name
+
+
+class _Writer(Level):
+    differentiates, symbolic = False, True
+
+    def __init__(self) -> None:
+        super().__init__(np.inf)
+        self.lines: list[str] = []
+        self.names: dict[str, Any] = {"may_have_nan": may_have_nan, "np": np}
+        self.scales = False
+
+    def _name(self, obj: Any) -> str:
+        self.names[name := f"c{len(self.names)}"] = obj
+        return name
+
+    def operand(self, value: Any) -> str:
+        if type(value) is not _Symbol and type(value) is not Constant:
+            raise TypeError("an array is captured")
+        return value.name if type(value) is _Symbol else self._name(value.buffer)
+
+    def process(self, primitive: Any, inputs: Sequence[Value], params: Any) -> Value:
+        if not isinstance(primitive, Elementwise):
+            raise TypeError(f"{primitive} is not elementwise")
+        operands, name = [self.operand(value) for value in inputs], f"v{len(self.lines)}"
+        if primitive is scale:
+            self.scales = True
+            self.lines.append(f"{name} = {' * '.join(operands)}")
+        else:
+            general = functools.partial(primitive.evaluate, CPU.backend, params)
+            function = primitive.on_host[inputs[-1].dtype.kind] if type(primitive) is Elementwise else None
+            self.lines.append(f"{name} = {self._name(function or general)}({', '.join(operands)})")
+        return _Symbol(self, name, primitive.infer(inputs, params)[1])
+
+
+def _written_out(rule: Callable[..., Value], count: int, dtype: DType) -> Callable[..., Buffer] | None:
+    """``rule(cotangent, *saved)`` for a buffer and `count` values. It gives None if zero may have to beat NaN."""
+    writer, saved = _Writer(), [f"x{index}" for index in range(count)]
+    try:
+        share = rule(_Symbol(writer, "t", dtype), *[_Symbol(writer, f"{x}.buffer", dtype) for x in saved])
+        result = writer.operand(share)
+    except (AttributeError, TypeError):
+        return None
+    if share.dtype is not dtype or not share.shape:
+        return None
+    if writer.scales:
+        writer.lines.append(
+            f"if may_have_nan(np, {result}) if {result}.ndim else {result} != {result}: return None"
+        )
+    exec(
+        "\n    ".join([f"def rule({', '.join(['t', *saved])}):", *writer.lines, f"return {result}"]),
+        writer.names,
+    )
+    return writer.names["rule"]
+
+
+class _Shortcuts(dict[Primitive, Shortcut | None]):
+    """For operands of one dtype, made on first use. `rules` has the written-out form of each of their rules."""
+
+    def __init__(self, dtype: DType) -> None:
+        self._dtype = dtype
+        self.rules: dict[Callable[..., Any], Callable[..., Buffer] | None] = {}
+
+    def __missing__(self, primitive: Any) -> Shortcut | None:
+        if type(primitive) not in (Elementwise, Power):  # not remembered, for `elementwise` makes any number
+            return None
+        found = None
+        if evaluate := primitive.on_host["f"]:
+            for rule, pick in filter(None, primitive.rules):
+                self.rules[rule] = _written_out(rule, len(pick(range(4))), self._dtype)
+            found = Shortcut(evaluate, primitive.rules)
+        self[primitive] = found
+        return found
+
+
+SHORTCUTS = {dtype: _Shortcuts(dtype) for dtype in (FLOAT32, FLOAT64)}

@@ -84,6 +84,17 @@ class Accesses:
                 for arg, each in self.reads(self.nodes[number], access):
                     self.wanted[arg][each] = None
 
+    def bounded_axes(self) -> set[int]:
+        """Those along which a piece of a concatenation or a write begins or ends."""
+        return {
+            axis
+            for number in self.order
+            if isinstance(self.nodes[number].op, Piecewise)
+            for access in self.wanted[number]
+            for _, _, bounds in self.pieces(self.nodes[number], access)
+            for axis, _, _ in bounds
+        }
+
     def of_root(self, root: int) -> list[View]:
         """How the box covers the shape that a root is computed over: once per index of an unrolled axis."""
         shape = self.nodes[self.computed_for(root)].shape

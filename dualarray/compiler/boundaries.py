@@ -6,6 +6,7 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+from dualarray.compiler.contractions import PACKED
 from dualarray.compiler.graph import Graph, Node
 from dualarray.core import views
 from dualarray.core.views import View
@@ -66,6 +67,7 @@ class Boundaries:
             self._bridge()
         self.costs = [self._cost(node, kind) for node, kind in zip(nodes, self.kinds)]
         self.opaque = [kind in (Kind.LEAF, Kind.CALL, Kind.REDUCE) for kind in self.kinds]
+        self.opaque = [opaque or node.params is PACKED for opaque, node in zip(self.opaque, nodes)]
         self.stored = list(self.opaque)
         for target in graph.targets:
             self._need_buffer(target)

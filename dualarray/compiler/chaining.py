@@ -1,24 +1,19 @@
-"""Finds the kernels that can run slab by slab, and links them. See Note [Chains]."""
+"""Finds the kernels that can run slab by slab. See Note [Chains]."""
 
 import functools
-import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from dualarray.compiler.accesses import Accesses
-from dualarray.compiler.boundaries import Boundaries, Kind
+from dualarray.compiler.boundaries import Kind
 from dualarray.compiler.grouping import Group, Grouping
-from dualarray.compiler.layout import arrange_elastic
-from dualarray.compiler.lowering import lower
 from dualarray.core.settings import SMALL
 from dualarray.core.views import FIXED
-from dualarray.ir.chain import Chain, Link
-from dualarray.ir.dtypes import Shape, contiguous_strides, part_offsets
+from dualarray.ir.dtypes import contiguous_strides
 from dualarray.ops.indexed import GATHER
 from dualarray.ops.scalar.primitive import SCALAR
-from dualarray.ops.shaping import Piecewise
 
 #: The cost of reading and of writing one element of a temporary, in additions.
 _THROUGH_CACHE = 2, 4
@@ -88,7 +83,6 @@ class _Finder:
                 or seed in taken
                 or math.prod(seed.domain) < 4 * SMALL
                 or not any(self.b.kinds[root] is Kind.REDUCE for root in seed.roots)
-                or not self._can_be_cut(seed)
             ):
                 continue
             # What a chain gives is ready only when it ends, and by then it may have read from this one.
@@ -96,6 +90,7 @@ class _Finder:
             options = [
                 self._grown(seed, axis, steps[place + 1 :], set(late), taken)
                 for axis in range(len(seed.domain))
+                if self._can_be_cut(seed, axis, ())
             ]
             fit = [run for run in options if len(run.axes) > 1 and self._size_slabs(run)]
             if fit:
@@ -107,13 +102,14 @@ class _Finder:
                 self._size_slabs(runs[-1])
         return runs
 
-    def _can_be_cut(self, group: Group) -> bool:
-        """Pieces and gathers count their indices from the start of the box, and a status is no array."""
-        ops = [self.nodes[number] for number in group.inner]
-        return not any(
-            isinstance(op, Piecewise) or op is GATHER or (op is SCALAR and params.program.status is not None)
-            for op, params, *_ in ops
-        )
+    def _can_be_cut(self, group: Group, axis: int, made: Container[int]) -> bool:
+        """Pieces count from the start of the box, a gather reads anywhere, and a status is no array."""
+        for op, params, args, _, _ in (self.nodes[number] for number in group.inner):
+            if (op is GATHER and self.b.behind_views(args[0]) in made) or (
+                op is SCALAR and params.program.status is not None
+            ):
+                return False
+        return axis not in self.accesses(group).bounded_axes()
 
     def accesses(self, group: Group) -> Accesses:
         if group not in self._accesses:
@@ -152,11 +148,14 @@ class _Finder:
             elif not late.isdisjoint(step.sources):
                 late.update(step.roots)
             elif read := step.sources.intersection(run.cut):
-                axes = {FIXED}
-                if step not in taken and self._can_be_cut(step):
-                    axes = {each for number in read for each in self._follows(step, number, run.cut[number])}
-                if len(axes) == 1 and FIXED not in axes and step.domain[min(axes)] == run.length:
-                    self._join(run, step, min(axes))
+                axes = {each for number in read for each in self._follows(step, number, run.cut[number])}
+                axis = min(axes) if len(axes) == 1 and step not in taken else FIXED
+                if (
+                    axis != FIXED
+                    and step.domain[axis] == run.length
+                    and self._can_be_cut(step, axis, run.cut)
+                ):
+                    self._join(run, step, axis)
                 else:
                     late.update(step.roots)
         # A kernel on a small array is better started once than for every slab.
@@ -232,38 +231,3 @@ class _Finder:
         op, params, _, shape, dtype = self.nodes[number]
         stride = abs((contiguous_strides(shape, dtype.itemsize) if op else params.strides)[cut])
         return _SHORTEST_PIECE // stride if 0 < stride * shape[cut] < self._bytes([number]) else 1
-
-
-def linked(run: Run, boundaries: Boundaries) -> tuple[Chain, list[int], list[int], list[int]]:
-    """The chain, and the nodes that are its operand buffers, its scalars and its results."""
-    nodes = boundaries.nodes
-    reshaped: dict[int, Shape] = {
-        number: tuple(
-            run.slab if axis == run.cut[number] else n for axis, n in enumerate(nodes[number].shape)
-        )
-        for number in sorted(run.temporaries)
-    }
-    parts = [lower(group, boundaries, reshaped) for group in run.axes]
-    results = sorted(run.cut.keys() - run.temporaries)
-    operands = list({number: None for part in parts for number in part.operands if number not in run.cut})
-    buffers = {number: place for place, number in enumerate((*results, *reshaped, *operands))}
-    scalars = list({number: None for part in parts for number in part.scalars})
-    counter = itertools.count()
-    words = {number: [next(counter) for _ in part_offsets(nodes[number].dtype)] for number in scalars}
-    described = tuple((nodes[number].shape, nodes[number].dtype) for number in results)
-
-    links, totals = [], {}
-    for part, axis in zip(parts, run.axes.values()):
-        box = (*part.draft.box[:axis], run.slab, *part.draft.box[axis + 1 :])
-        launch, elastic = arrange_elastic(part.draft._replace(box=box, elastic=axis))
-        loads = tuple(place._replace(buffer=buffers[part.operands[place.buffer]]) for place in launch.loads)
-        stores = tuple(place._replace(buffer=buffers[part.results[place.buffer]]) for place in launch.stores)
-        for output, place in zip(launch.kernel.outputs, stores):
-            if elastic in output.axes:
-                totals[place.buffer] = str(output.reduction)
-        own = tuple(word for number in part.scalars for word in words[number])
-        links.append(Link(launch._replace(loads=loads, stores=stores, results=described), elastic, own))
-    sizes = tuple(math.prod(shape) * nodes[number].dtype.itemsize for number, shape in reshaped.items())
-    extents = max((group.domain for group in run.axes), key=math.prod)
-    chain = Chain(tuple(links), extents, run.length, run.slab, described, sizes, tuple(totals.items()))
-    return chain, operands, scalars, results

@@ -99,16 +99,38 @@ def capture(targets: Sequence[Data]) -> tuple[Graph, list[Data]]:
     return Graph(tuple(nodes), tuple(sorted(wanted)), tuple(sorted(kept - wanted))), values
 
 
+class Rewriter:
+    """Builds a graph that has each distinct operation once, with a node in place of each of an old graph's."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._old = graph
+        self._known: dict[Node, int] = {}
+        self.nodes: list[Node] = []
+        self.renamed: list[int] = []
+
+    def add(self, node: Node) -> int:
+        if node.op is None or node not in self._known:
+            self._known[node] = len(self.nodes)
+            self.nodes.append(node)
+        return self._known[node]
+
+    def replace(self, number: int) -> None:
+        """Let this node stand for the next old one."""
+        self.renamed.append(number)
+
+    def keep(self, node: Node) -> None:
+        op, params, args, shape, dtype = node
+        args = tuple([self.renamed[arg] for arg in args])
+        self.renamed.append(self.add(Node(op, params if op else Leaf(*params), args, shape, dtype)))
+
+    def finished(self) -> tuple[Graph, list[int]]:
+        """The new graph, and the new number of each old node."""
+        targets, kept = (tuple(sorted({self.renamed[n] for n in numbers})) for numbers in self._old[1:])
+        return Graph(tuple(self.nodes), targets, kept), self.renamed
+
+
 def simplified(graph: Graph) -> tuple[Graph, list[int]]:
-    """The graph with each distinct operation once, and the new number of each old node."""
-    nodes: list[Node] = []
-    known: dict[Node, int] = {}
-    renamed: list[int] = []
-    for op, params, args, shape, dtype in graph.nodes:
-        node = Node(op, params if op else Leaf(*params), tuple(renamed[arg] for arg in args), shape, dtype)
-        if op is None or node not in known:
-            known[node] = len(nodes)
-            nodes.append(node)
-        renamed.append(known[node])
-    targets, kept = (tuple(sorted({renamed[n] for n in numbers})) for numbers in (graph.targets, graph.kept))
-    return Graph(tuple(nodes), targets, kept), renamed
+    rewriter = Rewriter(graph)
+    for node in graph.nodes:
+        rewriter.keep(node)
+    return rewriter.finished()

@@ -11,10 +11,11 @@ from dualarray.compiler.accesses import Accesses, Bounds, bounds_of
 from dualarray.compiler.boundaries import SHORT, Boundaries, Kind
 from dualarray.compiler.graph import Node
 from dualarray.compiler.grouping import Group
-from dualarray.compiler.layout import Draft, Store, last_axis_merges
+from dualarray.compiler.layout import Draft, last_axis_merges
+from dualarray.compiler.loop_costs import Store
 from dualarray.core.views import FIXED, View
 from dualarray.ir.builder import Builder, Term, joined
-from dualarray.ir.dtypes import BOOL, INT64, DType, Shape, contiguous_strides, part_offsets, real_dtype
+from dualarray.ir.dtypes import BOOL, INT64, DType, contiguous_strides, part_offsets, real_dtype
 from dualarray.ir.kernel import AFTER, BEFORE, WITHIN, Placement
 from dualarray.ops.broadcast import Elementwise, scale
 from dualarray.ops.elementwise import divide, sqrt, where
@@ -36,25 +37,25 @@ class Lowered(NamedTuple):
     checked: list[Program]
 
 
-def lower(group: Group, boundaries: Boundaries, reshaped: Mapping[int, Shape]) -> Lowered:
-    """The buffers of the nodes in `reshaped` have the strides of those shapes."""
+def lower(group: Group, boundaries: Boundaries, layouts: Mapping[int, tuple[int, ...]]) -> Lowered:
+    """The buffers of the nodes in `layouts` have those strides."""
     domain = group.domain
     short = len(domain) > 1 and domain[-1] <= SHORT
-    writer = _Writer(group, boundaries, reshaped, unroll=False)
+    writer = _Writer(group, boundaries, layouts, unroll=False)
     if short and not last_axis_merges(writer.draft):
-        writer = _Writer(group, boundaries, reshaped, unroll=True)
+        writer = _Writer(group, boundaries, layouts, unroll=True)
     checked = [program for _, program in writer.statuses]
     return Lowered(writer.draft, list(writer.operands), list(writer.scalars), writer.roots, checked)
 
 
 class _Writer:
     def __init__(
-        self, group: Group, boundaries: Boundaries, reshaped: Mapping[int, Shape], unroll: bool
+        self, group: Group, boundaries: Boundaries, layouts: Mapping[int, tuple[int, ...]], unroll: bool
     ) -> None:
         self.nodes, self.kinds, self.group = boundaries.nodes, boundaries.kinds, group
         self.behind_views = boundaries.behind_views
         self.builder = Builder()
-        self.accesses, self.reshaped = Accesses(group, boundaries, unroll), reshaped
+        self.accesses, self.layouts = Accesses(group, boundaries, unroll), layouts
         self.box = self.accesses.box
         self.roots = sorted(group.roots)
         self.operands: dict[int, int] = {}
@@ -163,7 +164,7 @@ class _Writer:
 
     def _dense_strides(self, number: int) -> tuple[int, ...]:
         node = self.nodes[number]
-        return contiguous_strides(self.reshaped.get(number, node.shape), node.dtype.itemsize)
+        return self.layouts.get(number) or contiguous_strides(node.shape, node.dtype.itemsize)
 
     def _load(self, number: int, access: View, offset: Term | None = None) -> Term:
         node, strides = self.nodes[number], self._strides(number)

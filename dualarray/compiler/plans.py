@@ -6,14 +6,17 @@ from dataclasses import dataclass, field
 
 from dualarray.backends.protocol import Buffer, Runner
 from dualarray.compiler.boundaries import Boundaries, Kind
-from dualarray.compiler.chaining import Run, find_runs, linked
+from dualarray.compiler.chaining import Run, find_runs
+from dualarray.compiler.contractions import with_fused_products
 from dualarray.compiler.graph import Graph, Node, simplified
 from dualarray.compiler.grouping import Group, Grouping
 from dualarray.compiler.layout import arrange
+from dualarray.compiler.linking import linked
 from dualarray.compiler.lowering import lower
 from dualarray.core.devices import CPU, Device
 from dualarray.ir.chain import Chain
 from dualarray.ir.kernel import Launch
+from dualarray.ops.products import Matmul
 from dualarray.ops.scalar.program import Program
 
 _CACHED_PLANS = 512
@@ -72,10 +75,14 @@ class Plan:
 def plan_for(captured: Graph, device: Device, calls_below: float, share: bool, chains: bool = True) -> Plan:
     """Operations on fewer than `calls_below` elements go to NumPy, and never wait for the compiler."""
     graph, renamed = simplified(captured)
+    chains &= device is CPU
+    if chains and any(type(node.op) is Matmul for node in graph.nodes):
+        graph, again = with_fused_products(graph)
+        renamed = [again[number] for number in renamed]
     nodes, boundaries = graph.nodes, Boundaries(graph, calls_below)
 
     grouping = Grouping(boundaries, graph.targets, share)
-    runs = find_runs(grouping) if chains and device is CPU else []
+    runs = find_runs(grouping) if chains else []
     chained = {group for run in runs for group in run.axes}
     steps = [_kernel(group, boundaries) for group in grouping.groups if group not in chained]
     steps += [_chain(run, boundaries) for run in runs]

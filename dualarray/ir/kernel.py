@@ -22,6 +22,9 @@ ZERO: Final = 0  #: the access does not move along this axis
 UNIT: Final = 1  #: it moves one element at a time (stated for the lane axis only)
 ANY: Final = 2  #: it moves by a stride that is known at launch
 
+#: Up to this many accesses that take turns along the lanes, as x, y and z do, can be one access and shuffles.
+WOVEN: Final = 4
+
 #: Where most of an axis lies, seen from the range of an ``inside``.
 BEFORE, WITHIN, AFTER = -1, 0, 1
 

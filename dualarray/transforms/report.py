@@ -173,7 +173,7 @@ class Recorder:
             captured.setdefault(number, []).append(value)
         for step in plan.steps:
             if step.launch:
-                lines = self._lines_of(value for number in step.members for value in captured[number])
+                lines = self._lines_of(value for number in step.members for value in captured.get(number, ()))
                 self.report.kernels.append(self._kernel(plan, step, step.launch, device, lines))
         calls = tuple(step.operations[0] for step in plan.steps if not step.launch)
         kernels = tuple(range(first, len(self.report.kernels)))

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from dualarray.backends.cpu.vectors import ALTERNATE, Vectors
+from dualarray.backends.cpu.vectors import ALL_LANES, ALTERNATE, Vectors
 from dualarray.ir.dtypes import BOOL, INT64, DType
-from dualarray.ir.kernel import UNIT, ZERO, Pattern
+from dualarray.ir.kernel import ANY, UNIT, ZERO, Pattern
 
 
 class Lanes(NamedTuple):
@@ -20,11 +20,12 @@ class Lanes(NamedTuple):
 
 
 class Access:
-    """`strides` are in bytes.
+    """`strides` are in bytes. `vectors` may be narrower than those that are computed with, to fit a short row.
 
     Attributes:
         alternates: it takes every other element.
         streams: a load is prefetched, and a store goes past the caches.
+        weave: the accesses that it takes turns with, itself among them.
     """
 
     def __init__(self, vectors: Vectors, pattern: Pattern, pointer: str, strides: list[str]) -> None:
@@ -33,6 +34,8 @@ class Access:
         self.base = self.at_item = self.at_row = pointer
         self.strides = strides
         self.alternates = self.streams = False
+        self.weave: Sequence[Access] = ()
+        self._waiting: str | None = None
 
     def seek_item(self, place: Sequence[str], index: Sequence[str], reduced: Sequence[int] = ()) -> None:
         """Along a reduced axis, strides step from one item's partial result to the next."""
@@ -60,10 +63,47 @@ class Access:
         offsets = self.vectors.compute("mul", INT64, self.vectors.iota(INT64), stride)
         return self.code.advance(self.at_row, lanes.first, self.strides[-1]), offsets
 
-    def store(self, value: str, dtype: DType, lanes: Lanes) -> None:
+    def _woven(self, dtype: DType, lanes: Lanes) -> tuple[Vectors, str, Lanes]:
+        """The whole weave as one access of consecutive elements."""
+        count = len(self.weave)
+        pointer = self.code.advance(self.weave[0].at_row, lanes.first, count * dtype.itemsize)
+        mask = lanes.mask and self.vectors.interleaved([lanes.mask] * count, BOOL)
+        return Vectors(self.code, count * self.vectors.width), pointer, lanes._replace(mask=mask)
+
+    def store(self, vectors: Vectors, value: str, dtype: DType, lanes: Lanes) -> None:
+        if self.pattern[-1] == ZERO:
+            return Vectors(self.code, 1).write(self.at_row, vectors.resized(value, dtype, 1), dtype)
+        if vectors.width > self.vectors.width:
+            value, lanes = vectors.resized(value, dtype, self.vectors.width), Lanes()
+        self._store(value, dtype, lanes)
+
+    def load(self, vectors: Vectors, dtype: DType, args: Sequence[str], lanes: Lanes) -> str:
+        """`args` are those of the instruction. `vectors` may have one lane if all would load the same."""
+        own = self.vectors
+        if vectors.width <= own.width:
+            return self._load(vectors, dtype, args, lanes)
+        args = [
+            arg if arg == ALL_LANES else vectors.resized(arg, kind, own.width)
+            for arg, kind in zip(args, (BOOL, INT64))
+        ]
+        return own.resized(self._load(own, dtype, args, Lanes()), dtype, vectors.width)
+
+    def _store(self, value: str, dtype: DType, lanes: Lanes) -> None:
+        """Those of a weave wait for the last."""
         vectors, (pointer, offsets) = self.vectors, self._locate(dtype, lanes)
+        if self.weave:
+            self._waiting = value
+            values = [each._waiting for each in self.weave if each._waiting]
+            if len(values) < len(self.weave):
+                return
+            for each in self.weave:
+                each._waiting = None
+            value, offsets = vectors.interleaved(values, dtype), None
+            vectors, pointer, lanes = self._woven(dtype, lanes)
         if self.streams and lanes.mask is None:
             vectors.write_uncached(pointer, value, dtype)
+        elif lanes.mask is None and offsets is not None and self.pattern[-1] == ANY:
+            vectors.write_apart(pointer, value, dtype, self.strides[-1])
         elif lanes.mask is None or offsets is not None or lanes.full == "false":
             vectors.write(pointer, value, dtype, lanes.mask, offsets)
         else:  # on AMD processors a masked store takes twenty times as long as a plain one
@@ -73,18 +113,25 @@ class Access:
                 lambda: vectors.write(pointer, value, dtype, lanes.mask),
             )
 
-    def load(self, vectors: Vectors, dtype: DType, args: Sequence[str], lanes: Lanes) -> str:
-        """`args` are those of the instruction. `vectors` may have one lane if all would load the same."""
+    def _load(self, vectors: Vectors, dtype: DType, args: Sequence[str], lanes: Lanes) -> str:
         mask = lanes.mask
+        if self.weave:
+            wide, pointer, lanes = self._woven(dtype, lanes)
+            own = range(self.weave.index(self), wide.width, len(self.weave))
+            return wide.pick(wide.read(pointer, dtype, lanes.mask), dtype, own)
         if self.pattern[-1] == ZERO and not args:
             return vectors.read_one(self.at_row, dtype)
-        if args:
+        if args and args[0] != ALL_LANES:
             mask = vectors.compute("and", BOOL, args[0], mask) if mask else args[0]
         if self.pattern[-1] == ZERO and len(args) == 1:
             spare = self.code.variable("i64")
-            pointer = self.code.let(f"select i1 {vectors.any(str(mask))}, ptr {self.at_row}, ptr {spare}")
+            pointer = self.code.let(
+                f"select i1 {vectors.any(mask or ALL_LANES)}, ptr {self.at_row}, ptr {spare}"
+            )
             return vectors.select(args[0], vectors.read_one(pointer, dtype), "zeroinitializer", dtype)
         pointer, offsets = self._locate(dtype, lanes)
+        if self.pattern[-1] == ANY and not (mask or args or self.alternates):
+            return vectors.read_apart(pointer, dtype, self.strides[-1])
         if self.streams and mask is None:
             vectors.prefetch(pointer, dtype)
         if len(args) > 1:

@@ -50,6 +50,7 @@ class ColumnAccumulator:
 
     def __init__(self, vectors: Vectors, op: str, dtype: DType, tile: int) -> None:
         self.vectors, self.op, self.dtype = vectors, op, dtype
+        self._single = tile == vectors.width
         self._scratch = vectors.code.variable(f"[{tile * dtype.itemsize} x i8]")
 
     def _at(self, first: str) -> str:
@@ -57,14 +58,17 @@ class ColumnAccumulator:
 
     def reset(self, lanes: str) -> None:
         start = self.vectors.constant(identity(self.op, self.dtype), self.dtype)
-        if lanes == str(self.vectors.width):
+        if self._single:
             return self.vectors.write(self._scratch, start, self.dtype)
         with self.vectors.code.loop("clear", "0", lanes, self.vectors.width) as first:
             self.vectors.write(self._at(first), start, self.dtype)
 
     def include(self, value: str, first: str, mask: str | None) -> None:
-        # Lanes past the end of the tile gather nonsense, which is never stored.
+        # Lanes past the end of the tile gather nonsense, which is never stored. Where it is known which they
+        # are, saying so spares their registers.
         total = self.vectors.compute(self.op, self.dtype, self.totals(first), value)
+        if mask and self._single:
+            total = self.vectors.select(mask, total, "zeroinitializer", self.dtype)
         self.vectors.write(self._at(first), total, self.dtype)
 
     def totals(self, first: str) -> str:

@@ -29,13 +29,13 @@ class Cell:
     """A mutable variable, which becomes a register."""
 
     def __init__(self, code: "Assembler", kind: str) -> None:
-        self._code, self._kind, self._slot = code, kind, code.variable(kind)
+        self._code, self._kind, self.slot = code, kind, code.variable(kind)
 
     def get(self) -> str:
-        return self._code.let(f"load {self._kind}, ptr {self._slot}")
+        return self._code.let(f"load {self._kind}, ptr {self.slot}")
 
     def set(self, value: str) -> None:
-        self._code.do(f"store {self._kind} {value}, ptr {self._slot}")
+        self._code.do(f"store {self._kind} {value}, ptr {self.slot}")
 
 
 class Assembler:

@@ -73,6 +73,10 @@ class LoopNest:
         self.outputs = [self._access(o.pattern, word) for o, word in zip(kernel.outputs, self.frame.outputs)]
         for number, access in enumerate(self.inputs + self.outputs):
             access.alternates = number in self.variant.alternating
+        for numbers in self.variant.woven:
+            weave = [(self.inputs + self.outputs)[number] for number in numbers]
+            for access in weave:
+                access.weave = weave
         for number in self.variant.prefetched:
             self.inputs[number].streams = True
         for number in self.variant.uncached:
@@ -95,12 +99,24 @@ class LoopNest:
     def _items(self, first: str, stop: str) -> None:
         """After one doubt, the rest of a claim is done with care, since its data are likely to be alike."""
         code = self.code
+        tiles = "1" if self.variant.single else self._word(frame.TILES)
+        outer = [self._word(frame.EXTENTS + axis) for axis in range(self.row_axis)]
+        grid = [*outer, self._word(frame.BANDS), tiles]
         item, self.doubted = code.cell("i64", first), code.cell("i1", "false")
+        place = [code.cell("i64", index) for index in self._unravel(first, grid)]
         with code.until(lambda: code.let(f"icmp sge i64 {item.get()}, {stop}")):
             self.trusting = code.let(f"xor i1 {self.doubted.get()}, true") if self.speculates else "true"
-            self._item(item.get())
+            self._item([index.get() for index in place])
             again = code.let(f"and i1 {self.trusting}, {self.doubted.get()}")
-            item.set(code.let(f"add i64 {item.get()}, {code.let(f'select i1 {again}, i64 0, i64 1')}"))
+            step = code.let(f"select i1 {again}, i64 0, i64 1")
+            item.set(code.let(f"add i64 {item.get()}, {step}"))
+            # Counted like an odometer, since an item can take less time than a few divisions.
+            for index, extent in zip(place[::-1], grid[::-1]):
+                if extent != "1":
+                    following = code.let(f"add i64 {index.get()}, {step}")
+                    wraps = code.let(f"icmp eq i64 {following}, {extent}")
+                    index.set(code.let(f"select i1 {wraps}, i64 0, i64 {following}"))
+                    step = code.let(f"zext i1 {wraps} to i64")
 
     def _doubt(self, lanes: str) -> None:
         self.doubted.set(self.code.let(f"or i1 {self.doubted.get()}, {lanes}"))
@@ -113,15 +129,18 @@ class LoopNest:
 
     def _access(self, pattern: Pattern, word: int) -> Access:
         strides = [self._word(word + 1 + axis) for axis in range(self.kernel.rank)]
-        return Access(self.vectors, pattern, self._word(word, "ptr"), strides)
+        return Access(
+            Vectors(self.code, self.variant.single or self.variant.width),
+            pattern,
+            self._word(word, "ptr"),
+            strides,
+        )
 
-    def _item(self, item: str) -> None:
+    def _item(self, place: Sequence[str]) -> None:
         code, kernel, bodies = self.code, self.kernel, self.bodies
         extents = [self._word(frame.EXTENTS + axis) for axis in range(kernel.rank)]
-        tiles = "1" if self.variant.single else self._word(frame.TILES)
-        place = self._unravel(item, [*extents[:-2], self._word(frame.BANDS), tiles])
         first_row, rows = self._span(place[-2], self._word(frame.BAND_ROWS), extents[-2])
-        first_lane, self.lanes = "0", str(self.tile)
+        first_lane, self.lanes = "0", str(self.variant.single)
         if not self.variant.single:
             first_lane, self.lanes = self._span(place[-1], self._word(frame.TILE_LANES), extents[-1])
         index = [*place[:-2], first_row, first_lane]
@@ -131,7 +150,7 @@ class LoopNest:
             for op, _, _, attr in kernel.body
             if op == "inside"
         }
-        self.ranges = Ranges(self.vectors, bounds, index, self.lanes)
+        self.ranges = Ranges(code, bounds, index, self.lanes, self.variant.single or self.variant.width)
         for access in self.inputs:
             access.seek_item(place, index)
         for access, output in zip(self.outputs, kernel.outputs):
@@ -143,7 +162,7 @@ class LoopNest:
             if output.reduction and output.axes[-1] >= self.row_axis:
                 dtype, few = kernel.body[output.value].dtype, self.row_axis not in output.axes
                 self.accumulators[number] = (
-                    LaneAccumulator(self.vectors, output.reduction, dtype, few and self.variant.single)
+                    LaneAccumulator(self.vectors, output.reduction, dtype, few and self.variant.single > 0)
                     if self.lane_axis in output.axes
                     else ColumnAccumulator(self.vectors, output.reduction, dtype, self.tile)
                 )
@@ -193,13 +212,12 @@ class LoopNest:
         """Each of the two is printed once. `hasty` gets whole vectors of the interior, if `may` holds."""
         code, width = self.code, self.vectors.width
         if self.variant.single:
+            row = Lanes(mask=self.vectors.first(self.variant.single))
             if hasty:
                 whole = code.let(f"icmp slt i64 {self.ranges.first}, {self.ranges.stop}")
-                code.either(
-                    code.let(f"and i1 {may}, {whole}"), lambda: hasty(Lanes()), lambda: careful(Lanes())
-                )
+                code.either(code.let(f"and i1 {may}, {whole}"), lambda: hasty(row), lambda: careful(row))
             else:
-                careful(Lanes())
+                careful(row)
             return
         lane, done = code.cell("i64", "0"), code.label("done")
         start = code.let(f"select i1 {may}, i64 {self.ranges.first}, i64 -1")
@@ -255,7 +273,7 @@ class LoopNest:
                 elif numbers[place] in self.accumulators:
                     self.accumulators[numbers[place]].include(value, lanes.first, lanes.mask)
                 else:
-                    self.outputs[numbers[place]].store(value, dtype, lanes)
+                    self.outputs[numbers[place]].store(vectors, value, dtype, lanes)
 
         roots = [*values, *doubts]
         known = [position for position in dict.fromkeys(roots) if position in self.names]
@@ -263,7 +281,7 @@ class LoopNest:
         for position in known:
             put_away(position)
         for mask in doubted:
-            self._doubt(vectors.any(mask))
+            self._doubt(vectors.any(vectors.compute("and", BOOL, mask, lanes.mask) if lanes.mask else mask))
         self.names.clear()
         self.names |= before
 
@@ -294,7 +312,10 @@ class LoopNest:
         else:
             self._over_lanes(
                 lambda lanes: output.store(
-                    check(self.vectors, accumulator.totals(lanes.first), lanes.mask), dtype, lanes
+                    self.vectors,
+                    check(self.vectors, accumulator.totals(lanes.first), lanes.mask),
+                    dtype,
+                    lanes,
                 )
             )
 

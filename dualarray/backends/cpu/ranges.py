@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from dualarray.backends.cpu.assembler import Assembler
 from dualarray.backends.cpu.vectors import Vectors
 from dualarray.ir.dtypes import BOOL, INT32
 from dualarray.ir.kernel import AFTER, BEFORE, WITHIN
@@ -13,14 +14,13 @@ class Ranges:
     """`bounds` has the two parameters of each instruction. `index` follows the loops, to the tile's first lane.
 
     Attributes:
-        first, stop: the lanes of the tile that whole vectors of the interior cover.
+        first, stop: the lanes of the tile that whole vectors of `width` lanes of the interior cover.
     """
 
     def __init__(
-        self, vectors: Vectors, bounds: dict[_Attr, list[str]], index: Sequence[str], lanes: str
+        self, code: Assembler, bounds: dict[_Attr, list[str]], index: Sequence[str], lanes: str, width: int
     ) -> None:
-        self.vectors, self.code, self.index = vectors, vectors.code, index
-        code, self._lane_axis = self.code, len(index) - 1
+        self.code, self.index, self._lane_axis = code, index, len(index) - 1
 
         def in_tile(bound: str) -> str:
             return code.greatest(code.least(code.let(f"sub i64 {bound}, {index[-1]}"), lanes), "0")
@@ -33,12 +33,12 @@ class Ranges:
         for low, high in self._usual([self._lane_axis]).values():
             first = code.greatest(first, low) if low else first
             stop = code.least(stop, high) if high else stop
-        width = vectors.width
+        self._width = width
         self.first = first if first == "0" else self._whole(code.let(f"add i64 {first}, {width - 1}"))
         self.stop = self._whole(stop)
 
     def _whole(self, count: str) -> str:
-        width = self.vectors.width
+        width = self._width
         return self.code.let(f"mul i64 {self.code.let(f'udiv i64 {count}, {width}')}, {width}")
 
     def _usual(self, axes: Iterable[int]) -> dict[_Attr, tuple[str | None, str | None]]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from dualarray.backends.cpu import jit, pool
 from dualarray.backends.cpu.vectors import LINE
 from dualarray.ir import opcodes
-from dualarray.ir.kernel import UNIT, Kernel, Launch, varying_axes
+from dualarray.ir.kernel import ANY, UNIT, WOVEN, Kernel, Launch, varying_axes
 
 #: From here on, prefetching an input and bypassing the caches for the outputs each gain about a tenth.
 _STREAMING_POINTS = 1 << 19
@@ -30,8 +30,11 @@ class Variant(NamedTuple):
     uncached: frozenset[int] = frozenset()
     #: The accesses, counted through the inputs and then the outputs, that take every other element.
     alternating: frozenset[int] = frozenset()
-    #: A row is exactly one vector, so there is no loop over the lanes and scratch memory becomes registers.
-    single: bool = False
+    #: Groups of accesses, counted likewise, that together take every element, in this order.
+    woven: tuple[tuple[int, ...], ...] = ()
+    #: The length of a row, if it is one vector: then no loop runs over the lanes, and scratch memory becomes
+    #: registers. The width is still a power of two, since LLVM takes other vectors apart between blocks.
+    single: int = 0
     #: The box is too small to pay for compiling a hasty body.
     brief: bool = False
 
@@ -53,17 +56,23 @@ def variant_of(launch: Launch, traffic: Traffic = Traffic()) -> Variant:  # noqa
     registers, work = -(-lanes // width), sum(opcodes.cost(i.op) for i in along_lanes)
     single = not brief and registers <= _SINGLE_REGISTERS and registers * work <= _SINGLE_WORK
     single &= traffic.axis != kernel.rank - 1
+    woven = _woven(launch)
+    patterns = (*kernel.inputs, *(output.pattern for output in kernel.outputs))
+    strided = sum(pattern[-1] == ANY for pattern in patterns) > sum(map(len, woven))
     if single:
-        width = lanes
-    elif registers >= 8 and not brief:  # several registers per value hide the latency of long chains
+        width = 1 << (lanes - 1).bit_length()
+    elif (
+        registers >= 8 and not brief and not strided
+    ):  # several registers per value hide the latency of long chains
         width *= 4 if registers >= 64 and work in _LATENCY_BOUND else 2
     return Variant(
         kernel,
         width,
         _prefetched(launch, traffic),
-        _uncached(launch, width, traffic),
+        _uncached(launch, lanes if single else width, traffic),
         _alternating(launch),
-        single,
+        woven,
+        lanes if single else 0,
         brief,
     )
 
@@ -97,13 +106,31 @@ def _uncached(launch: Launch, width: int, traffic: Traffic) -> frozenset[int]:
     )
 
 
-def _alternating(launch: Launch) -> frozenset[int]:
+def _itemsizes(kernel: Kernel, most_args: int) -> dict[int, int]:
     """A gather adds offsets of its own, and a reduction may go to partial results that have other strides."""
-    kernel = launch.kernel
-    gathered = {i.attr for i in kernel.body if i.op == "load" and len(i.args) > 1}
-    sizes = {i.attr: i.dtype.itemsize for i in kernel.body if i.op == "load" and i.attr not in gathered}
+    excluded = {i.attr for i in kernel.body if i.op == "load" and len(i.args) > most_args}
+    sizes = {i.attr: i.dtype.itemsize for i in kernel.body if i.op == "load" and i.attr not in excluded}
     for number, output in enumerate(kernel.outputs, len(kernel.inputs)):
         if not output.reduction:
             sizes[number] = kernel.body[output.value].dtype.itemsize
-    places = launch.loads + launch.stores
+    return sizes
+
+
+def _alternating(launch: Launch) -> frozenset[int]:
+    places, sizes = launch.loads + launch.stores, _itemsizes(launch.kernel, 1)
     return frozenset(number for number, size in sizes.items() if places[number].strides[-1] == 2 * size)
+
+
+def _woven(launch: Launch) -> tuple[tuple[int, ...], ...]:
+    """Masked loads are left out, since each has its own ends."""
+    places, sizes, loads = launch.loads + launch.stores, _itemsizes(launch.kernel, 0), len(launch.loads)
+    free = {
+        (n < loads, places[n]): n for n, size in sizes.items() if size < places[n].strides[-1] <= WOVEN * size
+    }
+    groups = []
+    for (is_load, place), number in sorted(free.items()):
+        offsets = range(place.offset, place.offset + place.strides[-1], sizes[number])
+        keys = [(is_load, place._replace(offset=offset)) for offset in offsets]
+        if place.strides[-1] % sizes[number] == 0 and all(key in free for key in keys):
+            groups.append(tuple(free.pop(key) for key in keys))
+    return tuple(sorted(groups))

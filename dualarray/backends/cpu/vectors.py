@@ -1,12 +1,13 @@
 """Prints arithmetic and memory accesses on LLVM vectors of one width."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
-from dualarray.backends.cpu.assembler import Assembler, element_type, overload, vector_type
+from dualarray.backends.cpu.assembler import Assembler, Cell, element_type, overload, vector_type
 from dualarray.ir.dtypes import BOOL, INT32, INT64, UINT8, DType
-from dualarray.ir.opcodes import LIBRARY_FUNCTIONS, identity
+from dualarray.ir.opcodes import LIBRARY_FUNCTIONS
 
 LINE = 64  #: the bytes of a cache line
 _PREFETCH_BYTES = 1024
@@ -14,7 +15,7 @@ _PREFETCH_BYTES = 1024
 #: The `offsets` of every other element, as the parts of complex numbers are. Such an access is a masked one
 #: of twice the width and a shuffle, where any other stride takes a gather or a scatter.
 ALTERNATE = "alternate"
-_ALL_LANES = "splat (i1 1)"
+ALL_LANES = "splat (i1 1)"
 
 # Instruction names for (floats, signed integers, unsigned integers and bools).
 _BINARY = {
@@ -79,7 +80,20 @@ class Vectors:
 
     def spread(self, value: str, dtype: DType) -> str:
         """From a vector of one lane."""
-        return Vectors(self.code, 1)._pick(value, dtype, [0] * self.width)
+        return Vectors(self.code, 1).pick(value, dtype, [0] * self.width)
+
+    def resized(self, value: str, dtype: DType, width: int) -> str:
+        """Without its last lanes, or with zeros after them."""
+        return (
+            value
+            if width == self.width
+            else self.pick(value, dtype, [min(lane, self.width) for lane in range(width)])
+        )
+
+    def first(self, count: int) -> str | None:
+        """The mask of that many lanes."""
+        bits = (f"i1 {int(lane < count)}" for lane in range(self.width))
+        return f"<{', '.join(bits)}>" if count < self.width else None
 
     def counts(self, number: str) -> str:
         """An int64 count of lanes, as an int32 in each lane."""
@@ -149,26 +163,32 @@ class Vectors:
 
     def across(self, op: str, dtype: DType, value: str) -> str:
         """Combine the lanes of a vector pairwise, into a vector of one lane."""
-        vectors = Vectors(self.code, 1 << (self.width - 1).bit_length())
-        if vectors.width > self.width:
-            lanes = [min(lane, self.width) for lane in range(vectors.width)]
-            neutral = -0.0 if op == "add" and dtype.kind == "f" else identity(op, dtype)
-            value = self._pick(value, dtype, lanes, self.constant(neutral, dtype))
+        vectors = self
         while vectors.width > 1:
             half = vectors.width // 2
-            halves = [vectors._pick(value, dtype, range(first, first + half)) for first in (0, half)]
+            halves = [vectors.pick(value, dtype, range(first, first + half)) for first in (0, half)]
             vectors = Vectors(self.code, half)
             value = vectors.compute(op, dtype, *halves)
         return value
 
-    def _pick(self, value: str, dtype: DType, lanes: Sequence[int], rest: str = "zeroinitializer") -> str:
+    def pick(self, value: str, dtype: DType, lanes: Sequence[int], rest: str = "zeroinitializer") -> str:
         """A vector of these lanes. Those from `width` on are taken from `rest`."""
         kind, order = self.type(dtype), ", ".join(f"i32 {lane}" for lane in lanes)
         return self.code.let(f"shufflevector {kind} {value}, {kind} {rest}, <{len(lanes)} x i32> <{order}>")
 
     def _spaced(self, value: str, dtype: DType) -> str:
         """A vector of twice the width, with a zero after each lane."""
-        return self._pick(value, dtype, [each for lane in range(self.width) for each in (lane, self.width)])
+        return self.pick(value, dtype, [each for lane in range(self.width) for each in (lane, self.width)])
+
+    def interleaved(self, values: Sequence[str], dtype: DType) -> str:
+        """One vector in which the lanes of these take turns."""
+        vectors, count, parts = self, len(values), list(values)
+        while len(parts) > 1:
+            pairs = itertools.zip_longest(parts[::2], parts[1::2], fillvalue="poison")
+            parts = [vectors.pick(a, dtype, range(2 * vectors.width), b) for a, b in pairs]
+            vectors = Vectors(self.code, 2 * vectors.width)
+        order = [part * self.width + lane for lane in range(self.width) for part in range(count)]
+        return vectors.pick(parts[0], dtype, order)
 
     def _each_lane(self, function: str, dtype: DType, args: Sequence[str]) -> str:
         code, kind, element = self.code, self.type(dtype), element_type(dtype)
@@ -186,12 +206,16 @@ class Vectors:
         """Load consecutive elements, or those at `offsets` bytes. Lanes outside `mask` touch no memory."""
         if offsets == ALTERNATE:
             wide = Vectors(self.code, 2 * self.width)
-            value = wide.read(pointer, dtype, self._spaced(mask or _ALL_LANES, BOOL))
-            return wide._pick(value, dtype, range(0, wide.width, 2))
+            value = wide.read(pointer, dtype, self._spaced(mask or ALL_LANES, BOOL))
+            return wide.pick(value, dtype, range(0, wide.width, 2))
         memory = stored(dtype)
         kind, suffix = self.type(memory), overload(memory, self.width)
         if mask is None and offsets is None:
             value = self.code.let(f"load {kind}, ptr {pointer}, align 1")
+        elif mask is not None and offsets is not None:
+            slot = self.code.cell(kind, "zeroinitializer")
+            self._lane_by_lane(pointer, offsets, mask, memory, slot, writes=False)
+            value = slot.get()
         else:
             name = f"load.{suffix}.p0" if offsets is None else f"gather.{suffix}.v{self.width}p0"
             operands = self._masked_address(pointer, memory, mask, offsets)
@@ -209,7 +233,7 @@ class Vectors:
     ) -> None:
         """The converse of `read`."""
         if offsets == ALTERNATE:
-            value, mask = self._spaced(value, dtype), self._spaced(mask or _ALL_LANES, BOOL)
+            value, mask = self._spaced(value, dtype), self._spaced(mask or ALL_LANES, BOOL)
             Vectors(self.code, 2 * self.width).write(pointer, value, dtype, mask)
             return
         memory = stored(dtype)
@@ -218,10 +242,51 @@ class Vectors:
             value = self.cast(value, BOOL, memory)
         if mask is None and offsets is None:
             self.code.do(f"store {kind} {value}, ptr {pointer}, align 1")
+        elif mask is not None and offsets is not None:
+            self._lane_by_lane(pointer, offsets, mask, memory, self.code.cell(kind, value), writes=True)
         else:
             name = f"store.{suffix}.p0" if offsets is None else f"scatter.{suffix}.v{self.width}p0"
             operands = self._masked_address(pointer, memory, mask, offsets)
             self.code.call("void", f"llvm.masked.{name}", (kind, value), *operands)
+
+    def _lane_by_lane(
+        self, pointer: str, offsets: str, mask: str, dtype: DType, values: Cell, writes: bool
+    ) -> None:
+        """A masked gather or scatter as a loop. LLVM would make a branch for each lane, and take long over them."""
+        code, element = self.code, element_type(dtype)
+        places, bits = (
+            code.cell(self.type(INT64), offsets),
+            code.cell(self.type(UINT8), self.cast(mask, BOOL, UINT8)),
+        )
+        with code.loop("lane", "0", str(self.width)) as lane:
+            bit = code.let(f"load i8, ptr {code.advance(bits.slot, lane, 1)}")
+            with code.when(code.let(f"icmp ne i8 {bit}, 0")):
+                there = code.advance(
+                    pointer, code.let(f"load i64, ptr {code.advance(places.slot, lane, 8)}"), 1
+                )
+                here = code.advance(values.slot, lane, dtype.itemsize)
+                source, target = (here, there) if writes else (there, here)
+                code.do(
+                    f"store {element} {code.let(f'load {element}, ptr {source}, align 1')}, ptr {target}, align 1"
+                )
+
+    def read_apart(self, pointer: str, dtype: DType, stride: str) -> str:
+        """Load elements that are `stride` bytes apart. Most processors gather no faster."""
+        memory, value = stored(dtype), "poison"
+        kind, element = self.type(memory), element_type(memory)
+        for lane in range(self.width):
+            scalar = self.code.let(f"load {element}, ptr {pointer}, align 1")
+            value = self.code.let(f"insertelement {kind} {value}, {element} {scalar}, i32 {lane}")
+            pointer = self.code.advance(pointer, stride, 1)
+        return self.cast(value, memory, BOOL) if dtype == BOOL else value
+
+    def write_apart(self, pointer: str, value: str, dtype: DType, stride: str) -> None:
+        memory = stored(dtype)
+        value = self.cast(value, dtype, memory)
+        for lane in range(self.width):
+            scalar = self.code.let(f"extractelement {self.type(memory)} {value}, i32 {lane}")
+            self.code.do(f"store {element_type(memory)} {scalar}, ptr {pointer}, align 1")
+            pointer = self.code.advance(pointer, stride, 1)
 
     def write_uncached(self, pointer: str, value: str, dtype: DType) -> None:
         """Store whole cache lines without reading them first, which saves a third of the traffic of a copy."""
@@ -244,4 +309,4 @@ class Vectors:
         if offsets is not None:
             pointers = self.code.let(f"getelementptr i8, ptr {pointer}, {self.type(INT64)} {offsets}")
             address = (f"<{self.width} x ptr>", pointers)
-        return [address, ("i32", str(dtype.itemsize)), (self.type(BOOL), mask or _ALL_LANES)]
+        return [address, ("i32", str(dtype.itemsize)), (self.type(BOOL), mask or ALL_LANES)]

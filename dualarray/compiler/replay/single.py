@@ -6,7 +6,8 @@ from typing import Any
 from dualarray.compiler.boundaries import Boundaries
 from dualarray.compiler.graph import Graph, Leaf, Node
 from dualarray.compiler.grouping import Grouping
-from dualarray.compiler.layout import Draft, Store, arrange
+from dualarray.compiler.layout import Draft, arrange
+from dualarray.compiler.loop_costs import Store
 from dualarray.compiler.lowering import Lowered, lower
 from dualarray.ir.builder import Builder
 from dualarray.ir.dtypes import FUSED_DTYPES, DType, Shape, part_offsets, real_dtype, unsigned_dtype

@@ -21,11 +21,11 @@ class Engine(NamedTuple):
     prepare: Callable[[str, Callable[..., Any]], Callable[..., Any] | None]
 
 
-def _dualarray(fusion: Any) -> Engine:
+def _dualarray(fusion: Any, jit: bool = False) -> Engine:
     import dualarray as xp
 
     def prepare(name: str, loss: Callable[..., Any]) -> Callable[..., Any]:
-        function = xp.value_and_grad(loss)
+        function = xp.jit(xp.value_and_grad(loss)) if jit else xp.value_and_grad(loss)
         return xp.config(fusion=fusion)(function) if fusion else function
 
     return Engine(xp, lambda x: xp.asarray(x, device="cuda"), np.asarray, prepare)
@@ -65,6 +65,7 @@ OURS = "dualarray"
 #: In the order in which they run: those that compile slowly are last.
 ENGINES: dict[str, Callable[[], Engine]] = {
     OURS: lambda: _dualarray(None),
+    "dualarray jit": lambda: _dualarray(None, jit=True),
     "dualarray unfused": lambda: _dualarray("off"),
     "cupy": lambda: _cupy(fused=False),
     "cupy.fuse": lambda: _cupy(fused=True),

@@ -12,6 +12,9 @@ from dualarray.ir.dtypes import DType, Shape
 from dualarray.ir.kernel import Launch
 from dualarray.ir.routine import Routine
 
+#: Elements for which a compiled scatter is worth its wait. NumPy's is quick only for single elements.
+_MANY_SCATTERED = 1 << 15
+
 
 class CpuBackend:
     library: Any = np
@@ -35,6 +38,12 @@ class CpuBackend:
     def scatter(self, target: Buffer, indices: tuple[Buffer, ...], values: Buffer, add: bool) -> None:
         if add and max(target.ndim, values.ndim) > 32:  # where numpy.add.at crashes
             target, indices, values = _with_fewer_axes(target, indices, values)
+        if values.size >= _MANY_SCATTERED and target.flags.carray:
+            from dualarray.backends.cpu import scatter
+
+            if code := scatter.code_of(target.shape, target.dtype, indices[0].size, len(indices), add):
+                code.run([target, *(np.asarray(each, order="C") for each in (values, *indices))], (), 1)
+                return
         if add:
             np.add.at(target, indices, values)
         else:

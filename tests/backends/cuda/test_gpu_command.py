@@ -39,7 +39,7 @@ def test_the_engines_agree_and_the_file_has_every_section(run_here, tmp_path):
     measured = {
         row[0]: [engine for engine, cell in zip(ENGINES, row[1:]) if cell[0].isdigit()] for row in rows
     }
-    assert measured == {"hmlstm": [*ENGINES][:4], "arity10": [*ENGINES][:4], "rosenbrock": [*ENGINES][:2]}
+    assert measured == {"hmlstm": [*ENGINES][:5], "arity10": [*ENGINES][:5], "rosenbrock": [*ENGINES][:3]}
 
 
 def test_a_wrong_gradient_fails_the_run(run_here, tmp_path, monkeypatch):

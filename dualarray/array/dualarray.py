@@ -296,11 +296,9 @@ class DualArray(Operators, Memory, Exporter, CudaExchange):
             )
         self[...] = value
 
-    def sort(
-        self, axis: int = -1, kind: Any = None, order: Any = None, *, stable: bool | None = None
-    ) -> None:
+    def sort(self, axis: int = -1, kind: Any = None, order: Any = None, **options: Any) -> None:
         """Sort in place. Each derivative moves with its element."""
-        self[...] = hooks.function(np.sort, (self, operator.index(axis), kind, order), {"stable": stable})
+        self[...] = hooks.function(np.sort, (self, operator.index(axis), kind, order), options)
 
     def partition(self, kth: Any, axis: int = -1, kind: str = "introselect", order: Any = None) -> None:
         """Partition in place, as ``numpy.partition`` does."""

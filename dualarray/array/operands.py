@@ -3,6 +3,7 @@
 import functools
 import math
 import sys
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -41,7 +42,7 @@ def is_pandas_vector(obj: object) -> bool:
 
 def holds_arrays(obj: object) -> bool:
     """Whether `obj` is a nested sequence or an object array with one of our arrays, or CuPy's, in it."""
-    if not isinstance(obj, (list, tuple)):
+    if not isinstance(obj, (list, tuple, deque)):
         return (
             type(obj) is np.ndarray and obj.dtype.kind == "O" and obj.ndim > 0 and holds_arrays(obj.tolist())
         )

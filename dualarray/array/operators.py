@@ -70,7 +70,7 @@ def _general(op: Elementwise, self: A, other: Any, reflected: bool) -> A:
         return _with_stranger(self, op.name, *((other, self) if reflected else (self, other)))
     if self._kind == WEAK and op not in _ON_BOOLS and _is_weak(other):
         self = _counted(self)
-    if op is ew.power or (op is ew.multiply and self.shape):
+    if op is ew.power or op is ew.multiply:  # also by a scalar, whose product would be a matrix again
         refuse_matrix(op.name, other)
     if op is ew.multiply and self._kind and _repeats(self, other):
         return other * self.__index__()  # type: ignore[attr-defined]

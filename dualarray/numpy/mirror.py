@@ -6,11 +6,16 @@ from typing import Any
 
 import numpy as np
 
-_FAMILIES = ("chebyshev", "hermite", "hermite_e", "laguerre", "legendre", "polynomial")
+_OF_POLYNOMIALS = ("chebyshev", "hermite", "hermite_e", "laguerre", "legendre", "polynomial", "polyutils")
 #: The modules of NumPy's that have mirrors. The others, such as ``numpy.ma``, are offered as they are.
 MIRRORED = (
     *("numpy.fft", "numpy.lib", "numpy.lib.scimath", "numpy.lib.stride_tricks", "numpy.linalg"),
-    *("numpy.polynomial", *(f"numpy.polynomial.{family}" for family in _FAMILIES), "numpy.random"),
+    *(
+        "numpy.polynomial",
+        *(f"numpy.polynomial.{name}" for name in _OF_POLYNOMIALS),
+        "numpy.random",
+        "numpy.testing",
+    ),
 )
 
 

@@ -15,6 +15,9 @@ from tests.ops.cases import between
 
 X = between(-2, 3, 3, 4)
 
+# NumPy 2.5 warns of this in the calls that give the expected results.
+pytestmark = pytest.mark.filterwarnings("ignore:Setting the shape on a NumPy array")
+
 
 def after(change):
     """The array once it has been changed in place."""

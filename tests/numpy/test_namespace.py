@@ -1,5 +1,6 @@
 """`dualarray.numpy` against NumPy. Each case takes the namespace and a vector, which may carry derivatives."""
 
+import collections
 import importlib
 import inspect
 import io
@@ -130,6 +131,14 @@ CASES = {
     "ndindex": [lambda np, x: np.array([x[i] * j for i, j in np.ndindex(np.argmax(x), 2)])],
     "ndenumerate": [lambda np, x: np.array([v * i - j for (i, j), v in np.ndenumerate([x, -x])])],
     "nditer": [walked],
+    "broadcast": [
+        lambda np, x: np.array([a * b for a, b in np.broadcast(x[:2, None], x)]) * np.broadcast(x, 1).size
+    ],
+    "testing.assert_allclose": [lambda np, x: np.testing.assert_allclose(np.exp(np.log(x**2)), x**2) or x],
+    "polynomial.polyutils.mapdomain": [
+        lambda np, x: np.polynomial.polyutils.mapdomain(x, [0, x[0]], [-1, 1])
+    ],
+    "mean": [lambda np, x: np.mean(x.flat) * np.exp(x.flat) + np.mean(collections.deque([x[0], x[1]]))],
     "lib.stride_tricks.as_strided": [
         lambda np, x: np.lib.stride_tricks.as_strided((x * 2)[1:], (2, 2), (8, 8)),
         lambda np, x: np.lib.stride_tricks.as_strided((x * 1j)[1:].imag, (2, 2), (-16, 32)),
@@ -352,6 +361,7 @@ print(type(fft.fft(la.solve(eye(1), chebval([pi], [1])))).__name__)
         (lambda x: dnp.lib.stride_tricks.as_strided(x, (5,), (8,)), "within the array"),
         (lambda x: dnp.random.poisson(abs(x)), "poisson"),
         (lambda x: dnp.array([x[0], "a"]), "derivative"),
+        (lambda x: x[0] * numpy.eye(2).view(numpy.matrix), "another meaning"),
         (lambda x: dnp.ma.array(x), "derivative"),
         (lambda x: dnp.asarray_chkfinite(x * math.inf), "infs"),
     ],

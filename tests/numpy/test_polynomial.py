@@ -21,6 +21,11 @@ ARGUMENTS = {
     ],
     "val2d": [lambda x, c: (x, x[::-1], c[..., 0])],
     "val3d": [lambda x, c: (x[:2], x[2:4], [x[5], 0.5], c)],
+    "valnd": [lambda x, c: ((x, x**2), c)],
+    "companion": [lambda x, c: (x,), lambda x, c: (x[:2],)],
+    "trim": [lambda x, c: (x * [1, 1, 1, 0, 1e-3, 0], 0.01)],
+    "weight": [lambda x, c: (x,)],
+    "interpolate": [lambda x, c: (lambda t: numpy.exp(t * x[0]), 3)],
     "grid2d": [lambda x, c: (x, x[:2], c)],
     "grid3d": [lambda x, c: (x[:2], x[2], x[3:], c)],
     "vander": [lambda x, c: (x.reshape(3, 2), 4), lambda x, c: (x[0], 0)],
@@ -45,8 +50,8 @@ ARGUMENTS = {
     "2poly": [lambda x, c: (x,)],
     "poly2": [lambda x, c: (x,)],
 }
-#: These take no numbers, or only give constants.
-WITHOUT_DERIVATIVE = ("companion", "gauss", "interpolate", "pts1", "pts2", "trim", "weight")
+#: These take only a count.
+WITHOUT_DERIVATIVE = ("gauss", "pts1", "pts2")
 
 
 def suffix_of(name, family):
@@ -121,8 +126,6 @@ def test_a_trailing_zero_keeps_its_derivative():
     assert_allclose(gradient, [2, 4, 8])
 
 
-def test_what_has_no_derivative_says_so():
+def test_quadrature_rules_are_dualarrays():
     nodes, weights = dnp.polynomial.legendre.leggauss(3)
     assert isinstance(nodes, xp.DualArray) and abs(weights @ nodes**4 - 0.4) < 1e-15
-    with pytest.raises(xp.DerivativeError, match=r"chebcompanion.*test_polynomial"):
-        xp.grad(dnp.polynomial.chebyshev.chebcompanion)(X)

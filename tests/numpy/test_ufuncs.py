@@ -336,6 +336,6 @@ def test_python_functions_get_elements_with_derivatives():
 
 def test_dates_and_strings_are_left_to_numpy():
     assert_array_equal(np.multiply(xp.arange(2), np.timedelta64(3, "s")), np.array([0, 3], "m8[s]"))
-    assert_array_equal(np.equal(xp.arange(2), None), [False, False])
+    assert_array_equal(np.equal(xp.dual(np.ones(2), np.ones((1, 2))), None), [False, False])
     with pytest.raises(xp.DerivativeError, match=r"numpy\.add"):
         xp.grad(lambda x: np.add(x, 1, dtype=object))(1.0)

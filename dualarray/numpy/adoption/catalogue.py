@@ -15,7 +15,15 @@ from dualarray.numpy.namespace import calls
 from dualarray.transforms.adoption import adopted
 
 _OF_NUMBERS = ("cmath", "math", "statistics")
-_SUBMODULES = ("numpy.fft", "numpy.lib", "numpy.linalg", "numpy.polynomial", "numpy.random", "scipy.")
+_SUBMODULES = (
+    "numpy.fft",
+    "numpy.lib",
+    "numpy.linalg",
+    "numpy.polynomial",
+    "numpy.random",
+    "numpy.testing",
+    "scipy.",
+)
 _FUNCTIONS = (BuiltinFunctionType, FunctionType, type(np.sum), type(np.random.default_rng))
 _METHODS = (BuiltinFunctionType, MethodType)
 _GENERATORS = (np.random.Generator, np.random.RandomState)

@@ -1,4 +1,4 @@
-"""What `dualarray.numpy` holds under each of NumPy's names."""
+"""What `dualarray.numpy` holds under each of NumPy's names. The modules fill a table as they are imported."""
 
 import importlib
 import sys
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dualarray.numpy.mirror import MIRRORED
-from dualarray.numpy.namespace import creation, grids, poly1d, types, vectorize  # noqa: F401 (they fill the table)
+from dualarray.numpy.namespace import creation, grids, poly1d, types, vectorize, walks  # noqa: F401
 from dualarray.numpy.namespace.calls import DISPATCHER, Ufunc, dispatching
 from dualarray.numpy.namespace.table import CONVERSIONS, REPLACEMENTS
 
@@ -18,7 +18,7 @@ __all__ = ["is_replaced", "stand_in"]
 def _load_for(original: Any) -> None:
     """The stand-ins for the parts that NumPy imports on first use wait as long."""
     home = getattr(original, "__module__", None) or type(getattr(original, "__self__", None)).__module__
-    for part in ("polynomial", "random"):
+    for part in ("polynomial", "random", "testing"):
         if str(home).startswith(f"numpy.{part}"):
             importlib.import_module(f"{__name__}.{part}")
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from dualarray.api.arguments import as_array
 from dualarray.array.dualarray import DualArray, hooks, wrap_array
+from dualarray.array.flat import Flat
 from dualarray.array.foreign import copy_in, is_cupy_array, is_writable
 from dualarray.array.lens import Lens
 from dualarray.array.operands import holds_arrays
@@ -63,6 +64,8 @@ def carries_anything(obj: Any) -> bool:
 
 def gathered(name: str, obj: Any) -> Any:
     """A nested sequence with arrays of ours in it, or a CuPy array, as one DualArray. Anything else as it is."""
+    if type(obj) is Flat:
+        return obj.copy()
     return as_array(name, obj) if holds_arrays(obj) or is_cupy_array(obj) else obj
 
 
@@ -75,6 +78,8 @@ def _dispatches_itself(obj: Any) -> bool:
 
 def dispatching(original: Any) -> Callable[..., Any]:
     def function(*args: Any, **kwargs: Any) -> Any:
+        if args and type(args[0]) is Flat:
+            args = (args[0].copy(), *args[1:])
         for arg in args:
             if type(arg) is not DualArray and _dispatches_itself(arg):
                 return original(*args, **kwargs)

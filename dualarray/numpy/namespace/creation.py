@@ -41,9 +41,13 @@ def _refuse(obj: Any) -> NoReturn:
 
 
 def _array(
-    obj: Any, dtype: Any, copy: bool | None, order: str | None, subok: bool, ndmin: int, device: Any = None
+    obj: Any, dtype: Any, copy: bool | None, order: Any, subok: bool, ndmin: int, device: Any = None
 ) -> Any:
-    obj, result = obj.copy() if isinstance(obj, Flat) else obj, None
+    if isinstance(obj, Flat):
+        obj = obj.copy()
+    elif type(obj) is not DualArray and isinstance(obj, DualArray):  # a column, which loses its labels
+        obj = DualArray._on(obj._storage, obj._lens)
+    result = None
     if _is_held(dtype) and _is_ours(obj):
         with contextlib.suppress(UnsupportedDataError):  # a list that also holds strings, say
             result = creation.asarray(obj, dtype=dtype, device=device, copy=copy)
@@ -56,7 +60,7 @@ def _array(
             _refuse(obj)
         plain = np.array(obj, dtype, copy=False if copy is False else None, subok=subok)
         if not is_numeric(plain):
-            return np.array(plain, copy=copy, order=order, subok=subok, ndmin=ndmin)  # type: ignore[call-overload]
+            return np.array(plain, copy=copy, order=order, subok=subok, ndmin=ndmin)
         result = creation.asarray(plain, device=device, copy=copy)
     if order in ("C", "F") and not result.flags[order]:
         if copy is False:
@@ -73,11 +77,15 @@ def array(
     dtype: Any = None,
     *,
     copy: bool | None = True,
-    order: str | None = "K",
+    order: Any = "K",
     subok: bool = False,
     ndmin: int = 0,
+    ndmax: int = 0,
     like: Any = None,
 ) -> Any:
+    if ndmax and not (carries_anything(object) and _is_held(dtype) and np.ndim(array(object)) <= ndmax):
+        limit: dict[str, Any] = {"ndmax": ndmax}
+        object = np.array(object, dtype, copy=None, subok=subok, **limit)
     return _array(object, dtype, copy, order, subok, ndmin)
 
 
@@ -86,7 +94,7 @@ def _converter(name: str, subok: bool) -> None:
     def convert(
         a: Any,
         dtype: Any = None,
-        order: str | None = None,
+        order: Any = None,
         *,
         device: Any = None,
         copy: bool | None = None,
@@ -102,7 +110,7 @@ replaces("asfortranarray")(lambda a, dtype=None, *, like=None: _array(a, dtype, 
 
 
 @replaces("asarray_chkfinite")
-def asarray_chkfinite(a: Any, dtype: Any = None, order: str | None = None) -> Any:
+def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Any:
     result = _array(a, dtype, None, order, False, 0)
     if result.dtype.kind in "fc" and not np.isfinite(result).all():
         raise ValueError("asarray_chkfinite: the array must not contain infs or NaNs; see nan_to_num")

@@ -1,7 +1,6 @@
-"""Ranges, grids, and the objects that build arrays from subscripts or walk over them."""
+"""Ranges, grids, and the objects that build arrays from subscripts or strides."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -36,7 +35,7 @@ def arange(
     if stop is None or start is None:
         start, stop = 0, start if stop is None else stop
     ends = (start, stop, 1 if step is None else step)
-    plain = np.arange(*[_number("arange", end) for end in ends], dtype=dtype)  # type: ignore[call-overload]
+    plain = np.arange(*[_number("arange", end) for end in ends], dtype=dtype)
     if plain.dtype.kind not in "fc" or not carries_anything(ends[::2]):
         return adopted(plain) if device is None else creation.asarray(plain, device=device)
     # The length is constant between jumps. NumPy steps by the difference of the first two, once rounded.
@@ -127,11 +126,11 @@ _Joiner(np.r_), _Joiner(np.c_), _Grid(np.mgrid), _Grid(np.ogrid)
 
 @replaces("lib.stride_tricks.as_strided")
 def as_strided(
-    x: Any, shape: Any = None, strides: Any = None, subok: bool = False, writeable: bool = True
+    x: Any, shape: Any = None, strides: Any = None, subok: bool = False, writeable: bool = True, **checks: Any
 ) -> Any:
     """The result is read-only, and may not reach outside the array that `x` is a view of."""
     if not isinstance(x, DualArray):
-        return adopted(np.lib.stride_tricks.as_strided(x, shape, strides, subok, writeable), (x,))
+        return adopted(np.lib.stride_tricks.as_strided(x, shape, strides, subok, writeable, **checks), (x,))
     shape = x.shape if shape is None else as_shape("as_strided", shape)
     strides = x.strides if strides is None else as_integers("as_strided", "strides", strides)
     whole, lens, unit = DualArray._on(x._storage, None), x._whole(), x._storage.value.dtype.itemsize
@@ -147,100 +146,3 @@ def as_strided(
     return following(
         whole, lambda array: pick(flat(getattr(array, lens.part) if lens.part else array), places)
     )
-
-
-@replaces("ndenumerate")
-def ndenumerate(arr: Any) -> Iterator[tuple[tuple[int, ...], Any]]:
-    if not isinstance(arr, DualArray) and not holds_arrays(arr):
-        return np.ndenumerate(arr)
-    array = as_array("ndenumerate", arr)
-    return zip(np.ndindex(array.shape), array.flat)
-
-
-class _Walk:
-    """``nditer`` over DualArrays, an element at a time. Each is a view without axes, which can be written to."""
-
-    def __init__(self, arrays: list[DualArray], fortran: bool, fortran_index: bool) -> None:
-        self.operands = tuple(arrays)
-        self._views = manipulation.broadcast_arrays(*arrays)
-        self.shape, self.itersize, self.nop = self._views[0].shape, self._views[0].size, len(arrays)
-        self._order: Any = "F" if fortran else "C"
-        self._index_order: Any = "F" if fortran_index else "C"
-        self.reset()
-
-    def reset(self) -> None:
-        self.iterindex, self._started = 0, False
-
-    @property
-    def finished(self) -> bool:
-        return self.iterindex >= self.itersize
-
-    @property
-    def multi_index(self) -> tuple[int, ...]:
-        return tuple(map(int, np.unravel_index(self.iterindex, self.shape, self._order)))
-
-    @property
-    def index(self) -> int:
-        return int(np.ravel_multi_index(self.multi_index, self.shape, order=self._index_order))
-
-    @property
-    def value(self) -> Any:
-        return self[0] if self.nop == 1 else tuple(map(self.__getitem__, range(self.nop)))
-
-    def iternext(self) -> bool:
-        self.iterindex += 1
-        return not self.finished
-
-    def __getitem__(self, operand: int) -> DualArray:
-        return self._views[operand][(*self.multi_index, ...)]
-
-    def __setitem__(self, operand: int, value: Any) -> None:
-        self[operand][...] = value
-
-    def __iter__(self) -> "_Walk":
-        return self
-
-    def __next__(self) -> Any:
-        self.iterindex, self._started = self.iterindex + self._started, True
-        if self.finished:
-            raise StopIteration
-        return self.value
-
-    def close(self) -> None:
-        """Writes are not buffered, so there is nothing to finish."""
-
-    def __enter__(self) -> "_Walk":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-
-_WALKING_FLAGS = {"c_index", "f_index", "multi_index", "refs_ok", "zerosize_ok"}
-
-
-@replaces("nditer")
-def nditer(
-    op: Any,
-    flags: Any = None,
-    op_flags: Any = None,
-    op_dtypes: Any = None,
-    order: Any = "K",
-    *args: Any,
-    **options: Any,
-) -> Any:
-    operands = list(op) if isinstance(op, (list, tuple)) else [op]
-    simple = not (args or options or op_dtypes) and _WALKING_FLAGS.issuperset(flags or ())
-    if not simple or any(x is None for x in operands) or not holds_arrays(operands):
-        if carries_anything(operands):
-            raise TypeError(
-                f"nditer: with derivatives it takes only the flags {sorted(_WALKING_FLAGS)}, op_flags and order, and "
-                "allocates no operand; loop over np.ndindex(shape) instead"
-            )
-        return np.nditer(op, flags, op_flags, op_dtypes, order, *args, **options)
-    arrays = [
-        creation.asarray(x, copy=False) if isinstance(x, np.ndarray) else as_array("nditer", x)
-        for x in operands
-    ]
-    fortran = order == "F" or (order in ("A", "K") and all(x.flags.f_contiguous for x in arrays))
-    return _Walk(arrays, fortran, "f_index" in (flags or ()))

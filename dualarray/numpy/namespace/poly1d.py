@@ -58,7 +58,7 @@ class poly1d(np.poly1d):
         super().__init__([1], variable=variable)
         self._coeffs = coefficients
 
-    r = roots = property(_roots)  # type: ignore[assignment]
+    r = roots = property(_roots)
 
     def __call__(self, val: Any) -> Any:
         if not isinstance(val, np.poly1d):

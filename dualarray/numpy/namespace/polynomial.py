@@ -26,7 +26,7 @@ FAMILIES = {
     ),
 }
 #: These are ours for every DualArray, so that they fuse and stay on its device.
-_EVALUATING = ("val", "val2d", "val3d", "grid2d", "grid3d", "vander", "vander2d", "vander3d")
+_EVALUATING = ("val", "val2d", "val3d", "valnd", "grid2d", "grid3d", "vander", "vander2d", "vander3d")
 #: These are also what NumPy's classes call, by the same names after an underscore.
 _ALGEBRA = ("add", "sub", "mul", "div", "pow", "der", "int", "fit", "line", "roots", "fromroots")
 
@@ -135,7 +135,9 @@ def _converted(kind: Any, series: Any) -> Any:
 
 
 def _serve(original: Any, family: Family) -> None:
-    ours = {family.original(suffix): getattr(family, suffix) for suffix in (*_EVALUATING, *_ALGEBRA, "mulx")}
+    suffixes = (*_EVALUATING, *_ALGEBRA, "companion", "mulx", "trim")
+    ours = {family.original(suffix): getattr(family, suffix) for suffix in suffixes}
+    ours[family.original("weight")] = family.original("weight")  # which only calls ufuncs
     if family.prefix == "poly":
         ours[family.module.polyvalfromroots] = _from_roots
     else:
@@ -146,7 +148,7 @@ def _serve(original: Any, family: Family) -> None:
         function, suffix = getattr(family.module, name), name.removeprefix(family.prefix)
         if callable(function) and not isinstance(function, type):
             served[suffix] = _function(function, ours.get(function), suffix in _EVALUATING)
-    members = {f"_{suffix}": staticmethod(served[suffix]) for suffix in (*_ALGEBRA, "val")}
+    members: dict[str, Any] = {f"_{suffix}": staticmethod(served[suffix]) for suffix in (*_ALGEBRA, "val")}
     members |= {
         "_original": original,
         "__doc__": original.__doc__,
@@ -161,5 +163,6 @@ def _changed(family: Family, change: Any, c: Any = None, pol: Any = None) -> Any
     return family.converted(change, pol if c is None else c)
 
 
+_function(polyutils.mapdomain, _mapped, True)
 for _original, _family in FAMILIES.items():
     _serve(_original, _family)

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dualarray import linalg
-from dualarray.api import creation, manipulation
+from dualarray.api import creation, manipulation, searching
 from dualarray.api.arguments import as_array, as_axis
 from dualarray.array.dualarray import DualArray
-from dualarray.numpy.functions.support import inexact, with_rank
+from dualarray.numpy.functions.support import inexact, on_host, with_rank
 
 
 def _coefficients(c: Any) -> DualArray:
@@ -50,7 +50,8 @@ class Family(NamedTuple):
     recurrence: Callable[[int], tuple[float, float, float]]
 
     def original(self, suffix: str) -> Any:
-        return getattr(self.module, self.prefix + suffix)
+        """None if this family, or this version of NumPy, has no such function."""
+        return getattr(self.module, self.prefix + suffix, None)
 
     def _factor(self, k: int, x: Any) -> Any:
         a, b, _ = self.recurrence(k)
@@ -70,21 +71,21 @@ class Family(NamedTuple):
             total, later = step - later * damping if damping and later is not None else step, total
         return total
 
-    def _on_points(self, c: Any, *coordinates: Any) -> Any:
-        shapes = [np.shape(_points(x)) for x in coordinates]
+    def valnd(self, pts: Sequence[Any], c: Any) -> Any:
+        shapes = [np.shape(_points(x)) for x in pts]
         if len(set(shapes)) > 1:
             raise ValueError(
                 f"{self.prefix}val{len(shapes)}d: the coordinates must have one shape, received {shapes}"
             )
-        for place, x in enumerate(coordinates):
+        for place, x in enumerate(pts):
             c = self.val(x, c, tensor=not place)
         return c
 
     def val2d(self, x: Any, y: Any, c: Any) -> Any:
-        return self._on_points(c, x, y)
+        return self.valnd((x, y), c)
 
     def val3d(self, x: Any, y: Any, z: Any, c: Any) -> Any:
-        return self._on_points(c, x, y, z)
+        return self.valnd((x, y, z), c)
 
     def grid2d(self, x: Any, y: Any, c: Any) -> Any:
         return self.val(y, self.val(x, c))
@@ -197,13 +198,25 @@ class Family(NamedTuple):
         one = creation.ones(1, dtype=roots.dtype, device=roots.device)
         return functools.reduce(lambda c, root: self.sub(self.mulx(c), c * root), roots, one)
 
-    def roots(self, c: Any) -> DualArray:
-        """The eigenvalues of multiplication by x, modulo the series."""
+    def trim(self, c: Any, tol: Any = 0) -> DualArray:
+        c = _coefficients(c)
+        kept = self.original("trim")(on_host("trimming a polynomial", c), tol)
+        return c[: len(kept)] * bool(kept.any())
+
+    def companion(self, c: Any) -> DualArray:
+        """It is affine in the coefficients of the series that ends in 1."""
+        c = _coefficients(c)
+        units = np.eye(len(c))
+        base = self.original("companion")(units[-1])
+        slopes = np.stack([self.original("companion")(unit + units[-1]) - base for unit in units[:-1]], -1)
+        return _applied(slopes, c[:-1] / c[-1]) + base.astype(c.dtype)
+
+    def roots(self, c: Any) -> Any:
         c = _coefficients(c)
         if len(c) < 2:
             return c[:0].copy()
-        times_x = self._times_x(len(c) - 1)
-        return np.sort(np.linalg.eigvals(times_x[:-1] - (c[:-1] / c[-1])[:, None] * times_x[-1]))  # type: ignore[return-value]
+        roots = np.sort(np.linalg.eigvals(self.companion(c)))
+        return roots if c.dtype.kind == "c" or roots.imag.any() else roots.real
 
     def fit(self, x: Any, y: Any, deg: Any, rcond: Any = None, full: bool = False, w: Any = None) -> Any:
         x, y = _coefficients(x), _coefficients(y)
@@ -216,7 +229,7 @@ class Family(NamedTuple):
             design, y = design * _coefficients(w)[:, None], (y.T * w).T
         # Columns of one length make the problem better conditioned.
         lengths = linalg.vector_norm(design, axis=0)
-        lengths = np.where(lengths == 0, 1, lengths)
+        lengths = searching.where(lengths == 0, 1, lengths)
         rcond = len(x) * np.finfo(x.dtype).eps if rcond is None else rcond
         solution, *diagnostics = np.linalg.lstsq(design / lengths, y, rcond)
         c = creation.zeros((degrees[-1] + 1, *y.shape[1:]), dtype=solution.dtype, device=x.device)

@@ -19,10 +19,10 @@ from dualarray.numpy.ufuncs.objects import as_objects
 class vectorize(np.vectorize):
     """As ``numpy.vectorize``. For speed rather than convenience, see `dualarray.elementwise`."""
 
-    __module__ = "dualarray.numpy"
+    __module__: Any = "dualarray.numpy"
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self.pyfunc is np._NoValue:  # type: ignore[attr-defined]
+        if not callable(self.pyfunc):
             return super().__call__(*args, **kwargs)  # a decorator with options
         given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
         mapped = [key for key in given if key not in self.excluded]

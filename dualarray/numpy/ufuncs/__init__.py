@@ -62,4 +62,4 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: di
         ufunc.types == ["O" * ufunc.nin + "->" + "O" * ufunc.nout] and method != "at" and "out" not in kwargs
     ):
         return importlib.import_module(f"{__name__}.objects").call_on_elements(ufunc, method, inputs, kwargs)
-    return through_numpy(name, getattr(ufunc, method), inputs, kwargs)
+    return through_numpy(name, getattr(ufunc, method), inputs, kwargs, ufunc in (np.equal, np.not_equal))

@@ -113,7 +113,7 @@ def _modf(x: Value) -> tuple[Value, Value]:
 @_composed(np.spacing)
 def _spacing(x: Value) -> Value:
     # For float16 alone, NumPy steps upwards from a negative number too.
-    away = constant(math.inf, x.dtype, x.device)
+    away: Value = constant(math.inf, x.dtype, x.device)
     away = away if x.dtype == FLOAT16 else ew.where(ew.less(x, 0), -math.inf, away)
     finite = ew.where(ew.isinf(x), math.nan, x)
     return ew.subtract(ew.nextafter(finite, away), finite)

@@ -55,6 +55,10 @@ def _call(
     return tuple(results) if ufunc.nout > 1 else results[0]
 
 
+def _last(axes: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(range(-len(axes), 0))
+
+
 def _along_axes(
     op: Operation, inputs: tuple[Any, ...], axes: Any = None, axis: Any = None, keepdims: bool = False
 ) -> DualArray:
@@ -67,13 +71,12 @@ def _along_axes(
     if axes is None:
         axes = [-1 if axis is None else axis] * 2
     places = [(each,) if np.ndim(each) == 0 else tuple(each) for each in axes]
-    last = lambda own: tuple(range(-len(own), 0))
-    result = op.function(*[manipulation.moveaxis(x, own, last(own)) for x, own in zip(arrays, places)])
+    result = op.function(*[manipulation.moveaxis(x, own, _last(own)) for x, own in zip(arrays, places)])
     if keepdims:
         return manipulation.expand_dims(
             result, places[2] if len(places) > 2 else -1 if axis is None else axis
         )
-    return manipulation.moveaxis(result, last(places[2]), places[2]) if places[2:] and places[2] else result
+    return manipulation.moveaxis(result, _last(places[2]), places[2]) if places[2:] and places[2] else result
 
 
 def _outer(op: Operation, x1: Any, x2: Any, **options: Any) -> Any:

@@ -1,6 +1,7 @@
 """``reduce``, ``accumulate`` and ``reduceat``."""
 
 import contextlib
+import functools
 import math
 from typing import Any
 
@@ -103,9 +104,9 @@ def reduce(
 ) -> Any:
     name, device = op.name, device_among((x, where, initial, *(out or ())))
     value, mask = _operand(op, to_value(name, x, device), dtype, out), as_mask(name, where, device)
-    if initial is np._NoValue:  # type: ignore[attr-defined]
+    if initial is np._NoValue:
         initial = _ABSENT
-    checked = {} if initial is _ABSENT else {"initial": None if initial is None else 1}
+    checked: dict[str, Any] = {} if initial is _ABSENT else {"initial": None if initial is None else 1}
     op.ufunc.reduce(sample(value), axis, value.dtype, where=True if mask is None else np.True_, **checked)
     axes = reduced_axes(name, value, axis) if value.shape else ()
     if mask is not None and broadcast_shapes(name, mask.shape, value.shape) != value.shape:
@@ -200,7 +201,7 @@ def _segments(
     op: Operation, rows: Value, starts: np.ndarray[Any, Any], lengths: np.ndarray[Any, Any]
 ) -> Value:
     """The fold of each stretch of rows. The stretches may overlap."""
-    here = lambda array: copy_in(array, rows.device)
+    here = functools.partial(copy_in, device=rows.device)
     if op.ufunc not in ASSOCIATIVE or not starts.size:
         result = gather(rows, [here(starts)])
         with np.errstate(all="ignore"):  # stretches that have ended are stepped too, and the result dropped

@@ -29,8 +29,10 @@ _TOPICS = (  # noqa: SIM905
 #: Functions whose results are constant between jumps, so that NumPy can be given the primal values.
 _CONSTANT = frozenset(
     getattr(np, name)
-    for name in "argsort array2string array_repr array_str min_scalar_type packbits ravel_multi_index "  # noqa: SIM905
-    "unpackbits".split()
+    for name in (  # noqa: SIM905
+        "allclose argsort array2string array_equal array_equiv array_repr array_str isclose isin min_scalar_type "
+        "packbits ravel_multi_index unpackbits"
+    ).split()
 )
 
 

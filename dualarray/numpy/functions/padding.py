@@ -57,7 +57,7 @@ def _mirrored(skipped: int, a: DualArray, axis: int, width: int, kind: Any) -> D
     pieces = []
     while width:
         piece = along(along(a, axis, -1 - skipped, None, -1), axis, None, width)
-        pieces.append(2 * along(a, axis, -1, None) - piece if kind == "odd" else piece)
+        pieces.append(cast(2 * along(a, axis, -1, None) - piece, a.dtype) if kind == "odd" else piece)
         if width := width - piece.shape[axis]:
             a = manipulation.concat([a, pieces[-1]], axis=axis)
     return manipulation.concat(pieces, axis=axis)

@@ -1,6 +1,7 @@
 """Elementwise functions that are not ufuncs, and comparisons of whole arrays."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,7 +23,7 @@ def _by_parts(change: Callable[[DualArray], DualArray], x: DualArray) -> DualArr
 
 @implements("round", "around", out=2)
 def _round(a: DualArray, decimals: int = 0) -> DualArray:
-    unit = 10.0 ** abs(decimals)
+    unit = 10.0 ** abs(operator.index(decimals))
     if not decimals or (decimals > 0 and a.dtype.kind in "biu"):
         return elementwise.round(a)
     if decimals > 0:

@@ -46,7 +46,9 @@ def _horner(p: DualArray, x: DualArray) -> DualArray:
 def _aligned(a1: DualArray, a2: DualArray) -> list[DualArray]:
     pair = [with_rank(a1, 1), with_rank(a2, 1)]
     length = max(map(len, pair))
-    return [manipulation.concat([creation.zeros(length - len(a), dtype=a.dtype), a]) for a in pair]
+    return [
+        manipulation.concat([creation.zeros((length - len(a), *a.shape[1:]), dtype=a.dtype), a]) for a in pair
+    ]
 
 
 @implements("polyadd")
@@ -106,6 +108,13 @@ def _polyint(p: DualArray, m: int = 1, k: DualArray | None = None) -> DualArray:
     return p
 
 
+def _with_zeros(zeros: DualArray) -> DualArray:
+    p = creation.ones(1, dtype=zeros.dtype)
+    for zero in zeros:
+        p = manipulation.concat([p[:1], p[1:] - zero * p[:-1], -zero * p[-1:]])
+    return p
+
+
 @implements("poly")
 def _poly(seq_of_zeros: DualArray) -> Any:
     zeros = with_rank(seq_of_zeros, 1)
@@ -118,9 +127,7 @@ def _poly(seq_of_zeros: DualArray) -> Any:
     if not zeros.size:
         return 1.0
     zeros = cast(zeros, np.mintypecode(zeros.dtype.char))
-    p, nothing = (creation.full(1, number, dtype=zeros.dtype) for number in (1, 0))
-    for zero in zeros:
-        p = manipulation.concat([p, nothing]) - zero * manipulation.concat([nothing, p])
+    p = _with_zeros(zeros)
     paired = zeros.dtype.kind == "c" and (np.sort(zeros) == np.sort(zeros.conj())).all()
     return p.real.copy() if paired else p
 
@@ -131,15 +138,12 @@ def _characteristic(matrix: DualArray) -> DualArray:
     Those lose small coefficients to rounding, so the value itself comes from the eigenvalues.
     """
     eigenvalues, count = linalg.eigvals(frozen(matrix)), len(matrix) + 1
-    p = creation.ones(1, dtype=eigenvalues.dtype)
-    for eigenvalue in eigenvalues:
-        p = convolve(p, manipulation.stack([1, -eigenvalue]))
     radius = statistical.max(abs(eigenvalues))
     radius = searching.where(radius > 0, radius, 1)
     turns = np.exp(2j * np.pi / count * np.arange(count))
     samples = linalg.det(creation.eye(len(matrix)) - turns[:, None, None] / radius * matrix)
     smooth = np.vander(turns.conj(), increasing=True) @ samples / count * radius ** positions(count)
-    p = cast(p + (smooth - frozen(smooth)), eigenvalues.dtype)
+    p = cast(_with_zeros(eigenvalues) + (smooth - frozen(smooth)), eigenvalues.dtype)
     return p if matrix.dtype.kind == "c" else p.real.copy()
 
 

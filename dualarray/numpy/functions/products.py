@@ -10,7 +10,7 @@ from dualarray.numpy.functions.support import flat, moved, with_rank
 
 @implements("tensordot")
 def _tensordot(a: DualArray, b: DualArray, axes: Any = 2) -> DualArray:
-    return linear_algebra.tensordot(a, b, axes=axes)
+    return creation.asarray(linear_algebra.tensordot(a, b, axes=axes))
 
 
 @implements("dot", out=2)

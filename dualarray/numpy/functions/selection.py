@@ -49,7 +49,7 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> DualArray:
         if condition.dtype.kind != "b":
             raise TypeError(f"select: condition {number} must be of bools, received {condition.dtype}")
         result = searching.where(condition, choices[number], result)
-    return result
+    return creation.asarray(result)
 
 
 @implements("clip", out=3)

@@ -41,7 +41,7 @@ _FILTERS = ("y, v[:4]", "v[:4], y", "np.tile(h, 14), y[:10]", "y[:22], np.tile(h
 _MODES = "constant edge linear_ramp maximum mean median minimum reflect symmetric wrap"
 
 _TABLE = f"""
-shape ndim iscomplexobj isrealobj real imag isreal iscomplex copy: A; s
+shape ndim iscomplexobj isrealobj real imag isreal iscomplex copy: A; s; A * 1j
 size: A; A, 1
 astype: A, complex; J, float, copy=False
 result_type: A, J, 1j
@@ -109,7 +109,7 @@ pad: u, (7, 9), 'reflect', reflect_type='odd'; A, (8, 5), 'symmetric', reflect_t
 pad: A, 2, 'mean', stat_length=((1, 2), (3, 9)); v, i[:2]; A, 1, lambda x, n, axis, k: np.copyto(x[:1], x[2] * 2)
 
 where: M, A, s; M[0], 1, B; A
-select: [A > 1, A > 0], [B, 2], s; [M], [A]
+select: [A > 1, A > 0], [B, 2], s; [s > 0], [s]; [M], [A]
 piecewise: v, [v < 0, v > 1], [np.sin, s, lambda x: x - x.mean()]; A, [M], [lambda x, k: x * k], 3
 piecewise: s, [s < 0, s >= 0], [1, np.exp]; v, [v > 99], [np.max, 2]
 choose: J, [A, s, B[0]]; i - 1, (v, w), mode='wrap'; i, [v, w], None, 'clip'
@@ -179,7 +179,7 @@ union1d setdiff1d setxor1d intersect1d: J, i; v, np.array([9.0, 8])
 setdiff1d setxor1d intersect1d: i[2:], J[0, :3], True
 intersect1d: v[i], v[::-1], return_indices=True
 
-round around: A * 3; B * 1, 2; A * 100, -1; s, 1
+round around: A * 3; B * 1, 2; A * 100, -1; s, np.int64(1)
 fix isposinf isneginf: A * 3
 angle: A; A + 1j * B, True
 real_if_close: A; A + 0j; A + 1j * B
@@ -212,7 +212,7 @@ inner: v, w; T, A; s, v
 outer: A, v
 linalg.outer linalg.vecdot: v, w
 kron: A, S; v, A; s, u; T, u
-tensordot: T, A; T, S, ([1], [0]); u, v, 0
+tensordot: A, B; T, A; T, S, ([1], [0]); u, v, 0
 linalg.tensordot: T, A
 linalg.matmul: S, T
 cross: u, S; A, B, axis=0

@@ -28,11 +28,11 @@ def ours(x):
     return xp.asarray(x)[()] if np.isscalar(x) else xp.asarray(x)
 
 
-def run(call, arrays):
+def run(call, arrays, namespace=np):
     """The result, and the arrays that it was given, which are copies since it may write into them."""
     copies = {name: x.copy() for name, x in arrays.items()}
     with warnings.catch_warnings(action="ignore"):
-        return eval(_compiled(call), {"np": np, **copies}), list(copies.values())
+        return eval(_compiled(call), {"np": namespace, **copies}), list(copies.values())
 
 
 def leaves(result):

@@ -166,8 +166,15 @@ def _cov(
 
 @implements("corrcoef")
 def _corrcoef(
-    x: DualArray, y: DualArray | None = None, rowvar: bool = True, *, dtype: Any = None
+    x: DualArray,
+    y: DualArray | None = None,
+    rowvar: bool = True,
+    bias: Any = None,
+    ddof: Any = None,
+    *,
+    dtype: Any = None,
 ) -> DualArray:
+    """`bias` and `ddof`, which older versions of NumPy take, cancel in the ratios."""
     covariance = _cov(x, y, rowvar, dtype=dtype)
     if not covariance.ndim:
         return covariance / covariance

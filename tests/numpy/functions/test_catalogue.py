@@ -14,5 +14,5 @@ def test_every_numeric_function_that_numpy_dispatches_takes_derivatives():
     modules = ("numpy", "numpy.fft", "numpy.linalg", "numpy.lib.scimath", "numpy.lib.stride_tricks")
     functions = [f for f in get_overridable_numpy_array_functions() if f.__module__ in modules]
     implemented = {f.__name__ for f in functions if is_implemented(f)}
-    creating = {*catalogue.WITHOUT_FLOATS.split(), "arange", "fromfunction", "require"}
+    creating = {*catalogue.WITHOUT_FLOATS.split(), "arange", "fromfunction", "full", "require"}
     assert {f.__name__ for f in functions} - implemented - creating <= set(catalogue.NOT_NUMERIC.split())

@@ -37,6 +37,9 @@ class Mirror(ModuleType):
         if not (isinstance(value, ModuleType) and name in np.__all__):
             super().__setattr__(name, value)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return importlib.import_module, (self.__name__,)
+
     def __dir__(self) -> list[str]:
         return sorted(self.__all__)
 

@@ -154,6 +154,7 @@ def element_view(shape: Shape, key: Any) -> View | None:
         type(key) is not tuple
         or len(key) != len(shape)
         or not key
+        or type(key[0]) is slice
         or not _INTEGERS.issuperset(map(type, key))
     ):
         return None
@@ -175,7 +176,7 @@ def subscript(array: A, key: Any) -> A:
         start, stop, step = key.start, key.stop, key.step
         if type(start) in _PLAIN and type(stop) in _PLAIN and type(step) in _PLAIN:
             return array._on(storage, _sliced(source, start, stop, step))
-    selection = select(source, key, storage.value.device)
+    selection = (select if lens else _select_any)(source, key, storage.value.device)
     window = selection.view
     lens = lens.then(window) if lens else _new(Lens, (source, (window,), window.shape, True, ""))
     if selection.indices or selection.copies:
@@ -193,6 +194,10 @@ def _sliced(shape: Shape, *bounds: int | None) -> Lens:
 def select(shape: Shape, key: Any, device: Device) -> Selection:
     if window := element_view(shape, key):
         return _new(Selection, (window, (), 0, True))
+    return _select_any(shape, key, device)
+
+
+def _select_any(shape: Shape, key: Any, device: Device) -> Selection:
     items = key if isinstance(key, tuple) else (key,)
     hashable: list[Any] = []  # slices are not, before Python 3.12
     for item in items:

@@ -11,13 +11,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from dualarray.autodiff.levels import Scope
-from dualarray.autodiff.shortcuts import SHORTCUTS
+from dualarray.autodiff.shortcuts import SHORTCUTS, SHORTENED
 from dualarray.backends.protocol import Buffer
 from dualarray.core import nans, views
 from dualarray.core.devices import CPU
 from dualarray.core.ownership import Cell, is_sole_owner, rewrite
 from dualarray.core.settings import SMALL, settings
 from dualarray.core.values import Constant, Data, Level, Tracer, Value, constant
+from dualarray.ir.dtypes import FLOAT32, FLOAT64
 from dualarray.ops.broadcast import astype
 from dualarray.ops.elementwise import add, conjugate
 from dualarray.ops.linear import full
@@ -125,36 +126,38 @@ class Tape(Scope):
             return self.bypass(primitive, inputs, params)
         if self.recorder is not None:
             return self.recorder.process(primitive, inputs, params)
-        if len(inputs) > 2:
+        count = len(inputs)
+        if count > 2:
             return self._process_many(primitive, inputs, params)
         # Nearly every operation has one or two operands, and loops over them would cost as much as the rest.
-        x, y = inputs[0], inputs[-1]
-        first, second = x.height == self.height, len(inputs) == 2 and y.height == self.height
+        x, y = inputs[0], inputs[count - 1]
+        first = type(x) is Taped and x.level is self
+        second = count == 2 and type(y) is Taped and y.level is self
         a = x.primal if first else x
-        b = y.primal if second else y if len(inputs) == 2 else a
+        b = y.primal if second else y if count == 2 else a
         edges: tuple[Edge, ...] = ()
         out: Value
-        if (
-            type(a) in _BARE
-            and type(b) in _BARE
-            and (shortcuts := SHORTCUTS.get(a.dtype)) is not None
-            and (shortcut := shortcuts[primitive])
-            and a.device is CPU is b.device
-            and a.size < settings().eager_below > b.size
-            and (a.shape == b.shape or not a.shape or not b.shape or a.shape[1:] == b.shape)
-        ):
-            evaluate, rules = shortcut
-            out = Data(evaluate(a.buffer, b.buffer) if len(inputs) == 2 else evaluate(a.buffer), CPU)
-            if second and (rule := rules[1]):
-                edges = ((y.node, rule[0], rule[1]((a, b, out))),)
-            if first and (rule := rules[0]):
-                edges += ((x.node, rule[0], rule[1]((a, b, out))),)
-            if not edges:
-                return out
-            node = (_BareNode if out.dtype is a.dtype else Node)(primitive, edges, out, False)
-            self.nodes.append(node)
-            return Taped(self, out, node)
-        primals = (a, b) if len(inputs) == 2 else (a,)
+        if type(primitive) in SHORTENED and type(a) in _BARE and type(b) in _BARE:
+            dtype, shape = a.dtype, b.shape
+            if (
+                (dtype is FLOAT64 or dtype is FLOAT32)
+                and (shortcut := SHORTCUTS[dtype][primitive]) is not None
+                and a.device is CPU is b.device
+                and a.size < settings().eager_below > b.size
+                and (not shape or (own := a.shape) == shape or not own or own[1:] == shape)
+            ):
+                evaluate, of_first, of_second = shortcut
+                out = Data(evaluate(a.buffer, b.buffer) if count == 2 else evaluate(a.buffer), CPU)
+                if second and of_second:
+                    edges = ((y.node, of_second[0], of_second[1]((a, b, out))),)
+                if first and of_first:
+                    edges += ((x.node, of_first[0], of_first[1]((a, b, out))),)
+                if not edges:
+                    return out
+                node = (_BareNode if out.dtype is dtype else Node)(primitive, edges, out, False)
+                self.nodes.append(node)
+                return Taped(self, out, node)
+        primals = (a, b) if count == 2 else (a,)
         out = primitive.bind(primals, params)
         if out.dtype.kind not in "fc":
             return out

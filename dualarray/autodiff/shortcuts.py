@@ -6,8 +6,9 @@ Python function. The slope stays the only statement of the derivative.
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -15,16 +16,15 @@ from dualarray.backends.protocol import Buffer
 from dualarray.core.devices import CPU
 from dualarray.core.values import Constant, Data, Level, Tracer, Value
 from dualarray.ir.dtypes import FLOAT32, FLOAT64, DType
-from dualarray.ops.broadcast import Elementwise, may_have_nan, scale
+from dualarray.ops.broadcast import Elementwise, scale
 from dualarray.ops.powers import Power
 from dualarray.ops.primitive import Primitive
 
+#: The classes of the primitives that have shortcuts.
+SHORTENED = (Elementwise, Power)
 
-class Shortcut(NamedTuple):
-    """`rules` has, for each operand, None or the pair that `Elementwise.rules` has."""
-
-    evaluate: Callable[..., Buffer]
-    rules: Sequence[Any]
+#: The function of the operands' buffers, and the entries of `Elementwise.rules` for the first and the last.
+Shortcut: TypeAlias = tuple[Callable[..., Buffer], Any, Any]
 
 
 class _Symbol(Tracer):
@@ -43,7 +43,7 @@ class _Writer(Level):
     def __init__(self) -> None:
         super().__init__(np.inf)
         self.lines: list[str] = []
-        self.names: dict[str, Any] = {"may_have_nan": may_have_nan, "np": np}
+        self.names: dict[str, Any] = {"isnan": math.isnan}
         self.scales = False
 
     def _name(self, obj: Any) -> str:
@@ -80,9 +80,9 @@ def _written_out(rule: Callable[..., Value], count: int, dtype: DType) -> Callab
     if share.dtype is not dtype or not share.shape:
         return None
     if writer.scales:
-        writer.lines.append(
-            f"if may_have_nan(np, {result}) if {result}.ndim else {result} != {result}: return None"
-        )
+        # As `may_have_nan` does for small arrays.
+        witness = f"(flat := {result}.ravel('K')).dot(flat) if {result}.ndim else {result}"
+        writer.lines.append(f"if isnan({witness}): return None")
     exec(
         "\n    ".join([f"def rule({', '.join(['t', *saved])}):", *writer.lines, f"return {result}"]),
         writer.names,
@@ -98,13 +98,11 @@ class _Shortcuts(dict[Primitive, Shortcut | None]):
         self.rules: dict[Callable[..., Any], Callable[..., Buffer] | None] = {}
 
     def __missing__(self, primitive: Any) -> Shortcut | None:
-        if type(primitive) not in (Elementwise, Power):  # not remembered, for `elementwise` makes any number
-            return None
         found = None
         if evaluate := primitive.on_host["f"]:
             for rule, pick in filter(None, primitive.rules):
                 self.rules[rule] = _written_out(rule, len(pick(range(4))), self._dtype)
-            found = Shortcut(evaluate, primitive.rules)
+            found = evaluate, primitive.rules[0], primitive.rules[-1]
         self[primitive] = found
         return found
 

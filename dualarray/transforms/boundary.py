@@ -50,13 +50,15 @@ class Form(NamedTuple):
 _form = functools.cache(Form)
 _NUMBER, _, _NUMPY, _CUPY, _DUAL = Style
 _NDARRAY = Form(_NUMPY, ARRAY)
+_ON_CPU = {kind: Form(_DUAL, kind, CPU) for kind in (ARRAY, SCALAR, WEAK)}
 _HOMELESS = frozenset({np.ndarray, np.float64, *NUMBERS})
 
 
 def form_of(leaf: Any) -> Form | None:
     """None for anything that is not a number or an array of numbers."""
     if isinstance(leaf, DualArray):
-        return _form(_DUAL, leaf._kind, leaf._storage.value.device)
+        device = leaf._storage.value.device
+        return _ON_CPU[leaf._kind] if device is CPU else Form(_DUAL, leaf._kind, device)
     if isinstance(leaf, np.ndarray):
         return _NDARRAY if leaf.dtype in CANONICAL or leaf.dtype.newbyteorder("=") in CANONICAL else None
     if isinstance(leaf, np.generic):
@@ -93,12 +95,11 @@ class Boundary:
         self._loan: Loan | None = None
 
     def _home(self, leaves: Sequence[Any]) -> Device:
-        devices = set()
+        devices = []
         for leaf in leaves:
-            if isinstance(leaf, DualArray):
-                devices.add(leaf._storage.value.device)
-            elif type(leaf) not in _HOMELESS and (found := device_among((leaf,))) is not None:
-                devices.add(found)
+            found = None if type(leaf) in _HOMELESS else device_among((leaf,))
+            if found is not None and found not in devices:
+                devices.append(found)
         if len(devices) > 1:
             raise DeviceError(
                 f"{self.name}: the arguments are on different devices, {sorted(map(str, devices))}; "

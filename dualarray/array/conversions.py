@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.array import text
+from dualarray.array import sparse, text
 from dualarray.array.base import WEAK, ArrayBase
 from dualarray.core.devices import CPU
 from dualarray.core.errors import DerivativeError, user_line
@@ -70,6 +70,8 @@ class Conversions(ArrayBase):
     __slots__ = ()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        if sparse.is_probing():
+            return np.empty((), object)
         name, storage = "Conversion to a NumPy array", self._storage
         require_constant(name, storage.value, _PLAIN_CODE)
         if copy or self._kind or self.device is not CPU or (dtype is not None and dtype != self.dtype):

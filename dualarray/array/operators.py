@@ -5,6 +5,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from dualarray.array import sparse
 from dualarray.array.assignment import overwrite
 from dualarray.array.base import SCALAR, WEAK, ArrayBase
 from dualarray.array.conversions import peek
@@ -29,7 +30,9 @@ def _is_operand(other: object) -> bool:
 
 
 def _with_stranger(array: Any, name: str, *operands: Any, **options: Any) -> Any:
-    """Of other libraries' operands, only pandas's are ours to handle, as the ufunc of this name does."""
+    """Of other libraries' operands, sparse matrices are ours to handle, and pandas's as the ufunc does."""
+    if not options and any(map(sparse.is_sparse, operands)):
+        return sparse.hooks.operate(name, *operands)
     if not any(map(is_pandas_vector, operands)):
         return NotImplemented
     return array.__array_ufunc__(getattr(np, name), "__call__", *operands, **options)
@@ -220,7 +223,9 @@ class Operators(ArrayBase):
         return self._of(matmul(self, other))
 
     def __rmatmul__(self, other: Any, /) -> Self:
-        return self._of(matmul(other, self)) if _is_operand(other) else NotImplemented
+        if not _is_operand(other):
+            return _with_stranger(self, "matmul", other, self)
+        return self._of(matmul(other, self))
 
     def __imatmul__(self, other: Any, /) -> Self:
         product = matmul(self, other)

@@ -50,7 +50,7 @@ def stand_in(obj: Any) -> Any:
     if kind in _METHODS and obj.__self__ is not None and not isinstance(obj.__self__, ModuleType):
         owner = stand_in(obj.__self__)
         return None if owner is None else Proxy(obj, lambda _: getattr(owner, obj.__name__))
-    is_definition = kind in _FUNCTIONS or issubclass(kind, type)
+    is_definition = _is_function(obj) or issubclass(kind, type)
     home = str(getattr(obj if is_definition else kind, "__module__", ""))
     if home.partition(".")[0] not in (*_OF_NUMBERS, "numpy", "scipy"):
         return _for_wrapper(obj, home)
@@ -59,6 +59,10 @@ def stand_in(obj: Any) -> Any:
     found = _for_library(obj, home)
     # Programs make any number of instances, and of ufuncs too.
     return _remembered(obj, found) if is_definition or (kind is np.ufunc and found is not None) else found
+
+
+def _is_function(obj: Any) -> bool:
+    return type(obj) in _FUNCTIONS or type(obj).__module__ == "uarray"  # which wraps those of scipy.fft
 
 
 def _remembered(obj: Any, found: Any) -> Any:
@@ -86,7 +90,7 @@ def _for_library(obj: Any, home: str) -> Any:
     # `class_like` cannot derive from a final class, such as nditer, or from one with a metaclass.
     if type(obj) is type and obj.__flags__ & _SUBCLASSABLE:
         return class_like(obj, numbers.reading_text(ours) if issubclass(obj, np.floating) else ours)
-    if home.startswith("scipy") and type(obj) is FunctionType:
+    if home.startswith("scipy") and _is_function(obj):
         ours = _with_writable_results(ours)
     if type(obj) is np.vectorize:
         ours.pyfunc = stand_in(ours.pyfunc) or ours.pyfunc

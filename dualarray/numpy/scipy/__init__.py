@@ -15,15 +15,31 @@ from typing import Any
 
 import numpy as np
 
+from dualarray.array import sparse as _operators
 from dualarray.numpy.scipy.standins import Function
 
 __all__ = ["public_name", "stand_in", "ufunc_call"]
 
-_SERVED = ("fft", "integrate", "linalg", "ndimage", "signal", "spatial", "special", "stats")
+_SERVED = (
+    "fft",
+    "integrate",
+    "interpolate",
+    "linalg",
+    "ndimage",
+    "signal",
+    "sparse",
+    "sparse.linalg",
+    "spatial",
+    "special",
+    "stats",
+)
 
 
 def _server(package: str) -> ModuleType:
     return importlib.import_module(f"{__name__}.{package}")
+
+
+_operators.hooks.operate = lambda *args: _server("sparse.matrix").operate(*args)
 
 
 @functools.cache
@@ -71,7 +87,7 @@ def stand_in(original: object) -> Any:
     module = (original if is_named else type(original)).__module__
     if type(module) is not str or not module.startswith("scipy."):
         return None
-    package = module.split(".")[1]
+    package = "sparse.linalg" if module.startswith("scipy.sparse.linalg") else module.split(".")[1]
     if package in _SERVED:
         if (found := _covered(package).get(id(original))) is not None:
             return found

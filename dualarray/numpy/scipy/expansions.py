@@ -20,7 +20,7 @@ _MOST_TERMS = 100_000
 
 def _log_slope(approximations: Iterator[Any]) -> Any:
     """The limit of the logarithmic derivatives of a sequence of complex-step values."""
-    before = done = result = None
+    before: Any = None
     for count, value in enumerate(approximations):
         slope = value.imag / value.real / _STEP
         if before is None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 #: For each of ``scipy.ndimage``'s modes, that of ``numpy.pad``.
-MODES = {
+MODES: dict[str, Any] = {
     "reflect": "symmetric",
     "grid-mirror": "symmetric",
     "mirror": "reflect",

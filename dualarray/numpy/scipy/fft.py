@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dualarray import fft
-from dualarray.api.arguments import as_axes, as_integers
+from dualarray.api.arguments import as_array, as_axes, as_integers
 from dualarray.array.dualarray import wrap
 from dualarray.fft.primitives import OPPOSITE
 from dualarray.numpy.scipy.standins import inexact
@@ -16,16 +16,13 @@ from dualarray.numpy.scipy.windows import padded
 Transform = Callable[..., Any]
 
 
-def _along_one(transform: Transform) -> Transform:
-    return lambda x, n=None, axis=-1, norm=None, overwrite_x=False, workers=None: transform(
-        x, n=n, axis=axis, norm=norm or "backward"
-    )
+def _as_numpy(name: str) -> Transform:
+    """SciPy's has NumPy's first four parameters, and then some that only concern its speed."""
 
+    def transform(x: Any, *args: Any, overwrite_x: bool = False, workers: Any = None, **options: Any) -> Any:
+        return getattr(np.fft, name)(as_array(name, x), *args[:3], **options)
 
-def _along_several(transform: Transform, default_axes: Any) -> Transform:
-    return lambda x, s=None, axes=default_axes, norm=None, overwrite_x=False, workers=None: transform(
-        x, s=s, axes=axes, norm=norm or "backward"
-    )
+    return transform
 
 
 def _spectrum(x: Any, length: int, start: int, shift: float, offset: float) -> Any:
@@ -104,15 +101,12 @@ def _real_along_several(name: str) -> Transform:
     )
 
 
-COVERED: dict[str, Any] = {name: _along_one(getattr(fft, name)) for name in ("hfft", "ihfft")}
-for _name in ("fft", "ifft", "rfft", "irfft"):
-    COVERED[_name] = _along_one(getattr(fft, _name))
-    COVERED[f"{_name}2"] = _along_several(getattr(fft, f"{_name}n"), (-2, -1))
-    COVERED[f"{_name}n"] = _along_several(getattr(fft, f"{_name}n"), None)
+_FOURIER = [base + rank for base in ("fft", "ifft", "rfft", "irfft") for rank in ("", "2", "n")]
+COVERED: dict[str, Any] = {
+    name: _as_numpy(name) for name in (*_FOURIER, "hfft", "ihfft", "fftshift", "ifftshift")
+}
 for _name in ("dct", "idct", "dst", "idst"):
     COVERED[_name] = _real_along_one(_name)
     COVERED[f"{_name}n"] = _real_along_several(f"{_name}n")
-for _name in ("fftshift", "ifftshift"):
-    COVERED[_name] = getattr(np.fft, _name)
 COVERED["fftfreq"] = lambda n, d=1.0: np.fft.fftfreq(n) / d
 COVERED["rfftfreq"] = lambda n, d=1.0: np.fft.rfftfreq(n) / d

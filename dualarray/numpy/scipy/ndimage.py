@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dualarray.api.arguments import as_array, as_axes, as_axis
+from dualarray.api.manipulation import moveaxis
 from dualarray.array.dualarray import wrap
 from dualarray.array.operands import to_value
 from dualarray.numpy.scipy import systems, windows
@@ -244,7 +245,7 @@ def _map_coordinates(
         t, whole = place - base, np.where(np.isfinite(base), base, 0).astype(np.int64)
         weights = [1 - t, t] if order == 1 else [_outer(1 - t), _inner(t), _inner(1 - t), _outer(t)]
         taps.append([(whole + k - order // 2, weight) for k, weight in enumerate(weights)])
-    out = 0
+    out: Any = 0
     for corner in itertools.product(*taps):
         places = [(place, n) for (place, _), n in zip(corner, x.shape)]
         samples = source[
@@ -273,5 +274,5 @@ def _spline_coefficients(x: Any) -> Any:
         bands[0, 1] = bands[2, -2] = 2 / 6
         lines = np.moveaxis(x, axis, 0)
         solved = systems.solve(systems.Banded(1, 1), _weights(x, bands)._read(), lines.reshape(n, -1)._read())
-        x = np.moveaxis(wrap(solved).reshape(lines.shape), 0, axis)
+        x = moveaxis(wrap(solved).reshape(lines.shape), 0, axis)
     return x

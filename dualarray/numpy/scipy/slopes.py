@@ -11,10 +11,8 @@ from typing import Any
 import numpy as np
 from scipy import special as sc
 
-from dualarray.ir.builder import Term
-from dualarray.numpy.scipy import expansions
+from dualarray.numpy.scipy import expansions, lowerings
 from dualarray.numpy.scipy.pointwise import Special, scaled
-from dualarray.ops.lowerings import logaddexp
 
 _ROOT_PI, _ROOT_TWO = math.sqrt(math.pi), math.sqrt(2)
 
@@ -22,8 +20,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
 
 def _define(name: str, /, **entry: Any) -> None:
-    if hasattr(sc, name):  # not every version of SciPy has every name
-        FUNCTIONS[name] = Special(getattr(sc, name), **entry)
+    """SciPy's ufunc of this name. It fuses if `lowerings` has the name too."""
+    FUNCTIONS[name] = Special(getattr(sc, name), **{"lower": getattr(lowerings, name, None), **entry})
 
 
 def _define_results(name: str, *slopes: Callable[..., Any]) -> None:
@@ -58,11 +56,7 @@ _define("erfinv", x=lambda out: np.exp(out * out) * (_ROOT_PI / 2))
 _define("erfcinv", x=lambda out: np.exp(out * out) * (-_ROOT_PI / 2))
 _define("dawsn", x=lambda x, out: 1 - 2 * x * out)
 _define("wofz", z=lambda z, out: 2j / _ROOT_PI - 2 * z * out)
-_define(
-    "ndtr",
-    x=lambda x: np.exp(x * x * -0.5) * (1 / (_ROOT_PI * _ROOT_TWO)),
-    lower=lambda x: (x * -math.sqrt(0.5)).apply("erfc") * 0.5,
-)
+_define("ndtr", x=lambda x: np.exp(x * x * -0.5) * (1 / (_ROOT_PI * _ROOT_TWO)))
 _define("log_ndtr", x=lambda x: 1 / _over_normal_density(x))
 _define("ndtri", p=lambda out: np.exp(out * out * 0.5) * (_ROOT_PI * _ROOT_TWO))
 _define("ndtri_exp", y=lambda out: _over_normal_density(out))
@@ -70,32 +64,12 @@ _define_results("fresnel", lambda x: np.sin(x * x * (math.pi / 2)), lambda x: np
 
 # Logistic functions and entropies
 
-
-def _logit(p: Term) -> Term:
-    central = (p - 0.5).apply("abs") < 0.25
-    return central.select((p * 2 - 1).apply("atanh") * 2, (p / (1 - p)).apply("log"))
-
-
-def _times_log(x: Term, y: Term, logarithm: str) -> Term:
-    return (x.eq(0) & y.eq(y)).select(0, x * y.apply(logarithm))
-
-
-_define("expit", x=lambda x, out: out * sc.expit(-x), lower=lambda x: x.like(1) / ((-x).apply("exp") + 1))
-_define("log_expit", x=lambda x: sc.expit(-x), lower=lambda x: -logaddexp(x.like(0), -x))
-_define("logit", p=lambda p: 1 / (p * (1 - p)), lower=_logit)
-_define(
-    "xlogy",
-    x=lambda y: np.log(y),
-    y=lambda x, y: scaled(x, 1 / y),
-    lower=lambda x, y: _times_log(x, y, "log"),
-)
-_define(
-    "xlog1py",
-    x=lambda y: np.log1p(y),
-    y=lambda x, y: scaled(x, 1 / (1 + y)),
-    lower=lambda x, y: _times_log(x, y, "log1p"),
-)
-_define("entr", x=lambda x: -1 - np.log(x), lower=lambda x: (x < 0).select(-np.inf, -_times_log(x, x, "log")))
+_define("expit", x=lambda x, out: out * sc.expit(-x))
+_define("log_expit", x=lambda x: sc.expit(-x))
+_define("logit", p=lambda p: 1 / (p * (1 - p)))
+_define("xlogy", x=lambda y: np.log(y), y=lambda x, y: scaled(x, 1 / y))
+_define("xlog1py", x=lambda y: np.log1p(y), y=lambda x, y: scaled(x, 1 / (1 + y)))
+_define("entr", x=lambda x: -1 - np.log(x))
 
 # Gamma and beta functions
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special as sc
 
-from dualarray.array.dualarray import DualArray, wrap
+from dualarray.array.dualarray import wrap
 from dualarray.numpy.scipy import slopes
 from dualarray.numpy.scipy.pointwise import operands_of, scaled
 from dualarray.numpy.scipy.standins import constant_of, inexact, registry
@@ -72,10 +72,10 @@ for _name, _formula in _FORMULAS.items():
 # Sums of exponentials
 
 
-def _peak(x: DualArray, axis: Any) -> DualArray:
+def _peak(x: Any, axis: Any) -> Any:
     """The greatest finite real part, or zero. Any constant would do, so it has no derivative."""
     peak = constant_of(x).real.max(axis=axis, keepdims=True)
-    return np.where(np.isfinite(peak), peak, 0)  # type: ignore[return-value]
+    return np.where(np.isfinite(peak), peak, 0)
 
 
 @covers("logsumexp")

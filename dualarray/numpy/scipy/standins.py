@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -10,7 +10,8 @@ from dualarray.api.arguments import as_array
 from dualarray.array.dualarray import DualArray, wrap
 from dualarray.array.operands import holds_arrays, promoted
 from dualarray.autodiff.batching import detached
-from dualarray.core.values import open_levels
+from dualarray.core.errors import DerivativeError, user_line
+from dualarray.core.values import is_active, open_levels
 from dualarray.ir.dtypes import FLOAT64
 from dualarray.numpy.fallback import through_numpy
 from dualarray.ops.broadcast import astype
@@ -18,9 +19,23 @@ from dualarray.ops.broadcast import astype
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+class Holder:
+    """An object of ours that holds derivatives, and so is nothing for SciPy."""
+
+
 def has_arrays(arguments: Iterable[Any]) -> bool:
     """Whether a DualArray is among them, or in a list or tuple among them."""
-    return any(isinstance(each, DualArray) or holds_arrays(each) for each in arguments)
+    return any(isinstance(each, (DualArray, Holder)) or holds_arrays(each) for each in arguments)
+
+
+def any_active(arguments: Iterable[Any]) -> bool:
+    """Whether such an array carries something that SciPy would lose."""
+    return any(
+        is_active(each._read())
+        if isinstance(each, DualArray)
+        else isinstance(each, Holder) or (holds_arrays(each) and any_active(each))
+        for each in arguments
+    )
 
 
 def inexact(name: str, *operands: Any) -> list[Any]:
@@ -51,7 +66,7 @@ def registry(covered: dict[str, Any]) -> Callable[..., Callable[[F], F]]:
     return covers
 
 
-def _accepts(function: Callable[..., Any], args: Any, kwargs: Any) -> bool:
+def accepts(function: Callable[..., Any], args: Any, kwargs: Any) -> bool:
     try:
         inspect.signature(function).bind(*args, **kwargs)
     except TypeError:
@@ -86,7 +101,7 @@ class Function(StandIn):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         original, ours = self.__wrapped__, self.implementation
         if not has_arrays((*args, *kwargs.values())):
-            return original(*args, **kwargs)
+            return self._through_scipy(True, args, kwargs)
         if type(original) is np.ufunc:  # NumPy dispatches it, but does not look into lists
             return original(*[as_array(self._name, x) if holds_arrays(x) else x for x in args], **kwargs)
         if ours is not None:
@@ -96,6 +111,38 @@ class Function(StandIn):
                 if result is not NotImplemented:
                     return result
             except TypeError:
-                if _accepts(ours, args, kwargs):
+                if accepts(ours, args, kwargs):
                     raise
-        return through_numpy(self._name, original, args, kwargs)
+        return self._through_scipy(False, args, kwargs)
+
+    def _through_scipy(self, plain: bool, args: Any, kwargs: Any) -> Any:
+        if plain:
+            return self.__wrapped__(*args, **kwargs)
+        if any(isinstance(each, Holder) for each in (*args, *kwargs.values())):
+            raise DerivativeError(
+                f"{self._name} has no derivative in dualarray, and its sparse argument carries one, at {user_line()}. "
+                "Use toarray(), or give the derivative with custom_vjp."
+            )
+        return through_numpy(self._name, self.__wrapped__, args, kwargs)
+
+
+class Constructor(NamedTuple):
+    """An entry of ``COVERED`` for what makes an object that may meet DualArrays only later.
+
+    Where SciPy makes it, `adapt` gets that object and then the arguments, and gives what takes its place.
+    """
+
+    implementation: Callable[..., Any]
+    adapt: Callable[..., Any]
+
+    def stand_in(self, name: str, original: Any) -> StandIn:
+        return _Making(name, original, self)
+
+
+class _Making(Function):
+    def __init__(self, name: str, original: Any, entry: Constructor) -> None:
+        super().__init__(name, original, entry.implementation)
+        self._adapt = entry.adapt
+
+    def _through_scipy(self, plain: bool, args: Any, kwargs: Any) -> Any:
+        return self._adapt(super()._through_scipy(plain, args, kwargs), *args, **kwargs)

@@ -5,7 +5,7 @@ that of `a` is the part of ``-outer(that, x)`` which the structure stores.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -109,14 +109,14 @@ class Recursive:
         return flipped(solve(self, a, flipped(cotangent, -2)), -2)
 
 
-def _solved(structure: Structure, a: Any, b: Any, shape: Shape) -> Any:
-    """Right-hand sides that share the one matrix, as directions do, become its columns."""
-    b = np.broadcast_to(b, shape)
+def by_columns(routine: Callable[[Any, Any], Any], a: Any, b: Any, shape: Shape) -> Any:
+    """`routine` over two stacks. Members of `b` that share the one `a`, as directions do, become its columns."""
+    b = np.broadcast_to(b, shape[:-2] + b.shape[-2:])
     if math.prod(a.shape[:-2]) > 1:
-        return each_of_stack(structure.solved, shape[:-2], np.broadcast_to(a, shape[:-2] + a.shape[-2:]), b)
+        return each_of_stack(routine, shape[:-2], np.broadcast_to(a, shape[:-2] + a.shape[-2:]), b)
     sides = b.swapaxes(0, -2)
-    x = structure.solved(a.reshape(a.shape[-2:]), sides.reshape(shape[-2], -1))
-    return x.reshape(sides.shape).swapaxes(0, -2)
+    x = routine(a.reshape(a.shape[-2:]), sides.reshape(len(sides), -1))
+    return x.reshape(-1, *sides.shape[1:]).swapaxes(0, -2)
 
 
 class StructuredSolve(MatrixFunction):
@@ -133,7 +133,7 @@ class StructuredSolve(MatrixFunction):
             )
             routine = lambda a: library.linalg.solve(a, library.broadcast_to(b, shape))
             return unless_singular(library, "solve_triangular", routine, a)
-        return on_host(backend, lambda a, b: _solved(params, a, b, shape), dtype, a, b)
+        return on_host(backend, lambda a, b: by_columns(params.solved, a, b, shape), dtype, a, b)
 
     def tangent(self, out: Value, inputs: Sequence[Value], tangents: Tangents, params: Structure) -> Value:
         da, db = tangents

@@ -79,8 +79,8 @@ def _to_kernel(cotangent: Value, x: Value, count: int) -> Value:
 def padded(x: Value, axis: int, before: int, after: int) -> Value:
     """With zeros around it along `axis`, which is counted from the end."""
     axis += len(x.shape)
-    zeros = lambda n: full(0, (*x.shape[:axis], n, *x.shape[axis + 1 :]), x.dtype, x.device)
-    return concatenate([zeros(before), x, zeros(after)], axis)
+    ends = [full(0, (*x.shape[:axis], n, *x.shape[axis + 1 :]), x.dtype, x.device) for n in (before, after)]
+    return concatenate([ends[0], x, ends[1]], axis)
 
 
 def convolve(x: Value, y: Value, count: int = 1) -> Value:

@@ -3,6 +3,7 @@
 import numpy as np
 
 import dualarray.numpy.scipy.linalg
+import dualarray.numpy.scipy.sparse
 import dualarray.numpy.scipy.special  # noqa: F401
 from tests.numpy.scipy.calls import sp
 from tests.ops.cases import Case, between, real
@@ -18,6 +19,7 @@ PRIMITIVE_CASES = [
         "slide", lambda x, k: sp.signal.convolve(x, k, "valid"), (between(1, 2, 4), between(1, 2, 2, seed=1))
     ),
     Case("structured_solve", lambda a, b: sp.linalg.solve_triangular(a, b), (dominant(2), between(1, 2, 2))),
+    Case("sparse_product", lambda d, x: sp.sparse.diags(d) @ x, (real(3), real(3, 2, seed=1))),
     Case("lu", lambda a: sp.linalg.lu_factor(a)[0], (dominant(2)[::-1],)),
     Case("matrix_function", lambda a: sp.linalg.expm(a), (between(0.1, 1, 2, 2),)),
     Case("scipy_advice", lambda a: sp.linalg.qr(a, pivoting=True)[2], (real(2, 3),)),

@@ -117,12 +117,48 @@ EDGES = np.array([-np.inf, -800, -1, -0.0, 0, 1e-300, 0.5, 0.5 + 1e-12, 1, 2, 80
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_functions_that_fuse_at_the_edges(dtype, path):
-    names = ("erf", "erfc", "ndtr", "expit", "log_expit", "logit", "entr")
+    names = (
+        "erf",
+        "erfc",
+        "ndtr",
+        "expit",
+        "log_expit",
+        "logit",
+        "entr",
+        "gammaln",
+        "psi",
+        "erfcx",
+        "log_ndtr",
+    )
     x = EDGES.astype(dtype)
     check_value(lambda x: np.stack([getattr(S, name)(x) for name in names]), (x,), 8 * np.finfo(dtype).eps)
     check_value(
         lambda x: np.stack([S.xlogy(x[:, None], x), S.xlog1py(x[:, None], x)]), (x,), 8 * np.finfo(dtype).eps
     )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("name", "exact"),
+    [
+        ("gammaln", lambda x: mpmath.loggamma(x).real),
+        ("psi", mpmath.digamma),
+        ("erfcx", lambda x: mpmath.exp(x * x) * mpmath.erfc(x)),
+        ("log_ndtr", lambda x: mpmath.log(mpmath.ncdf(x)) if x < 0 else mpmath.log1p(-mpmath.ncdf(-x))),
+    ],
+)
+def test_the_kernels_of_our_own_keep_their_digits(name, exact, dtype, fused):
+    """Near the zeros of psi, and those of gammaln below zero, the error is absolute."""
+    x = np.r_[
+        between(-9, 11, 150), np.geomspace(1e-30, 1e8, 40), 0.5, 1, 1.5, 2, 2.5, 2 + 1e-6, 9.5, -1e-20
+    ].astype(dtype)
+    with mpmath.workdps(40):
+        expected = np.array([float(exact(mpmath.mpf(float(each)))) for each in x])
+    sizes = abs(expected) + {"psi": 1 + 2 * (x < 0), "gammaln": 2 * (x < 0)}.get(name, np.finfo(dtype).tiny)
+    sizes *= 1 + (name == "log_ndtr") * (x > 0) * np.minimum(x, 40) ** 2 / 4  # as rounding x moves it
+    assert (
+        abs(np.asarray(getattr(S, name)(xp.asarray(x))) - expected) <= 6 * np.finfo(dtype).eps * sizes
+    ).all()
 
 
 @pytest.mark.parametrize("name", ["rel_entr", "kl_div", "huber", "boxcox", "comb", "perm"])

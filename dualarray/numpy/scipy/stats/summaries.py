@@ -101,6 +101,6 @@ def _linregress(x: Any, y: Any) -> Any:
     spread = (dx * dx).sum()
     slope = (dx * dy).sum() / spread
     stderr = np.sqrt(((dy - slope * dx) ** 2).sum() / (spread * (len(x) - 2)))
-    result = Regression(slope, y.mean() - slope * x.mean(), *correlation, stderr)
+    result = Regression(slope, y.mean() - slope * x.mean(), correlation[0], correlation[1], stderr)
     result.intercept_stderr = stderr * np.sqrt((x * x).mean())
     return result

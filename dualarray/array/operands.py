@@ -14,7 +14,7 @@ from dualarray.array.foreign import as_ndarray, device_of, is_cupy_array, snapsh
 from dualarray.core.devices import Device
 from dualarray.core.settings import default_device
 from dualarray.core.values import Value, constant
-from dualarray.ir.dtypes import BOOL, FLOAT64, DType
+from dualarray.ir.dtypes import BOOL, FLOAT64, INT64, DType, Shape
 from dualarray.ops import elementwise as ew
 from dualarray.ops.broadcast import Elementwise, astype
 from dualarray.ops.joining import stack
@@ -46,8 +46,9 @@ def holds_arrays(obj: object) -> bool:
         return (
             type(obj) is np.ndarray and obj.dtype.kind == "O" and obj.ndim > 0 and holds_arrays(obj.tolist())
         )
-    kinds = set(map(type, obj))
-    if kinds.issubset(NUMBERS):
+    if obj and isinstance(obj[0], ArrayBase):
+        return True
+    if set(map(type, obj)).issubset(NUMBERS):
         return False
     return any(isinstance(each, ArrayBase) or is_cupy_array(each) or holds_arrays(each) for each in obj)
 
@@ -85,19 +86,28 @@ def to_value(name: str, obj: Any, device: Device | None = None, dtype: DType | N
 def _stacked(name: str, items: Sequence[Any], device: Device | None, dtype: DType | None) -> Value:
     """All the levels of nesting that are regular make one stack."""
     outer = [len(items)]
-    while all(type(item) in (list, tuple) and len(item) == len(items[0]) > 0 for item in items):
+    while type(items[0]) in (list, tuple) and all(
+        type(item) in (list, tuple) and len(item) == len(items[0]) > 0 for item in items
+    ):
         outer.append(len(items[0]))
         items = [each for item in items for each in item]
-    # A float among the items would otherwise go through an ndarray.
-    plain = FLOAT64 if dtype is None else dtype
-    values = [to_value(name, item, device, plain if type(item) is float else dtype) for item in items]
-    shapes = list(dict.fromkeys(value.shape for value in values))
+    # Python's numbers wait until the common dtype is known, which spares each of them an ndarray and a cast.
+    pieces, dtypes = [], set()
+    shapes: dict[Shape, None] = {}
+    for item in items:
+        if type(item) is float or (type(item) is int and abs(item) < 2**63):
+            shapes[()], own = None, FLOAT64 if type(item) is float else INT64
+        else:
+            item = to_value(name, item, device, dtype)
+            shapes[item.shape], own = None, item.dtype
+        pieces.append(item)
+        dtypes.add(own)
     if len(shapes) > 1:
-        raise ValueError(f"{name}: the items of a sequence must have one shape, received {shapes}")
-    if len(dtypes := {value.dtype for value in values}) > 1:
-        common = np.result_type(*dtypes)
-        values = [astype(value, common) for value in values]
-    return reshape(stack(values), (*outer, *shapes[0]))
+        raise ValueError(f"{name}: the items of a sequence must have one shape, received {list(shapes)}")
+    if dtype is None:
+        dtype = dtypes.pop() if len(dtypes) == 1 else np.result_type(*dtypes)
+    values = _converted(pieces, [dtype] * len(pieces), device or default_device())
+    return reshape(stack(values), (*outer, *values[0].shape))
 
 
 def _describe(

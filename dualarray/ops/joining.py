@@ -1,5 +1,6 @@
 """Concatenation, and stacking and rolling as cases of it."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -82,6 +83,7 @@ class Stack(Concatenate):
         return view, (_layer(inputs[0].shape, index, params),)
 
 
+@functools.lru_cache(maxsize=1024)
 def _layer(shape: Shape, index: int, axis: int) -> View:
     axes = [along(own, extent) for own, extent in enumerate(shape)]
     axes.insert(axis, (index, 0, FIXED))

@@ -216,7 +216,9 @@ class Family(NamedTuple):
         if len(c) < 2:
             return c[:0].copy()
         roots = np.sort(np.linalg.eigvals(self.companion(c)))
-        return roots if c.dtype.kind == "c" or roots.imag.any() else roots.real
+        # Whether real roots get a complex dtype depends on the family and on NumPy's version.
+        sample = self.original("roots")(self.original("fromroots")([1, 2]))
+        return roots if "c" in (c.dtype.kind, sample.dtype.kind) or roots.imag.any() else roots.real
 
     def fit(self, x: Any, y: Any, deg: Any, rcond: Any = None, full: bool = False, w: Any = None) -> Any:
         x, y = _coefficients(x), _coefficients(y)

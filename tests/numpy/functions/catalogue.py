@@ -115,7 +115,7 @@ def _of_function(name):
 
 
 def _series():
-    """A name stands for its like in all the families, and has the status of the least able."""
+    """A name stands for its like in all the families, and is unsupported if one of them is."""
     probes = {ending: arguments for endings, arguments in SERIES_PROBES.items() for ending in endings.split()}
     outcomes = {}
     for family, prefix in FAMILIES.items():
@@ -128,7 +128,7 @@ def _series():
                 pattern = name.replace(prefix, "*", 1)
                 outcomes.setdefault(pattern, []).append(_outcome(call + probes[pattern.strip("*")]))
     for pattern, found in outcomes.items():
-        yield ("polynomial", pattern), max(found, key=STATUSES.index)
+        yield ("polynomial", pattern), min(found, key=(UNSUPPORTED, DIFFERENTIABLE, CONSTANT).index)
 
 
 def statuses():

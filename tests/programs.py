@@ -136,7 +136,7 @@ def check_jit(program):
 
 
 COMPARISONS = {
-    "eager": (lambda: xp.config(fusion="off"), check_values, check_derivatives),
+    "eager": (lambda: xp.config(fusion="off", adopt=False), check_values, check_derivatives),
     "deferred": (deferred, check_values),
     "fused": (lambda: xp.config(fusion="always"), check_values, check_derivatives),
     "large": (lambda: xp.config(fusion="auto"), check_values, check_derivatives),

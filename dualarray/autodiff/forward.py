@@ -32,6 +32,8 @@ class ForwardLevel(Scope):
     """
 
     __slots__ = ("budget", "directions")
+    #: Whether the library opened it for its own ends, so that its NaNs are no concern of the user's.
+    hidden = False
 
     def __init__(self, height: float | None = None, directions: int = 0, budget: int = 0) -> None:
         super().__init__(height)
@@ -52,7 +54,7 @@ class ForwardLevel(Scope):
             tangents = [tangent and self._remaining(tangent) for tangent in tangents]
         count = count_directions(primitive.name, tangents)
         with np.errstate(all="ignore"):
-            if settings().debug_nans:
+            if settings().debug_nans and not self.hidden:
                 partials = _push_watched(primitive, out, primals, tangents, params)
             else:
                 partials = primitive.push(out, primals, tangents, params)

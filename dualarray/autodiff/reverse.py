@@ -110,13 +110,15 @@ class _LocatedNodes(list[Node]):
 
 
 class Tape(Scope):
-    __slots__ = ("nodes", "recorder")
+    __slots__ = ("beneath", "nodes", "recorder")
 
     def __init__(self) -> None:
         super().__init__()
         self.nodes: list[Node] = _LocatedNodes() if settings().debug_nans else []
         #: The level that takes this one's operations for a while. See Note [Recording].
         self.recorder: Level | None = None
+        #: The level of its nudges, if it has had any. See `nudging`.
+        self.beneath: Any = None
 
     def watch(self, value: Value) -> Taped:
         return Taped(self, value, Node(None, (), value, False))

@@ -5,14 +5,15 @@ it may make NaNs on the way that a zero wins over.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from dualarray.core.errors import user_line
-from dualarray.core.values import Value, all_data, host_array, primal_data
+from dualarray.core.settings import settings
+from dualarray.core.values import Tracer, Value, host_array, primal_data
 
 _REASON = "debug_nans"
 
@@ -37,6 +38,17 @@ def unwatched(origin: str) -> Iterator[None]:
         _rule_line.reset(token)
 
 
+def discarded() -> AbstractContextManager[Any]:
+    """For a block whose NaNs do not reach the user: it gives no warnings, and is not looked at."""
+    return _discarded() if settings().debug_nans else np.errstate(all="ignore")
+
+
+@contextmanager
+def _discarded() -> Iterator[None]:
+    with np.errstate(all="ignore"), unwatched(line()):
+        yield
+
+
 def is_watching() -> bool:
     return _rule_line.get() is None
 
@@ -48,7 +60,14 @@ def places(value: Value) -> Any:
 
 def in_any(values: Iterable[Value | None]) -> bool:
     """Whether there is a NaN among the values or their partials."""
-    return any(np.any(places(data)) for value in values if value for data in all_data(value))
+    return any(map(_has_nan, filter(None, values)))
+
+
+def _has_nan(value: Value) -> bool:
+    if not isinstance(value, Tracer):
+        return bool(np.any(places(value)))
+    parts = ("primal",) if getattr(value.level, "hidden", False) else value.parts
+    return in_any(getattr(value, part) for part in parts)
 
 
 def refuse(what: str, origin: str, advice: str) -> FloatingPointError:
@@ -56,13 +75,13 @@ def refuse(what: str, origin: str, advice: str) -> FloatingPointError:
 
 
 def check_result(name: str, inputs: Sequence[Value], out: Value, inherited: Any) -> None:
-    """`inherited` broadcasts to the result, and is true where an operand explains a NaN."""
+    """`inherited` is true where an operand explains a NaN: one bool, or of a broadcast an array of them."""
     made = np.logical_and(places(out), np.logical_not(inherited))
     if not made.any():
         return
     index = tuple(map(int, np.unravel_index(made.argmax(), out.shape)))
     what = f"{name} made a NaN" + (f" in element {index} of shape {out.shape}" if index else "")
-    if np.shape(inherited) == out.shape and all(value.dtype.kind in "fc" for value in inputs):
+    if isinstance(inherited, (np.ndarray, np.bool_)):
         operands = [np.broadcast_to(host_array(primal_data(x), _REASON), out.shape)[index] for x in inputs]
         what += f" from {' and '.join(map(str, operands))}"
     raise refuse(what, user_line(), "If where() discards it, guard the operand with where() as well.")

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from dualarray.backends.protocol import Backend, Buffer
+from dualarray.core import nans
 from dualarray.core.devices import CPU
 from dualarray.core.settings import settings
 from dualarray.core.values import Constant, Data, Value, constant
@@ -150,6 +151,9 @@ class Elementwise(Primitive):
     def fuses(self, inputs: Sequence[Any], dtype: DType, params: Any) -> bool:
         operand = inputs[-1].dtype
         return {dtype, operand} <= FUSED_DTYPES and operand.kind in self._kinds
+
+    def inherited_nans(self, inputs: Sequence[Data]) -> Any:
+        return functools.reduce(np.logical_or, map(nans.places, inputs))
 
     def lower(self, terms: Sequence[Term], params: Any) -> Term:
         lower = self._on_complex if isinstance(terms[-1], Pair) else self._lower

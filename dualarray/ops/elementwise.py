@@ -8,9 +8,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from dualarray.backends.protocol import Buffer
+from dualarray.core import nans
 from dualarray.core.values import Constant, Value, constant
 from dualarray.ir.builder import Pair
 from dualarray.ir.dtypes import complex_dtype, real_dtype
@@ -294,7 +293,7 @@ def _absolute_slope(x: Value) -> Value:
 
 def _complex_sign(z: Value) -> Value:
     """``z / abs(z)``, and 0 at 0. A single infinite part gives its axis."""
-    with np.errstate(all="ignore"):
+    with nans.discarded():
         # The factor keeps the modulus from overflow and from the subnormals.
         a, b = _parts(z)
         factor = where(greater(absolute(z), 1), 0.5, constant(2.0**60, a.dtype, z.device))

@@ -11,7 +11,10 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from dualarray.backends.protocol import Backend, Buffer, DeviceError
+from dualarray.core import nans
 from dualarray.core.devices import CPU, Device
 from dualarray.core.errors import traps_errors
 from dualarray.core.settings import SMALL, settings
@@ -27,6 +30,9 @@ _DEEPEST = 4096
 _SMALL_EFFORT = 32
 MOST_HELD_BYTES = 1 << 28
 MOST_HELD_BUFFERS = 32
+
+#: NumPy's limit, and one under which no offset in bytes overflows.
+MOST_AXES, MOST_ELEMENTS = 64, 1 << 58
 
 
 class Addend(NamedTuple):
@@ -117,16 +123,37 @@ class Primitive:
         work, eager_below = self.work(inputs, shape, params), settings().eager_below
         if work < eager_below and device is CPU and not waiting:
             return self.run(inputs, params, device)
+        if not eager_below and settings().debug_nans:
+            return self._run_watched(inputs, params, device)
         if not work or eager_below == math.inf or self.must_run_now(inputs, params) or traps_errors():
             evaluate(inputs, f"{self.name}, which runs at once")
             return self.run(inputs, params, device)
         effort = _SMALL_EFFORT if work < SMALL and eager_below and device is CPU else 1
         out = Pending((self, tuple(inputs), params), shape, dtype, device, effort)
+        if out.size > MOST_ELEMENTS or len(shape) > MOST_AXES:
+            raise ValueError(
+                f"{self.name}: the result would have the shape {shape}, but an array has at most {MOST_AXES} axes "
+                f"and 2**{MOST_ELEMENTS.bit_length() - 1} elements; check what is broadcast against what"
+            )
         if out.depth > _DEEPEST:
             evaluate((out,), "a long chain of deferred operations")
         elif out.held > MOST_HELD_BYTES and out.held > MOST_HELD_BUFFERS * out.widest:
             evaluate((out,), "the memory that deferred operations held")
         return out
+
+    def _run_watched(self, inputs: Sequence[Data], params: Any, device: Device) -> Data:
+        evaluate(inputs, "debug_nans")
+        if self.aliases or not nans.is_watching():
+            return self.run(inputs, params, device)
+        inherited = self.inherited_nans(inputs)  # first, for it may overwrite them
+        with np.errstate(invalid="ignore"):
+            out = self.run(inputs, params, device)
+        nans.check_result(self.name, inputs, out, inherited)
+        return out
+
+    def inherited_nans(self, inputs: Sequence[Data]) -> Any:
+        """Where in the result a NaN would be owed to one in an operand."""
+        return nans.in_any(inputs)
 
     def must_run_now(self, inputs: Sequence[Data], params: Any) -> bool:
         """Whether deferring would cost too much, or would raise an error away from the user's line."""

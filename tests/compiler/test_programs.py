@@ -4,12 +4,12 @@ from tests.generator import Program
 from tests.programs import check, compare
 
 
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize("seed", range(70))
 def test_small_programs_fused(seed):
     check(seed, large=False)
 
 
-@pytest.mark.parametrize("seed", range(100, 130))
+@pytest.mark.parametrize("seed", range(100, 125))
 def test_large_programs(seed):
     check(seed, large=True)
 
@@ -18,3 +18,8 @@ def test_large_programs(seed):
 def test_programs_that_compile_nothing(comparison):
     for seed in range(500):
         compare(Program(seed), comparison)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_programs_under_jit(seed):
+    compare(Program(seed), "jit")

@@ -35,7 +35,7 @@ def of_svd(f, full=False):
 
 ALL_FIRST = set(modes.FIRST)
 EVERY = ALL_FIRST | set(modes.SECOND)
-ONE_DIRECTION = {"jvp"}
+ONE_DIRECTION = {"jvp", "reverse"}
 HESSIAN = ALL_FIRST | {"hvp", "dual of reverse"}
 
 #: The function, the values of the matrix, and the modes that must be right.
@@ -155,15 +155,62 @@ def test_third_derivatives_through_separate_directions(values, rng):
     check_first_derivatives(modes.reverse(slope, second), (a,))
 
 
-def test_one_direction_at_a_zero_of_the_function(rng):
-    def logarithm(a):
-        w, v = linalg.eigh(a)
-        return (v * xp.log(w)) @ v.mT
+def logarithm(a):
+    w, v = linalg.eigh(a)
+    return (v * xp.log(w)[..., None, :]) @ v.mT
 
+
+def along_symmetric(weights):
+    """The gradient of ``sum(weights * a)`` for the matrix that the lower triangle stands for."""
+    return np.tril(weights) + np.tril(weights.T, -1)
+
+
+@each_basis
+@pytest.mark.parametrize("transform", [xp.grad, xp.jacfwd, lambda f: xp.jit(xp.grad(f))])
+@pytest.mark.parametrize("f", [xp.log, lambda w: w - 1, lambda w: (w * w - 1) / 2])
+def test_a_matrix_function_that_is_zero_at_the_repeated_value(f, transform, exact, rng):
+    v = basis(rng, 4, float, exact)
+    gradient = transform(of_eigh(lambda w, v: product(v, f(w), v)))
+    for _ in range(2):
+        assert_allclose(gradient(v @ v.T), along_symmetric(WEIGHTS[:4, :4]), atol=1e-12)
+
+
+@each_basis
+@each_shape
+@pytest.mark.parametrize("values", [[2, 0, 0], [2, 1, 0], [0, 0, 0], [1, 1, 0]], ids=str)
+def test_a_matrix_put_together_from_its_singular_values(values, shape, kind, exact, rng):
+    u, v = (basis(rng, n, kind, exact)[:, :3] for n in shape)
+    a = (u * values) @ v.conj().T
+    assert_allclose(xp.grad(of_svd(product))(a), xp.grad(weighed)(a), atol=1e-12)
+
+
+def test_limits_beside_other_transforms(path):
+    one, weights = xp.eye(3), WEIGHTS[:3, :3]
+    expected, kept = along_symmetric(weights), []
+
+    def loss(a):
+        kept.append(xp.sum(logarithm(a) * weights))
+        return kept[-1]
+
+    assert_allclose(xp.grad(lambda a: loss(a) + xp.checkpoint(loss)(2 * a))(one), 2 * expected)
+    assert float(kept[0]) == 0
+    stack = xp.stack([one, 2 * one])
+    assert_allclose(xp.vmap(xp.grad(loss))(stack), [expected, expected / 2])
+    assert_allclose(xp.grad(lambda a: xp.sum(xp.vmap(loss)(a)))(stack), [expected, expected / 2])
+    assert_allclose(xp.jacrev(logarithm)(one), xp.jacfwd(logarithm)(one), atol=1e-15)
+    pullback = xp.vjp(loss, one, partials="store")[1]
+    for scale in (1.0, 2.0):
+        assert_allclose(pullback(scale)[0], scale * expected)
+
+
+def test_values_that_are_equal_only_beside_a_far_greater_one_are_not_taken_for_a_limit():
+    assert np.isnan(xp.grad(lambda a: logarithm(a)[1, 0])(np.diag([1e-20, 1e-15, 1]))).any()
+
+
+def test_one_direction_at_a_zero_of_the_function(rng):
     direction = rng.standard_normal((3, 3))
     direction += direction.T
     assert_allclose(xp.jvp(logarithm, (np.eye(3),), (direction,))[1], direction, atol=1e-14)
-    assert np.isnan(xp.grad(lambda a: weighed(logarithm(a)))(np.eye(3))[2, 0])
 
 
 def test_a_vector_of_a_repeated_value_has_no_gradient():
@@ -177,7 +224,7 @@ def test_each_matrix_of_a_stack_is_on_its_own(path):
         return xp.sum((v * w[..., None, :] ** 2) @ v.mT)
 
     gradient = np.asarray(xp.grad(total)(xp.asarray(np.stack([np.eye(2), np.diag([1.0, 2])]))))
-    assert np.isnan(gradient[0, 1, 0])
+    assert_allclose(gradient[0], [[2, 0], [4, 2]])
     assert_allclose(gradient[1], [[2, 0], [6, 4]])
 
 

@@ -21,6 +21,13 @@ def test_the_greatest_rank(fusion, rng):
     assert_allclose(gradient.ravel(), expected.ravel())
 
 
+def test_more_axes_or_elements_than_an_array_can_have():
+    with pytest.raises(ValueError, match="at most 64 axes"):
+        (xp.ones(LARGE) * 2).reshape((1,) * 64 + (-1,)) + 1
+    with pytest.raises(ValueError, match=r"2\*\*58 elements"):
+        xp.ones((2**32, 1)) * xp.ones(2**32)
+
+
 def test_many_axes_that_no_kernel_can_merge(rng):
     x = rng.random((2,) * 17)
     axes = tuple(range(0, 17, 2))

@@ -57,6 +57,11 @@ def pulled_back(
     return pulled or zeros_like(inputs[index])
 
 
+def transpose(linear: Callable[[Value], Value], seed: Value, model: Value) -> Value:
+    """That of a linear function of arrays like `model`, applied to `seed`."""
+    return pulled_back(linear, 0, seed, zeros_like(model), kind=_LinearTape)
+
+
 class MatrixFunction(Primitive):
     """Its inputs are stacks of matrices, and the stacks broadcast.
 
@@ -99,7 +104,7 @@ class MatrixFunction(Primitive):
             tangents = [tangent if place == index else None for place in range(len(inputs))]
             return self.tangent(out, inputs, tangents, params)
 
-        return pulled_back(linear, 0, seed, zeros_like(inputs[index]), kind=_LinearTape)
+        return transpose(linear, seed, inputs[index])
 
 
 class Factorization(MatrixFunction):

@@ -49,10 +49,10 @@ class Hermitian(Spectral):
             v = v @ rotation
         return w, v * spectral.phases(library, v) if v.dtype.kind == "c" else v
 
-    def tangents(self, factors: Sequence[Value], da: Value) -> Sequence[Value]:
+    def tangents(self, factors: Sequence[Value], divisors: Sequence[Value], da: Value) -> Sequence[Value]:
         _, v = factors
         p = dot(adjoint(v), hermitian_from_lower(da), v)
-        gaps = astype(self.gaps(factors), p.dtype)
+        gaps = astype(divisors[0], p.dtype)
         dv = dot(v, quotient(times(p, 0.5), gaps, spectral.HERMITIAN_OVER_DIFFERENCES))
         if v.dtype.kind == "c":
             dv = ew.add(dv, times(spectral.phase_rates(v, dv), v))
@@ -87,13 +87,13 @@ class General(Spectral):
         w, v = factors
         return spectral.differences(w, ew.multiply(spectral.resolution(w), largest(inverse(detached(v)))))
 
-    def tangents(self, factors: Sequence[Value], da: Value) -> Sequence[Value]:
+    def tangents(self, factors: Sequence[Value], divisors: Sequence[Value], da: Value) -> Sequence[Value]:
         _, v = factors
         undo = inverse(v)
         # A defective matrix has no basis of eigenvectors, and what LAPACK gives is independent only by rounding.
         defective = ew.greater(largest(detached(undo)), epsilon(v.dtype) ** (-2 / 3))
         p = dot(ew.where(defective, np.nan, undo), astype(da, v.dtype), v)
-        dv = dot(v, quotient(p, self.gaps(factors)))
+        dv = dot(v, quotient(p, divisors[0]))
         stretch = real(_down_columns(sum_over, times(dv, conjugate(v))))
         sizes = ew.absolute(real(detached(v)))
         pivots = ew.where(ew.equal(sizes, _down_columns(max_over, sizes)), real(v), 0)

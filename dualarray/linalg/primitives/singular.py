@@ -63,16 +63,21 @@ class Singular(Spectral):
     def vanishes(self, values: Value) -> Value:
         return ew.less_equal(values, reshape(spectral.resolution(values), (*values.shape[:-1], 1)))
 
-    def tangents(self, factors: Sequence[Value], da: Value) -> Sequence[Value]:
-        s, whole_u, whole_v = factors
+    def divisors(self, factors: Sequence[Value]) -> list[Value]:
+        s = factors[0]
+        sums = ew.add(as_row(s), as_column(s))
+        return [self.gaps(factors), ew.where(ew.less_equal(sums, spectral.resolution(s)), 0, sums), s]
+
+    def tangents(self, factors: Sequence[Value], divisors: Sequence[Value], da: Value) -> Sequence[Value]:
+        (_, whole_u, whole_v), (gaps, sums, s) = factors, divisors
         if da.shape[-2] < da.shape[-1]:
-            ds, dv, du = self.tangents((s, whole_v, whole_u), adjoint(da))
+            ds, dv, du = self.tangents((s, whole_v, whole_u), divisors, adjoint(da))
             return ds, du, dv
         v, (height, width) = whole_v, da.shape[-2:]
         u, moved = columns(whole_u, 0, width), dot(da, v)
-        p, sums = dot(adjoint(u), moved), ew.add(as_row(s), as_column(s))
-        half, sums = times(p, 0.5), ew.where(ew.less_equal(sums, spectral.resolution(s)), 0, sums)
-        together = quotient(half, astype(self.gaps(factors), p.dtype), spectral.HERMITIAN_OVER_DIFFERENCES)
+        p = dot(adjoint(u), moved)
+        half = times(p, 0.5)
+        together = quotient(half, astype(gaps, p.dtype), spectral.HERMITIAN_OVER_DIFFERENCES)
         against = quotient(half, astype(sums, p.dtype), _SKEW_OVER_SUMS)
         du, dv = dot(u, ew.add(together, against)), dot(v, ew.subtract(together, against))
         if p.dtype.kind == "c":

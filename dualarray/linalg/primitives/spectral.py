@@ -6,15 +6,18 @@ arbitrary and that rate is ``p / 0``, yet a result that does not depend on the c
 give its derivative where they can know it, and NaN where they cannot:
 
 * A single forward direction gets the one basis that it does not turn, in which ``p[i, j] = 0``. Nothing is
-  then undetermined, for any use of values and vectors. Several directions have no such basis in common, and
-  a direction that couples two vectors makes their tangents NaN. Where the caller sees only the values, no
-  common basis is needed, and a Hessian takes its directions `separately`.
+  then undetermined, for any use of values and vectors. Several directions have no such basis in common, so a
+  Jacobian goes on with one at a time; in a `dual` array, a direction that couples two vectors makes their
+  tangents NaN. Where the caller sees only the values, no common basis is needed, and a Hessian takes its
+  directions `separately`.
 * Reverse mode divides the cotangent of the turn by the gap. A result that ignores the basis has none, and if
   it ignores the values too, it has none nearby, so the term is zero. If it uses them, as ``v f(w) v^H`` does,
-  the limit is ``f'(w)`` times something that the cotangents do not hold, so the term is NaN. A cotangent of
-  zero does not show that the values are unused: `Mark` does.
+  the term is a limit. A first derivative finds it by `nudging` the values apart. For a higher one the
+  cotangents do not hold it, and the term is NaN. A cotangent of zero does not show that the values are
+  unused: `Mark` does.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -23,18 +26,20 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from dualarray.autodiff.batching import detached
-from dualarray.autodiff.forward import Dual
+from dualarray.autodiff.forward import Dual, ForwardLevel
+from dualarray.autodiff.nudging import nudged, only_tape, rate_of
 from dualarray.backends.protocol import Buffer
 from dualarray.core import views
-from dualarray.core.values import Data, Value, current, open_levels
+from dualarray.core.values import Data, Value, current, host_array, open_levels, primal_data
 from dualarray.ir.dtypes import BOOL, FLOAT32, FLOAT64, DType, Shape, real_dtype
-from dualarray.linalg.primitives.base import Factorization, Tangents, pack
+from dualarray.linalg.primitives.base import Factorization, Tangents, pack, transpose, zeros_like
 from dualarray.linalg.primitives.gaps import Symmetry, nan_unless_zero
 from dualarray.linalg.primitives.matrices import (
     as_column,
     as_matrix,
     as_row,
     columns,
+    conjugate,
     epsilon,
     largest,
     last_axes,
@@ -46,6 +51,8 @@ from dualarray.linalg.primitives.matrices import (
 from dualarray.linalg.primitives.separately import has_directions_under_tape, separately
 from dualarray.ops import elementwise as ew
 from dualarray.ops.broadcast import astype, times
+from dualarray.ops.indexed import iota
+from dualarray.ops.joining import concatenate
 from dualarray.ops.linear import Linear, broadcast_to, full
 from dualarray.ops.primitive import Pullback
 from dualarray.ops.reductions import max_over
@@ -83,14 +90,25 @@ def _marked(cotangent: Value, entry: int) -> Value:
 
 
 _MARK = Mark("mark")
+#: What the marks tell: that the values were used, that the vectors were, and that the values were nudged.
+_VALUES, _VECTORS, _NUDGED, _MARKS = range(4)
+
+
+def _mark(packed: Value, which: int) -> Value:
+    return _MARK.bind((packed,), packed.shape[-1] - _MARKS + which)
 
 
 def is_differentiated(x: Value) -> bool:
     return any(level.differentiates for level in open_levels(x))
 
 
+def _apart(values: Value) -> Value:
+    """Distinct positive numbers, one for each value."""
+    return ew.add(astype(iota(values.shape[-1], values.device), values.dtype), 1)
+
+
 class Spectral(Factorization):
-    """The factors are the values, matrices whose columns are the vectors, and two entries for `Mark`.
+    """The factors are the values, matrices whose columns are the vectors, and three entries for `Mark`.
 
     ``params`` is an `Extent`. A second input is a direction that the basis should be adapted to.
     """
@@ -105,9 +123,21 @@ class Spectral(Factorization):
         """The values, and the vectors if they are wanted."""
         raise NotImplementedError
 
-    def tangents(self, factors: Sequence[Value], da: Value) -> Sequence[Value]:
+    def tangents(self, factors: Sequence[Value], divisors: Sequence[Value], da: Value) -> Sequence[Value]:
         """Those of the values and the vectors."""
         raise NotImplementedError
+
+    def divisors(self, factors: Sequence[Value]) -> list[Value]:
+        """All that `tangents` divides by. If `ordered`, they are linear in the values."""
+        return [self.gaps(factors)]
+
+    def is_singular(self, factors: Sequence[Value]) -> bool:
+        """Whether a divisor is zero, in any matrix of a stack or a batch."""
+        zeros = [ew.equal(primal, 0) for primal in self.divisors(list(map(detached, factors)))]
+        flat = [reshape(primal_data(each), (primal_data(each).size,)) for each in zeros]
+        return any(
+            each.size and host_array(primal_data(max_over(each, (0,))), "repeated values") for each in flat
+        )
 
     def gaps(self, factors: Sequence[Value]) -> Value:
         return differences(factors[0], resolution(factors[0]))
@@ -123,19 +153,35 @@ class Spectral(Factorization):
         return self._decomposed(x, extent)
 
     def _decomposed(self, x: Value, extent: Extent) -> list[Value]:
-        return self.factors(self.bind((x,), extent), x, extent)
+        if extent == "values" or not self.ordered or not is_differentiated(x):
+            return self.factors(self.bind((x,), extent), x, extent)
+        chunked = [
+            level for level in open_levels(x) if isinstance(level, ForwardLevel) and level.directions > 1
+        ]
+        if chunked and self.is_singular(self._decomposed(detached(x), extent)):
+            for level in chunked:
+                level.directions = 1
+        packed = self.bind((x,), extent)
+        values, *vectors = self.factors(packed, x, extent)
+        if (tape := only_tape(x)) and self.is_singular([values, *vectors]):
+            values = nudged(tape, self.factors(_mark(packed, _NUDGED), x, extent)[0], _apart(values))
+        return [values, *vectors]
 
     def factors(self, packed: Value, x: Value, params: Extent) -> list[Value]:
         if params == "values":
             values, vectors = packed, []
         else:
-            values = self.unpack(_MARK.bind((packed,), packed.shape[-1] - 2), x, params)[0]
-            vectors = self.unpack(_MARK.bind((packed,), packed.shape[-1] - 1), x, params)[1:-1]
+            values = self.unpack(_mark(packed, _VALUES), x, params)[0]
+            vectors = self.unpack(_mark(packed, _VECTORS), x, params)[1:-1]
         return [real(values) if self.ordered else values, *vectors]
 
     def shapes(self, height: int, width: int, params: Extent) -> list[Shape]:
         values = (min(height, width),)
-        return [values] if params == "values" else [values, *self.vector_shapes(height, width, params), (2,)]
+        return (
+            [values]
+            if params == "values"
+            else [values, *self.vector_shapes(height, width, params), (_MARKS,)]
+        )
 
     def factorize(self, library: Any, params: Extent, *buffers: Buffer) -> Sequence[Buffer]:
         try:
@@ -144,14 +190,16 @@ class Spectral(Factorization):
             raise LinAlgError(
                 f"{self.name}: {error}, in an array of shape {buffers[0].shape}; check that it is finite"
             ) from None
-        return factors if params == "values" else [*factors, library.zeros((*factors[0].shape[:-1], 2))]
+        return factors if params == "values" else [*factors, library.zeros((*factors[0].shape[:-1], _MARKS))]
 
     def bind(self, inputs: Sequence[Value], params: Any = None) -> Value:
         x = current(inputs[0])
         if params == "values" and is_differentiated(x):  # their derivative needs the vectors
-            return astype(self(x, "vectors")[0], self.infer(inputs, params)[1])
-        if self.ordered and isinstance(x, Dual) and x.partials.shape[0] == 1:
-            direction = reshape(detached(x.partials), x.shape)
+            values = self.factors(self.bind((x,), "vectors"), x, "vectors")[0]
+            return astype(values, self.infer(inputs, params)[1])
+        partials = x.level.split(x)[1] if self.ordered and isinstance(x, Dual) else None  # type: ignore[attr-defined]
+        if partials and partials.shape[0] == 1:
+            direction = reshape(detached(partials), x.shape)
             if (
                 direction.height <= detached(x).height
             ):  # a batch of directions must not make a batch of values
@@ -159,19 +207,42 @@ class Spectral(Factorization):
         return super().bind(inputs, params)
 
     def tangent(self, out: Value, inputs: Sequence[Value], tangents: Tangents, params: Extent) -> Value:
-        stack = tangents[0].shape[:-2]
-        moved = self.tangents(self.factors(out, inputs[0], params), tangents[0])
-        return pack(stack, out.dtype, *moved, full(0, (*stack, 2), out.dtype, out.device))
+        factors = self.factors(out, inputs[0], params)
+        return self._packed_tangent(out, factors, self.divisors(factors), tangents[0])
+
+    def _packed_tangent(
+        self, out: Value, factors: Sequence[Value], divisors: Sequence[Value], da: Value
+    ) -> Value:
+        stack, moved = da.shape[:-2], self.tangents(factors, divisors, da)
+        return pack(stack, out.dtype, *moved, full(0, (*stack, _MARKS), out.dtype, out.device))
+
+    def _limits(self, rate: Value, out: Value, x: Value, params: Extent) -> Value:
+        """The terms whose divisors are zero, from the rate at which the nudge changes the cotangent."""
+        values, *vectors = factors = self.factors(detached(out), x, params)
+        pairs = zip(self.divisors(factors), self.divisors([_apart(values), *vectors]))
+        divisors = [ew.where(ew.equal(divisor, 0), moved, np.inf) for divisor, moved in pairs]
+        of_values, *others = self.unpack(rate, x, params)
+        seed = pack(out.shape[:-1], out.dtype, zeros_like(of_values), *others)
+        return transpose(lambda da: self._packed_tangent(out, factors, divisors, da), seed, x)
 
     def cotangent(
         self, seed: Value, index: int, out: Value, inputs: Sequence[Value], params: Extent
     ) -> Value:
         factors = self.factors(detached(out), inputs[0], params)
         of_values, *of_vectors, marks = self.unpack(seed, inputs[0], params)
-        uses_values, uses_vectors = (ew.not_equal(as_row(columns(marks, i, i + 1)), 0) for i in (0, 1))
+        uses_values, uses_vectors, was_nudged = (
+            ew.not_equal(as_row(columns(marks, i, i + 1)), 0) for i in (_VALUES, _VECTORS, _NUDGED)
+        )
+        rate = rate_of(seed) if self.ordered and not is_differentiated(inputs[0]) else None
+        if rate:
+            uses_values = ew.logical_and(uses_values, ew.logical_not(was_nudged))
+            rate = ew.where(reshape(was_nudged, (*marks.shape[:-1], 1)), rate, 0)
+            rates = self.unpack(rate, inputs[0], params)[1:-1]
+            widened = map(functools.partial(_with_rounding_of, factors[0]), factors[1:], of_vectors, rates)
+            seed = pack(out.shape[:-1], out.dtype, of_values, *widened, marks)
         tied = ew.logical_and(ew.equal(self.gaps(factors), 0), uses_values)
         repeated = max_over(tied, last_axes(tied, 1))
-        if is_differentiated(seed):
+        if is_differentiated(seed) and not rate:
             # The result is v diag(of_values) v^H. Where that diagonal is zero but changing, zero would win
             # over the unbounded tangents of vectors whose values repeat or vanish, and hide a real term.
             faint = math.sqrt(np.finfo(seed.dtype).tiny)
@@ -185,7 +256,21 @@ class Spectral(Factorization):
         pulled = super().cotangent(seed, index, out, inputs, params)
         for doubt in doubts:
             pulled = ew.add(pulled, astype(as_matrix(total(doubt)), pulled.dtype))
-        return pulled
+        return ew.add(pulled, self._limits(rate, out, inputs[0], params)) if rate else pulled
+
+
+def _with_rounding_of(values: Value, vectors: Value, cotangent: Value, rate: Value) -> Value:
+    """The vectors' cotangent plus real multiples of themselves, which turn nothing.
+
+    The cotangent of a turn counts as zero within the rounding of the whole cotangent. These multiples make
+    that as much as the rounding of the values can have changed it, which matters where ``f(w)`` is near zero.
+    """
+    count = values.shape[-1]
+    sizes = max_over(ew.absolute(columns(rate, 0, count)), (len(rate.shape) - 2,))
+    weights = times(ew.absolute(values), ew.where(ew.isfinite(sizes), times(sizes, 4), 0))
+    own = times(conjugate(columns(vectors, 0, count)), as_row(weights))
+    rest = zeros_like(columns(vectors, count, vectors.shape[-1]))
+    return ew.add(cotangent, concatenate([own, rest], len(own.shape) - 1))
 
 
 def resolution(values: Value) -> Value:

@@ -11,6 +11,7 @@ from dualarray.api.searching import where
 from dualarray.array.dualarray import DualArray, wrap
 from dualarray.array.operands import to_value
 from dualarray.autodiff.batching import detached
+from dualarray.core import nans
 from dualarray.core.values import Value
 from dualarray.numpy.functions.dispatch import implements, operand
 from dualarray.numpy.functions.support import (
@@ -133,7 +134,7 @@ def _interp(
         xp = manipulation.concat([xp[-1:] - period, xp, xp[:1] + period])
         fp = manipulation.concat([fp[-1:], fp, fp[:1]])
     ends = [None if end is None else to_value("interp", end, None, fp.dtype) for end in (left, right)]
-    with np.errstate(all="ignore"):
+    with nans.discarded():
         return wrap(_polyline(x._read(), xp._read(), fp._read(), *ends))
 
 

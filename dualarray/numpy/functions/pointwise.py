@@ -10,6 +10,7 @@ import numpy as np
 from dualarray.api import creation, elementwise, manipulation
 from dualarray.api.searching import where
 from dualarray.array.dualarray import DualArray, wrap
+from dualarray.core import nans
 from dualarray.numpy.functions.dispatch import implements, operand
 from dualarray.numpy.functions.support import cast, double, frozen, inexact, somewhere
 from dualarray.ops.elementwise import from_parts
@@ -163,7 +164,7 @@ implements("iscomplex")(lambda x: elementwise.imag(x) != 0)
 def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> DualArray:
     a, b = (x if isinstance(x, (int, float, complex)) else frozen(operand("isclose", x)) for x in (a, b))
     b = inexact(b) if isinstance(b, DualArray) else b * 1.0
-    with np.errstate(invalid="ignore"):
+    with nans.discarded():
         gap = elementwise.abs(elementwise.subtract(a, b))
         within = gap <= operand("isclose", atol) + operand("isclose", rtol) * abs(b)
     close = (within & elementwise.isfinite(b)) | elementwise.equal(a, b)

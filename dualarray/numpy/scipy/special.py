@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special as sc
 
 from dualarray.array.dualarray import wrap
+from dualarray.array.formulas import as_one
 from dualarray.numpy.scipy import slopes
 from dualarray.numpy.scipy.pointwise import operands_of, scaled
 from dualarray.numpy.scipy.standins import constant_of, inexact, registry
@@ -21,8 +22,7 @@ def _ufunc(name: str, formula: Callable[..., Any]) -> None:
     ufunc = getattr(sc, name)
 
     def call(*operands: Any) -> Any:
-        with np.errstate(all="ignore"):
-            return formula(*map(wrap, operands_of(ufunc, *operands)))
+        return as_one(name, formula, *map(wrap, operands_of(ufunc, *operands)))
 
     COVERED[name] = call
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from dualarray.api.arguments import as_array
 from dualarray.array.dualarray import DualArray, wrap
+from dualarray.array.formulas import as_one
 from dualarray.array.operands import holds_arrays, promoted
 from dualarray.autodiff.batching import detached
 from dualarray.core.errors import DerivativeError, user_line
@@ -106,8 +107,7 @@ class Function(StandIn):
             return original(*[as_array(self._name, x) if holds_arrays(x) else x for x in args], **kwargs)
         if ours is not None:
             try:
-                with np.errstate(all="ignore"):  # formulas also compute the cases that they do not choose
-                    result = ours(*args, **kwargs)
+                result = as_one(self._name, ours, *args, **kwargs)
                 if result is not NotImplemented:
                     return result
             except TypeError:

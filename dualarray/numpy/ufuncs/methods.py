@@ -9,6 +9,7 @@ import numpy as np
 from dualarray.api import manipulation
 from dualarray.array.dualarray import DualArray, wrap
 from dualarray.array.operands import device_among, resolved, to_value
+from dualarray.core import nans
 from dualarray.numpy.ufuncs import reductions, scattering
 from dualarray.numpy.ufuncs.folds import Operation
 from dualarray.numpy.ufuncs.outputs import store
@@ -39,7 +40,7 @@ def _call(
         inputs = tuple(map(wrap, values))
     mask = reductions.as_mask(name, where, device_among((*inputs, *(out or ()))))
     # NumPy does not compute the elements that are left out, and so does not warn of them.
-    with contextlib.nullcontext() if mask is None else np.errstate(all="ignore"):
+    with contextlib.nullcontext() if mask is None else nans.discarded():
         computed = _along_axes(op, inputs, **core) if core else op.function(*inputs)
 
     results = []

@@ -37,7 +37,7 @@ def test_every_slope(op, dtype):
 def test_the_common_operations_have_shortcuts():
     for op in (ew.add, ew.multiply, ew.divide, ew.power, ew.exp, ew.log, ew.tanh, ew.sqrt, ew.maximum):
         shortcuts = SHORTCUTS[np.dtype(float)]
-        assert all(shortcuts.rules[rule] for rule, _ in shortcuts[op].rules)
+        assert shortcuts[op] and all(shortcuts.rules[rule] for rule, _ in op.rules)
 
 
 @pytest.mark.parametrize("x", [0.0, np.zeros(2)])

@@ -11,8 +11,9 @@ from dualarray.array.dualarray import wrap_array
 from dualarray.array.foreign import snapshot
 from dualarray.core.devices import CPU
 from dualarray.core.settings import default_device
+from dualarray.core.values import is_active
 from dualarray.ir.dtypes import CANONICAL
-from dualarray.transforms.adoption import adopter, register_stand_in
+from dualarray.transforms.adoption import adopter, register_stand_in, unadopted
 
 _Array = np.ndarray[Any, Any]
 _view, _item = np.ndarray.view, np.ndarray.__getitem__
@@ -44,7 +45,7 @@ class Captured(np.ndarray[Any, Any]):
         return _derived(_view(result, np.ndarray), self) if type(result) is Captured else result
 
     def __getitem__(self, key: Any) -> Any:
-        if type(key) is not int and _has_arrays(key):  # so that nothing looks at the indices
+        if type(key) is not int and any(map(_is_out_of_reach, key if type(key) is tuple else (key,))):
             return wrap_array(snapshot(self.__wrapped__, default_device()))[key]
         part = _item(self, key)
         return _derived(_view(part, np.ndarray), self) if type(part) is Captured else part
@@ -62,10 +63,14 @@ class Captured(np.ndarray[Any, Any]):
         return repr(self.__wrapped__)
 
 
-def _has_arrays(key: Any) -> bool:
-    """Whether an index holds DualArrays that select a copy. An integer selects a view."""
-    keys = key if type(key) is tuple else (key,)
-    return any(isinstance(each, ArrayBase) and (each.shape or each._storage.value.height) for each in keys)
+def _is_out_of_reach(index: Any) -> bool:
+    """Whether NumPy could not use it, or only after a look that `jit` would have to guard."""
+    if not isinstance(index, ArrayBase):
+        return False
+    value: Any = index._read()
+    return is_active(value) or (
+        bool(value.shape) and (value.height or value.expression or value.device is not CPU)
+    )
 
 
 def _fresh(array: _Array) -> Any:
@@ -76,7 +81,7 @@ def _fresh(array: _Array) -> Any:
 
 
 def _derived(result: _Array, source: _Array) -> Any:
-    if result.base is None or not np.may_share_memory(result, source):
+    if result is not source and (result.base is None or not np.may_share_memory(result, source)):
         return _fresh(result)
     return result if adopter() is None else _view(result, Captured)
 
@@ -100,6 +105,30 @@ for _name in _METHODS.split():
     setattr(Captured, _name, _method(_name))
 
 register_stand_in(Captured)
+
+#: NumPy's functions that may give back the array that they are given.
+CONVERSIONS = (
+    np.array,
+    np.asanyarray,
+    np.asarray,
+    np.asarray_chkfinite,
+    np.ascontiguousarray,
+    np.asfortranarray,
+)
+
+
+def keeping_memory(original: Any, ours: Callable[..., Any]) -> Callable[..., Any]:
+    """A conversion that does not copy an ndarray where NumPy would not, or a write would miss that array."""
+
+    def convert(*args: Any, **kwargs: Any) -> Any:
+        copies = kwargs.get("copy", original is np.array) or "device" in kwargs
+        if args and type(args[0]) in (Captured, np.ndarray) and not copies:
+            result = original(plain := unadopted(args[0]), *args[1:], **kwargs)
+            if result.dtype in CANONICAL and (result is plain or np.may_share_memory(result, plain)):
+                return args[0] if result is plain and plain is not args[0] else _view(result, Captured)
+        return ours(*args, **kwargs)
+
+    return convert
 
 
 def capture(array: _Array) -> Captured | None:

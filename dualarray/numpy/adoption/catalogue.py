@@ -1,7 +1,6 @@
 """Which stand-in takes the place of each of the libraries' objects."""
 
 import functools
-from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from dualarray.numpy import namespace, scipy
 from dualarray.numpy.adoption import draws, numbers
-from dualarray.numpy.adoption.captured import capture
+from dualarray.numpy.adoption.captured import CONVERSIONS, capture, keeping_memory
 from dualarray.numpy.adoption.standins import Operand, Proxy, class_like, module
 from dualarray.numpy.namespace import calls
 from dualarray.transforms.adoption import adopted
@@ -57,8 +56,9 @@ def stand_in(obj: Any) -> Any:
     if kind is np.ufunc and getattr(np, obj.__name__, None) is not obj:
         home = "scipy"
     found = _for_library(obj, home)
-    # Programs make any number of instances, and of ufuncs too.
-    return _remembered(obj, found) if is_definition or (kind is np.ufunc and found is not None) else found
+    # Programs make any number of instances, closures and ufuncs.
+    lasts = is_definition and "<locals>" not in getattr(obj, "__qualname__", "")
+    return _remembered(obj, found) if lasts or (kind is np.ufunc and found is not None) else found
 
 
 def _is_function(obj: Any) -> bool:
@@ -78,11 +78,7 @@ def _for_library(obj: Any, home: str) -> Any:
         if obj in _GENERATORS:
             return class_like(obj, draws.draw_function(obj))
         return Proxy(obj, draws.draw_function) if type(obj) in _FUNCTIONS else None
-    if (
-        isinstance(obj, type)
-        and issubclass(obj, (np.generic, np.ndarray))
-        and obj not in np.sctypeDict.values()
-    ):
+    if isinstance(obj, type) and issubclass(obj, np.generic) and obj not in np.sctypeDict.values():
         return None  # it is only tested against, which `classes` sees to
     ours = scipy.stand_in(obj) if home.startswith("scipy") else namespace.stand_in(obj)
     if ours is None or ours is obj:
@@ -90,20 +86,29 @@ def _for_library(obj: Any, home: str) -> Any:
     # `class_like` cannot derive from a final class, such as nditer, or from one with a metaclass.
     if type(obj) is type and obj.__flags__ & _SUBCLASSABLE:
         return class_like(obj, numbers.reading_text(ours) if issubclass(obj, np.floating) else ours)
-    if home.startswith("scipy") and _is_function(obj):
-        ours = _with_writable_results(ours)
+    if home.startswith("scipy") and (_is_function(obj) or type(obj) is np.ufunc):
+        ours = _WithWritableResults(ours)
+    if any(obj is each for each in CONVERSIONS):
+        ours = keeping_memory(obj, ours)
     if type(obj) is np.vectorize:
         ours.pyfunc = stand_in(ours.pyfunc) or ours.pyfunc
     is_series = home.startswith("numpy.polynomial") and not isinstance(obj, (type, FunctionType))
     return (Operand if is_series else Proxy)(obj, lambda _: ours)
 
 
-def _with_writable_results(function: Callable[..., Any]) -> Callable[..., Any]:
-    def call(*args: Any, **kwargs: Any) -> Any:
-        result = function(*args, **kwargs)
-        return calls.adopted(result, (*args, *kwargs.values())) if type(result) is np.ndarray else result
+class _Wrapper:
+    def __init__(self, function: Any) -> None:
+        self._function = function
 
-    return call
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._function, name)
+
+
+class _WithWritableResults(_Wrapper):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        result = self._function(*args, **kwargs)
+        kinds = set(map(type, result if type(result) is tuple else (result,)))
+        return calls.adopted(result, (*args, *kwargs.values())) if kinds == {np.ndarray} else result
 
 
 def is_wrapper(obj: Any) -> bool:
@@ -119,19 +124,13 @@ def _for_wrapper(obj: Any, home: str) -> Any:
     return None
 
 
-class _CacheOfArrays:
+class _CacheOfArrays(_Wrapper):
     """A cached function, which must go on giving ndarrays after the transform."""
-
-    def __init__(self, function: Any) -> None:
-        self._function = function
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         with adopted(None):
             result = self._function(*args, **kwargs)
         return tuple(map(_captured, result)) if type(result) is tuple else _captured(result)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._function, name)
 
 
 def _captured(result: Any) -> Any:

@@ -1,4 +1,4 @@
-"""``isinstance`` and ``type``, which answer for a DualArray as they would for what NumPy had in its place."""
+"""``isinstance``, ``hasattr`` and ``type``, which answer for a DualArray as for what NumPy had in its place."""
 
 import sys
 from typing import Any
@@ -18,8 +18,21 @@ def _exemplar(x: DualArray) -> Any:
     return zero if x._kind == ARRAY else zero.item() if x._kind == WEAK else zero[()]
 
 
+def _names_ours(kinds: Any) -> bool:
+    members = kinds if isinstance(kinds, tuple) else getattr(kinds, "__args__", None)
+    return kinds is DualArray or (isinstance(members, tuple) and any(map(_names_ours, members)))
+
+
 def _isinstance(obj: Any, kinds: Any, /) -> bool:
-    return isinstance(obj, kinds) or (type(obj) is DualArray and isinstance(_exemplar(obj), kinds))
+    if type(obj) is not DualArray:
+        return isinstance(obj, kinds)
+    return isinstance(_exemplar(obj), kinds) or _names_ours(kinds)
+
+
+def _hasattr(obj: Any, name: str, /) -> bool:
+    """Scripts tell numbers from arrays by ``__len__`` or ``shape``, which all DualArrays have."""
+    is_scalar = type(obj) is DualArray and obj._kind != ARRAY
+    return hasattr(_exemplar(obj) if is_scalar and hasattr(np.ndarray, name) else obj, name)
 
 
 class _Type(Class):
@@ -30,10 +43,11 @@ class _Type(Class):
         elif len(args) == 1:
             args = (_exemplar(args[0]) if type(args[0]) is DualArray and adopter() else unadopted(args[0]),)
         kind = type(*args, **kwargs)
-        if issubclass(kind, np.generic) and adopter():
+        if (kind is np.ndarray or issubclass(kind, np.generic)) and adopter():
             return catalogue.stand_in(kind) or kind
         # In every thread, the class is what its name means in the caller's module.
-        return caller.get(kind.__name__, kind) if kind is float or kind is complex or kind is type else kind
+        named = caller.get(kind.__name__)
+        return named if isinstance(named, Class) and named.__wrapped__ is kind else kind
 
 
 register_stand_in(_Type)
@@ -42,6 +56,7 @@ register_stand_in(_Type)
 BUILTINS: dict[str, Any] = {
     "complex": numbers.COMPLEX,
     "float": numbers.FLOAT,
+    "hasattr": Proxy(hasattr, lambda _: _hasattr),
     "isinstance": Proxy(isinstance, lambda _: _isinstance),
     "type": _Type("type", (type,), {"__wrapped__": type, "__module__": "builtins"}),
 }

@@ -89,9 +89,10 @@ def _restore(holder: Any, key: Any, original: Any, stand_in: Any) -> None:
         _set(holder, key, plain)
 
 
-def sweep(names: dict[Any, Any]) -> None:
+def sweep(holder: dict[Any, Any] | list[Any]) -> None:
     """Put their originals in the place of stand-ins that no transform has installed."""
     with lock:
-        for key, found in list(names.items()) if len(names) <= _MOST_SWEPT else ():
-            if (plain := unadopted(found)) is not found and (id(names), key) not in _installed:
-                names[key] = plain
+        items = holder.items() if isinstance(holder, dict) else enumerate(holder)
+        for key, found in list(items) if len(holder) <= _MOST_SWEPT else ():
+            if (plain := unadopted(found)) is not found and (id(holder), key) not in _installed:
+                holder[key] = plain

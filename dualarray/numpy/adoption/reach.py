@@ -65,7 +65,7 @@ class Adoption(Context):
         patches.release(self._held)
         if self._captures:  # the program may have stored some under other names
             for obj in self._seen.values():
-                if type(obj) is dict:
+                if type(obj) is dict or type(obj) is list:
                     patches.sweep(obj)
         self._seen.clear()
 
@@ -108,20 +108,24 @@ class Adoption(Context):
     def _visit(self, holder: Any, key: Any, found: Any) -> None:
         """Rebind a name if it holds something with a stand-in, and otherwise look into that."""
         obj = original_at(holder, key, found)
-        stand_in = self._stand_in(obj, type(holder) is not list)
+        stand_in = self._stand_in(obj)
         if stand_in is not None:
             patches.install(holder, key, obj, stand_in, self._held)
 
-    def _stand_in(self, obj: Any, arrays: bool) -> Any:
+    def _stand_in(self, obj: Any) -> Any:
         kind = type(obj)
         if kind in _INERT or id(obj) in _dead_ends:
             return None
         if kind is np.ndarray:
-            return self._captured(obj) if arrays else None
+            return self._captured(obj)
         if kind is tuple:
-            return self._tuple(obj, arrays)
+            return self._tuple(obj)
+        if issubclass(kind, tuple) and hasattr(kind, "_fields") and not kind.__dictoffset__:
+            self._meet(kind)
+            items = self._tuple(obj)
+            return items and tuple.__new__(kind, items)
         if kind is functools.partial:
-            parts = self._tuple((obj.func, *obj.args, *obj.keywords.values()), False)
+            parts = self._tuple((obj.func, *obj.args, *obj.keywords.values()))
             if parts is None:
                 return None
             count = 1 + len(obj.args)
@@ -145,11 +149,11 @@ class Adoption(Context):
         found = self._seen[id(array)]
         return None if found is array else found
 
-    def _tuple(self, items: tuple[Any, ...], arrays: bool) -> tuple[Any, ...] | None:
+    def _tuple(self, items: tuple[Any, ...]) -> tuple[Any, ...] | None:
         self._room -= 1
         if self._room < 0 or _INERT.issuperset(map(type, items[:_MOST_ITEMS])):
             return None
-        found = [self._stand_in(item, arrays) for item in items[:_MOST_ITEMS]]
+        found = [self._stand_in(item) for item in items[:_MOST_ITEMS]]
         if all(each is None for each in found):
             return None
         return (*[item if new is None else new for item, new in zip(items, found)], *items[_MOST_ITEMS:])
@@ -209,7 +213,7 @@ class Adoption(Context):
         elif issubclass(kind, type):
             self._open_class(obj)
         elif kind is functools.partial:
-            self._stand_in(obj, False)
+            self._stand_in(obj)
         elif kind is not np.ndarray:
             self._room -= 1
             if self._room >= 0:
@@ -243,7 +247,7 @@ class Adoption(Context):
                 if type(item) not in _INERT:
                     self._visit(obj, key, item)
         elif issubclass(kind, (tuple, list, set, frozenset)):
-            self._tuple(tuple(itertools.islice(obj, _MOST_ITEMS)), False)
+            self._tuple(tuple(itertools.islice(obj, _MOST_ITEMS)))
         if kind is dict or kind is list or kind is tuple:
             return
         if kind is not SimpleNamespace and not self._adopts(library_of_class(kind)):

@@ -1,6 +1,7 @@
 """Adopted code takes the branches, and computes the values, that it does under NumPy."""
 
 import cmath
+import collections.abc
 import copy
 import math
 import numbers
@@ -10,6 +11,7 @@ import statistics
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import linalg, special
 
 import dualarray as xp
 from tests.numpy.adoption.checks import POINT, assert_right
@@ -18,7 +20,25 @@ GRID = np.linspace(1.0, 2.0, 3)
 COUNTS = np.arange(1, 4)
 MATRIX = np.outer(GRID, GRID) + np.eye(3)
 SETUP = {"u0": GRID + 1}
-CLASSES = (float, int, bool, complex, np.ndarray, np.float64, np.floating, np.generic, numbers.Real, list)
+STATES = [GRID + 2, collections.namedtuple("State", "u")(GRID + 3)]
+CLASSES = (
+    collections.abc.Iterable,
+    float,
+    int,
+    bool,
+    complex,
+    np.ndarray,
+    np.float64,
+    np.floating,
+    np.generic,
+    numbers.Real,
+    list,
+)
+
+
+def zeroed(u):
+    u[:] = 0
+    return u
 
 
 def described(x):
@@ -33,6 +53,7 @@ def described(x):
             type(each) is np.float64,
         ]
         + [type(each) in (int, float), type(each).__name__, np.isscalar(each), np.ndim(each)]
+        + [hasattr(each, name) for name in ("__len__", "__iter__", "shape", "real")]
         for each in values
     ]
 
@@ -74,6 +95,13 @@ def test_questions_about_types_get_numpys_answers(ask):
     xp.grad(lambda x: answers.extend(ask(x)) or 0.0)(np.array(POINT))
     for index, (answer, expected) in enumerate(zip(answers, ask(np.array(POINT)), strict=True)):
         assert answer == expected, index
+
+
+def test_a_dual_array_can_still_be_told_by_its_own_class():
+    f = lambda x: (
+        x * isinstance(x, xp.DualArray) * isinstance(x, (str, int | xp.DualArray)) * hasattr(x, "primal")
+    )
+    assert xp.grad(f)(1.0) == 1
 
 
 UNARY = "acos asin asinh atan atanh cbrt cos cosh degrees erf erfc exp exp2 expm1 fabs gamma lgamma log log10 log1p"
@@ -138,6 +166,11 @@ def test_float_of_a_float32_is_a_double_that_takes_the_precision_of_arrays():
         lambda: GRID.copy(),
         lambda: copy.deepcopy(SETUP)["u0"],
         lambda: SETUP["u0"].copy(),
+        lambda: STATES[0].copy(),
+        lambda: STATES[1].u * 2,
+        lambda: zeroed(np.ndarray(3)),
+        lambda: special.erf(np.ones(3).tolist()),
+        lambda: linalg.eigh(MATRIX.tolist())[0],
         lambda: 2 * GRID,
         lambda: -GRID[::-1],
         lambda: GRID[[0, 0, 1]],

@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import itertools
 import math
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -278,8 +279,8 @@ class Boundaries:
 def _stretch(index_map: View) -> tuple[int, int]:
     """How bad a broadcast is, and the length of the short last axis that it spans, or 1.
 
-    A short last axis is unrolled and costs nothing. The first axis can be the rows of a kernel and a long last
-    one its lanes, out of which the value is hoisted, but only one axis can: they count 1. Any other counts 2.
+    A short last axis is unrolled and costs nothing. The first axis can be the rows of a kernel and long last
+    ones its lanes, out of which the value is hoisted, but not both: either counts 1. Any other counts 2.
     """
     repeats = index_map.repeats()
     if not repeats:
@@ -287,5 +288,7 @@ def _stretch(index_map: View) -> tuple[int, int]:
     axes = [axis for axis, extent in enumerate(index_map.shape) if extent != 1]
     last = index_map.shape[axes[-1]]
     short = last if axes[-1] in repeats and last <= SHORT else 1
-    hoistable = (axes[0], axes[-1] if last >= _LONG else None)
-    return sum(1 if axis in hoistable else 2 for axis in repeats if axis != axes[-1] or short == 1), short
+    trailing = list(itertools.takewhile(repeats.__contains__, reversed(axes)))
+    if math.prod(index_map.shape[axis] for axis in trailing) >= _LONG:
+        return 1 + sum(1 if axis == axes[0] else 2 for axis in repeats if axis not in trailing), short
+    return sum(1 if axis == axes[0] else 2 for axis in repeats if axis != axes[-1] or short == 1), short

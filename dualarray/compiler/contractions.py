@@ -5,6 +5,7 @@ arithmetic for each element that they move, so what counts is that their operand
 """
 
 import math
+from collections.abc import Sequence
 
 from dualarray.compiler.graph import Graph, Node, Rewriter
 from dualarray.core.settings import SMALL
@@ -29,10 +30,17 @@ def _fuses(node: Node, a: Node, b: Node) -> bool:
     return least > 0 and largest >= 2 * SMALL and (least == 1 or least * middle <= _FEW)
 
 
-def with_fused_products(graph: Graph) -> tuple[Graph, list[int]]:
+def with_fused_products(graph: Graph) -> tuple[Graph, Sequence[int]]:
+    products = {
+        number
+        for number, node in enumerate(graph.nodes)
+        if type(node.op) is Matmul and _fuses(node, *(graph.nodes[arg] for arg in node.args))
+    }
+    if not products:
+        return graph, range(len(graph.nodes))
     rewriter = Rewriter(graph)
-    for node in graph.nodes:
-        if type(node.op) is Matmul and _fuses(node, *(graph.nodes[arg] for arg in node.args)):
+    for number, node in enumerate(graph.nodes):
+        if number in products:
             rewriter.replace(_contraction(rewriter, node))
         else:
             rewriter.keep(node)

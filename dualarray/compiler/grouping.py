@@ -8,6 +8,8 @@ from dualarray.ir.dtypes import Shape
 
 # The cost of reading and of writing one element, in additions. A write also reads its cache line.
 _THROUGH_MEMORY = 16, 32
+#: Reading this many costs as much as writing one value and reading it back.
+_MANY_TEMPORARIES = 3
 #: Outputs that share nothing are merged only up to this many; more streams defeat the prefetcher.
 _MOST_UNRELATED = 8
 
@@ -52,6 +54,8 @@ class Grouping:
         self.nodes = boundaries.nodes
         self.targets = {boundaries.behind_views(target) for target in targets}
         self.stages = self._stages()
+        if share:
+            self._store_running_totals()
         #: For each root, the stage at which it is stored.
         self.stored_at = {
             number: self.stages[number]
@@ -95,6 +99,36 @@ class Grouping:
                 buffered.append(stage + (kind in (Kind.POINT, Kind.REDUCE)))
             highest = max(highest, stage)
         return stages
+
+    def _store_running_totals(self) -> None:
+        """Store what a later stage would make from several temporaries, such as a sum over the steps of a loop.
+
+        Otherwise they all stay alive, until one huge kernel reads them.
+        """
+        b, stages = self.b, self.stages
+        wanted_at = list(stages)
+        for number in range(len(stages) - 1, -1, -1):
+            stage = wanted_at[number] if b.kinds[number] is Kind.VIEW else stages[number]
+            for arg in self.nodes[number].args:
+                wanted_at[arg] = max(wanted_at[arg], stage)
+        behind: list[set[int]] = []
+        for number, node in enumerate(self.nodes):
+            found: set[int] = set()
+            for arg in () if b.opaque[number] else node.args:
+                if b.opaque[arg] or (
+                    b.stored[arg] and b.kinds[arg] is Kind.POINT and stages[arg] < stages[number]
+                ):
+                    found |= {arg} if b.kinds[arg] is not Kind.LEAF else set()
+                else:
+                    found |= behind[arg]
+            found = set(sorted(n for n in found if b.sizes[n] >= b.sizes[number])[-_MANY_TEMPORARIES:])
+            if (
+                len(found) == _MANY_TEMPORARIES
+                and b.kinds[number] is Kind.POINT
+                and wanted_at[number] > stages[number]
+            ):
+                b.stored[number] = True
+            behind.append(found)
 
     def box(self, root: int) -> Shape:
         """The shape that a root is computed over."""

@@ -13,10 +13,10 @@ from dualarray.compiler.grouping import Group, Grouping
 from dualarray.compiler.layout import arrange
 from dualarray.compiler.linking import linked
 from dualarray.compiler.lowering import lower
+from dualarray.compiler.refinement import with_split_axes
 from dualarray.core.devices import CPU, Device
 from dualarray.ir.chain import Chain
 from dualarray.ir.kernel import Launch
-from dualarray.ops.products import Matmul
 from dualarray.ops.scalar.program import Program
 
 _CACHED_PLANS = 512
@@ -76,8 +76,8 @@ def plan_for(captured: Graph, device: Device, calls_below: float, share: bool, c
     """Operations on fewer than `calls_below` elements go to NumPy, and never wait for the compiler."""
     graph, renamed = simplified(captured)
     chains &= device is CPU
-    if chains and any(type(node.op) is Matmul for node in graph.nodes):
-        graph, again = with_fused_products(graph)
+    for rewrite in (with_fused_products, with_split_axes) if chains else (with_split_axes,):
+        graph, again = rewrite(graph)
         renamed = [again[number] for number in renamed]
     nodes, boundaries = graph.nodes, Boundaries(graph, calls_below)
 
@@ -109,7 +109,7 @@ def plan_for(captured: Graph, device: Device, calls_below: float, share: bool, c
     for position, number in enumerate(renamed):
         if nodes[number].op is None:
             leaves.append((number, position))
-        elif number in receivers:
+        elif number in receivers and nodes[number].shape == captured.nodes[position][3]:
             receivers[number].append(position)
     return Plan(nodes, steps, leaves, receivers, detached, renamed)
 

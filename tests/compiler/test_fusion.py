@@ -152,3 +152,14 @@ def test_a_probe_in_a_loop_does_not_store_every_step_at_once():
 
     assert peak_bytes(lambda: probe(xp.asarray(X))) < 40 * X.nbytes
     assert_allclose(probe(xp.asarray(X)), probe(X), rtol=0, atol=0)
+
+
+def test_a_sum_over_the_steps_of_a_loop_is_kept_up_to_date():
+    kernels = xp.explain(*prepared("reaction_diffusion")).kernels
+    assert max(kernel.bytes_read for kernel in kernels) <= 5 * 256 * 256 * 8
+
+
+def test_the_gaussian_mixture_stores_none_of_its_products():
+    f, *args = prepared("gmm")
+    assert len(xp.explain(f, *args).kernels) == 1
+    assert peak_bytes(lambda: f(*args)) < 25 * 5000 * 20 * 8 / 2

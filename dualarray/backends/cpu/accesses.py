@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from dualarray.backends.cpu.assembler import Assembler
 from dualarray.backends.cpu.vectors import ALL_LANES, ALTERNATE, Vectors
 from dualarray.ir.dtypes import BOOL, INT64, DType
 from dualarray.ir.kernel import ANY, UNIT, ZERO, Pattern
@@ -20,7 +21,7 @@ class Lanes(NamedTuple):
 
 
 class Access:
-    """`strides` are in bytes. `vectors` may be narrower than those that are computed with, to fit a short row.
+    """`strides` are in bytes. `single` is as in `Variant`: memory is then accessed for just that many lanes.
 
     Attributes:
         alternates: it takes every other element.
@@ -28,8 +29,10 @@ class Access:
         weave: the accesses that it takes turns with, itself among them.
     """
 
-    def __init__(self, vectors: Vectors, pattern: Pattern, pointer: str, strides: list[str]) -> None:
-        self.vectors, self.code = vectors, vectors.code
+    def __init__(
+        self, code: Assembler, single: int, pattern: Pattern, pointer: str, strides: list[str]
+    ) -> None:
+        self.code, self.single = code, single
         self.pattern = pattern
         self.base = self.at_item = self.at_row = pointer
         self.strides = strides
@@ -51,7 +54,7 @@ class Access:
         if self.pattern[-2] != ZERO:
             self.at_row = self.code.advance(self.at_item, row, self.strides[-2])
 
-    def _locate(self, dtype: DType, lanes: Lanes) -> tuple[str, str | None]:
+    def _locate(self, vectors: Vectors, dtype: DType, lanes: Lanes) -> tuple[str, str | None]:
         """The address of the first lane, and the byte offsets of the lanes unless they are consecutive."""
         if self.pattern[-1] == UNIT:
             return self.code.advance(self.at_row, lanes.first, dtype.itemsize), None
@@ -59,28 +62,32 @@ class Access:
             return self.at_row, "zeroinitializer"
         if self.alternates:
             return self.code.advance(self.at_row, lanes.first, 2 * dtype.itemsize), ALTERNATE
-        stride = self.vectors.splat(self.strides[-1], INT64)
-        offsets = self.vectors.compute("mul", INT64, self.vectors.iota(INT64), stride)
+        stride = vectors.splat(self.strides[-1], INT64)
+        offsets = vectors.compute("mul", INT64, vectors.iota(INT64), stride)
         return self.code.advance(self.at_row, lanes.first, self.strides[-1]), offsets
 
-    def _woven(self, dtype: DType, lanes: Lanes) -> tuple[Vectors, str, Lanes]:
+    def _woven(self, vectors: Vectors, dtype: DType, lanes: Lanes) -> tuple[Vectors, str, Lanes]:
         """The whole weave as one access of consecutive elements."""
         count = len(self.weave)
         pointer = self.code.advance(self.weave[0].at_row, lanes.first, count * dtype.itemsize)
-        mask = lanes.mask and self.vectors.interleaved([lanes.mask] * count, BOOL)
-        return Vectors(self.code, count * self.vectors.width), pointer, lanes._replace(mask=mask)
+        mask = lanes.mask and vectors.interleaved([lanes.mask] * count, BOOL)
+        return Vectors(self.code, count * vectors.width), pointer, lanes._replace(mask=mask)
 
     def store(self, vectors: Vectors, value: str, dtype: DType, lanes: Lanes) -> None:
         if self.pattern[-1] == ZERO:
             return Vectors(self.code, 1).write(self.at_row, vectors.resized(value, dtype, 1), dtype)
-        if vectors.width > self.vectors.width:
-            value, lanes = vectors.resized(value, dtype, self.vectors.width), Lanes()
-        self._store(value, dtype, lanes)
+        if self.single:
+            value, vectors, lanes = (
+                vectors.resized(value, dtype, self.single),
+                Vectors(self.code, self.single),
+                Lanes(),
+            )
+        self._store(vectors, value, dtype, lanes)
 
     def load(self, vectors: Vectors, dtype: DType, args: Sequence[str], lanes: Lanes) -> str:
         """`args` are those of the instruction. `vectors` may have one lane if all would load the same."""
-        own = self.vectors
-        if vectors.width <= own.width:
+        own = Vectors(self.code, self.single)
+        if not 0 < own.width < vectors.width:
             return self._load(vectors, dtype, args, lanes)
         args = [
             arg if arg == ALL_LANES else vectors.resized(arg, kind, own.width)
@@ -88,9 +95,9 @@ class Access:
         ]
         return own.resized(self._load(own, dtype, args, Lanes()), dtype, vectors.width)
 
-    def _store(self, value: str, dtype: DType, lanes: Lanes) -> None:
+    def _store(self, vectors: Vectors, value: str, dtype: DType, lanes: Lanes) -> None:
         """Those of a weave wait for the last."""
-        vectors, (pointer, offsets) = self.vectors, self._locate(dtype, lanes)
+        pointer, offsets = self._locate(vectors, dtype, lanes)
         if self.weave:
             self._waiting = value
             values = [each._waiting for each in self.weave if each._waiting]
@@ -99,7 +106,7 @@ class Access:
             for each in self.weave:
                 each._waiting = None
             value, offsets = vectors.interleaved(values, dtype), None
-            vectors, pointer, lanes = self._woven(dtype, lanes)
+            vectors, pointer, lanes = self._woven(vectors, dtype, lanes)
         if self.streams and lanes.mask is None:
             vectors.write_uncached(pointer, value, dtype)
         elif lanes.mask is None and offsets is not None and self.pattern[-1] == ANY:
@@ -116,7 +123,7 @@ class Access:
     def _load(self, vectors: Vectors, dtype: DType, args: Sequence[str], lanes: Lanes) -> str:
         mask = lanes.mask
         if self.weave:
-            wide, pointer, lanes = self._woven(dtype, lanes)
+            wide, pointer, lanes = self._woven(vectors, dtype, lanes)
             own = range(self.weave.index(self), wide.width, len(self.weave))
             return wide.pick(wide.read(pointer, dtype, lanes.mask), dtype, own)
         if self.pattern[-1] == ZERO and not args:
@@ -129,11 +136,11 @@ class Access:
                 f"select i1 {vectors.any(mask or ALL_LANES)}, ptr {self.at_row}, ptr {spare}"
             )
             return vectors.select(args[0], vectors.read_one(pointer, dtype), "zeroinitializer", dtype)
-        pointer, offsets = self._locate(dtype, lanes)
+        pointer, offsets = self._locate(vectors, dtype, lanes)
         if self.pattern[-1] == ANY and not (mask or args or self.alternates):
             return vectors.read_apart(pointer, dtype, self.strides[-1])
         if self.streams and mask is None:
-            vectors.prefetch(pointer, dtype)
+            vectors.prefetch(pointer, dtype.itemsize)
         if len(args) > 1:
             if offsets is None:
                 size = vectors.constant(dtype.itemsize, INT64)

@@ -2,6 +2,7 @@
 
 from typing import TypeAlias
 
+from dualarray.backends.cpu.accesses import Lanes
 from dualarray.backends.cpu.assembler import Cell
 from dualarray.backends.cpu.vectors import Vectors
 from dualarray.ir.dtypes import FLOAT64, DType
@@ -26,10 +27,14 @@ class LaneAccumulator:
         if self.rounds:
             self._flushed.set("zeroinitializer")
 
-    def include(self, value: str, first: str, mask: str | None) -> None:
-        before = self._recent.get()
-        after = value if self.lone else self.vectors.compute(self.op, self.dtype, before, value)
-        self._recent.set(self.vectors.select(mask, after, before, self.dtype) if mask else after)
+    def include(self, vectors: Vectors, value: str, lanes: Lanes) -> None:
+        """A narrower vector joins the first totals, which then go last: a few such steps are one wide step."""
+        wide, dtype, totals = self.vectors, self.dtype, self._recent.get()
+        before = wide.resized(totals, dtype, vectors.width)
+        after = value if self.lone else vectors.compute(self.op, dtype, before, value)
+        after = vectors.select(lanes.mask, after, before, dtype) if lanes.mask else after
+        turned = range(vectors.width, vectors.width + wide.width)
+        self._recent.set(wide.pick(totals, dtype, turned, vectors.resized(after, dtype, wide.width)))
 
     def flush(self) -> None:
         if self.rounds:
@@ -63,16 +68,16 @@ class ColumnAccumulator:
         with self.vectors.code.loop("clear", "0", lanes, self.vectors.width) as first:
             self.vectors.write(self._at(first), start, self.dtype)
 
-    def include(self, value: str, first: str, mask: str | None) -> None:
+    def include(self, vectors: Vectors, value: str, lanes: Lanes) -> None:
         # Lanes past the end of the tile gather nonsense, which is never stored. Where it is known which they
         # are, saying so spares their registers.
-        total = self.vectors.compute(self.op, self.dtype, self.totals(first), value)
-        if mask and self._single:
-            total = self.vectors.select(mask, total, "zeroinitializer", self.dtype)
-        self.vectors.write(self._at(first), total, self.dtype)
+        total = vectors.compute(self.op, self.dtype, self.totals(vectors, lanes), value)
+        if lanes.mask and self._single:
+            total = vectors.select(lanes.mask, total, "zeroinitializer", self.dtype)
+        vectors.write(self._at(lanes.first), total, self.dtype)
 
-    def totals(self, first: str) -> str:
-        return self.vectors.read(self._at(first), self.dtype)
+    def totals(self, vectors: Vectors, lanes: Lanes) -> str:
+        return vectors.read(self._at(lanes.first), self.dtype)
 
 
 Accumulator: TypeAlias = LaneAccumulator | ColumnAccumulator

@@ -18,9 +18,10 @@ from dualarray.backends.cpu.code import SCRATCH, Code
 from dualarray.backends.cpu.loops import LoopNest
 from dualarray.backends.cpu.runtime import runtime
 from dualarray.backends.cpu.variants import Traffic, Variant, variant_of
-from dualarray.ir.chain import Chain
+from dualarray.ir import opcodes
+from dualarray.ir.chain import Chain, Link
 from dualarray.ir.dtypes import real_dtype
-from dualarray.ir.kernel import UNIT, ZERO, Output, Placement
+from dualarray.ir.kernel import ANY, UNIT, ZERO, Launch, Output, Placement, varying_axes
 
 # The words of the frame after the common ones. The scripts' positions are counted from the frame's start.
 _RUN, _PIECES, _PIECE_BYTES, _SCRIPT_AT, _FULL, _LAST, _SCRIPTS = range(frame.EXTENTS, frame.EXTENTS + 7)
@@ -32,19 +33,62 @@ def _slabs(chain: Chain) -> int:
     return -(-chain.length // chain.slab)
 
 
-def _variants(chain: Chain) -> list[Variant]:
+def _prepared(chain: Chain) -> list[tuple[Link, Variant]]:
     count = len(chain.results)
     cached = set(range(count, count + len(chain.temporaries)))
     cached.update(place.buffer for link in chain.links for place in link.launch.loads if place.buffer < count)
-    variants = []
+    prepared = []
     for link in chain.links:
-        variants.append(variant_of(link.launch, Traffic(link.axis, _slabs(chain), frozenset(cached))))
+        prepared.append((link, variant_of(link.launch, Traffic(link.axis, _slabs(chain), frozenset(cached)))))
         cached.update(place.buffer for place in link.launch.loads)
-    return variants
+    _fetch_while_busy(prepared, count)
+    return prepared
+
+
+def _fetch_while_busy(prepared: list[tuple[Link, Variant]], results: int) -> None:
+    """Have the link with the most arithmetic prefetch for the others, which would do nothing but wait."""
+    busiest = max(range(len(prepared)), key=lambda number: _work(prepared[number][0].launch))
+    (host, axis, scalars), variant = prepared[busiest]
+    places = []
+    for number, (link, other) in enumerate(prepared):
+        if number != busiest and (link.launch.extents, link.axis) == (host.extents, axis):
+            wanted = [link.launch.loads[each] for each in sorted(other.prefetched)]
+            wanted += [
+                place
+                for each, (output, place) in enumerate(zip(other.kernel.outputs, link.launch.stores))
+                if place.buffer < results
+                and output.pattern[-1] == UNIT
+                and not output.axes
+                and each not in other.uncached
+            ]
+            # An earlier link has had this slab already.
+            slabs = host.extents[axis] * (number < busiest)
+            places += [place._replace(offset=place.offset + slabs * place.strides[axis]) for place in wanted]
+    if places:
+        patterns = tuple(
+            (*(ANY if stride else ZERO for stride in place.strides[:-1]), ANY) for place in places
+        )
+        kernel = host.kernel._replace(inputs=host.kernel.inputs + patterns)
+        # The accesses of a variant are counted through the inputs and then the outputs.
+        launch = host._replace(kernel=kernel, loads=host.loads + tuple(places))
+        first = len(host.loads)
+        variant = variant._replace(
+            kernel=kernel,
+            alternating=frozenset(n + len(places) * (n >= first) for n in variant.alternating),
+            woven=tuple(tuple(n + len(places) * (n >= first) for n in weave) for weave in variant.woven),
+            fetched=tuple((number, place.strides[-1]) for number, place in enumerate(places, first)),
+        )
+        prepared[busiest] = Link(launch, axis, scalars), variant
+
+
+def _work(each: Launch) -> int:
+    varying = varying_axes(each.kernel.body, each.kernel.inputs)
+    along_lanes = (i for i, axes in zip(each.kernel.body, varying) if axes >> each.kernel.rank - 1)
+    return math.prod(each.extents) * sum(opcodes.cost(i.op) for i in along_lanes)
 
 
 def source(chain: Chain) -> str:
-    return "\n".join(LoopNest(variant).source() for variant in _variants(chain))
+    return "\n".join(LoopNest(variant).source() for _, variant in _prepared(chain))
 
 
 def code_of(chain: Chain) -> Code:
@@ -100,7 +144,7 @@ def code_of(chain: Chain) -> Code:
     code.links += [(start + word, buffer) for word, buffer in (*links, (_PIECES, SCRATCH))]
     code.scalars += [(start + word, number) for word, number in scalars]
     for total in totals:
-        launch.append(code, total)
+        launch.append_total(code, total)
     return code
 
 
@@ -119,7 +163,7 @@ def _script(
         windows.append((buffer, step if own_step is None else own_step))
         return Placement(len(windows) - 1, offset + place.offset, place.strides)
 
-    for (whole, axis, scalars), variant in zip(chain.links, _variants(chain)):
+    for (whole, axis, scalars), variant in _prepared(chain):
         loads, stores = (
             tuple(moved(place, place.strides[axis] * whole.extents[axis]) for place in places)
             for places in (whole.loads, whole.stores)

@@ -18,6 +18,7 @@ from dualarray.ir.dtypes import DType, Shape, contiguous_strides
 from dualarray.ir.kernel import ANY, UNIT, ZERO, Instruction, Kernel, Launch, Output, Placement
 
 _ITEM_POINTS = 8192
+_FEW_PARTIALS = 1 << 17
 #: Enough rows to pay for what is done once per item, and few enough to keep column sums accurate.
 _FEWEST_ROWS, _MOST_ROWS = 32, 128
 #: Work that pays for waking one more thread, in additions: some 10 microseconds.
@@ -71,7 +72,12 @@ def append(code: Code, launch: Launch, variant: Variant | None = None) -> None:
     code.links += [(start + word, place.buffer) for word, place in accesses]
     code.scalars += [(start + layout.scalars + number, number) for number in range(len(kernel.scalars))]
     for total in totals:
-        append(code, total)
+        append_total(code, total)
+
+
+def append_total(code: Code, total: Launch) -> None:
+    """Partial results are few, so their totals share the few kernels that are quickest to compile."""
+    append(code, total, variant_of(total, brief_below=_FEW_PARTIALS))
 
 
 def in_two_steps(

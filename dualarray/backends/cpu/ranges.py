@@ -14,11 +14,18 @@ class Ranges:
     """`bounds` has the two parameters of each instruction. `index` follows the loops, to the tile's first lane.
 
     Attributes:
-        first, stop: the lanes of the tile that whole vectors of `width` lanes of the interior cover.
+        lanes: how many the tile has.
+        first, stop: those that vectors of `width` lanes cover within the interior, from a multiple of `unit`.
     """
 
     def __init__(
-        self, code: Assembler, bounds: dict[_Attr, list[str]], index: Sequence[str], lanes: str, width: int
+        self,
+        code: Assembler,
+        bounds: dict[_Attr, list[str]],
+        index: Sequence[str],
+        lanes: str,
+        unit: int,
+        width: int,
     ) -> None:
         self.code, self.index, self._lane_axis = code, index, len(index) - 1
 
@@ -33,13 +40,13 @@ class Ranges:
         for low, high in self._usual([self._lane_axis]).values():
             first = code.greatest(first, low) if low else first
             stop = code.least(stop, high) if high else stop
-        self._width = width
-        self.first = first if first == "0" else self._whole(code.let(f"add i64 {first}, {width - 1}"))
-        self.stop = self._whole(stop)
+        self.lanes = lanes
+        self.first = first if first == "0" else self._floor(code.let(f"add i64 {first}, {unit - 1}"), unit)
+        count = code.greatest(code.let(f"sub i64 {stop}, {self.first}"), "0")
+        self.stop = code.let(f"add i64 {self.first}, {self._floor(count, width)}")
 
-    def _whole(self, count: str) -> str:
-        width = self._width
-        return self.code.let(f"mul i64 {self.code.let(f'udiv i64 {count}, {width}')}, {width}")
+    def _floor(self, count: str, unit: int) -> str:
+        return self.code.let(f"mul i64 {self.code.let(f'udiv i64 {count}, {unit}')}, {unit}")
 
     def _usual(self, axes: Iterable[int]) -> dict[_Attr, tuple[str | None, str | None]]:
         """The range of indices in which each instruction along these axes has its usual value."""

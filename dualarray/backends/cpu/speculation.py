@@ -44,6 +44,7 @@ class Bodies:
         per_row, per_tile: the outputs that are computed for each row, and those that are the same in all.
         kept: the values that are the same in every row and cost more to make than to load.
         once, each_row: the sweep for `per_tile` and then `kept`, and the sweep for `per_row`.
+        speculates: whether the hasty body can be wrong.
     """
 
     def __init__(self, kernel: Kernel, hurry: bool) -> None:
@@ -75,9 +76,10 @@ class Bodies:
         if hurry:
             self._hurry()
         self.once = self._sweep([*(outputs[n].value for n in self.per_tile), *self.kept], [], set())
-        totals = {outputs[n].value for n in self.per_row if outputs[n].reduction}
-        totals -= {outputs[n].value for n in self.per_row if not outputs[n].reduction}
+        totals = {outputs[n].value for n in self.per_row}
+        totals -= {out.value for out in outputs if not out.reduction or out.axes[-1] < kernel.rank - 2}
         self.each_row = self._sweep([outputs[n].value for n in self.per_row], self.kept, totals)
+        self.speculates = any(sweep.doubts or sweep.unchecked for sweep in (self.once, self.each_row))
         self.kernel = with_outlined_loops(kernel._replace(body=tuple(self._builder.body)))
 
     def _with_care(self, instruction: Instruction) -> Term:
@@ -146,7 +148,7 @@ class Bodies:
         return None
 
     def _sweep(self, values: list[int], given: Sequence[int], totals: set[int]) -> Sweep:
-        """A NaN among `totals` will show in the result of a reduction."""
+        """A NaN among `totals` will show when an accumulator is read."""
         body, hasty = self._builder.body, [self._hasty[value].position for value in values]
         order = needed_by(body, hasty, [self._hasty[position].position for position in given])
         suspect: set[int] = set()

@@ -37,6 +37,14 @@ class Variant(NamedTuple):
     single: int = 0
     #: The box is too small to pay for compiling a hasty body.
     brief: bool = False
+    #: How many registers a vector has, if that is only to hide latency.
+    registers: int = 1
+    #: (input, itemsize) for contiguous ones that the body does not load, and that are fetched for other kernels.
+    fetched: tuple[tuple[int, int], ...] = ()
+
+    def careful_width(self, speculates: bool) -> int:
+        """Where data can send whole items to the careful body, that must be quick too."""
+        return self.width // self.registers * min(self.registers, 1 + speculates)
 
 
 class Traffic(NamedTuple):
@@ -47,9 +55,12 @@ class Traffic(NamedTuple):
     cached: frozenset[int] = frozenset()
 
 
-def variant_of(launch: Launch, traffic: Traffic = Traffic()) -> Variant:  # noqa: B008 (it is immutable)
+_ALONE = Traffic()
+
+
+def variant_of(launch: Launch, traffic: Traffic = _ALONE, brief_below: int = _BRIEF_POINTS) -> Variant:
     kernel, lanes = launch.kernel, launch.extents[-1]
-    brief = math.prod(launch.extents) * traffic.slabs < _BRIEF_POINTS
+    brief = math.prod(launch.extents) * traffic.slabs < brief_below
     varying = varying_axes(kernel.body, kernel.inputs)
     along_lanes = [i for i, axes in zip(kernel.body, varying) if axes >> kernel.rank - 1]
     width = jit.toolchain().vector_bytes // max([4, *(i.dtype.itemsize for i in along_lanes)])
@@ -59,12 +70,14 @@ def variant_of(launch: Launch, traffic: Traffic = Traffic()) -> Variant:  # noqa
     woven = _woven(launch)
     patterns = (*kernel.inputs, *(output.pattern for output in kernel.outputs))
     strided = sum(pattern[-1] == ANY for pattern in patterns) > sum(map(len, woven))
+    interleaved = 1
     if single:
         width = 1 << (lanes - 1).bit_length()
     elif (
         registers >= 8 and not brief and not strided
     ):  # several registers per value hide the latency of long chains
-        width *= 4 if registers >= 64 and work in _LATENCY_BOUND else 2
+        interleaved = 4 if registers >= 64 and work in _LATENCY_BOUND else 2
+        width *= interleaved
     return Variant(
         kernel,
         width,
@@ -74,6 +87,7 @@ def variant_of(launch: Launch, traffic: Traffic = Traffic()) -> Variant:  # noqa
         woven,
         lanes if single else 0,
         brief,
+        interleaved,
     )
 
 

@@ -294,13 +294,15 @@ class Vectors:
             f"store {self.type(dtype)} {value}, ptr {pointer}, align {LINE}, !nontemporal !{{i32 1}}"
         )
 
-    def prefetch(self, pointer: str, dtype: DType) -> None:
-        """Ask for what a later `read` will need. The processor's own prefetcher stops at every page."""
-        for line in range(0, self.width * dtype.itemsize, LINE):
-            ahead = self.code.let(f"getelementptr i8, ptr {pointer}, i64 {_PREFETCH_BYTES + line}")
-            self.code.call(
-                "void", "llvm.prefetch.p0", ("ptr", ahead), ("i32", "0"), ("i32", "3"), ("i32", "1")
-            )
+    def prefetch(self, pointer: str, itemsize: int, soon: bool = True) -> None:
+        """Ask for what a `read` further on will need `soon`, or else for these elements in the second-level cache.
+
+        The processor's own prefetcher stops at every page.
+        """
+        for line in range(0, self.width * itemsize, LINE):
+            ahead = self.code.let(f"getelementptr i8, ptr {pointer}, i64 {_PREFETCH_BYTES * soon + line}")
+            options = (("i32", str(option)) for option in (0, 3 if soon else 2, 1))
+            self.code.call("void", "llvm.prefetch.p0", ("ptr", ahead), *options)
 
     def _masked_address(
         self, pointer: str, dtype: DType, mask: str | None, offsets: str | None

@@ -73,10 +73,13 @@ def scaled(x: Term, k: Term, vanishes: Term) -> Term:
 
 def exp(x: Term) -> Term:
     k, p = _exp_parts(x)
-    quick = ((p + 1).bitcast(k.dtype) + (k << mantissa(x))).bitcast(x.dtype)
     vanishes, within = limited(x, _LN2)
+    # Underflow is common, so the quick way allows for it: it adds k to the exponent of a raised 1 + p.
+    lift = mantissa(x) + 4
+    raised = (p.apply("muladd", 2.0**lift, 2.0**lift).bitcast(k.dtype) + (k << mantissa(x))).bitcast(x.dtype)
+    quick = vanishes.select(0, raised) * 2.0**-lift
     k, p = _exp_parts(within)
-    return shortcut(abs(x) < (bias(x) - 2) * _LN2, quick, scaled(p + 1, k, vanishes))
+    return shortcut(x < (bias(x) - lift - 1) * _LN2, quick, scaled(p + 1, k, vanishes))
 
 
 def exp2(x: Term) -> Term:

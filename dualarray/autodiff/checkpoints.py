@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from dualarray.autodiff.replay import Program
-from dualarray.autodiff.reverse import Node, Tape, Taped, Totals, accumulate, propagate
+from dualarray.autodiff.reverse import Node, Tape, Taped, Totals
+from dualarray.autodiff.sweep import accumulate, propagate
 from dualarray.core.values import Value, evaluate
 
 

@@ -14,7 +14,8 @@ from typing import Any, TypeAlias
 from dualarray.autodiff.batching import Batched, BatchLevel
 from dualarray.autodiff.forward import Dual, ForwardLevel
 from dualarray.autodiff.recording import Recorder
-from dualarray.autodiff.reverse import Joint, Node, Tape, Taped, Totals, accumulate
+from dualarray.autodiff.reverse import Joint, Node, Tape, Taped, Totals
+from dualarray.autodiff.sweep import accumulate
 from dualarray.core.values import Level, Tracer, Value, current
 from dualarray.ops.linear import full
 from dualarray.ops.shaping import move_axis

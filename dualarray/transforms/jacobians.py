@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from dualarray.autodiff.batching import Batched, BatchLevel
 from dualarray.autodiff.forward import Dual, ForwardLevel
-from dualarray.autodiff.reverse import Joint, conjugated
+from dualarray.autodiff.reverse import Joint
+from dualarray.autodiff.sweep import conjugated
 from dualarray.core.devices import Device
 from dualarray.core.shelter import sheltered
 from dualarray.core.values import Value, evaluate

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from dualarray.autodiff import regions, reverse
+from dualarray.autodiff import regions, reverse, sweep
 from dualarray.backends.locks import process_lock
 from dualarray.core.errors import user_frame
 from dualarray.core.values import Pending
@@ -34,7 +34,7 @@ class SourceLine(NamedTuple):
 Origins = dict[int, SourceLine]
 
 #: The functions that apply the rule of their local variable ``node``.
-_SWEEPS = (reverse.propagate.__code__, regions.store.__code__)
+_SWEEPS = (sweep.propagate.__code__, regions.store.__code__)
 
 _origins: ContextVar[Origins | None] = ContextVar("dualarray_origins", default=None)
 _constructors: dict[Any, Callable[..., None]] = {kind: kind.__init__ for kind in (Pending, reverse.Node)}

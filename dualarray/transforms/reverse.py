@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias
 
 from dualarray.autodiff import regions
-from dualarray.autodiff.reverse import Node, Tape, conjugated, sweep
+from dualarray.autodiff.reverse import Node, Tape
+from dualarray.autodiff.sweep import conjugated, sweep
 from dualarray.core.devices import Device
 from dualarray.core.settings import settings
 from dualarray.core.shelter import sheltered

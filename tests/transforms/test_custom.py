@@ -11,7 +11,7 @@ from tests.checks import assert_same, check_first_derivatives, check_second_deri
 
 def strict_exp(x):
     """Foreign code that takes nothing but NumPy's own types."""
-    if not issubclass(x.__class__, (np.ndarray, np.generic)):
+    if x.__class__ not in (np.ndarray, np.float64):
         raise TypeError("expected an ndarray")
     return np.exp(x)
 

@@ -5,7 +5,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from dualarray.autodiff.reverse import Tape, sweep
+from dualarray.autodiff.reverse import Tape
+from dualarray.autodiff.sweep import sweep
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core.values import Data, Value
 from dualarray.ir.dtypes import DType, Shape

@@ -6,9 +6,7 @@ can be stale. That costs less than running the code that was found.
 
 import builtins
 import functools
-import inspect
 import itertools
-import sys
 from collections.abc import Iterable
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType, NoneType, SimpleNamespace
 from typing import Any
@@ -16,13 +14,13 @@ from typing import Any
 import numpy as np
 
 from dualarray.array.dualarray import DualArray
-from dualarray.numpy.adoption import catalogue, patches
+from dualarray.numpy.adoption import catalogue, imports, patches
 from dualarray.numpy.adoption.captured import capture
 from dualarray.numpy.adoption.classes import BUILTINS
 from dualarray.numpy.adoption.code import usage_of
 from dualarray.numpy.adoption.origins import is_foundation, library_of, library_of_class
 from dualarray.numpy.adoption.patches import UNBOUND, original_at
-from dualarray.transforms.adoption import Context, adopted, adopter, unadopted
+from dualarray.transforms.adoption import Context, unadopted
 
 #: Objects of these classes lead nowhere.
 _INERT = frozenset(
@@ -85,6 +83,15 @@ class Adoption(Context):
                     read = set(unread) if self._attributes is None else unread & self._attributes
                     unread -= read
                     self._read_names(names, read)
+
+    def imported(self, module: Any, names: dict[str, Any]) -> Any:
+        """What an import statement gives to a function with these globals."""
+        if not self._adopts(library_of(names)):
+            return module
+        if (stand_in := catalogue.stand_in(module)) is not None:
+            return stand_in
+        self.include((module,))
+        return module
 
     def _ask_for_home(self, function: Any) -> None:
         """To transform a function of an installed package is to ask for that package."""
@@ -184,7 +191,7 @@ class Adoption(Context):
         elif self._attributes is not None:
             self._attributes |= usage.attributes
         if usage.imports:
-            patches.install(vars(builtins), "__import__", _real_import(), _import, self._held)
+            imports.intercept(self._held)
         for cell in function.__closure__ or ():
             self._visit(cell, "cell_contents", _contents(cell))
         if function.__defaults__:
@@ -288,30 +295,3 @@ def _contents(cell: Any) -> Any:
         return cell.cell_contents
     except ValueError:  # not assigned yet
         return None
-
-
-_imports = [builtins.__import__]
-
-
-def _real_import() -> Any:
-    found = original_at(vars(builtins), "__import__", builtins.__import__)
-    if found is not _import:
-        _imports[0] = found
-    return _imports[0]
-
-
-def _import(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
-    """``__import__`` while a function with an import statement is adopted."""
-    adoption = adopter()
-    if not isinstance(adoption, Adoption):
-        return _imports[0](name, globals, locals, fromlist, level)
-    with adopted(None):  # what a module computes as it loads is there to stay
-        module = _imports[0](name, globals, locals, fromlist, level)
-    caller = sys._getframe(1)
-    in_function = caller.f_code.co_flags & inspect.CO_OPTIMIZED and caller.f_globals is globals
-    if not in_function or not adoption._adopts(library_of(globals)):
-        return module
-    if (stand_in := catalogue.stand_in(module)) is not None:
-        return stand_in
-    adoption.include((module,))
-    return module

@@ -7,7 +7,8 @@ from dualarray.array.dualarray import DualArray
 from dualarray.autodiff import rules
 from dualarray.autodiff.batching import Batched, BatchLevel
 from dualarray.autodiff.linearity import Linearity, NotLinear
-from dualarray.autodiff.reverse import Node, Tape, conjugated, sweep
+from dualarray.autodiff.reverse import Node, Tape
+from dualarray.autodiff.sweep import conjugated, sweep
 from dualarray.core.errors import DerivativeError
 from dualarray.core.values import Value
 from dualarray.ir.dtypes import FLOAT64

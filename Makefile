@@ -1,13 +1,17 @@
 # Each target sets up the environment that it needs. Choose the interpreter with PYTHON=python3.12.
 PYTHON ?= python3
 
-.PHONY: example test lint reference bench clean
+.PHONY: example test endurance lint reference bench clean
 
 example: .venv-example/ready
 	.venv-example/bin/python examples/hmlstm.py
 
 test: .venv/ready
 	.venv/bin/python -m pytest -q -n auto
+
+endurance: .venv/ready
+	.venv/bin/python -m tests.trust.endurance
+	.venv/bin/python -m tests.programs 0 100000 --every 50
 
 lint: .venv/ready
 	.venv/bin/ruff check .

@@ -17,11 +17,12 @@ from dualarray.core.devices import CPU
 from dualarray.core.values import Constant, Data, Level, Tracer, Value
 from dualarray.ir.dtypes import FLOAT32, FLOAT64, DType
 from dualarray.ops.broadcast import Elementwise, scale
+from dualarray.ops.kinks import Kinked, Square
 from dualarray.ops.powers import Power
 from dualarray.ops.primitive import Primitive
 
 #: The classes of the primitives that have shortcuts.
-SHORTENED = (Elementwise, Power)
+SHORTENED = (Elementwise, Power, Square, Kinked)
 
 #: The function of the operands' buffers, and the entries of `Elementwise.rules` for the first and the last.
 Shortcut: TypeAlias = tuple[Callable[..., Buffer], Any, Any]
@@ -64,7 +65,8 @@ class _Writer(Level):
             self.lines.append(f"{name} = {' * '.join(operands)}")
         else:
             general = functools.partial(primitive.evaluate, CPU.backend, params)
-            function = primitive.on_host[inputs[-1].dtype.kind] if type(primitive) is Elementwise else None
+            plain = type(primitive) in (Elementwise, Square, Kinked)
+            function = primitive.on_host[inputs[-1].dtype.kind] if plain else None
             self.lines.append(f"{name} = {self._name(function or general)}({', '.join(operands)})")
         return _Symbol(self, name, primitive.infer(inputs, params)[1])
 

@@ -182,8 +182,10 @@ class Level:
 
 
 class Tracer(Value):
-    __slots__ = ("height", "level", "primal")
+    __slots__ = ("height", "level", "origin", "primal")
 
+    #: Only on a root or an absolute value. See `ops.kinks`.
+    origin: tuple[str, Value, Value]
     #: The attributes that hold lower values.
     parts: tuple[str, ...] = ("primal",)
     #: Whether it only lets its level see what is done with the primal, which may then be used in its place.

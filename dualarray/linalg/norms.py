@@ -14,6 +14,7 @@ from dualarray.linalg.decompositions import singular_values
 from dualarray.linalg.primitives.matrices import last_axes, real
 from dualarray.ops import elementwise as ew
 from dualarray.ops.broadcast import astype
+from dualarray.ops.kinks import remembering
 from dualarray.ops.reductions import max_over, min_over, sum_over
 
 
@@ -28,7 +29,8 @@ def _flat_at_zero(total: Value) -> Value:
 
 def _norm(name: str, x: Value, axes: tuple[int, ...], order: float) -> Value:
     if order == 2:
-        return ew.sqrt(_flat_at_zero(sum_over(squared_magnitudes(x), axes)))
+        total = sum_over(squared_magnitudes(x), axes)
+        return remembering(ew.sqrt(_flat_at_zero(total)), "sqrt", total)
     sizes = ew.absolute(x)
     empty = not all(x.shape[axis] for axis in axes)
     if order == -math.inf:

@@ -16,6 +16,7 @@ from dualarray.ir.dtypes import complex_dtype, real_dtype
 from dualarray.ops import complex_lowerings as cx
 from dualarray.ops import corrections, interpreter, lowerings
 from dualarray.ops.broadcast import ALL_KINDS, Elementwise, astype, predicate, times
+from dualarray.ops.kinks import Kinked, Square
 from dualarray.ops.powers import Power
 
 Op = Elementwise
@@ -41,14 +42,14 @@ divide: Op = Op(
 )
 negative: Op = Op("negative", "neg", lambda t: negative(t), kinds=ALL_KINDS)
 positive: Op = Op("positive", lowerings.same, lambda t: t, kinds=ALL_KINDS)
-square: Op = Op("square", lambda x: x * x, lambda x: add(x, x), kinds=ALL_KINDS)
+square: Op = Square("square", lambda x: x * x, lambda x: add(x, x), kinds=ALL_KINDS)
 reciprocal: Op = Op(
     "reciprocal",
     lowerings.reciprocal,
     lambda t, out: times(times(t, out), negative(out)),
     on_complex=cx.reciprocal,
 )
-sqrt: Op = Op("sqrt", "sqrt", lambda out: divide(0.5, out), on_complex=cx.sqrt)
+sqrt: Op = Kinked("sqrt", "sqrt", lambda out: divide(0.5, out), on_complex=cx.sqrt)
 cbrt: Op = Op("cbrt", "cbrt", lambda out: divide(1 / 3, square(out)))
 power: Op = Power(
     "power",
@@ -74,7 +75,7 @@ remainder: Op = Op("remainder", lowerings.remainder, lambda t: t, lambda x, y: n
 
 # Signs, rounding and choice
 
-absolute: Op = Op(
+absolute: Op = Kinked(
     "absolute", lowerings.absolute, lambda x: _absolute_slope(x), result=real_dtype, on_complex=cx.absolute
 )
 sign: Op = _Sign("sign", lowerings.sign)
@@ -98,6 +99,22 @@ where: Op = Op(
     lambda t, x: where(x, t, 0),
     lambda t, x: where(x, 0, t),
     kinds=ALL_KINDS,
+)
+
+#: ``y * y``, where y is that function of x. See `kinks`.
+square_of_absolute, square_of_sqrt = (
+    Op(
+        name,
+        lambda x, y: y * y,
+        slope,
+        None,
+        kinds=ALL_KINDS,
+        evaluate=lambda library, x, y: library.square(y),
+    )
+    for name, slope in (
+        ("square_of_absolute", lambda x: conjugate(add(x, x)) if x.dtype.kind == "c" else add(x, x)),
+        ("square_of_sqrt", lambda t: t),
+    )
 )
 
 # Complex numbers. A tangent of a real result keeps its real part, as the engine casts it.

@@ -13,6 +13,7 @@ import dualarray as xp
 from dualarray.array.dualarray import wrap
 from dualarray.ops import elementwise, scans, special
 from dualarray.ops.broadcast import scale
+from dualarray.ops.primitive import TABLE
 
 
 class Case(NamedTuple):
@@ -155,6 +156,16 @@ CASES = [
         internal(lambda x, y: elementwise.cosine(x, y, elementwise.hypot(x, y))),
         (real(2, 3), real(3, seed=1)),
         lambda x, y: x / np.hypot(x, y),
+    ),
+    *(
+        Case(
+            f"square_of_{name}",
+            internal(lambda x, name=name: TABLE[f"square_of_{name}"](x, TABLE[name](x))),
+            (x,),
+            lambda x, name=name: getattr(np, name)(x) ** 2,
+        )
+        for name in ("absolute", "sqrt")
+        for x in (between(0.5, 2, 3), complex_(3))
     ),
     Case("scale", internal(scale), (real(2, 3), real(3, seed=1)), np.multiply),
     Case("sech2", internal(elementwise.sech2), (real(5),), lambda x: np.cosh(x) ** -2),

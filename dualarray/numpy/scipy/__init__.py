@@ -10,7 +10,7 @@ import importlib
 import operator
 import sys
 from collections.abc import Callable
-from types import FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ _SERVED = (
     "interpolate",
     "linalg",
     "ndimage",
+    "optimize",
     "signal",
     "sparse",
     "sparse.linalg",
@@ -82,7 +83,9 @@ def stand_in(original: object) -> Any:
     if type(original) is MethodType:
         owner = stand_in(original.__self__)
         return None if owner is None else getattr(owner, original.__name__)
-    is_function = type(original) is FunctionType or type(original).__module__ == "uarray"
+    is_function = (
+        type(original) in (FunctionType, BuiltinFunctionType) or type(original).__module__ == "uarray"
+    )
     is_named = is_function or issubclass(type(original), type)
     module = (original if is_named else type(original)).__module__
     if type(module) is not str or not module.startswith("scipy."):

@@ -259,6 +259,22 @@ def _map_coordinates(
     return as_array("map_coordinates", out).astype(x.dtype)
 
 
+@_covers
+def _shift(
+    x: Any, shift: Any, output: Any = None, order: int = 3, mode: str = "constant", cval: Any = 0.0
+) -> Any:
+    places = [each - offset for each, offset in zip(np.indices(x.shape), _each(shift, x.ndim))]
+    return _map_coordinates(x, places, None, order, mode, cval)
+
+
+def _center_of_mass(input: Any) -> Any:
+    (x,) = inexact("center_of_mass", input)
+    return tuple((x * places).sum() / x.sum() for places in np.indices(x.shape, sparse=True))
+
+
+COVERED["center_of_mass"] = _center_of_mass
+
+
 def _outer(t: Any) -> Any:
     return t * t * t / 6
 

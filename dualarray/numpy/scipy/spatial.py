@@ -116,6 +116,7 @@ def _measured(name: str, metric: Any, u: Any, v: Any, sets: list[Any], options: 
         u, v = np.broadcast_arrays(u, v)
         pairs = zip(u.reshape(-1, u.shape[-1]), v.reshape(-1, u.shape[-1]))
         return inexact(name, [metric(*pair, **options) for pair in pairs])[0].reshape(u.shape[:-1])
+    metric = metric.lower()
     if metric not in _METRICS or options.pop("out", None) is not None:
         return NotImplemented
     if metric == "seuclidean" and options.get("V") is None:

@@ -1,7 +1,11 @@
 """What takes the place of a SciPy function in an adopted module."""
 
+import functools
+import importlib
 import inspect
+import sys
 from collections.abc import Callable, Iterable
+from types import FunctionType, MethodType
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -16,8 +20,11 @@ from dualarray.core.values import is_active, open_levels
 from dualarray.ir.dtypes import FLOAT64
 from dualarray.numpy.fallback import through_numpy
 from dualarray.ops.broadcast import astype
+from dualarray.transforms.adoption import adopter
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+_CALLBACKS = (FunctionType, MethodType, functools.partial)
 
 
 class Holder:
@@ -52,6 +59,23 @@ def is_unbatched(x: DualArray) -> bool:
 
 def constant_of(x: DualArray) -> Any:
     return wrap(detached(x._read()))
+
+
+def writable(result: Any, *arguments: Any) -> Any:
+    """In adopted code an ndarray of SciPy's becomes a DualArray, so that a derivative can be written into it."""
+    if type(result) is not np.ndarray or adopter() is None:
+        return result
+    return importlib.import_module("dualarray.numpy.namespace.calls").adopted(result, arguments)
+
+
+def without_derivative(package: str, name: str) -> Callable[..., Any]:
+    """The implementation of a function whose results are constant between jumps, as indices are."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        original = getattr(sys.modules[f"scipy.{package}"], name)
+        return through_numpy(f"scipy.{package}.{name}", original, args, kwargs, constant=True)
+
+    return call
 
 
 def registry(covered: dict[str, Any]) -> Callable[..., Callable[[F], F]]:
@@ -116,14 +140,30 @@ class Function(StandIn):
         return self._through_scipy(False, args, kwargs)
 
     def _through_scipy(self, plain: bool, args: Any, kwargs: Any) -> Any:
+        if self.implementation is None and args and type(args[0]) in _CALLBACKS:
+            args = (self._watched(args[0]), *args[1:])
         if plain:
-            return self.__wrapped__(*args, **kwargs)
+            return writable(self.__wrapped__(*args, **kwargs), *args, *kwargs.values())
         if any(isinstance(each, Holder) for each in (*args, *kwargs.values())):
             raise DerivativeError(
-                f"{self._name} has no derivative in dualarray, and its sparse argument carries one, at {user_line()}. "
-                "Use toarray(), or give the derivative with custom_vjp."
+                f"{self._name} has no derivative in dualarray, and a sparse matrix or spline among its arguments "
+                f"carries one, at {user_line()}. Give the derivative with custom_vjp."
             )
         return through_numpy(self._name, self.__wrapped__, args, kwargs)
+
+    def _watched(self, callback: Callable[..., Any]) -> Callable[..., Any]:
+        """A solver that is written in Python would differentiate its own steps, rather than the solution."""
+
+        @functools.wraps(callback)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            if any_active([result := callback(*args, **kwargs)]):
+                raise DerivativeError(
+                    f"{self._name} has no derivative in dualarray, and the function that it calls returns one, at "
+                    f"{user_line()}. Give the derivative with custom_vjp."
+                )
+            return result
+
+        return call
 
 
 class Constructor(NamedTuple):

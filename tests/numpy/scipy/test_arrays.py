@@ -57,6 +57,12 @@ def _signal():
         np.array(0.5),
         np.array(2.0),
     )
+    yield one(
+        "signal.lfiltic", lambda b, a, y, x: sp.signal.lfiltic(b, [1, *a], y, x), K, NUMERATOR, X[:1], X
+    )
+    yield one("signal.find_peaks", lambda x: sp.signal.find_peaks(x, -9)[1]["peak_heights"], X)
+    for name, *rest in (("argrelmax",), ("argrelmin",), ("argrelextrema", np.greater)):
+        yield one(f"signal.{name}", lambda x, name=name, rest=rest: x[getattr(sp.signal, name)(x, *rest)], X)
     yield sample("signal.lfilter_zi", NUMERATOR, DENOMINATOR)
     for padtype in ("odd", "even", "constant", None):
         yield sample("signal.filtfilt", NUMERATOR, DENOMINATOR, LONG, padtype=padtype)
@@ -100,7 +106,7 @@ def _integrate():
         yield one(
             f"integrate.{name}", lambda y, x, rule=rule: rule(y, x=x, axis=0), IMAGE, np.cumsum(IMAGE + 3, 0)
         )
-        yield one(f"integrate.{name}", lambda y, dx, rule=rule: rule(y, dx=dx), complex_(2, 4), np.array(0.5))
+        yield one(f"integrate.{name}", lambda y, dx, rule=rule: rule(y, dx=dx), real(2, 4), np.array(0.5))
     yield sample("integrate.cumulative_trapezoid", IMAGE, GRID[:5], axis=0, initial=0)
     yield sample("integrate.cumulative_simpson", IMAGE, initial=2.0)
     yield sample("integrate.romb", X, np.array(0.5))
@@ -149,6 +155,9 @@ def _ndimage():
     yield from (
         sample(f"ndimage.{name}", IMAGE) for name in ("uniform_filter", "laplace", "sobel", "prewitt")
     )
+    yield sample("ndimage.shift", IMAGE, K[:2])
+    yield sample("ndimage.shift", X, K[0], order=1, mode="nearest")
+    yield sample("ndimage.center_of_mass", IMAGE + 3)
     places = between(-7, 11, 2, 30)
     for mode in ("constant", "grid-constant", "nearest", "reflect", "mirror", "grid-wrap"):
         yield sample("ndimage.map_coordinates", IMAGE, places, order=1, mode=mode, cval=0.5)

@@ -51,6 +51,7 @@ CALLS = [
     (lambda y: P.interp1d(X, y, axis=0, bounds_error=False, fill_value=(y[0], 2))(AROUND), TABLE.T),
     (lambda x, v, at: P.RegularGridInterpolator(([5, 0], x), v)(at), X, TABLE, INSIDE),
     (lambda v, at: P.interpn((X,), v, (at,), bounds_error=False, fill_value=0.5), TABLE.T, AROUND),
+    (lambda y: P.splev(AROUND, P.splrep(X, y, s=0)), Y),
     (lambda at: P.splev(at, scipy.interpolate.splrep(X, Y), der=1), AROUND),
 ]
 

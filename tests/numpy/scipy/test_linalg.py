@@ -59,9 +59,9 @@ CALLS = [
         for t in range(3)
     ),
     one("lu_solve", lambda b: L.lu_solve(scipy.linalg.lu_factor(M), b), V),
-    *(sample(name, A) for name in ("inv", "det", "svdvals", "norm", "expm", "sqrtm", "logm", "pinvh")),
+    *(sample(name, A) for name in ("inv", "det", "svdvals", "norm", "expm", "logm", "pinvh")),
     sample("expm", np.stack([Z, M])),
-    sample("sqrtm", Z),
+    *(one("sqrtm", lambda a: L.sqrtm(a).astype(a.dtype), a) for a in (A, Z)),  # SciPy 1.13 widens it
     sample("norm", M, ord=1, axis=0),
     sample("pinv", B, atol=1e-3),
     sample("lstsq", B, V),
@@ -75,7 +75,7 @@ CALLS = [
     sample("eigh", M, A, subset_by_value=(0, np.inf)),
     *(sample("eigh", M, A, type=kind) for kind in (1, 2, 3)),
     sample("eigvalsh", M + 1j * A, Z, lower=False),
-    sample("eigh_tridiagonal", V, M[0, :3]),
+    one("eigh_tridiagonal", lambda d, e: L.eigh_tridiagonal(d, e)[1] ** 2, V, M[0, :3]),
     sample("eigh_tridiagonal", V, M[0, :3], select="i", select_range=(0, 1)),
     sample("eigvalsh_tridiagonal", V, M[0, :3], select="v", select_range=(0, 9)),
     sample("eig", M + M.T),

@@ -1,5 +1,7 @@
 """SciPy as programs reach it: through adoption, under the other transforms, and only if they import it."""
 
+import math
+
 import numpy as np
 import pytest
 import scipy.linalg
@@ -69,13 +71,17 @@ def with_adoption(without_adoption):
         yield
 
 
-@pytest.mark.parametrize("script", SCRIPTS)
-def test_a_script_that_imports_scipy(script):
+def check_script(script):
     value, gradient = xp.value_and_grad(script)(START)
     assert_allclose(value, script(START), rtol=1e-12)
     assert_allclose(gradient, [finite_difference(script, [START], [step]) for step in np.eye(2)], rtol=1e-7)
     slopes = [finite_difference(xp.grad(script), [START], [step]) for step in np.eye(2)]
     assert_allclose(xp.hessian(script)(START), slopes, rtol=1e-6, atol=1e-9)
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_a_script_that_imports_scipy(script):
+    check_script(script)
 
 
 @pytest.mark.parametrize("script", SCRIPTS)
@@ -98,8 +104,45 @@ def test_a_function_without_a_stand_in_is_refused_by_name():
         xp.grad(lambda p: scipy.linalg.schur(np.diag(p))[0].sum())(START)
     with pytest.raises(xp.DerivativeError, match=r"scipy.special.struve .*test_scripts.py:\d+.*custom_vjp"):
         xp.grad(lambda p: special.struve(0, p).sum())(START)
-    with pytest.raises(xp.DerivativeError, match=r"test_scripts.py:\d+"):
-        xp.grad(lambda p: scipy.optimize.brentq(lambda x: x - p[0], 0, 2))(START)
+    with pytest.raises(xp.DerivativeError, match=r"scipy.optimize.minimize_scalar .*test_scripts.py:\d+"):
+        xp.grad(lambda p: scipy.optimize.minimize_scalar(lambda x: (x - p[0]) ** 2).x)(START)
+
+
+def roots(p):
+    anomaly = scipy.optimize.newton(
+        lambda e, m: e - 0.5 * p[0] * np.sin(e) - m, TIMES + 0.1, args=(TIMES * p[1],), tol=1e-13
+    )
+    level = scipy.optimize.brentq(lambda x: math.exp(x) * x - p[0], 0, 3 * p[1], xtol=1e-15)
+    exact = scipy.optimize.newton(lambda x: x * x - p[0] / 0.8, 1.0, fprime=lambda x: 2 * x, tol=1e-14)
+    state = scipy.optimize.fsolve(
+        lambda v: [v[0] ** 3 + v[1] - p[0], v[0] - p[1] * v[1] - level], [1, 0], xtol=1e-12
+    )
+    unmoved = (
+        scipy.optimize.brentq(math.cos, 0, 2) + scipy.optimize.linear_sum_assignment(np.outer(p, p))[1][0]
+    )
+    return anomaly.sum() + level * exact + state @ state + unmoved
+
+
+def writes(p):
+    weights, drag, frozen = norm.pdf([0.0, 1]), DRAG([0.5, 1]), PRIOR.pdf([1.0, 2])
+    weights *= p
+    drag[0], frozen[1] = p
+    return weights @ drag + frozen.prod()
+
+
+@pytest.mark.parametrize("script", [roots, writes])
+def test_roots_and_writes_into_results(script):
+    check_script(script)
+
+
+def test_a_root_has_derivatives_of_any_order_but_only_where_it_is_one():
+    root = lambda p: scipy.optimize.brentq(lambda x: math.log(x) - p, 0.1, 9, xtol=1e-15)
+    assert_allclose(xp.grad(xp.grad(xp.grad(root)))(1.0), math.e)
+    with (
+        pytest.raises(xp.DerivativeError, match=r"fsolve .* only where it converges"),
+        pytest.warns(RuntimeWarning),
+    ):
+        xp.grad(lambda p: scipy.optimize.fsolve(lambda x: x * x + p, 1.0)[0])(1.0)
 
 
 def test_no_part_of_scipy_is_imported_unasked():

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import dualarray as xp
 from tests.checks import check_second_derivatives
-from tests.numpy.scipy.calls import check_call, sp
+from tests.numpy.scipy.calls import check_call, since, sp
 from tests.numpy.scipy.cases import dominant
 from tests.ops.cases import between, complex_, real
 
@@ -24,7 +24,7 @@ def stiffness(k):
 
 CALLS = {
     "products": (lambda v, b: (A @ v, A * v, A.T.dot(b), v @ A, b.T * A, A.tolil() @ v), V, B),
-    "arrays": (lambda s: ((scipy.sparse.csr_array(A) * s).toarray(), (A / s - s * A) @ V), np.array(2.0)),
+    "arrays": (lambda s: ((s * scipy.sparse.csr_array(A)).toarray(), (A / s - s * A) @ V), np.array(2.0)),
     "dense sums": (lambda k: (stiffness(k) + DENSE, DENSE - stiffness(k), V @ stiffness(k)), K),
     "coordinates": (lambda d: S.csr_matrix((d, (ROWS, COLUMNS)), shape=(4, 5)).toarray(), real(6)),
     "compressed": (lambda d: S.csc_array((d, [0, 2, 1, 1], [0, 2, 2, 4])).T @ V[:3], V),
@@ -51,6 +51,13 @@ CALLS = {
 def test_call(name):
     function, *args = CALLS[name]
     check_call(function, args)
+
+
+@pytest.mark.skipif(
+    not since("1.17"), reason="older sparse arrays never leave a product to the right operand"
+)
+def test_a_factor_to_the_right_of_a_sparse_array():
+    check_call(lambda s: (scipy.sparse.csr_array(A) * s).toarray(), (np.array(2.0),))
 
 
 def test_second_derivatives_on_every_path(path):

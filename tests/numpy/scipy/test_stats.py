@@ -20,7 +20,7 @@ SHAPES = {
     **dict.fromkeys(("norm", "halfnorm", "uniform", "laplace", "logistic", "cauchy", "halfcauchy"), ()),
     **dict.fromkeys(("expon", "rayleigh", "gumbel_l", "gumbel_r"), ()),
     **dict.fromkeys(("lognorm", "skewnorm", "gamma", "invgamma", "vonmises", "invgauss"), (1.7,)),
-    **dict.fromkeys(("t", "chi2", "weibull_min", "pareto"), (2.6,)),
+    **dict.fromkeys(("t", "chi2", "weibull_min", "pareto", "lomax", "gompertz", "fisk"), (2.6,)),
     **dict.fromkeys(("genpareto", "genextreme"), (0.2,)),
     **dict.fromkeys(("beta", "f"), (2.5, 3.2)),
     "truncnorm": (0.1, 1.4),
@@ -141,6 +141,7 @@ CALLS = {
         name: [(lambda x, name=name: getattr(T, name)(x), SAMPLES)]
         for name in ("zscore", "sem", "gmean", "hmean")
     },
+    "rankdata": [(lambda x: T.rankdata(x) * x, SAMPLES[:, 0])],
     "skew": [(lambda x: (T.skew(x), T.skew(x, None, False)), SAMPLES)],
     "kurtosis": [(lambda x: (T.kurtosis(x), T.kurtosis(x, 0, False, False)), SAMPLES)],
     "pearsonr": [(lambda x, y: tuple(T.pearsonr(x, y)), *SAMPLES.T)],

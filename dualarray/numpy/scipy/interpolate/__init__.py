@@ -83,7 +83,14 @@ def _constructor(build: Callable[..., Any] | None = None) -> Constructor:
     return Constructor(ours, lambda original, *args, **kwargs: for_instance(original) or original)
 
 
+def _splrep(x: Any, y: Any, *, k: int = 3, s: Any = None) -> Any:
+    """The spline through the samples, in a form for `splev` alone."""
+    return splines.make_interp_spline(x, y, k) if any_active([x, y]) and not s else NotImplemented
+
+
 def _splev(x: Any, tck: Any, der: int = 0) -> Any:
+    if isinstance(tck, Pieces):
+        return tck(x, der)
     spline = tck.__wrapped__ if isinstance(tck, Interpolant) else tck
     if not isinstance(spline, interpolate.BSpline):
         if any_active([tck]) or np.ndim(tck[1][0]):
@@ -105,4 +112,5 @@ COVERED = {
     "UnivariateSpline": _constructor(),
     "interpn": tables.interpn,
     "splev": _splev,
+    "splrep": _splrep,
 }

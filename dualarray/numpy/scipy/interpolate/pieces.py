@@ -9,6 +9,7 @@ from dualarray.array.dualarray import wrap
 from dualarray.array.operands import device_among, to_value
 from dualarray.core.errors import user_line
 from dualarray.ir.dtypes import FLOAT64
+from dualarray.numpy.scipy.standins import Holder
 
 
 def on_one_device(name: str, *operands: Any) -> list[Any]:
@@ -33,7 +34,7 @@ def placed(values: Any, rank: int, axis: int) -> Any:
     )
 
 
-class Pieces:
+class Pieces(Holder):
     """``coefficients[m, i]`` multiplies ``(x - breaks[i])`` to the power of the degree less ``m``."""
 
     def __init__(self, coefficients: Any, breaks: Any, axis: int = 0, extrapolate: Any = True) -> None:

@@ -200,7 +200,7 @@ def _cho_solve_banded(cb_and_lower: Any, b: Any, overwrite_b: bool = False, chec
 
 @covers("solve_toeplitz")
 def _solve_toeplitz(c_or_cr: Any, b: Any, check_finite: bool = True) -> Any:
-    edges = c_or_cr if isinstance(c_or_cr, tuple) else (c_or_cr,)
+    edges = list(c_or_cr) if isinstance(c_or_cr, tuple) else [c_or_cr]
     b, *edges = operands("solve_toeplitz", check_finite, b, *edges)
     return linalg.solve(toeplitz(*edges), b)
 

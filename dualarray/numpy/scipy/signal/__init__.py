@@ -1,5 +1,5 @@
 """``scipy.signal``."""
 
-from dualarray.numpy.scipy.signal import convolutions, filters
+from dualarray.numpy.scipy.signal import convolutions, filters, peaks
 
-COVERED = {**convolutions.COVERED, **filters.COVERED}
+COVERED = {**convolutions.COVERED, **filters.COVERED, **peaks.COVERED}

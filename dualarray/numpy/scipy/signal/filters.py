@@ -7,6 +7,7 @@ import numpy as np
 import scipy.signal
 
 from dualarray import fft
+from dualarray.api.manipulation import moveaxis
 from dualarray.array.dualarray import wrap
 from dualarray.numpy.scipy import systems, windows
 from dualarray.numpy.scipy.extension import extended
@@ -73,6 +74,16 @@ def _steady_state(b: Any, a: Any) -> Any:
 @covers("lfilter_zi")
 def _lfilter_zi(b: Any, a: Any) -> Any:
     return _steady_state(*_coefficients("lfilter_zi", *inexact("lfilter_zi", b, a)))
+
+
+@covers("lfiltic")
+def _lfiltic(b: Any, a: Any, y: Any, x: Any = None) -> Any:
+    """What the past samples, the latest first, have left due."""
+    b, a, y, x = inexact("lfiltic", b, a, y, [0.0] if x is None else x)
+    b, a = _coefficients("lfiltic", b, a)
+    order = max(len(a), len(b)) - 1
+    x, y = (_lengthened(past[:order], order)[::-1] for past in (x, y))
+    return _lengthened(_convolved(x, b)[order:], order) - _lengthened(_convolved(y, a)[order:], order)
 
 
 def _there_and_back(name: str, run: Callable[[Any], Any], x: Any, axis: int, padtype: Any, edge: int) -> Any:
@@ -160,7 +171,7 @@ def _hilbert(x: Any, N: Any = None, axis: int = -1) -> Any:
     n = x.shape[-1] if N is None else N
     half = fft.rfft(x, n=n)
     weights = np.where(2 * np.arange(half.shape[-1]) % n == 0, 1, 2).astype(x.dtype)
-    return np.moveaxis(fft.ifft(half * weights, n=n), -1, axis)
+    return moveaxis(fft.ifft(half * weights, n=n), -1, axis)
 
 
 @covers("detrend")
@@ -191,7 +202,8 @@ def _savgol_filter(
         return NotImplemented
     taps = scipy.signal.savgol_coeffs(window_length, polyorder, deriv)[::-1].astype(x.dtype)
     longer = extended(x, -1, (window_length - 1) // 2, half, "constant" if mode == "interp" else mode, cval)
-    y = wrap(windows.slide(*[each._read() for each in inexact("savgol_filter", longer, taps)], 1))
+    signal, kernel = inexact("savgol_filter", longer, taps)
+    y: Any = wrap(windows.slide(signal._read(), kernel._read(), 1))
     if mode == "interp" and half:  # the ends are linear in the first and the last window, as SciPy will say
         fit = scipy.signal.savgol_filter(
             np.eye(window_length, dtype=x.dtype), window_length, polyorder, deriv

@@ -30,10 +30,8 @@ def _constructed(
         pattern, entries = Pattern(coo.row, coo.col, coo.shape), entries[coo.data]
     else:  # an entry that is zero still has a derivative, so all are kept
         entries = np.atleast_2d(as_array("sparse", arg1))
-        pattern, entries = (
-            Pattern(*np.indices(entries.shape).reshape(2, -1), entries.shape),
-            entries.flatten(),
-        )
+        rows, columns = np.indices(entries.shape).reshape(2, -1)
+        pattern, entries = Pattern(rows, columns, entries.shape), entries.flatten()
     return SparseMatrix(pattern, entries if dtype is None else entries.astype(dtype), is_array)
 
 

@@ -8,7 +8,7 @@ from dualarray.array.dualarray import wrap
 from dualarray.numpy.scipy import systems
 from dualarray.numpy.scipy.sparse.matrix import SparseMatrix, as_matrix, is_matrix
 from dualarray.numpy.scipy.sparse.patterns import Sparse
-from dualarray.numpy.scipy.standins import Constructor, has_arrays, inexact
+from dualarray.numpy.scipy.standins import Constructor, has_arrays, inexact, writable
 
 
 def _solved(name: str, matrix: SparseMatrix, b: Any, transpose: bool = False) -> Any:
@@ -41,7 +41,9 @@ class Factors:
 
     def solve(self, rhs: Any, trans: str = "N") -> Any:
         if self._original is not None and not has_arrays([rhs]):
-            return getattr(self._original, "solve", self._original)(rhs, *([] if trans == "N" else [trans]))
+            return writable(
+                getattr(self._original, "solve", self._original)(rhs, *([] if trans == "N" else [trans]))
+            )
         if trans == "H":
             return np.conj(_solved("solve", self._matrix, np.conj(rhs), True))
         return _solved("solve", self._matrix, rhs, trans == "T")

@@ -272,6 +272,24 @@ _STANDARDS = (
         support=(1.0, math.inf),
     ),
     _by_hazard(
+        "lomax",
+        lambda z, c: np.log(c) - (c + 1) * np.log1p(z),
+        lambda z, c: c * np.log1p(z),
+        lambda h, c: np.expm1(h / c),
+    ),
+    _by_hazard(
+        "gompertz",
+        lambda z, c: np.log(c) + z - c * np.expm1(z),
+        lambda z, c: c * np.expm1(z),
+        lambda h, c: np.log1p(h / c),
+    ),
+    _by_hazard(
+        "fisk",
+        lambda z, c: np.log(c) + sc.xlogy(c - 1, z) - 2 * np.log1p(z**c),
+        lambda z, c: np.log1p(z**c),
+        lambda h, c: np.expm1(h) ** (1 / c),
+    ),
+    _by_hazard(
         "genpareto",
         lambda z, c: -(1 + c) * _log_power(z, c),
         _log_power,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from dualarray.numpy.fallback import through_numpy
-from dualarray.numpy.scipy.standins import Function, StandIn, has_arrays
+from dualarray.numpy.scipy.standins import Function, StandIn, has_arrays, writable
 
 Methods = Mapping[str, Callable[..., Any]]
 
@@ -89,7 +89,7 @@ class Frozen:
 
     def _call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         if self._original is not None and not has_arrays((*args, *kwargs.values())):
-            return getattr(self._original, name)(*args, **kwargs)
+            return writable(getattr(self._original, name)(*args, **kwargs))
         if name == "rvs":
             args, kwargs = (), by_name("rvs", ("size", "random_state"), args, kwargs)
         return getattr(self._family, name)(*args, **kwargs, **self._given)

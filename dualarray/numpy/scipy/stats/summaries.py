@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special as sc
 
-from dualarray.numpy.scipy.standins import inexact, registry
+from dualarray.numpy.scipy.standins import inexact, registry, without_derivative
 
-COVERED: dict[str, Any] = {}
+COVERED: dict[str, Any] = {"rankdata": without_derivative("stats", "rankdata")}
 covers = registry(COVERED)
 
 

@@ -182,7 +182,7 @@ def subscript(array: A, key: Any) -> A:
     if selection.indices or selection.copies:
         kind = ARRAY if type(key) is tuple and any(item is ... for item in key) else SCALAR
         return array._of(selection.arranged(storage.read(lens, selection.indices)), kind)
-    return array._through(lens)
+    return array._through(lens) if array._kind else array._on(storage, lens)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -126,6 +126,8 @@ def _power(reflected: bool = False) -> Callable[[A, Any], A]:
     plain: Callable[[A, Any], A] = _binary(ew.power, reflected)
 
     def method(self: A, other: Any, /) -> A:
+        if type(other) is int and other == 2 and not reflected and self._storage.value.dtype.kind == "f":
+            return self._of(ew.square.bind((self._read(),)), self._kind or SCALAR)
         if self._kind == WEAK and (reflected or type(other) is not int or other < 0) and _is_weak(other):
             dtype = _dtype_of_python_power(*((other, self) if reflected else (self, other)))
             self = self if dtype is None else self._of(astype(self._read(), dtype), WEAK)

@@ -80,13 +80,13 @@ def _pass_bare(totals: Totals, buffers: dict[Node, Buffer], node: Node) -> bool:
         cotangent = value.buffer + buffers.pop(node) if node in buffers else value.buffer
     elif (cotangent := buffers.pop(node, None)) is None:
         return True
-    rules = SHORTCUTS[node.dtype].rules
+    rules, shape = SHORTCUTS[node.dtype].rules, node.shape
     for parent, function, saved in node.edges:
         rule = rules.get(function)
         share = rule and rule(cotangent, *saved)
         if share is None:
             accumulate(totals, parent, function(Data(cotangent, CPU), *saved))
-        elif parent.shape != node.shape:
+        elif parent.shape != shape:
             accumulate(totals, parent, Data(share, CPU))
         else:
             buffers[parent] = buffers[parent] + share if parent in buffers else share

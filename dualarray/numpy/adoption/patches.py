@@ -67,6 +67,8 @@ def install(holder: Any, key: Any, original: Any, stand_in: Any, held: list[tupl
 
 
 def release(held: list[tuple[int, Any]]) -> None:
+    if not held:
+        return
     """If it is interrupted, it can be called again."""
     with lock:
         while held:

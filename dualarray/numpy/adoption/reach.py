@@ -40,7 +40,17 @@ _dead_ends: dict[int, Any] = {}
 class Adoption(Context):
     """The patches of one call."""
 
-    __slots__ = ("_attributes", "_captures", "_held", "_packages", "_pending", "_room", "_seen", "_waiting")
+    __slots__ = (
+        "_attributes",
+        "_captures",
+        "_held",
+        "_own",
+        "_packages",
+        "_pending",
+        "_room",
+        "_seen",
+        "_waiting",
+    )
 
     def __init__(self, packages: tuple[str, ...]) -> None:
         self._packages = packages
@@ -54,9 +64,14 @@ class Adoption(Context):
         self._waiting: list[tuple[dict[str, Any], set[str]]] = []
         self._room = _MOST_OBJECTS
         self._captures = False
+        #: The function, if it is known to be the user's own.
+        self._own: Any = None
 
     def begin(self, function: Any, others: Iterable[Any]) -> None:
-        self._ask_for_home(function)
+        if type(function) is FunctionType and library_of(function.__globals__) is None:
+            self._own = function
+        else:
+            self._ask_for_home(function)
         self.include((function, *others))
 
     def end(self) -> None:
@@ -175,7 +190,7 @@ class Adoption(Context):
 
     def _open_function(self, function: Any) -> None:
         names = function.__globals__
-        library = library_of(names)
+        library = None if function is self._own else library_of(names)
         if library is not None and library not in self._packages:
             self._open_wrapper(function)
             if library != "dualarray":  # a decorator that did not say what it wraps
@@ -202,7 +217,11 @@ class Adoption(Context):
 
     def _open(self, obj: Any) -> None:
         kind = type(obj)
-        if kind is MethodType:
+        if kind is list or kind is dict:
+            self._room -= 1
+            if self._room >= 0:
+                self._open_items(obj)
+        elif kind is MethodType:
             self._meet(obj.__func__)
             self._meet(obj.__self__)
         elif kind is Whole:
@@ -225,7 +244,7 @@ class Adoption(Context):
             self._room -= 1
             if self._room >= 0:
                 self._open_data(obj)
-            if kind not in (dict, list, tuple):
+            if kind is not tuple:
                 self._meet(kind)
 
     def _open_names(self, names: dict[str, Any]) -> None:
@@ -244,18 +263,25 @@ class Adoption(Context):
                 if base is not object:
                     self._meet(base)
 
+    def _open_items(self, obj: Any) -> None:
+        items = (
+            enumerate(obj[:_MOST_ITEMS])
+            if type(obj) is list
+            else list(itertools.islice(dict.items(obj), _MOST_ITEMS))
+        )
+        for key, item in items:
+            if type(item) not in _INERT and item is not self._own:
+                self._visit(obj, key, item)
+
     def _open_data(self, obj: Any) -> None:
         kind = type(obj)
         if obj is vars(builtins):  # the namespace of any exec holds it, and the stand-ins themselves read it
             return
-        if kind is list or isinstance(obj, dict):
-            items = enumerate(obj) if kind is list else dict.items(obj)
-            for key, item in list(itertools.islice(items, _MOST_ITEMS)):
-                if type(item) not in _INERT:
-                    self._visit(obj, key, item)
+        if issubclass(kind, dict):
+            self._open_items(obj)
         elif issubclass(kind, (tuple, list, set, frozenset)):
             self._tuple(tuple(itertools.islice(obj, _MOST_ITEMS)))
-        if kind is dict or kind is list or kind is tuple:
+        if kind is tuple:
             return
         if kind is not SimpleNamespace and not self._adopts(library_of_class(kind)):
             self._open_wrapper(obj)

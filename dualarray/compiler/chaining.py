@@ -207,7 +207,7 @@ class _Finder:
                     if axis in (along := [entry[2] for entry in access.axes]):
                         cuts[source] = along.index(axis)
 
-        revisited = self._bytes(number for number in cuts if within[number] > (number not in run.cut))
+        revisited = self._most_in_use(run, cuts)
         moved = max(self._bytes(cuts), *(math.prod(group.domain) for group in run.axes))
         partials = self._bytes(root for root, cut in run.cut.items() if cut is None)
         least = [_PARTIAL_SHARE * partials * run.length // moved + 1]
@@ -222,6 +222,18 @@ class _Finder:
         return (
             run.slab * revisited <= _MOST_SLAB_BYTES * run.length and run.slab * _FEWEST_SLABS <= run.length
         )
+
+    def _most_in_use(self, run: Run, numbers: Container[int]) -> int:
+        """The most bytes of these buffers that some kernel has touched and a later one will."""
+        uses = Counter(n for group in run.axes for n in (*group.sources, *group.roots) if n in numbers)
+        in_use, most = set[int](), 0
+        for group in run.axes:
+            touched = [number for number in (*group.sources, *group.roots) if number in numbers]
+            uses.subtract(touched)
+            in_use.update(number for number in touched if uses[number])
+            most = max(most, self._bytes(in_use))
+            in_use = {number for number in in_use if uses[number]}
+        return most
 
     def _bytes(self, numbers: Iterable[int]) -> int:
         return sum(self.b.sizes[number] * self.nodes[number].dtype.itemsize for number in numbers)

@@ -97,7 +97,7 @@ class _Families:
 
     def split_for(self, reshapes: Sequence[int]) -> set[int]:
         """Find the cuts, and give the reshapes that they cannot serve."""
-        self.cuts, failed, count = {}, set(), -1
+        self.cuts, failed, count = {}, set[int](), -1
         while not failed and count < (count := sum(map(len, self.cuts.values()))):
             failed = {number for number in reshapes if not self._agree(number, self.nodes[number].args[0])}
         return failed

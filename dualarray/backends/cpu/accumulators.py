@@ -14,13 +14,15 @@ class LaneAccumulator:
 
     A float sum has two levels, so that its error grows like that of pairwise summation: a few vectors
     are added in their own dtype, and then flushed into a float64 total. A `lone` vector needs neither.
+    That total has `register` lanes.
     """
 
-    def __init__(self, vectors: Vectors, op: str, dtype: DType, lone: bool) -> None:
+    def __init__(self, vectors: Vectors, op: str, dtype: DType, lone: bool, register: int) -> None:
         self.vectors, self.op, self.dtype, self.lone = vectors, op, dtype, lone
         self.rounds = op == "add" and dtype.kind == "f" and not lone
         self._recent = Cell(vectors.code, vectors.type(dtype))
-        self._flushed = Cell(vectors.code, vectors.type(FLOAT64)) if self.rounds else self._recent
+        self._kept = Vectors(vectors.code, register) if self.rounds else vectors
+        self._flushed = Cell(vectors.code, self._kept.type(FLOAT64)) if self.rounds else self._recent
 
     def reset(self, lanes: str) -> None:
         self._recent.set(self.vectors.constant(identity(self.op, self.dtype), self.dtype))
@@ -31,21 +33,22 @@ class LaneAccumulator:
         """A narrower vector joins the first totals, which then go last: a few such steps are one wide step."""
         wide, dtype, totals = self.vectors, self.dtype, self._recent.get()
         before = wide.resized(totals, dtype, vectors.width)
-        after = value if self.lone else vectors.compute(self.op, dtype, before, value)
+        after = value if self.lone else vectors.combine(self.op, dtype, before, value)
         after = vectors.select(lanes.mask, after, before, dtype) if lanes.mask else after
         turned = range(vectors.width, vectors.width + wide.width)
         self._recent.set(wide.pick(totals, dtype, turned, vectors.resized(after, dtype, wide.width)))
 
     def flush(self) -> None:
         if self.rounds:
-            recent = self.vectors.cast(self._recent.get(), self.dtype, FLOAT64)
-            self._flushed.set(self.vectors.compute("add", FLOAT64, self._flushed.get(), recent))
+            recent = self.vectors.across(self.op, self.dtype, self._recent.get(), self._kept.width)
+            recent = self._kept.cast(recent, self.dtype, FLOAT64)
+            self._flushed.set(self._kept.compute("add", FLOAT64, self._flushed.get(), recent))
             self._recent.set("zeroinitializer")
 
     def total(self) -> str:
         """The result, as a vector of one lane."""
         wide, one = FLOAT64 if self.rounds else self.dtype, Vectors(self.vectors.code, 1)
-        total = one.cast(self.vectors.across(self.op, wide, self._flushed.get()), wide, self.dtype)
+        total = one.cast(self._kept.across(self.op, wide, self._flushed.get()), wide, self.dtype)
         # NumPy starts a sum from +0, which shows when every term is -0.
         return one.compute("add", wide, total, "zeroinitializer") if self.lone and self.op == "add" else total
 
@@ -71,7 +74,7 @@ class ColumnAccumulator:
     def include(self, vectors: Vectors, value: str, lanes: Lanes) -> None:
         # Lanes past the end of the tile gather nonsense, which is never stored. Where it is known which they
         # are, saying so spares their registers.
-        total = vectors.compute(self.op, self.dtype, self.totals(vectors, lanes), value)
+        total = vectors.combine(self.op, self.dtype, self.totals(vectors, lanes), value)
         if lanes.mask and self._single:
             total = vectors.select(lanes.mask, total, "zeroinitializer", self.dtype)
         vectors.write(self._at(lanes.first), total, self.dtype)

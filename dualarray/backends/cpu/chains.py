@@ -22,6 +22,7 @@ from dualarray.ir import opcodes
 from dualarray.ir.chain import Chain, Link
 from dualarray.ir.dtypes import real_dtype
 from dualarray.ir.kernel import ANY, UNIT, ZERO, Launch, Output, Placement, varying_axes
+from dualarray.ir.routine import Block, lay_out
 
 # The words of the frame after the common ones. The scripts' positions are counted from the frame's start.
 _RUN, _PIECES, _PIECE_BYTES, _SCRIPT_AT, _FULL, _LAST, _SCRIPTS = range(frame.EXTENTS, frame.EXTENTS + 7)
@@ -118,7 +119,7 @@ def code_of(chain: Chain) -> Code:
         script, windows = _script(chain, length, homes, count)
         code.libraries += script.libraries
         positions.append(len(words))
-        start, moves = len(words) + 2, []
+        start, moves = len(words) + 2, list[int]()
         words += (len(script.words), len(script.links), *script.words)
         for word, number in script.links:
             buffer, step = (None, 0) if number == SCRATCH else windows[number]
@@ -148,12 +149,24 @@ def code_of(chain: Chain) -> Code:
     return code
 
 
+def _lay_out(chain: Chain, script: Code) -> dict[int, int]:
+    """The offset of each temporary. One that is finished with passes its memory on, which is still in cache."""
+    blocks: dict[int, Block] = {}
+    for position, link in enumerate(chain.links):
+        for number, _, _ in (*link.launch.loads, *link.launch.stores):
+            if 0 <= (index := number - len(chain.results)) < len(chain.temporaries):
+                blocks.setdefault(number, Block(chain.temporaries[index], position)).last = position
+    offsets, size = lay_out(blocks.values())
+    start = script.reserve(size)
+    return {number: start + offsets[block] for number, block in blocks.items()}
+
+
 def _script(
     chain: Chain, length: int, homes: dict[int, tuple[int, int, int | None]], count: int
 ) -> tuple[Code, list[tuple[int, int]]]:
     """The instructions for a slab of this length. Their buffers are windows: (buffer, step per slab)."""
     script, windows = Code(), list[tuple[int, int]]()
-    temporaries = {number: script.reserve(size) for number, size in enumerate(chain.temporaries, count)}
+    temporaries = _lay_out(chain, script)
 
     def moved(place: Placement, step: int) -> Placement:
         if place.buffer in temporaries:

@@ -53,7 +53,7 @@ class Tile:
             if reduction and axes[-1] >= self._row_axis:
                 dtype, lone = kernel.body[value].dtype, variant.single > 0 and self._row_axis not in axes
                 self._accumulators[number] = (
-                    LaneAccumulator(wide, reduction, dtype, lone)
+                    LaneAccumulator(wide, reduction, dtype, lone, variant.width // variant.registers)
                     if axes[-1] > self._row_axis
                     else ColumnAccumulator(wide, reduction, dtype, longest)
                 )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from dualarray.backends.cpu import jit, pool
 from dualarray.backends.cpu.vectors import LINE
 from dualarray.ir import opcodes
-from dualarray.ir.kernel import ANY, UNIT, WOVEN, Kernel, Launch, varying_axes
+from dualarray.ir.kernel import ANY, UNIT, WOVEN, ZERO, Kernel, Launch, varying_axes
 
 #: From here on, prefetching an input and bypassing the caches for the outputs each gain about a tenth.
 _STREAMING_POINTS = 1 << 19
@@ -76,7 +76,8 @@ def variant_of(launch: Launch, traffic: Traffic = _ALONE, brief_below: int = _BR
     elif (
         registers >= 8 and not brief and not strided
     ):  # several registers per value hide the latency of long chains
-        interleaved = 4 if registers >= 64 and work in _LATENCY_BOUND else 2
+        totals = any(output.reduction and output.pattern[-1] == ZERO for output in kernel.outputs)
+        interleaved = 4 if registers >= (128 if totals else 64) and work in _LATENCY_BOUND else 2
         width *= interleaved
     return Variant(
         kernel,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dualarray.backends.cpu.assembler import Assembler, Cell, element_type, overload, vector_type
-from dualarray.ir.dtypes import BOOL, INT32, INT64, UINT8, DType
+from dualarray.ir.dtypes import BOOL, INT32, INT64, UINT8, DType, signed_dtype
 from dualarray.ir.opcodes import LIBRARY_FUNCTIONS
 
 LINE = 64  #: the bytes of a cache line
@@ -161,14 +161,25 @@ class Vectors:
     def bitcast(self, value: str, source: DType, target: DType) -> str:
         return self.code.let(f"bitcast {self.type(source)} {value} to {self.type(target)}")
 
-    def across(self, op: str, dtype: DType, value: str) -> str:
-        """Combine the lanes of a vector pairwise, into a vector of one lane."""
+    def combine(self, op: str, dtype: DType, total: str, value: str) -> str:
+        """A step of a reduction. For max and min that has less latency than `compute`, and gives just any NaN."""
+        if op not in ("max", "min") or dtype.kind != "f":
+            return self.compute(op, dtype, total, value)
+        wins = self.compute("lt", dtype, *((total, value) if op == "max" else (value, total)))
+        bits, best = signed_dtype(dtype), self.select(wins, value, total, dtype)
+        nan = self.code.let(
+            f"sext {self.type(BOOL)} {self.compute('unordered', dtype, value, value)} to {self.type(bits)}"
+        )
+        return self.bitcast(self.compute("or", bits, self.bitcast(best, dtype, bits), nan), bits, dtype)
+
+    def across(self, op: str, dtype: DType, value: str, width: int = 1) -> str:
+        """Combine the lanes of a vector pairwise, into a vector of this width."""
         vectors = self
-        while vectors.width > 1:
+        while vectors.width > width:
             half = vectors.width // 2
             halves = [vectors.pick(value, dtype, range(first, first + half)) for first in (0, half)]
             vectors = Vectors(self.code, half)
-            value = vectors.compute(op, dtype, *halves)
+            value = vectors.combine(op, dtype, *halves)
         return value
 
     def pick(self, value: str, dtype: DType, lanes: Sequence[int], rest: str = "zeroinitializer") -> str:

@@ -114,7 +114,7 @@ def main() -> None:
         )
 
     print("\n| Element writes | Milliseconds | Peak MB |\n|--:|--:|--:|")
-    for count in (400, 4_000, 40_000):
+    for count in (100, 1_000, 10_000):
         call = functools.partial(xp.grad(element_writes), p, count)
         print(f"| {count:,} | {1e3 * median_seconds(call, seconds):.1f} | {_peak_bytes(call) / 1e6:.2f} |")
 

@@ -52,9 +52,11 @@ class _Writer(Level):
         return name
 
     def operand(self, value: Any) -> str:
-        if type(value) is not _Symbol and type(value) is not Constant:
+        if type(value) is Constant:
+            return self._name(value.buffer)
+        if type(value) is not _Symbol:
             raise TypeError("an array is captured")
-        return value.name if type(value) is _Symbol else self._name(value.buffer)
+        return value.name
 
     def process(self, primitive: Any, inputs: Sequence[Value], params: Any) -> Value:
         if not isinstance(primitive, Elementwise):

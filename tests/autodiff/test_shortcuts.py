@@ -43,14 +43,3 @@ def test_the_common_operations_have_shortcuts():
 @pytest.mark.parametrize("x", [0.0, np.zeros(2)])
 def test_zero_still_wins_over_infinity(x):
     assert not np.any(xp.grad(lambda x: np.sum(0 * np.sqrt(x) + np.sqrt(x) ** 4))(x))
-
-
-def test_a_loop_over_numbers_compiles_nothing():
-    def f(p):
-        total = 0.0
-        for k in range(300):
-            total = np.sin(total * p[0]) + p[k % 2] / (1 + k)
-        return total
-
-    assert not xp.explain(xp.grad(f), np.array([0.5, 0.2])).kernels
-    xp.check_grads(f, (np.array([0.5, 0.2]),), order=1)

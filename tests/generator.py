@@ -11,6 +11,7 @@ import random
 import numpy as np
 
 from dualarray.core.settings import SMALL
+from tests.layouts import LAYOUTS
 
 SHORT_AXES = (1, 1, 2, 3, 3, 4, 5, 7, 17, 37)
 LONG_AXES = (1, 2, 3, 5, 37, 130, 257, 4099)
@@ -77,28 +78,6 @@ def epsilon(dtype):
 
 def magnitude(x):
     return max(float(abs(x).max()), -float(x.real.min())) if x.size else 0.0
-
-
-def laid_out(x, layout):
-    """The same elements in awkward memory."""
-    if layout == "unaligned":
-        out = np.empty(x.nbytes + 1, np.uint8)[1:].view(x.dtype).reshape(x.shape)
-    elif layout == "strided":
-        out = np.empty((*x.shape, 3), x.dtype)[..., 1]
-    elif layout == "reversed":
-        out = np.empty(x.shape, x.dtype)[(..., *[slice(None, None, -1)] * x.ndim)]
-    else:
-        out = np.empty(
-            x.shape,
-            x.dtype.newbyteorder() if layout == "swapped" else x.dtype,
-            (layout == "F" and "F") or "C",
-        )
-    out[...] = x
-    out.flags.writeable = layout != "read-only"
-    return out
-
-
-LAYOUTS = ("C", "F", "unaligned", "strided", "reversed", "swapped", "read-only")
 
 
 class Variable:

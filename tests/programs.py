@@ -16,7 +16,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import dualarray as xp
 from dualarray.core import settings
 from tests.checks import together
-from tests.generator import Program, laid_out
+from tests.generator import Program
+from tests.layouts import laid_out
 
 
 @contextmanager
@@ -135,11 +136,35 @@ def check_jit(program):
         derivatives.assert_agree(gradient(*arguments(program, point)), expected, "gradient under jit")
 
 
+def check_nesting(program):
+    """`checkpoint` and `vmap` against none, and forward over reverse mode against reverse over reverse."""
+    derivatives, args = Derivatives(program), program.args
+    moved, directions = tuple(derivatives.directions), tuple(derivatives.directions.values())
+    gradient = xp.grad(derivatives.loss, moved)
+    expected = gradient(*args)
+    derivatives.assert_agree(xp.grad(xp.checkpoint(derivatives.loss), moved)(*args), expected, "checkpoint")
+    if " if " not in program.source:
+        mapped = xp.vmap(
+            lambda *slices: gradient(*map(xp.asarray, slices))
+        )  # a scalar could not be written to
+        stacked = mapped(*(np.stack([np.flip(x), x]) for x in args))
+        derivatives.assert_agree([each[1] for each in stacked], expected, "vmap")
+
+    def of_moved(*variables):
+        given = dict(zip(moved, variables))
+        return gradient(*(given.get(n, x) for n, x in enumerate(args)))
+
+    primals = [args[n] for n in moved]
+    pushed, pulled = xp.jvp(of_moved, primals, directions)[1], xp.vjp(of_moved, *primals)[1](directions)
+    derivatives.assert_agree(pushed, pulled, "second derivative")
+
+
 COMPARISONS = {
     "eager": (lambda: xp.config(fusion="off", adopt=False), check_values, check_derivatives),
     "deferred": (deferred, check_values),
     "fused": (lambda: xp.config(fusion="always"), check_values, check_derivatives),
     "large": (lambda: xp.config(fusion="auto"), check_values, check_derivatives),
+    "nested": (lambda: xp.config(fusion="off"), check_nesting),
     "jit": (lambda: xp.config(fusion="auto"), check_jit),
 }
 
@@ -161,9 +186,10 @@ def check(seed, large):
 
 
 def comparisons_of(seed, every):
-    """All programs get the comparisons that compile nothing, and one in `every` gets one that does."""
+    """All programs get the cheap comparisons. One in `every` gets the nested, and one that compiles."""
     turn, rest = divmod(seed, every)
-    return ["eager", "deferred"] + [("fused", "jit", "fused", "large")[turn % 4]] * (not rest)
+    costly = [("fused", "jit", "fused", "large")[turn % 4], "nested"]
+    return ["eager", "deferred", *costly * (not rest)]
 
 
 def main():

@@ -8,7 +8,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from dualarray.backends.protocol import Buffer
 from dualarray.core import nans
 from dualarray.core.values import Constant, Value, constant
 from dualarray.ir.builder import Pair
@@ -68,7 +67,7 @@ cosine: Op = Op(
     lambda x, y, z, out: negative(times(out, _ratio(cosine(y, x, z), z))),
     None,
     kinds="f",
-    evaluate=lambda library, x, y, z: _cosine(library, x, z),
+    evaluate=interpreter.cosine,
 )
 floor_divide: Op = Op("floor_divide", lowerings.floor_divide, corrected={"f": corrections.floor_divide})
 remainder: Op = Op("remainder", lowerings.remainder, lambda t: t, lambda x, y: negative(floor_divide(x, y)))
@@ -259,11 +258,6 @@ def _less_one(y: Value) -> Value:
 def _ratio(part: Value, norm: Value) -> Value:
     """``part / norm``, and zero where the norm is."""
     return divide(part, where(equal(norm, 0), math.inf, norm))
-
-
-def _cosine(library: Any, x: Buffer, norm: Buffer) -> Buffer:
-    quotient = x / library.where(norm == 0, norm.dtype.type(1), norm)
-    return library.where(library.isinf(x), library.sign(x), quotient)[()]
 
 
 def _over_squared_norm(x: Value, y: Value) -> Value:

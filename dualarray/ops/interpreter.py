@@ -24,6 +24,11 @@ def real_sech2(library: Any, x: Buffer) -> Buffer:
     return library.square(library.reciprocal(library.cosh(x)))
 
 
+def cosine(library: Any, x: Buffer, y: Buffer, norm: Buffer) -> Buffer:
+    quotient = x / library.where(norm == 0, norm.dtype.type(1), norm)
+    return library.where(library.isinf(x), library.sign(x), quotient)[()]
+
+
 def from_parts(library: Any, real: Buffer, imag: Buffer) -> Buffer:
     """``real + 1j * imag``, without its arithmetic on zeros and infinities."""
     z = library.empty(np.broadcast_shapes(real.shape, imag.shape), complex_dtype(real.dtype))

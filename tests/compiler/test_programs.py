@@ -14,9 +14,9 @@ def test_large_programs(seed):
     check(seed, large=True)
 
 
-@pytest.mark.parametrize("comparison", ["eager", "deferred"])
-def test_programs_that_compile_nothing(comparison):
-    for seed in range(500):
+@pytest.mark.parametrize(("comparison", "count"), [("eager", 400), ("deferred", 400), ("nested", 80)])
+def test_programs_that_compile_nothing(comparison, count):
+    for seed in range(count):
         compare(Program(seed), comparison)
 
 

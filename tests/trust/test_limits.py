@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import dualarray as xp
 from tests.checks import LARGE
-from tests.generator import LAYOUTS, laid_out
+from tests.layouts import LAYOUTS, laid_out
 
 
 @pytest.mark.parametrize("fusion", ["off", "always"])

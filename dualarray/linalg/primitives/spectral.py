@@ -29,11 +29,11 @@ from dualarray.autodiff.batching import detached
 from dualarray.autodiff.forward import Dual, ForwardLevel
 from dualarray.autodiff.nudging import nudged, only_tape, rate_of
 from dualarray.backends.protocol import Buffer
-from dualarray.core import views
-from dualarray.core.values import Data, Value, current, host_array, open_levels, primal_data
-from dualarray.ir.dtypes import BOOL, FLOAT32, FLOAT64, DType, Shape, real_dtype
+from dualarray.core.values import Value, current, host_array, open_levels, primal_data
+from dualarray.ir.dtypes import BOOL, FLOAT32, FLOAT64, Shape, real_dtype
 from dualarray.linalg.primitives.base import Factorization, Tangents, pack, transpose, zeros_like
 from dualarray.linalg.primitives.gaps import Symmetry, nan_unless_zero
+from dualarray.linalg.primitives.marks import MARKS, NUDGED, VALUES, VECTORS, mark
 from dualarray.linalg.primitives.matrices import (
     as_column,
     as_matrix,
@@ -53,10 +53,9 @@ from dualarray.ops import elementwise as ew
 from dualarray.ops.broadcast import astype, times
 from dualarray.ops.indexed import iota
 from dualarray.ops.joining import concatenate
-from dualarray.ops.linear import Linear, broadcast_to, full
-from dualarray.ops.primitive import Pullback
+from dualarray.ops.linear import broadcast_to, full
 from dualarray.ops.reductions import max_over
-from dualarray.ops.shaping import reshape, update
+from dualarray.ops.shaping import reshape
 
 #: What to compute. Only the singular value decomposition has a "full" form.
 Extent = Literal["values", "vectors", "full"]
@@ -66,36 +65,6 @@ Extent = Literal["values", "vectors", "full"]
 _EQUAL = {FLOAT32: 32 * epsilon(FLOAT32), FLOAT64: 256 * epsilon(FLOAT64)}
 
 HERMITIAN_OVER_DIFFERENCES, SKEW_OVER_DIFFERENCES = Symmetry(1, -1), Symmetry(-1, -1)
-
-
-class Mark(Linear):
-    """The identity, except that reverse mode sets entry ``params`` of each cotangent, to show that it came by."""
-
-    def infer(self, inputs: Sequence[Any], params: int) -> tuple[Shape, DType]:
-        return inputs[0].shape, inputs[0].dtype
-
-    def apply(self, inputs: Sequence[Data], params: int) -> Data:
-        return inputs[0]
-
-    def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: int) -> Value:
-        return self.bind(inputs, params)
-
-    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: int) -> Pullback:
-        return _marked, (params,)
-
-
-def _marked(cotangent: Value, entry: int) -> Value:
-    window = views.slicing(cotangent.shape, len(cotangent.shape) - 1, range(entry, entry + 1))
-    return update(cotangent, full(1, window.shape, cotangent.dtype, cotangent.device), window)
-
-
-_MARK = Mark("mark")
-#: What the marks tell: that the values were used, that the vectors were, and that the values were nudged.
-_VALUES, _VECTORS, _NUDGED, _MARKS = range(4)
-
-
-def _mark(packed: Value, which: int) -> Value:
-    return _MARK.bind((packed,), packed.shape[-1] - _MARKS + which)
 
 
 def is_differentiated(x: Value) -> bool:
@@ -164,23 +133,21 @@ class Spectral(Factorization):
         packed = self.bind((x,), extent)
         values, *vectors = self.factors(packed, x, extent)
         if (tape := only_tape(x)) and self.is_singular([values, *vectors]):
-            values = nudged(tape, self.factors(_mark(packed, _NUDGED), x, extent)[0], _apart(values))
+            values = nudged(tape, self.factors(mark(packed, NUDGED), x, extent)[0], _apart(values))
         return [values, *vectors]
 
     def factors(self, packed: Value, x: Value, params: Extent) -> list[Value]:
         if params == "values":
             values, vectors = packed, []
         else:
-            values = self.unpack(_mark(packed, _VALUES), x, params)[0]
-            vectors = self.unpack(_mark(packed, _VECTORS), x, params)[1:-1]
+            values = self.unpack(mark(packed, VALUES), x, params)[0]
+            vectors = self.unpack(mark(packed, VECTORS), x, params)[1:-1]
         return [real(values) if self.ordered else values, *vectors]
 
     def shapes(self, height: int, width: int, params: Extent) -> list[Shape]:
         values = (min(height, width),)
         return (
-            [values]
-            if params == "values"
-            else [values, *self.vector_shapes(height, width, params), (_MARKS,)]
+            [values] if params == "values" else [values, *self.vector_shapes(height, width, params), (MARKS,)]
         )
 
     def factorize(self, library: Any, params: Extent, *buffers: Buffer) -> Sequence[Buffer]:
@@ -190,7 +157,7 @@ class Spectral(Factorization):
             raise LinAlgError(
                 f"{self.name}: {error}, in an array of shape {buffers[0].shape}; check that it is finite"
             ) from None
-        return factors if params == "values" else [*factors, library.zeros((*factors[0].shape[:-1], _MARKS))]
+        return factors if params == "values" else [*factors, library.zeros((*factors[0].shape[:-1], MARKS))]
 
     def bind(self, inputs: Sequence[Value], params: Any = None) -> Value:
         x = current(inputs[0])
@@ -214,7 +181,7 @@ class Spectral(Factorization):
         self, out: Value, factors: Sequence[Value], divisors: Sequence[Value], da: Value
     ) -> Value:
         stack, moved = da.shape[:-2], self.tangents(factors, divisors, da)
-        return pack(stack, out.dtype, *moved, full(0, (*stack, _MARKS), out.dtype, out.device))
+        return pack(stack, out.dtype, *moved, full(0, (*stack, MARKS), out.dtype, out.device))
 
     def _limits(self, rate: Value, out: Value, x: Value, params: Extent) -> Value:
         """The terms whose divisors are zero, from the rate at which the nudge changes the cotangent."""
@@ -231,7 +198,7 @@ class Spectral(Factorization):
         factors = self.factors(detached(out), inputs[0], params)
         of_values, *of_vectors, marks = self.unpack(seed, inputs[0], params)
         uses_values, uses_vectors, was_nudged = (
-            ew.not_equal(as_row(columns(marks, i, i + 1)), 0) for i in (_VALUES, _VECTORS, _NUDGED)
+            ew.not_equal(as_row(columns(marks, i, i + 1)), 0) for i in (VALUES, VECTORS, NUDGED)
         )
         rate = rate_of(seed) if self.ordered and not is_differentiated(inputs[0]) else None
         if rate:

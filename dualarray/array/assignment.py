@@ -19,9 +19,9 @@ from dualarray.ops.linear import broadcast_to
 from dualarray.ops.shaping import reshape
 
 
-def writable_lens(name: str, array: ArrayBase) -> Lens:
+def writable_lens(name: str, array: ArrayBase, scalars: bool = False) -> Lens:
     lens = array._whole()
-    if array._kind:
+    if array._kind and not scalars:
         raise TypeError(f"{name}: a scalar cannot be changed; make it an array with asarray")
     if not lens.writable:
         raise ValueError(f"{name}: the destination is read-only, as broadcasts are; write to a .copy() of it")
@@ -78,7 +78,8 @@ def assign(array: ArrayBase, key: Any, new: Any, add: bool = False) -> None:
             storage.write(Lens(shape, (window,), ()), new._read())
             return
     name, device = "assignment", array.device
-    lens = writable_lens(name, array)
+    # NumPy's scalars refuse, but the standard has only 0-d arrays, and SciPy masks its results this way.
+    lens = writable_lens(name, array, scalars=True)
     value = _incoming(name, new, array)
     if not add and not value.shape and getattr(key, "shape", None) == array.shape != () and key.dtype == BOOL:
         # One number under a mask needs no indices, and so it fuses.

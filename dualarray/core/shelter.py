@@ -8,7 +8,7 @@ gets a second chance to be put back.
 import functools
 from collections.abc import Callable
 from contextvars import ContextVar, copy_context
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -19,18 +19,23 @@ _owed: ContextVar[dict[Callable[[], object], None] | None] = ContextVar("dualarr
 def sheltered(transform: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(transform, updated=())
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        if _owed.get() is not None:
-            return transform(*args, **kwargs)
-        context = copy_context()
-        owed: dict[Callable[[], object], None] = {}
-        context.run(_owed.set, owed)
-        try:
-            return context.run(transform, *args, **kwargs)
-        finally:
-            while owed:
-                owed.popitem()[0]()
+        return _run(transform, args, kwargs)
 
     return call
+
+
+def _run(transform: Callable[..., R], args: Any, kwargs: Any) -> R:
+    """Apart from `call`, which cloudpickle sends with its globals, as it cannot send a context variable."""
+    if _owed.get() is not None:
+        return transform(*args, **kwargs)
+    context = copy_context()
+    owed: dict[Callable[[], object], None] = {}
+    context.run(_owed.set, owed)
+    try:
+        return context.run(transform, *args, **kwargs)
+    finally:
+        while owed:
+            owed.popitem()[0]()
 
 
 def owe(undo: Callable[[], object]) -> None:

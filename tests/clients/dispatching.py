@@ -32,6 +32,7 @@ DIFFERENTIABLE = {
     "sem": lambda x: stats.sem(x),
     "circmean": lambda x: stats.circmean(x, axis=0),
     "variation": lambda x: stats.variation(x),
+    "tmean": lambda x: stats.tmean(x, (1.2, 1.8)),
     "logsumexp": lambda x: special.logsumexp(x, axis=0),
     "softmax": lambda x: special.softmax(x, axis=1),
     "rfft": lambda x: fft.rfft(x, axis=0),
@@ -56,7 +57,7 @@ COMPILED = {
 
 @pytest.fixture(autouse=True)
 def dispatch():
-    with sklearn.config_context(array_api_dispatch=True), xp.config(adopt=False):
+    with sklearn.config_context(array_api_dispatch=True):
         yield
 
 
@@ -69,19 +70,27 @@ def test_results_are_dualarrays_with_numpys_values(name):
 
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
-def test_derivatives_pass_through(name):
-    check_first_derivatives(DIFFERENTIABLE[name], [X], DIFFERENTIABLE[name])
+@pytest.mark.parametrize("adopt", [False, True])
+def test_derivatives_pass_through(name, adopt):
+    with xp.config(adopt=adopt):
+        check_first_derivatives(DIFFERENTIABLE[name], [X], DIFFERENTIABLE[name])
 
 
 @pytest.mark.parametrize("f", [*COMPILED.values(), lambda x: metrics.r2_score(x, x**2)])
 def test_a_conversion_is_an_error_at_the_users_line(f):
-    with pytest.raises(xp.DerivativeError, match=r"dispatching\.py"):
+    with xp.config(adopt=False), pytest.raises(xp.DerivativeError, match=r"dispatching\.py"):
         xp.grad(lambda x: xp.sum(f(x)))(X)
+
+
+def test_a_function_that_scipy_cannot_differentiate_is_named():
+    with pytest.raises(xp.DerivativeError, match=r"scipy\.cluster\.linkage.*dispatching\.py"):
+        xp.grad(lambda x: xp.sum(hierarchy.linkage(x)))(X)
 
 
 def test_tests_and_scores():
     x = xp.asarray(X)
     assert_allclose(stats.ttest_ind(x, x**2).pvalue, stats.ttest_ind(X, X**2).pvalue)
+    assert_allclose(stats.pearsonr(x[:, 0], x[:, 1]), stats.pearsonr(X[:, 0], X[:, 1]))
     assert metrics.r2_score(x, x + 0.1) == pytest.approx(metrics.r2_score(X, X + 0.1))
     assert metrics.accuracy_score(labels(x), labels(x) % 2) == pytest.approx(2 / 3)
 

@@ -40,6 +40,12 @@ def test_array_api_extra_keeps_the_type_and_the_derivative(f):
         check_first_derivatives(f, [X], f)
 
 
+def test_a_result_without_axes_can_be_assigned_to():
+    x = xp.asarray(X)
+    element = xpx.at(x[0, 0], x[0, 0] > 0).set(5.0)
+    assert (element, x[0, 0]) == (5, X[0, 0])
+
+
 def test_scipy_and_scikit_learn():
     """In a process of its own, as SciPy reads its switch once, on import."""
     pytest.importorskip("scipy", "1.16", reason="older releases of SciPy convert most arrays to NumPy's")

@@ -1,8 +1,10 @@
 """What takes the place of a SciPy function in an adopted module."""
 
+import contextlib
 import functools
 import importlib
 import inspect
+import os
 import sys
 from collections.abc import Callable, Iterable
 from types import FunctionType, MethodType
@@ -149,6 +151,10 @@ class Function(StandIn):
                 f"{self._name} has no derivative in dualarray, and a sparse matrix or spline among its arguments "
                 f"carries one, at {user_line()}. Give the derivative with custom_vjp."
             )
+        if os.environ.get("SCIPY_ARRAY_API") and any_active((*args, *kwargs.values())):
+            # SciPy's own code may keep the derivative. If it cannot, the refusal below names the function.
+            with contextlib.suppress(TypeError):
+                return self.__wrapped__(*args, **kwargs)
         return through_numpy(self._name, self.__wrapped__, args, kwargs)
 
     def _watched(self, callback: Callable[..., Any]) -> Callable[..., Any]:

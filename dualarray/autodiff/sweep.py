@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from dualarray.autodiff.products import ProductSum
 from dualarray.autodiff.reverse import BARE, BareNode, Joint, Node, Totals
 from dualarray.autodiff.shortcuts import SHORTCUTS
 from dualarray.backends.protocol import Buffer
@@ -22,6 +23,7 @@ from dualarray.ops.broadcast import astype
 from dualarray.ops.elementwise import add, conjugate
 from dualarray.ops.linear import full
 from dualarray.ops.primitive import Addend
+from dualarray.ops.products import add_product
 from dualarray.ops.reductions import sum_to
 from dualarray.ops.shaping import VIEW, add_into, cleared, write_at_once
 
@@ -159,6 +161,11 @@ def accumulate(totals: Totals, node: Node, share: Any) -> None:
     """`share` is a value or an `Addend`."""
     total = totals.get(node)
     if type(share) is Addend:
+        if share.add is add_product:
+            if type(total) is not ProductSum:
+                total = totals[node] = ProductSum(total and total.value)
+            total.include(*share.args)
+            return
         if total is None:
             total = totals[node] = Cell(_zeros(node))
         if share.add is not add_into or not write_at_once(total, share.args[0], share.args[1], True):

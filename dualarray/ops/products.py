@@ -15,7 +15,7 @@ from dualarray.ir.dtypes import FLOAT64, KERNEL_DTYPES, DType, Shape
 from dualarray.ops.broadcast import broadcast_shapes, may_have_nan
 from dualarray.ops.elementwise import add
 from dualarray.ops.linear import aligned
-from dualarray.ops.primitive import Primitive, Pullback
+from dualarray.ops.primitive import Addend, Primitive, Pullback
 from dualarray.ops.shaping import permute, reshape
 
 #: A result with fewer elements is too small for the pool of buffers, and too quick to defer.
@@ -96,16 +96,32 @@ class Matmul(Primitive):
         return (_to_left, (b,)) if index == 0 else (_to_right, (a, len(b.shape) == 2))
 
 
-def _to_left(cotangent: Value, b: Value) -> Value:
-    return _MATMUL.bind((cotangent, transposed(b)), True)
+def _to_left(cotangent: Value, b: Value) -> Value | Addend:
+    return _share(cotangent, b, 1)
 
 
-def _to_right(cotangent: Value, a: Value, single: bool) -> Value:
-    if (
-        single and len(a.shape) > 2
-    ):  # sum over the stack inside the product, rather than store a product for each matrix
+def _to_right(cotangent: Value, a: Value, single: bool) -> Value | Addend:
+    # Sum over the stack inside the product, rather than store a product for each matrix.
+    if single and len(a.shape) > 2:
         a, cotangent = (reshape(x, (math.prod(x.shape[:-1]), x.shape[-1])) for x in (a, cotangent))
-    return _MATMUL.bind((transposed(a), cotangent), True)
+    return _share(a, cotangent, 0)
+
+
+def _share(left: Value, right: Value, axis: int) -> Value | Addend:
+    """A product that is larger than its factors is left for the sweep, which may join it with others."""
+    matrices = len(left.shape) == len(right.shape) == 2
+    if matrices and left.size + right.size < left.shape[1 - axis] * right.shape[1 - axis]:
+        return Addend(add_product, (left, right, axis))
+    return contracted(left, right, axis)
+
+
+def contracted(left: Value, right: Value, axis: int) -> Value:
+    """The product that sums over the rows of both (`axis` 0) or over their columns (1). Zero wins in it."""
+    return _MATMUL.bind((left, transposed(right)) if axis else (transposed(left), right), True)
+
+
+def add_product(total: Value, left: Value, right: Value, axis: int) -> Value:
+    return add(total, contracted(left, right, axis))
 
 
 def _dense(library: Any, x: Buffer) -> Buffer:

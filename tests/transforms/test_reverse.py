@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import dualarray as xp
-from tests.checks import LARGE, assert_same
+from tests.checks import LARGE, assert_same, check_first_derivatives, check_second_derivatives
 
 
 def square(x):
@@ -206,3 +206,28 @@ def test_zero_wins_in_a_matrix_product(path):
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_thin_products_in_a_loop_are_summed_as_one(path, rng):
+    def f(w, xs):
+        h = xs[0]
+        for x in xs:
+            h = xp.tanh(h @ w + x)
+        for x in xs[:5]:
+            h = xp.sin(w @ h.T).T + x * w[0]
+        return xp.sum(h * h) + xp.sum(w)
+
+    w, xs = rng.standard_normal((9, 9)) / 3, rng.standard_normal((6, 2, 9))
+    check_first_derivatives(f, (w, xs))
+    if path == "eager":
+        check_second_derivatives(f, (w, xs))
+
+
+def test_a_recurrence_takes_one_product_for_its_matrix(fused):
+    def f(w, h):
+        for _ in range(10):
+            h = xp.tanh(h @ w)
+        return xp.sum(h)
+
+    (evaluation,) = xp.explain(xp.grad(f), np.ones((40, 40)), np.ones((2, 40))).evaluations
+    assert evaluation.calls.count("matmul") == 10 + 9 + 1

@@ -61,7 +61,7 @@ CALLS = [
     one("lu_solve", lambda b: L.lu_solve(scipy.linalg.lu_factor(M), b), V),
     *(sample(name, A) for name in ("inv", "det", "svdvals", "norm", "expm", "logm", "pinvh")),
     sample("expm", np.stack([Z, M])),
-    *(one("sqrtm", lambda a: L.sqrtm(a).astype(a.dtype), a) for a in (A, Z)),  # SciPy 1.13 widens it
+    *(one("sqrtm", lambda a: L.sqrtm(a).astype(a.dtype), a) for a in (A @ A.T, Z)),  # SciPy 1.13 widens it
     sample("norm", M, ord=1, axis=0),
     sample("pinv", B, atol=1e-3),
     sample("lstsq", B, V),

@@ -22,7 +22,25 @@ def stiffness(k):
     return S.diags([-k[1:], 3 * k, -0.5], [-1, 0, 1], format="csc")
 
 
+def assembled(k):
+    matrix = S.lil_matrix((5, 5))
+    matrix[0, 0] = matrix[4, 1] = 3
+    for i in range(4):
+        matrix[np.ix_([i, i + 1], [i, i + 1])] += k[i] * np.array([[1.0, -1], [-1, 1]])
+    before = matrix.tocsr()
+    matrix[2, -2] += k[0] * k[1]
+    matrix[4, :] = 0
+    matrix[4, 4] = 1
+    matrix[1:3, 0] = k[:2]
+    alias = matrix
+    alias += S.diags(k, 1)
+    alias *= 2
+    free = np.arange(1, 5)
+    return before.toarray(), matrix.toarray(), L.spsolve(matrix[np.ix_(free, free)].tocsr(), V)
+
+
 CALLS = {
+    "assembled": (assembled, K),
     "products": (lambda v, b: (A @ v, A * v, A.T.dot(b), v @ A, b.T * A, A.tolil() @ v), V, B),
     "arrays": (lambda s: ((s * scipy.sparse.csr_array(A)).toarray(), (A / s - s * A) @ V), np.array(2.0)),
     "dense sums": (lambda k: (stiffness(k) + DENSE, DENSE - stiffness(k), V @ stiffness(k)), K),

@@ -7,9 +7,10 @@ import numpy as np
 import scipy.sparse
 
 from dualarray.api.arguments import as_array
+from dualarray.numpy.scipy.sparse.assembly import awaiting_derivatives
 from dualarray.numpy.scipy.sparse.matrix import SparseMatrix, as_matrix, is_matrix
 from dualarray.numpy.scipy.sparse.patterns import Pattern
-from dualarray.numpy.scipy.standins import any_active
+from dualarray.numpy.scipy.standins import Constructor, any_active
 
 
 def _constructed(
@@ -99,6 +100,7 @@ COVERED: dict[str, Any] = {
     },
     "diags": functools.partial(_diags, False),
     "diags_array": functools.partial(_diags, True),
+    **dict.fromkeys(("lil_array", "lil_matrix"), Constructor(lambda: NotImplemented, awaiting_derivatives)),
     "spdiags": _spdiags,
     "kron": _kron,
     "issparse": is_matrix,

@@ -65,7 +65,7 @@ class SparseMatrix(Holder):
         return SparseMatrix(self._pattern, entries, self._is_array)
 
     def asformat(self, *unused: Any, **options: Any) -> "SparseMatrix":
-        return self
+        return self._with(self._entries)
 
     copy = tocoo = tocsc = tocsr = todia = tolil = asformat
 
@@ -155,6 +155,18 @@ class SparseMatrix(Holder):
 
     def __rmul__(self, other: Any) -> Any:
         return self.multiply(other) if self._is_array or not np.ndim(other) else self.__rmatmul__(other)
+
+    def _scale(self, factor: Any) -> None:
+        self._entries = self._entries * factor
+
+    def __imul__(self, other: Any) -> Any:
+        if np.ndim(other):
+            return NotImplemented
+        self._scale(other)
+        return self
+
+    def __itruediv__(self, other: Any) -> Any:
+        return self.__imul__(1 / other)
 
     def __truediv__(self, other: Any) -> Any:
         return self.multiply(1 / as_array("divide", other))

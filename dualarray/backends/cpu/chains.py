@@ -92,31 +92,35 @@ def source(chain: Chain) -> str:
     return "\n".join(LoopNest(variant).source() for _, variant in _prepared(chain))
 
 
-def code_of(chain: Chain) -> Code:
-    """Its buffers are the chain's results and then its operands."""
-    code, slabs, count = Code(), _slabs(chain), len(chain.results)
-    # Where each buffer of the links is, unless it is a temporary: (buffer, offset, step if it is not cut).
-    homes: dict[int, tuple[int, int, int | None]] = {}
-    totals = []
+def _totals(chain: Chain, code: Code) -> tuple[dict[int, int], list[Launch]]:
+    """Where in the scratch memory of `code` each result's partial results are, and what totals them."""
+    offsets, totals, slabs = {}, [], _slabs(chain)
     for result, reduction in chain.totals:
         shape, dtype = chain.results[result]
-        size, part = math.prod(shape) * dtype.itemsize, real_dtype(dtype)
-        partials, total = launch.in_two_steps(
-            code,
-            Output(0, (ZERO, UNIT), reduction, (0,)),
-            part,
-            Placement(result, 0, (0, part.itemsize)),
-            (slabs, size // part.itemsize),
-            (slabs, 1),
-        )
-        homes[result] = (SCRATCH, partials.offset, size)
+        part, output = real_dtype(dtype), Output(0, (ZERO, UNIT), reduction, (0,))
+        box = (slabs, math.prod(shape) * dtype.itemsize // part.itemsize)
+        place = Placement(result, 0, (0, part.itemsize))
+        partials, total = launch.in_two_steps(code, output, part, place, box, (slabs, 1))
+        offsets[result] = partials.offset
         totals.append(total)
+    return offsets, totals
 
+
+def launches_of(chain: Chain) -> list[tuple[Launch, Variant]]:
+    totals = [(total, launch.total_variant(total)) for total in _totals(chain, Code())[1]]
+    return [(link.launch, variant) for link, variant in _prepared(chain)] + totals
+
+
+def code_of(chain: Chain) -> Code:
+    """Its buffers are the chain's results and then its operands."""
+    launch.compile_ahead(launches_of(chain))
+    code, slabs = Code(), _slabs(chain)
+    partials, totals = _totals(chain, code)
     words, piece, positions = [0] * _SCRIPTS, 0, []
     links: list[tuple[int, int]] = []
     scalars: list[tuple[int, int]] = []
     for length in (chain.slab, chain.length - (slabs - 1) * chain.slab):
-        script, windows = _script(chain, length, homes, count)
+        script, windows = _script(chain, length, partials)
         code.libraries += script.libraries
         positions.append(len(words))
         start, moves = len(words) + 2, list[int]()
@@ -145,7 +149,7 @@ def code_of(chain: Chain) -> Code:
     code.links += [(start + word, buffer) for word, buffer in (*links, (_PIECES, SCRATCH))]
     code.scalars += [(start + word, number) for word, number in scalars]
     for total in totals:
-        launch.append_total(code, total)
+        launch.append(code, total, launch.total_variant(total))
     return code
 
 
@@ -161,9 +165,7 @@ def _lay_out(chain: Chain, script: Code) -> dict[int, int]:
     return {number: start + offsets[block] for number, block in blocks.items()}
 
 
-def _script(
-    chain: Chain, length: int, homes: dict[int, tuple[int, int, int | None]], count: int
-) -> tuple[Code, list[tuple[int, int]]]:
+def _script(chain: Chain, length: int, partials: dict[int, int]) -> tuple[Code, list[tuple[int, int]]]:
     """The instructions for a slab of this length. Their buffers are windows: (buffer, step per slab)."""
     script, windows = Code(), list[tuple[int, int]]()
     temporaries = _lay_out(chain, script)
@@ -171,10 +173,12 @@ def _script(
     def moved(place: Placement, step: int) -> Placement:
         if place.buffer in temporaries:
             return Placement(SCRATCH, temporaries[place.buffer] + place.offset, place.strides)
-        number = place.buffer if place.buffer < count else place.buffer - len(temporaries)
-        buffer, offset, own_step = homes.get(place.buffer, (number, 0, None))
-        windows.append((buffer, step if own_step is None else own_step))
-        return Placement(len(windows) - 1, offset + place.offset, place.strides)
+        if place.buffer in partials:
+            shape, dtype = chain.results[place.buffer]
+            windows.append((SCRATCH, math.prod(shape) * dtype.itemsize))
+        else:
+            windows.append((place.buffer - len(temporaries) * (place.buffer >= len(chain.results)), step))
+        return Placement(len(windows) - 1, partials.get(place.buffer, 0) + place.offset, place.strides)
 
     for (whole, axis, scalars), variant in _prepared(chain):
         loads, stores = (

@@ -1,8 +1,13 @@
 """Turns LLVM IR into callable machine code for this processor, through llvmlite."""
 
+import contextlib
+import ctypes
 import functools
 import itertools
-from collections.abc import Sequence
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import llvmlite
@@ -12,6 +17,8 @@ from dualarray.backends import cache
 from dualarray.backends.locks import process_lock
 
 _lock = process_lock(wait_at_fork=True)
+#: Each takes some tens of megabytes.
+_MOST_COMPILERS = 4
 
 
 class Toolchain:
@@ -19,9 +26,10 @@ class Toolchain:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         target = llvm.Target.from_triple(llvm.get_process_triple())
-        self.machine = target.create_target_machine(
-            processor, features, opt=2, reloc="pic", codemodel="small"
+        self._new_machine = functools.partial(
+            target.create_target_machine, processor, features, opt=2, reloc="pic", codemodel="small"
         )
+        self.machine = self._new_machine()
         self.description = f"llvmlite {llvmlite.__version__} {self.machine.triple} {processor} {features}"
         available = set(features.split(","))
         #: The width of a vector register.
@@ -29,9 +37,9 @@ class Toolchain:
         self._engine = llvm.create_lljit_compiler()
         self._numbers = itertools.count()
 
-    def _module(self, source: str) -> Any:
-        module = llvm.parse_assembly(source)
-        module.triple, module.data_layout = self.machine.triple, str(self.machine.target_data)
+    def _module(self, source: str, machine: Any) -> Any:
+        module = llvm.parse_assembly(source, llvm.create_context())
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
         # The printer has vectorised, inlined and hoisted already. A full pipeline would triple the wait.
         passes = llvm.create_new_module_pass_manager()
@@ -39,23 +47,80 @@ class Toolchain:
         passes.add_sroa_pass()
         passes.add_simplify_cfg_pass()
         passes.add_instruction_combine_pass()
-        passes.run(module, llvm.create_pass_builder(self.machine, llvm.create_pipeline_tuning_options()))
+        passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
         return module
 
     def assembly(self, source: str) -> str:
         with _lock:
-            return self.machine.emit_assembly(self._module(source))
+            return self.machine.emit_assembly(self._module(source, self.machine))
 
     def link(self, source: str, names: Sequence[str] = ("kernel",)) -> Any:
         """A library that gives each of these functions' address by name. They are unmapped when it dies."""
         with _lock:
-            code = cache.compiled(
-                source, self.description, lambda text: self.machine.emit_object(self._module(text))
-            )
-            builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-            for name in names:
-                builder.export_symbol(name)
-            return builder.link(self._engine, f"kernel{next(self._numbers)}")
+            return self._linked(self._object(source, self.machine), names)
+
+    def link_all(self, sources: Sequence[str], meanwhile: Callable[[], object] | None = None) -> list[Any]:
+        """The library of each one's ``kernel``. They are compiled side by side, the longest first."""
+        waiting = deque(sorted(set(sources), key=len))
+        objects: dict[str, bytes] = {}
+
+        def work(machine: Any) -> None:
+            while True:
+                try:
+                    source = waiting.pop()
+                except IndexError:
+                    return
+                objects[source] = self._object(source, machine)
+
+        def assist() -> None:
+            with contextlib.suppress(Exception):  # the caller will meet the same error
+                work(self._new_machine())
+
+        with _lock:
+            count = min(len(waiting) + bool(meanwhile), os.cpu_count() or 1, _MOST_COMPILERS) - 1
+            assistants = []
+            try:
+                with contextlib.suppress(RuntimeError):  # out of threads, or the interpreter is shutting down
+                    for _ in range(count):
+                        thread = threading.Thread(target=assist, name="dualarray-compiler")
+                        thread.start()
+                        assistants.append(thread)
+                if meanwhile:
+                    meanwhile()
+                work(self.machine)
+            finally:
+                waiting.clear()
+                for thread in assistants:
+                    thread.join()
+            return [self._linked(objects.get(each) or self._object(each, self.machine)) for each in sources]
+
+    def _object(self, source: str, machine: Any) -> bytes:
+        return cache.compiled(
+            source, self.description, lambda text: _emit(machine, self._module(text, machine))
+        )
+
+    def _linked(self, code: bytes, names: Sequence[str] = ("kernel",)) -> Any:
+        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        for name in names:
+            builder.export_symbol(name)
+        return builder.link(self._engine, f"kernel{next(self._numbers)}")
+
+
+def _emit(machine: Any, module: Any) -> bytes:
+    """``machine.emit_object(module)``, if possible without the one lock that llvmlite takes for every call.
+
+    LLVM needs no lock here, since no other thread has this machine or this module's context.
+    """
+    library = llvm.ffi.lib
+    unlocked = getattr(library.LLVMPY_TargetMachineEmitToMemory, "_cfn", None)
+    with llvm.ffi.OutputString() as error:
+        buffer = unlocked and unlocked(machine, module, 1, error)
+    if not buffer:
+        return machine.emit_object(module)
+    try:
+        return ctypes.string_at(library.LLVMPY_GetBufferStart(buffer), library.LLVMPY_GetBufferSize(buffer))
+    finally:
+        library.LLVMPY_DisposeMemoryBuffer(buffer)
 
 
 @functools.cache

@@ -2,8 +2,8 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 from dualarray.backends.cache import KERNELS_IN_MEMORY
 from dualarray.backends.cpu import frame, jit, pool
@@ -25,39 +25,89 @@ _FEWEST_ROWS, _MOST_ROWS = 32, 128
 _WORK_PER_THREAD = 300_000
 
 
-@functools.lru_cache(maxsize=KERNELS_IN_MEMORY)
-def _compile(variant: Variant) -> tuple[Any, int, bool]:
-    """The kernel's library, its longest tile, and whether it has work that a taller band would share."""
-    nest = LoopNest(variant)
-    return jit.toolchain().link(nest.source()), nest.tile, nest.shares_rows
+class _Printed:
+    """A variant's longest tile, whether it has work that a taller band would share, and its source or library."""
+
+    def __init__(self, variant: Variant) -> None:
+        nest = LoopNest(variant)
+        self.tile, self.shares_rows = nest.tile, nest.shares_rows
+        self.source = nest.source()
+        self.library: Any = None
+
+
+_printed = functools.lru_cache(maxsize=KERNELS_IN_MEMORY)(_Printed)
+
+
+class _Pass(NamedTuple):
+    """A launch, cut into a `grid` of items of `band` rows and `tile` lanes."""
+
+    launch: Launch
+    printed: _Printed
+    band: int
+    tile: int
+    grid: Shape
 
 
 def code_of(launch: Launch) -> Code:
     """Its buffers are the launch's results and then its operands."""
     code, count = Code(), len(launch.results)
-    append(code, launch._replace(loads=tuple(p._replace(buffer=count + p.buffer) for p in launch.loads)))
+    launch = launch._replace(loads=tuple(p._replace(buffer=count + p.buffer) for p in launch.loads))
+    append(code, launch, variant_of(launch))
     return code
 
 
-def append(code: Code, launch: Launch, variant: Variant | None = None) -> None:
-    kernel, extents = launch.kernel, launch.extents
-    library, longest_tile, shares_rows = _compile(variant or variant_of(launch))
+def total_variant(total: Launch) -> Variant:
+    """Partial results are few, so their totals share the few kernels that are quickest to compile."""
+    return variant_of(total, brief_below=_FEW_PARTIALS)
+
+
+def compile_ahead(launches: Iterable[tuple[Launch, Variant]]) -> None:
+    """Compile together what these will need, which is quicker than one by one."""
+    _link([each.printed for launch, variant in launches for each in _passes(Code(), launch, variant)])
+
+
+def _link(kernels: Iterable[_Printed]) -> None:
+    # Another thread may be at the same kernel, and clears the source only after it has set the library.
+    sources = {each: source for each in kernels if (source := each.source)}
+    if not sources:
+        return
+    libraries = jit.toolchain().link_all(
+        list(sources.values()), None if runtime.cache_info().currsize else runtime
+    )
+    for each, library in zip(sources, libraries):
+        each.library = each.library or library
+        each.source = ""
+
+
+def append(code: Code, launch: Launch, variant: Variant) -> None:
+    passes = _passes(code, launch, variant)
+    _link(each.printed for each in passes)
+    for each in passes:
+        _append_pass(code, *each)
+
+
+def _passes(code: Code, launch: Launch, variant: Variant) -> list[_Pass]:
+    """The launch, and then those that total its partial results, for which `code` gets scratch memory."""
+    printed, extents = _printed(variant), launch.extents
+    tile = min(printed.tile, extents[-1])
+    band = min(extents[-2], _MOST_ROWS, max(_ITEM_POINTS // tile, _FEWEST_ROWS if printed.shares_rows else 1))
+    grid = (*extents[:-2], -(-extents[-2] // band), -(-extents[-1] // tile))
+    stores, totals = list(launch.stores), []
+    for number, output in enumerate(launch.kernel.outputs):
+        if any(grid[axis] > 1 for axis in output.axes):
+            dtype = launch.kernel.body[output.value].dtype
+            stores[number], total = in_two_steps(code, output, dtype, stores[number], extents, grid)
+            totals += _passes(code, total, total_variant(total))
+    return [_Pass(launch._replace(stores=tuple(stores)), printed, band, tile, grid), *totals]
+
+
+def _append_pass(code: Code, launch: Launch, printed: _Printed, band: int, tile: int, grid: Shape) -> None:
+    kernel, extents, library = launch.kernel, launch.extents, printed.library
     code.libraries.append(library)
     layout = frame.Frame(kernel)
-
-    tile = min(longest_tile, extents[-1])
-    band = min(extents[-2], _MOST_ROWS, max(_ITEM_POINTS // tile, _FEWEST_ROWS if shares_rows else 1))
-    grid = (*extents[:-2], -(-extents[-2] // band), -(-extents[-1] // tile))
     per_point = sum(opcodes.cost(i.op) * i.dtype.itemsize for i in kernel.body) // 4
     per_point += 4 * (len(kernel.inputs) + len(kernel.outputs))
     useful_threads = max(1, min(math.prod(grid), math.prod(extents) * per_point // _WORK_PER_THREAD))
-
-    stores, totals = list(launch.stores), []
-    for number, output in enumerate(kernel.outputs):
-        if any(grid[axis] > 1 for axis in output.axes):
-            dtype = kernel.body[output.value].dtype
-            stores[number], total = in_two_steps(code, output, dtype, stores[number], extents, grid)
-            totals.append(total)
 
     words = [0] * layout.size
     words[frame.ITEMS] = math.prod(grid)
@@ -65,19 +115,12 @@ def append(code: Code, launch: Launch, variant: Variant | None = None) -> None:
     words[frame.TILE_LANES], words[frame.TILES] = tile, grid[-1]
     words[frame.EXTENTS : frame.EXTENTS + kernel.rank] = extents
     words[layout.parameters : layout.scalars] = launch.parameters
-    accesses = list(zip((*layout.inputs, *layout.outputs), (*launch.loads, *stores)))
+    accesses = list(zip((*layout.inputs, *layout.outputs), (*launch.loads, *launch.stores)))
     for word, place in accesses:
         words[word : word + 1 + kernel.rank] = (place.offset, *place.strides)
     start = code.launch(runtime().launch, library["kernel"], useful_threads, words)
     code.links += [(start + word, place.buffer) for word, place in accesses]
     code.scalars += [(start + layout.scalars + number, number) for number in range(len(kernel.scalars))]
-    for total in totals:
-        append_total(code, total)
-
-
-def append_total(code: Code, total: Launch) -> None:
-    """Partial results are few, so their totals share the few kernels that are quickest to compile."""
-    append(code, total, variant_of(total, brief_below=_FEW_PARTIALS))
 
 
 def in_two_steps(

@@ -16,6 +16,7 @@ import numpy as np
 from dualarray.backends.cpu import chains, launch, points, pool, products, scatter, threads
 from dualarray.backends.cpu.code import Code, address, packed
 from dualarray.backends.cpu.runtime import runtime
+from dualarray.backends.cpu.variants import variant_of
 from dualarray.backends.protocol import Buffer
 from dualarray.ir.chain import Chain
 from dualarray.ir.dtypes import UINT8
@@ -45,6 +46,19 @@ def _code_of(each: Launch | Chain) -> Code:
     return (points if points.suits(each) else launch).code_of(each)
 
 
+def _compile_ahead(routine: Routine) -> None:
+    starts = {id(action.launch): action.launch for action in routine.actions if type(action) is Start}
+    needed = [
+        pair for each in starts.values() if isinstance(each, Chain) for pair in chains.launches_of(each)
+    ]
+    alone = {
+        (each.kernel, each.extents): each
+        for each in starts.values()
+        if isinstance(each, Launch) and not points.suits(each)
+    }
+    launch.compile_ahead(needed + [(each, variant_of(each)) for each in alone.values()])
+
+
 class _Assembly:
     """The instructions of a routine, with the block that each address is in."""
 
@@ -57,6 +71,7 @@ class _Assembly:
         self.threaded_blas = False
         self._most_threads = most_threads
         self._codes: dict[int, Code] = {}  # by the id of a launch, which is slow to hash
+        _compile_ahead(routine)
         for number, action in enumerate(routine.actions):
             if type(action) is Start:
                 self._start(number, action)

@@ -17,6 +17,8 @@ _BRIEF_POINTS = 2048
 _SINGLE_REGISTERS, _SINGLE_WORK = 8, 400
 #: Bodies of this much work wait on their own results. Longer ones have other things to do, and would spill.
 _LATENCY_BOUND = range(20, 80)
+#: From this much work on, compiling a body is most of the wait for a first call.
+_LONG_BODY = 150
 
 
 class Variant(NamedTuple):
@@ -43,8 +45,9 @@ class Variant(NamedTuple):
     fetched: tuple[tuple[int, int], ...] = ()
 
     def careful_width(self, speculates: bool) -> int:
-        """Where data can send whole items to the careful body, that must be quick too."""
-        return self.width // self.registers * min(self.registers, 1 + speculates)
+        """Where data can send whole items to the careful body, that must be quick too, unless it is long."""
+        doubled = speculates and sum(opcodes.cost(i.op) for i in self.kernel.body) < _LONG_BODY
+        return self.width // self.registers * min(self.registers, 1 + doubled)
 
 
 class Traffic(NamedTuple):

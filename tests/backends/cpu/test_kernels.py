@@ -21,8 +21,8 @@ from tests.programs import check
 @pytest.mark.parametrize("name", ["exp", "log", "tanh"])
 def test_transcendental_functions_are_inline_vector_code(name):
     (kernel,) = xp.explain(getattr(xp, name), np.ones(LARGE, np.float32)).kernels
-    (lanes,) = set(re.findall(r"@llvm.fmuladd.v(\d+)f32", kernel.source))
-    assert int(lanes) >= 2 * jit.toolchain().vector_bytes // 4
+    lanes = max(map(int, re.findall(r"@llvm.fmuladd.v(\d+)f32", kernel.source)))
+    assert lanes >= 2 * jit.toolchain().vector_bytes // 4
     assert f"@{name}f" not in kernel.source
 
 
@@ -84,6 +84,19 @@ def test_kernels_stay_inside_their_buffers(at_end, fused, monkeypatch, rng):
             assert_allclose(program(wrap(Data(between_guard_pages(plain, at_end), CPU))), program(plain))
 
 
+def test_kernels_compile_side_by_side_to_the_same_code(monkeypatch):
+    monkeypatch.setenv("DUALARRAY_CACHE_DIR", "")
+    sources = [xp.explain(f, np.ones(LARGE)).kernels[0].source for f in (np.exp, np.sqrt, np.sum)]
+    toolchain, objects = jit.toolchain(), []
+    monkeypatch.setattr(toolchain, "_linked", lambda code, *names: objects.append(code))
+    toolchain.link_all(sources)
+    assert objects == [
+        toolchain.machine.emit_object(toolchain._module(each, toolchain.machine)) for each in sources
+    ]
+    with pytest.raises(RuntimeError, match="parsing"):
+        toolchain.link_all([*sources, "nonsense"])
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="runs x86 code")
 @pytest.mark.parametrize(("processor", "features"), [("x86-64", "+sse2"), ("haswell", "+avx,+avx2,+fma")])
 def test_narrower_instruction_sets(processor, features, monkeypatch):
@@ -91,7 +104,7 @@ def test_narrower_instruction_sets(processor, features, monkeypatch):
         pytest.skip(f"this processor lacks {features}")
     narrow = jit.Toolchain(processor, features)
     monkeypatch.setattr(jit, "toolchain", lambda: narrow)
-    monkeypatch.setattr(launch, "_compile", launch._compile.__wrapped__)
+    monkeypatch.setattr(launch, "_printed", launch._printed.__wrapped__)
     plan_for.cache_clear()
     try:
         for seed in range(1000, 1008):

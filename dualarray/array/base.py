@@ -53,6 +53,10 @@ class ArrayBase:
                 return view(storage.value, lens.steps[0])
         return storage.read(self._lens)
 
+    def _stored(self) -> Value:
+        """The value of the whole storage, to tell what it carries. While `jit` records, that is a twin's."""
+        return (self._storage.in_use() if recordings else self._storage).value
+
     def _whole(self) -> Lens:
         if self._lens is not None:
             return self._lens

@@ -141,7 +141,7 @@ class Column(DualArray):
         series = sys.modules["pandas"].Series
         if name.startswith("_") or name == "index" or not hasattr(series, name):
             raise AttributeError(f"'DualArray' object has no attribute {name!r}")
-        if is_active(self._storage.value):
+        if is_active(self._stored()):
             raise AttributeError(
                 f"Series.{name}: pandas would drop the derivative of this column, at {user_line()}. "
                 "Go on with NumPy's functions of its .to_numpy()."

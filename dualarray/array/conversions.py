@@ -73,7 +73,7 @@ class Conversions(ArrayBase):
         if sparse.is_probing():
             return np.empty((), object)
         name, storage = "Conversion to a NumPy array", self._storage
-        require_constant(name, storage.value, _PLAIN_CODE)
+        require_constant(name, self._stored(), _PLAIN_CODE)
         if copy or self._kind or self.device is not CPU or (dtype is not None and dtype != self.dtype):
             if copy is False:
                 raise ValueError(
@@ -116,7 +116,7 @@ class Conversions(ArrayBase):
         return operator.index(self._number("an index", True))
 
     def __float__(self, /) -> float:
-        if not is_active(self._storage.value) or not text.is_formatting(sys._getframe().f_back):
+        if not is_active(self._stored()) or not text.is_formatting(sys._getframe().f_back):
             return float(self._number("float()", False))
         return text.note_formatted(float(self._number("formatting", True)))
 
@@ -163,7 +163,7 @@ class Conversions(ArrayBase):
     def tolist(self) -> Any:
         """Nested lists of what `item` gives."""
         this: Any = self
-        if not is_active(self._storage.value):
+        if not is_active(self._stored()):
             return peek(self._read(), "tolist()").tolist()
         return [each.tolist() for each in this] if self.shape else self.item()
 

@@ -33,9 +33,7 @@ class CudaExchange(ArrayBase):
 
     def _exported(self, name: str) -> Buffer:
         """A CuPy array on this one's memory, which is shared from now on. See Note [Foreign memory]."""
-        require_constant(
-            name, self._storage.value, "CuPy's arrays cannot carry it; use dualarray's functions."
-        )
+        require_constant(name, self._stored(), "CuPy's arrays cannot carry it; use dualarray's functions.")
         if self.device is CPU:
             raise DeviceError(f"{name}: received an array on the CPU; move it with .to_device('cuda')")
         backend = self.device.backend
@@ -47,7 +45,7 @@ class CudaExchange(ArrayBase):
         """Describes this GPU array's memory, for CuPy, Numba or PyTorch to use without a copy."""
         if self.device is CPU:
             raise AttributeError(f"{_NAME}: this array is on the CPU; move it with .to_device('cuda')")
-        if is_active(self._storage.value):
+        if is_active(self._stored()):
             raise AttributeError(
                 f"{_NAME}: it would drop this array's derivative; use stop_gradient(x) first"
             )

@@ -40,7 +40,7 @@ class Exporter(Conversions):
         copy: bool | None = None,
     ) -> Any:
         """A capsule for another library's ``from_dlpack``. It shares this array's memory if it can."""
-        require_constant(_NAME, self._storage.value, "Other libraries' arrays cannot carry it.")
+        require_constant(_NAME, self._stored(), "Other libraries' arrays cannot carry it.")
         own = self.__dlpack_device__()
         target = own if dl_device is None else (getattr(dl_device[0], "value", dl_device[0]), dl_device[1])
         if target not in (own, _HOST):

@@ -152,7 +152,7 @@ class Memory(Conversions):
         return dtype.kind == "c" and real_dtype(dtype) == self.dtype and self.shape[-1] % 2 == 0
 
     def _on_host(self, name: str) -> np.ndarray[Any, Any]:
-        require_constant(name, self._storage.value, _BYTES)
+        require_constant(name, self._stored(), _BYTES)
         return np.asarray(self)
 
     def _as_ours(self, view: np.ndarray[Any, Any]) -> Any:
@@ -187,7 +187,7 @@ class Memory(Conversions):
         return self
 
     def _contents(self, name: str) -> np.ndarray[Any, Any]:
-        require_constant(name, self._storage.value, _BYTES)
+        require_constant(name, self._stored(), _BYTES)
         return peek(self._read(), name)
 
     def tobytes(self, order: Any = "C") -> bytes:

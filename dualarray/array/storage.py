@@ -1,6 +1,7 @@
 """The mutable cell behind an array and its views."""
 
 import itertools
+import threading
 import weakref
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
@@ -16,6 +17,7 @@ from dualarray.backends.protocol import Buffer
 from dualarray.core.devices import CPU
 from dualarray.core.errors import DerivativeError, user_line
 from dualarray.core.ownership import Cell, is_sole_owner
+from dualarray.core.shelter import owe
 from dualarray.core.values import Data, Pending, Value, buffer_of, current, evaluate, is_active, primal_data
 from dualarray.ops.elementwise import where
 from dualarray.ops.linear import excerpt
@@ -24,8 +26,8 @@ from dualarray.ops.primitive import copied
 #: A write reads the value and rebinds it. Threads that write to different parts must not interleave.
 _writing = process_lock()
 
-#: One entry for each call that `jit` is recording, in any thread. While it is empty, they cost nothing.
-recordings: list[None] = []
+#: The calls that `jit` is recording, in any thread, by their births. While it is empty, they cost nothing.
+recordings: dict[int, "Twins"] = {}
 _twins: ContextVar["Twins | None"] = ContextVar("dualarray_twins", default=None)
 _births = itertools.count(1)
 
@@ -63,20 +65,26 @@ class Storage(Cell):
             if data.size * summaries.BYTES_PER_ELEMENT <= data.widest:
                 summaries.watch(data.claim, data.widest)
 
-    def _shared_buffer(self) -> Buffer | None:
+    def shared_buffer(self) -> Buffer | None:
         if self.sharer is not None and self.sharer() is None:
             self.sharer = None
         return None if self.sharer is None else primal_data(self.value).buffer
 
     def in_use(self) -> "Storage":
         """This storage, or its twin if it is older than a recording that this thread is making."""
-        twins = _twins.get()
-        return twins[self] if twins is not None and getattr(self, "born", 0) < twins.born else self
+        own, storage = _twins.get(), self
+        for twins in tuple(recordings.values()):
+            if not twins.is_older_than(self):
+                if twins is own:
+                    storage = twins[self]
+                else:
+                    twins.strays.add((self, threading.current_thread()))
+        return storage
 
     def read(self, lens: Lens | None, indices: Sequence[Value] = ()) -> Value:
         if recordings:
             self = self.in_use()
-        if self.sharer is None or (buffer := self._shared_buffer()) is None:
+        if self.sharer is None or (buffer := self.shared_buffer()) is None:
             if lens is None:
                 return self.value
             part = lens.read(self.value, indices)
@@ -93,7 +101,7 @@ class Storage(Cell):
         if recordings:
             self = self.in_use()
         with _writing:
-            if self.sharer is not None and self._shared_buffer() is not None:
+            if self.sharer is not None and self.shared_buffer() is not None:
                 self._write_shared(lens, part, indices, add)
                 return
             self._claim(None)
@@ -159,7 +167,7 @@ class Storage(Cell):
         """The buffer of this GPU storage, for a consumer that will not say when it has finished with it."""
         self = self.in_use()
         with _writing:
-            buffer = self._shared_buffer()
+            buffer = self.shared_buffer()
             if buffer is None:
                 buffer = self.surrender(reason)
                 self.sharer = lambda: buffer
@@ -170,11 +178,16 @@ class Twins(dict[Storage, Storage]):
     """Within a ``with`` block, each older storage that this thread uses is replaced by a twin.
 
     That is how `jit` learns of the arrays that a function captures. `traced` gives a twin's first value.
+    `strays` are the older storages that other threads used meanwhile, each with that thread.
     """
 
     def __init__(self, traced: Callable[[Value], Value]) -> None:
         self._traced = traced
-        self.born = next(_births)
+        self._born = next(_births)
+        self.strays: set[tuple[Storage, threading.Thread]] = set()
+
+    def is_older_than(self, storage: Storage) -> bool:
+        return getattr(storage, "born", 0) > self._born
 
     def __missing__(self, storage: Storage) -> Storage:
         self[storage] = storage  # for the one read
@@ -182,13 +195,18 @@ class Twins(dict[Storage, Storage]):
         return twin
 
     def __enter__(self) -> Self:
-        recordings.append(None)
+        owe(self._end)
+        recordings[self._born] = self
         self._token = _twins.set(self)
         return self
 
     def __exit__(self, *exception: object) -> None:
         _twins.reset(self._token)
-        recordings.pop()
+        self._end()
+
+    def _end(self) -> None:
+        recordings.pop(self._born, None)
+        self._traced = current  # a cycle through the recording would keep its arrays
 
 
 def is_recording() -> bool:

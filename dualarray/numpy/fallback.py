@@ -40,7 +40,7 @@ def through_numpy(
     def unwrap(obj: Any) -> Any:
         array = obj
         if isinstance(obj, DualArray):
-            if is_active(obj._storage.value):
+            if is_active(obj._stored()):
                 require_unbatched(name, obj._read())
                 if not constant:
                     raise DerivativeError(

@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import functools
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -37,19 +37,6 @@ class _Template:
 
     def __repr__(self) -> str:
         return repr(self.names)
-
-
-class _Same:
-    """Equal to another that holds the very same object."""
-
-    def __init__(self, held: object) -> None:
-        self.held = held
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Same) and self.held is other.held
-
-    def __hash__(self) -> int:
-        return id(self.held)
 
 
 def _open_dataclass(instance: Any) -> tuple[list[Any], _Template, list[str]]:
@@ -91,31 +78,6 @@ def flatten(tree: Tree) -> tuple[list[Any], Structure]:
             for kind in unseen - _registered:
                 optree.register_pytree_node(kind, _open_dataclass, _close_dataclass, namespace=_NAMESPACE)  # type: ignore[arg-type]
                 _registered.add(kind)
-
-
-def details(tree: Tree) -> tuple[Hashable, ...]:
-    """What a function could tell apart in trees of equal structure.
-
-    That is the order of a dict's keys, and the attributes of a dataclass that are not its fields.
-    """
-    import optree
-
-    found: list[Hashable] = []
-
-    def note(node: Any) -> bool:
-        if isinstance(node, dict) and len(node) > 1:
-            found.append(tuple(node))
-        elif _is_dataclass(node):
-            extras = {
-                k: v for k, v in getattr(node, "__dict__", {}).items() if k not in node.__dataclass_fields__
-            }
-            found.append(
-                tuple((k, v if isinstance(v, (int, float, str)) else _Same(v)) for k, v in extras.items())
-            )
-        return False
-
-    optree.tree_flatten(tree, note, namespace=_NAMESPACE)
-    return tuple(found)
 
 
 def unflatten(structure: Structure, leaves: Sequence[Any]) -> Tree:

@@ -32,6 +32,9 @@ from dualarray.ops.shaping import VIEW
 # little, and one ready-made kernel for each operation replays nearly as fast.
 _LONG, _UNFUSED_BELOW = 256, 128
 
+#: The looks that leave the array as it is. One that shares its memory makes a constant of it.
+_PASSING = frozenset({"printing", "formatting", "float()", "complex()", "item()", "tolist()"})
+
 
 class Guard(NamedTuple):
     """A look at a value: what for, where, and a hash of what it saw."""
@@ -124,9 +127,8 @@ class Trace:
             symbols, params = list(inner[1]), inner[2].then(params)
         symbol = self._symbol(primitive, symbols, params, actual.shape, actual.dtype)
         if not isinstance(primitive, Linear) and primitive.must_run_now(symbols, params):
-            self._may_raise.append(
-                symbol
-            )  # ``try: cholesky(a)`` is a look at `a`, though the result is dropped
+            # ``try: cholesky(a)`` is a look at `a`, though the result is dropped.
+            self._may_raise.append(symbol)
         return Traced(self, symbol, actual)
 
     def _perform(self, primitive: Primitive, inputs: Sequence[Any], params: Any) -> Any:
@@ -153,7 +155,7 @@ class Trace:
             self.spoil(f"{type(error).__name__} was raised at {user_line()}")
             raise
         # Never for integers and bools, on which the safety of indices may rest.
-        printed = value.dtype.kind in "fc" and is_printing(user_frame())
+        printed = value.dtype.kind in "fc" and reason in _PASSING and is_printing(user_frame())
         if self.open and value.size and value.symbol not in self._guarded and not printed:
             expected = self.device.backend.to_host(buffer).tobytes()
             self._guarded.add(value.symbol)

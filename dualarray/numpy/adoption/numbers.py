@@ -11,10 +11,13 @@ import numpy as np
 from dualarray.array.base import WEAK
 from dualarray.array.conversions import number_at_hand, peek
 from dualarray.array.dualarray import DualArray
+from dualarray.array.storage import recordings
 from dualarray.array.text import refuse_printed
+from dualarray.core.values import Traced, is_active, primal_data
 from dualarray.ir.dtypes import COMPLEX128, FLOAT64
 from dualarray.numpy.adoption.standins import class_like
 from dualarray.ops.broadcast import Elementwise, astype
+from dualarray.ops.elementwise import isfinite
 from dualarray.ops.primitive import TABLE
 from dualarray.ops.shaping import reshape
 
@@ -97,6 +100,17 @@ def _on_numbers(original: Callable[..., Any]) -> Callable[..., Any]:
             plain = original(*known, **kwargs)  # for its errors, which a script may catch
             if isinstance(plain, int) or not any(value and value.height for value in values):
                 return plain
+        elif recordings and original.__name__.startswith(_MAY_RAISE):
+            with np.errstate(all="ignore"):
+                result = on_values(args, values, kwargs)
+            if _is_traced_and_not_finite(result, name):
+                original(
+                    *(x if value is None else peek(value, name).item() for x, value in zip(args, values))
+                )
+            return result
+        return on_values(args, values, kwargs)
+
+    def on_values(args: Any, values: list[Any], kwargs: Any) -> Any:
         if op and len(args) == 1 and (x := values[0]) and x.dtype is FLOAT64 and not x.shape:
             return DualArray._of(op.bind((x,)), WEAK)
         if original not in _composed():  # a function of integers, or one that takes arrays as they are
@@ -105,6 +119,18 @@ def _on_numbers(original: Callable[..., Any]) -> Callable[..., Any]:
         return _composed()[original](*operands, **kwargs)
 
     return function
+
+
+#: How the names start of the functions that refuse some finite numbers.
+_MAY_RAISE = ("acos", "asin", "atanh", "cosh", "exp", "fmod", "gamma", "lgamma", "log", "pow", "sinh", "sqrt")
+
+
+def _is_traced_and_not_finite(result: Any, reason: str) -> bool:
+    """Under `jit` no number is at hand, so errors are found from a look at one bool."""
+    if type(result) is not DualArray or type(primal_data(value := result._read())) is not Traced:
+        return False
+    finite = isfinite(value)
+    return not is_active(finite) and not peek(finite, reason)
 
 
 def _primitive(original: Callable[..., Any]) -> Elementwise | None:

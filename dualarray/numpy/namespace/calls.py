@@ -58,7 +58,7 @@ def adopted(result: Any, arguments: Sequence[Any] = ()) -> Any:
 def carries_anything(obj: Any) -> bool:
     """Whether `obj` is an active DualArray, or a nested sequence with one in it."""
     if isinstance(obj, DualArray):
-        return is_active(obj._storage.value)
+        return is_active(obj._stored())
     return holds_arrays(obj) and any(map(carries_anything, obj))
 
 

@@ -1,6 +1,9 @@
 """Chooses, for each call, between replaying a path, recording another, and running the function as it is."""
 
 import functools
+import inspect
+import threading
+import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, ParamSpec, TypeVar
 
@@ -33,26 +36,34 @@ class _Entry:
 
     Attributes:
         paths: the one that replayed last comes first.
+        flaw: that of the last recording that had one.
         refusal: why the function runs as it is.
     """
 
-    __slots__ = ("paths", "recorded", "refusal")
+    __slots__ = ("flaw", "paths", "recorded", "refusal")
 
     def __init__(self) -> None:
         self.paths: tuple[Path, ...] = ()
         self.recorded = 0
+        self.flaw: str | None = None
         self.refusal: str | None = None
 
+    def keep(self, path: Path | None, earlier: int) -> None:
+        """Count a recording that began when there had been `earlier`, unless another thread has made it since."""
+        if self.recorded == earlier or (path and all(path.guards != other.guards for other in self.paths)):
+            self.recorded += 1
+            self.paths = (path, *self.paths) if path else self.paths
 
-def _divergence(paths: Sequence[Path]) -> str:
+
+def _divergence(paths: Sequence[Path], flaw: str | None) -> str:
     for new, old in zip(paths[0].guards, paths[-1].guards) if paths else ():
         if new != old:
             return f"they part where it looks at a value for {new.reason}, at {new.line}"
-    if paths and paths[0].captured:
+    if paths and (paths[0].captured or paths[0].bindings):
         return (
             "the DualArrays that it captures keep being replaced; pass them as arguments, or write into them"
         )
-    return "it looks at values that differ in their last digits, or it raises errors"
+    return flaw or "it looks at values that differ in their last digits, or it raises errors"
 
 
 class _Jitted:
@@ -60,13 +71,18 @@ class _Jitted:
         self._f = f
         self._entries: dict[Hashable, _Entry] = {}
         self._new_keys = 0
+        self._callers: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Paths hold native code, so a function that is sent to another process records again."""
         return _Jitted, (self._f,)
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tree:
-        if innermost() is not None or (recordings and is_recording()):
+        if recordings:
+            if is_recording():
+                return call_adopted(self._f, args, kwargs)
+            self._callers.add(threading.current_thread())
+        if innermost() is not None:
             return call_adopted(self._f, args, kwargs)
         try:
             chosen = settings()
@@ -112,23 +128,30 @@ class _Jitted:
     ) -> Tree:
         explaining = observer.get() is not None  # then it records in order to show, and keeps nothing
         if entry.recorded >= MOST_PATHS and not entry.refusal and not explaining:
-            entry.refusal = f"it has taken more than {MOST_PATHS} paths: {_divergence(entry.paths)}"
+            entry.refusal = (
+                f"it has taken more than {MOST_PATHS} paths: {_divergence(entry.paths, entry.flaw)}"
+            )
             entry.paths = ()
+        if inspect.isgeneratorfunction(self._f) or inspect.iscoroutinefunction(self._f):
+            entry.refusal = "its body runs only after it has returned"
         if entry.refusal:
             raise Unreplayable(entry.refusal)
+        earlier = entry.recorded
+        self._callers.add(threading.current_thread())
         try:
-            recording = Recording(self._f, *trees.flatten((args, kwargs)), inputs)
+            recording = Recording(self._f, (args, kwargs), inputs)
+            recording.run()
         except Unreplayable as refusal:
             entry.refusal = None if explaining else str(refusal)
             raise
-        path = recording.path()
+        path = recording.path(self._callers)
         result = MISSED if path is None else path.replay(args, kwargs, inputs)
         if result is MISSED:
-            result = recording.finish()
-        elif path and not explaining:
-            entry.paths = (path, *entry.paths)
-        entry.recorded += not explaining
+            path, result = None, recording.finish()
+        if not explaining:
+            entry.keep(path, earlier)
         if flaw := recording.trace.flaw:
+            entry.flaw = flaw
             note_jit(f"{self._name()} cannot be replayed, because {flaw}")
         else:
             guards = dict.fromkeys(f"{guard.reason} at {guard.line}" for guard in recording.trace.guards)

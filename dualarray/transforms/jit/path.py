@@ -1,6 +1,7 @@
 """One way through a function, ready to be replayed."""
 
 import operator
+import weakref
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Final
@@ -12,7 +13,7 @@ from dualarray.core.devices import CPU, Device
 from dualarray.core.values import Data
 from dualarray.transforms import trees
 from dualarray.transforms.jit import captures, results
-from dualarray.transforms.jit.signature import Unreplayable, is_dynamic, layout, plain_buffer
+from dualarray.transforms.jit.signature import is_dynamic, layout, plain_buffer
 from dualarray.transforms.trees import Structure, Tree
 
 MISSED: Final = object()
@@ -23,6 +24,7 @@ class Path:
     """The inputs of `replayer` are the dynamic arguments and then the captured storages.
 
     Attributes:
+        captured: one that has died was replaced, under some name that `bindings` do not cover.
         written: the inputs whose new contents are the last outputs.
         converters: make a leaf of the result from each of the other outputs.
         fixed: (position, function that gives it) for the leaves that are not outputs.
@@ -31,7 +33,8 @@ class Path:
     replayer: Replayer
     device: Device
     guards: Sequence[Guard]
-    captured: Sequence[tuple[Storage, Hashable]]
+    captured: Sequence[weakref.ref[Storage]]
+    layouts: list[Hashable]
     bindings: Sequence[captures.Binding]
     written: Sequence[int]
     structure: Structure
@@ -40,17 +43,20 @@ class Path:
 
     def replay(self, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[Any]) -> Tree:
         """The result, or `MISSED`, in which case nothing has changed."""
+        storages: Sequence[Any] = ()
+        if self.bindings and not captures.still_hold(self.bindings):
+            return MISSED
         if self.captured:
-            buffers = [plain_buffer(storage.read(None)) for storage, _ in self.captured]
-            same = all(layout(buffer) == each for buffer, (_, each) in zip(buffers, self.captured))
-            if not same or not captures.still_hold(self.bindings):
+            storages = [reference() for reference in self.captured]
+            if None in storages:
+                return MISSED
+            buffers = [plain_buffer(storage.read(None)) for storage in storages]
+            if list(map(layout, buffers)) != self.layouts:
                 return MISSED
             inputs = inputs + buffers
         if self.written:
-            leaves = trees.flatten((args, kwargs))[0]
-            holders = [*filter(is_dynamic, leaves), *(storage for storage, _ in self.captured)]
-            if results.is_aliased(holders, self.written):
-                raise Unreplayable("it writes to an array that shares memory with another of its inputs")
+            holders = [*filter(is_dynamic, trees.flatten((args, kwargs))[0]), *storages]
+            results.require_apart(holders, self.written)
         outputs = self.replayer(inputs if self.device is CPU else results.uploaded(inputs, self.device))
         if outputs is None:
             return MISSED

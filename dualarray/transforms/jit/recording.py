@@ -1,7 +1,11 @@
 """Runs a function once under a trace, and makes a path of what it did."""
 
 import enum
-from collections.abc import Callable, Sequence
+import functools
+import itertools
+import weakref
+from collections.abc import Callable, Collection, Hashable, Sequence
+from threading import Thread
 from typing import Any
 
 import numpy as np
@@ -12,9 +16,10 @@ from dualarray.array.storage import Twins
 from dualarray.compiler.replay.trace import Trace
 from dualarray.core.devices import CPU, Device
 from dualarray.core.settings import settings
+from dualarray.core.shelter import sheltered
 from dualarray.core.values import Data, Traced, Value, current, primal_data
 from dualarray.transforms import trees
-from dualarray.transforms.adoption import call_adopted
+from dualarray.transforms.adoption import call_adopted, unadopted
 from dualarray.transforms.boundary import Boundary, form_of
 from dualarray.transforms.jit import captures, results
 from dualarray.transforms.jit.path import Path
@@ -41,39 +46,57 @@ def _argument(leaf: Any, value: Value, writable: bool) -> DualArray:
 
 
 class Recording:
-    """The function has run, but none of its writes has reached its arguments or the arrays that it captured.
+    """One run of a function, whose writes reach its arguments and the arrays that it captured only in `finish`."""
 
-    Raises Unreplayable if what it did is not what it would have done without `jit`.
-    """
+    def __init__(self, f: Callable[..., Any], call: Tree, inputs: Sequence[Any]) -> None:
+        self._f, self._inputs = f, inputs
+        self._arguments, self._containers = trees.flatten(call)
+        self._style = results.style_of(self._arguments)
+        #: The dynamic arguments, and then the captured storages. `_first` has the value that each began with.
+        self._holders = [leaf for leaf in self._arguments if is_dynamic(leaf)]
+        self._first: list[Value] = []
+        self._layouts: list[Hashable] = []
+        self._writes: dict[int, Value] = {}
+        if len(self._holders) != len(inputs):
+            raise Unreplayable("an argument is a container of a kind that it does not know")
 
-    def __init__(
-        self, f: Callable[..., Any], leaves: Sequence[Any], structure: Structure, inputs: Sequence[Any]
-    ) -> None:
-        self._roots = (f, *(leaf for leaf in leaves if not is_dynamic(leaf)))
-        self._style = results.style_of(leaves)
-        self._holders = [leaf for leaf in leaves if is_dynamic(leaf)]
-        self._layouts: list[Any] = []
-        with Boundary("jit", f, self._holders, None, borrow=True) as boundary:
-            self.trace = Trace(boundary.device)
-            writable = list(map(_is_writable, self._holders))  # a loan will make them read-only
-            buffers = inputs if boundary.device is CPU else results.uploaded(inputs, boundary.device)
-            self._first: list[Value] = [
+    @sheltered
+    def run(self) -> None:
+        """Raises Unreplayable if what the function did is not what it would have done without `jit`."""
+        try:
+            with Boundary("jit", self._f, self._holders, None, borrow=True) as boundary:
+                self.trace = Trace(boundary.device)
+                try:
+                    self._trace(boundary)
+                finally:
+                    self.trace.close()
+        except Exception as error:
+            if not isinstance(error, Unreplayable):
+                self._commit()
+            raise
+
+    def _trace(self, boundary: Boundary) -> None:
+        writable = list(map(_is_writable, self._holders))  # a loan will make them read-only
+        buffers = self._inputs if boundary.device is CPU else results.uploaded(self._inputs, boundary.device)
+        for leaf, buffer in zip(self._holders, buffers):
+            self._first.append(
                 self.trace.input(primal_data(boundary.value(leaf)), getattr(buffer, "strides", ()))
-                for leaf, buffer in zip(self._holders, buffers)
-            ]
+            )
+        with Twins(self._captured) as self._twins:
+            arrays = list(map(_argument, self._holders, self._first, writable))
             try:
-                with Twins(self._captured) as twins:
-                    arrays = list(map(_argument, self._holders, self._first, writable))
-                    self._run(f, leaves, structure, arrays)
-                    last = [array._read() for array in arrays] + [twin.read(None) for twin in twins.values()]
-                self._storages = list(twins)
-                self._holders += self._storages
-                self._writes = {n: current(value) for n, value in enumerate(last) if self._is_write(n, value)}
-                self._symbols = [self._symbol(value) for value in (*self._values, *self._writes.values())]
+                self._call(arrays)
             finally:
-                self.trace.close()
-        if results.is_aliased(self._holders, list(self._writes)):
-            raise Unreplayable("it writes to an array that shares memory with another of its inputs")
+                self._note_writes(arrays)
+        self._symbols = [self._symbol(value) for value in (*self._values, *self._writes.values())]
+
+    def _note_writes(self, arrays: Sequence[DualArray]) -> None:
+        if any(array.shape != first.shape for array, first in zip(arrays, self._first)):
+            raise Unreplayable("it changes the shape of an argument")
+        last = [array._read() for array in arrays] + [twin.read(None) for twin in self._twins.values()]
+        self._holders += self._twins
+        self._writes = {n: current(value) for n, value in enumerate(last) if self._is_write(n, value)}
+        results.require_apart(self._holders, self._writes)
 
     def _captured(self, value: Value) -> Value:
         value = current(value)
@@ -90,17 +113,16 @@ class Recording:
         self._first.append(value)
         return value
 
-    def _run(
-        self, f: Callable[..., Any], leaves: Sequence[Any], structure: Structure, arrays: Sequence[Any]
-    ) -> None:
+    def _call(self, arrays: Sequence[Any]) -> None:
         remaining = iter(arrays)
-        passed = [next(remaining) if is_dynamic(leaf) else leaf for leaf in leaves]
-        args, kwargs = call = trees.unflatten(structure, passed)
-        self._returned = call_adopted(f, args, kwargs)
+        passed = [next(remaining) if is_dynamic(leaf) else leaf for leaf in self._arguments]
+        args, kwargs = call = trees.unflatten(self._containers, passed)
+        self._returned = call_adopted(self._f, args, kwargs)
         after, changed = trees.flatten(call)
-        if changed != structure or any(a is not b for a, b in zip(after, passed)):
+        if changed != self._containers or any(a is not b for a, b in zip(after, passed)):
             raise Unreplayable("it changes a list, dict or dataclass among its arguments")
-        self._leaves, self._structure = trees.flatten(self._returned)
+        leaves, self._structure = trees.flatten(self._returned)
+        self._leaves = list(map(unadopted, leaves))
         self._values = [leaf._read() for leaf in self._leaves if type(leaf) is DualArray]
 
     def _is_write(self, number: int, value: Value) -> bool:
@@ -126,16 +148,42 @@ class Recording:
             return self.trace.spoil(f"it runs on {self.trace.device} and returns an array on {value.device}")
         return self.trace.symbol_of(value)
 
-    def path(self) -> Path | None:
-        """None if the trace has a flaw."""
+    def _fixed_leaves(self) -> list[tuple[int, Callable[[], Any]]]:
         fixed: list[tuple[int, Callable[[], Any]]] = []
         for position, leaf in enumerate(self._leaves):
             if isinstance(leaf, _IMMUTABLE):
-                fixed.append((position, lambda leaf=leaf: leaf))  # type: ignore[misc]
+                fixed.append((position, itertools.repeat(leaf).__next__))
             elif (type(leaf) is np.ndarray and not leaf.dtype.hasobject) or is_cupy_array(leaf):
                 fixed.append((position, leaf.copy().copy))
             elif type(leaf) is not DualArray:
                 self.trace.spoil(f"it returns a {type(leaf).__name__}, which may hold arrays")
+        return fixed
+
+    def _bare_structure(self) -> Structure:
+        """That of a dataclass keeps an instance to copy, which must have nothing of this call in it."""
+        bare = trees.unflatten(self._structure, [0] * len(self._leaves))
+        if any(self._twins.is_older_than(array._storage) for array in captures.Reach([bare]).arrays):
+            self.trace.spoil("it returns a dataclass with an array in an attribute that is not a field")
+        return trees.flatten(bare)[1]
+
+    def _bindings(self, callers: Collection[Thread]) -> list[captures.Binding]:
+        reach = captures.Reach([self._f, *(leaf for leaf in self._arguments if not is_dynamic(leaf))])
+        strays = {storage for storage, thread in list(self._twins.strays) if thread not in callers}
+        captured, made = [], []
+        for array in reach.arrays:
+            storage = array._storage
+            if storage in strays:
+                self.trace.spoil("another thread uses a DualArray that it captures")
+            elif storage in self._twins:
+                captured.append(array)
+            elif self._twins.is_older_than(storage) and type(primal_data(storage.value)) is not Traced:
+                made.append(array)  # a constant of this recording, and an input of the next once it changes
+        pins = [(functools.partial(getattr, x._storage, "value"), x._storage.value) for x in made]
+        return [*reach.bindings(captured + made), *pins]
+
+    def path(self, callers: Collection[Thread]) -> Path | None:
+        """None if the trace has a flaw. `callers` are threads that call the function, and so do not work for it."""
+        fixed, structure, bindings = self._fixed_leaves(), self._bare_structure(), self._bindings(callers)
         if self.trace.flaw:
             return None
         device = self.trace.device
@@ -143,16 +191,20 @@ class Recording:
             device.backend.load(self.trace.routine(self._symbols), settings().threads),
             device,
             self.trace.guards,
-            list(zip(self._storages, self._layouts)),
-            captures.bindings(self._roots, set(self._storages)) if self._storages else (),
+            list(map(weakref.ref, self._twins)),
+            self._layouts,
+            bindings,
             list(self._writes),
-            self._structure,
+            structure,
             [results.converter(self._style, leaf) for leaf in self._leaves if type(leaf) is DualArray],
             fixed,
         )
 
-    def finish(self) -> Tree:
-        """Commit the writes and give the result, as this one run computes them."""
+    def _commit(self) -> None:
         for number, value in self._writes.items():
             results.commit(self._holders[number], value)
+
+    def finish(self) -> Tree:
+        """Commit the writes and give the result, as this one run computes them."""
+        self._commit()
         return results.mirrored(self._returned, self._style)

@@ -1,7 +1,7 @@
 """Hands back what a jitted function returned, and what it wrote, in the caller's kind of array."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,9 @@ from dualarray.backends.protocol import Buffer
 from dualarray.core.devices import CPU, Device
 from dualarray.core.values import Data, Value, buffer_of, evaluate, is_active, primal_data
 from dualarray.transforms import trees
+from dualarray.transforms.adoption import unadopted
 from dualarray.transforms.boundary import Style, common_form, form_of
-from dualarray.transforms.jit.signature import is_dynamic
+from dualarray.transforms.jit.signature import Unreplayable, is_dynamic
 from dualarray.transforms.trees import Tree
 
 #: An argument or a captured storage that the function wrote to.
@@ -50,8 +51,9 @@ def mirrored(returned: Tree, style: Style) -> Tree:
         and not is_active(leaf._read())
         and (style is not Style.DUAL or leaf._kind == WEAK)
     }
-    if not arrays:
+    if not arrays and all(unadopted(leaf) is leaf for leaf in leaves):
         return returned
+    leaves = list(map(unadopted, leaves))
     evaluate([array._read() for array in arrays.values()], "the results of jit")
     for index, array in arrays.items():
         leaves[index] = converter(style, array)(Storage(array._read()).surrender("the results of jit"))
@@ -71,7 +73,7 @@ def commit(target: Target, value: Value) -> None:
 def _memory(holder: Any) -> Any:
     storage = holder._storage if type(holder) is DualArray else holder
     if isinstance(storage, Storage):
-        shared = storage._shared_buffer()
+        shared = storage.shared_buffer()
         return storage if shared is None else shared
     return storage
 
@@ -82,10 +84,18 @@ def _overlap(a: Any, b: Any) -> bool:
     return a.data.mem is b.data.mem if is_cupy_array(a) and is_cupy_array(b) else a is b
 
 
-def is_aliased(holders: Sequence[Any], written: Sequence[int]) -> bool:
-    """Whether a write to one of these inputs should have been seen through another."""
+def _is_owner(memory: Any) -> bool:
+    return not hasattr(memory, "flags") or (isinstance(memory, np.ndarray) and memory.flags.owndata)
+
+
+def require_apart(holders: Sequence[Any], written: Collection[int]) -> None:
+    """A write to one of these inputs must not be one that should have been seen through another."""
     memories = list(map(_memory, holders))
-    return any(_overlap(memories[n], other) for n in written for m, other in enumerate(memories) if m != n)
+    # Two storages, or two ndarrays that own their memory, overlap only if they are the same.
+    if len(set(map(id, memories))) == len(memories) and all(map(_is_owner, memories)):
+        return
+    if any(_overlap(memories[n], other) for n in written for m, other in enumerate(memories) if m != n):
+        raise Unreplayable("it writes to an array that shares memory with another of its inputs")
 
 
 def uploaded(inputs: Sequence[Any], device: Device) -> list[Buffer]:

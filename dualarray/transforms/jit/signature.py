@@ -1,5 +1,11 @@
 """Sorts the arguments of a call into the inputs of a replay and the key that finds it."""
 
+import dataclasses
+import functools
+import itertools
+import math
+import numbers
+from collections import OrderedDict, defaultdict
 from collections.abc import Hashable, Iterable
 from typing import Any
 
@@ -12,6 +18,10 @@ from dualarray.core.values import Data, Value, buffer_of, current
 from dualarray.ir.dtypes import CANONICAL
 from dualarray.ir.routine import COPIED_BELOW
 from dualarray.transforms import trees
+
+#: Two of one of these types that are equal are alike.
+_PLAIN = frozenset({type(None), bool, int, str, bytes})
+_PLAIN_KEYS = _PLAIN - {bool}
 
 
 class Unreplayable(Exception):
@@ -33,7 +43,7 @@ def plain_buffer(value: Value) -> Buffer:
     return buffer_of(value, "an input of jit")  # type: ignore[arg-type]
 
 
-def layout(buffer: Buffer) -> Hashable:
+def layout(buffer: Buffer) -> tuple[Hashable, ...]:
     """What a routine assumes of an input."""
     if buffer.nbytes < COPIED_BELOW:
         return buffer.shape, buffer.dtype
@@ -47,6 +57,65 @@ def _readable(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     return np.require(array, dtype, "A")
 
 
+class _Same:
+    """Equal to another that holds the very same object."""
+
+    def __init__(self, held: object) -> None:
+        self.held = held
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and self.held is other.held
+
+    def __hash__(self) -> int:
+        return id(self.held)
+
+
+def _flavour(item: Any, depth: int = 4) -> Hashable:
+    """What a function could tell apart in objects that are equal: ``1`` and ``True``, or the signs of zeros."""
+    kind = type(item)
+    if kind in _PLAIN or kind.__eq__ is object.__eq__ or not depth:
+        return kind
+    if isinstance(item, (float, complex, np.inexact)):
+        return kind, math.copysign(1, item.real), math.copysign(1, item.imag)
+    if isinstance(item, (numbers.Number, range)):
+        return kind, repr(item)
+    parts = item if isinstance(item, (tuple, frozenset)) else getattr(item, "__dict__", {}).values()
+    return kind, *(_flavour(part, depth - 1) for part in parts)
+
+
+def _attribute(item: Any) -> Hashable:
+    """The key of what a dataclass holds beside its fields, which the function gets as it is."""
+    if type(item) is np.ndarray:
+        return item.shape, item.dtype, item.tobytes()
+    return (_flavour(item), item) if isinstance(item, (numbers.Number, str)) else _Same(item)
+
+
+@functools.lru_cache(maxsize=256)
+def _flattening_order(keys: tuple[Hashable, ...]) -> list[int]:
+    return trees.flatten(dict(zip(keys, itertools.count())))[0]
+
+
+def _opened(item: Any, key: list[Hashable]) -> Iterable[Any]:
+    """The children of anything but an array, a list or a tuple. The rest of it is added to the key."""
+    kind = type(item)
+    if kind is dict or kind is defaultdict or kind is OrderedDict:
+        names, values = tuple(item), list(item.values())
+        flavour = _PLAIN_KEYS.issuperset(map(type, names)) or _flavour(names)
+        key.append((kind, names, flavour, getattr(item, "default_factory", None)))
+        return values if kind is OrderedDict else map(values.__getitem__, _flattening_order(names))
+    if isinstance(item, tuple) and hasattr(kind, "_fields"):
+        key.append(kind)
+        return item
+    if hasattr(kind, "__dataclass_fields__"):
+        names = tuple(field.name for field in dataclasses.fields(item) if hasattr(item, field.name))
+        others = ((k, _attribute(v)) for k, v in getattr(item, "__dict__", {}).items() if k not in names)
+        key.append((kind, names, *others))
+        return [getattr(item, name) for name in names]
+    static = (item.start, item.stop, item.step) if kind is slice else item
+    key.append((kind, _flavour(static), static))
+    return ()
+
+
 def sort(items: Iterable[Any], key: list[Hashable], inputs: list[Any]) -> None:
     """Add to the key, and for each dynamic leaf a buffer or a Python number to `inputs`, in `flatten`'s order.
 
@@ -55,9 +124,11 @@ def sort(items: Iterable[Any], key: list[Hashable], inputs: list[Any]) -> None:
     for item in items:
         kind = type(item)
         if kind is np.ndarray:
-            if item.dtype not in CANONICAL or (item.nbytes >= COPIED_BELOW and not item.flags.aligned):
-                item = _readable(item)
-            key.append(layout(item))
+            if item.nbytes < COPIED_BELOW and item.dtype in CANONICAL:
+                key.append((item.shape, item.dtype))
+            else:
+                item = item if item.dtype in CANONICAL and item.flags.aligned else _readable(item)
+                key.append(layout(item))
         elif kind is DualArray:
             value = item._read()
             buffer = value.buffer if type(value) is Data else plain_buffer(value)
@@ -67,14 +138,14 @@ def sort(items: Iterable[Any], key: list[Hashable], inputs: list[Any]) -> None:
             key.append((len(item), kind))
             sort(item, key, inputs)
             continue
+        elif kind in _PLAIN:
+            key.append((kind, item))
+            continue
         elif kind is float or kind is complex or (isinstance(item, np.generic) and is_dynamic(item)):
             key.append(kind)
         elif is_cupy_array(item):
             key.append((kind, item.device.id, layout(item)))
         else:
-            leaves, structure = trees.flatten(item) if item is not None else ((), None)
-            key.append((kind, item) if structure is None else (structure, trees.details(item)))
-            if structure is not None:
-                sort(leaves, key, inputs)
+            sort(_opened(item, key), key, inputs)
             continue
         inputs.append(item)

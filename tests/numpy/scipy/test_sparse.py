@@ -78,7 +78,7 @@ def test_a_factor_to_the_right_of_a_sparse_array():
     check_call(lambda s: (scipy.sparse.csr_array(A) * s).toarray(), (np.array(2.0),))
 
 
-def test_second_derivatives_on_every_path(path):
+def test_second_derivatives():
     check_second_derivatives(lambda k: L.spsolve(S.diags(k) + A, V), (K,))
 
 

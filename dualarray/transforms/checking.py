@@ -89,7 +89,10 @@ def _differences(
     steps = np.geomspace(eps**0.2, 10 * eps**0.5, 5)[:, None]
     after, before = (np.array([at(sign * step) for step in steps[:, 0]]) for sign in (1, -1))
     slopes, gaps = (after - before) / (2 * steps), abs(after - 2 * centre + before) / steps
-    noise = eps * (abs(after) + abs(before) + abs(slopes)) / steps
+    # An ill-conditioned function is noisier than its last rounding. That shows in tiny steps to one side.
+    ripples = abs(np.diff([at(k * steps[-1, 0] / 64) for k in range(1, 7)], 3, axis=0))
+    measured = np.nan_to_num(np.median(ripples, axis=0), posinf=0) / 4
+    noise = np.maximum(eps * (abs(after) + abs(before) + abs(slopes)), measured) / steps
     errors = np.nan_to_num(abs(np.diff(slopes, axis=0)) + noise[1:], nan=np.inf, posinf=np.inf)
     best, each = errors.argmin(axis=0), np.arange(len(centre))
     slope, error = slopes[best + 1, each], errors[best, each]

@@ -11,6 +11,8 @@ import dualarray as xp
 from dualarray.transforms import trees
 
 SOURCES = sorted((Path(__file__).parent / "sources").glob("*.py"))
+#: From other fields, and written with no knowledge of the library.
+FURTHER = sorted((Path(__file__).parent / "further").glob("*.py"))
 
 
 @pytest.fixture(params=SOURCES, ids=lambda source: source.stem)
@@ -49,3 +51,8 @@ def test_gradient(script, fusion, rng):
         directions = [rng.normal(size=np.shape(leaf)) * (np.abs(leaf) + 0.1) for leaf in leaves]
         terms = np.concatenate([np.ravel(part * each) for part, each in zip(parts, directions)])
         assert abs(terms.sum() - slope(script.f, first, others, directions)) < 1e-6 * np.abs(terms).sum()
+
+
+@pytest.mark.parametrize("script", FURTHER, ids=lambda source: source.stem, indirect=True)
+def test_further_scripts(script):
+    xp.check_grads(lambda first: script.f(first, *script.args()[1:]), script.args()[:1])

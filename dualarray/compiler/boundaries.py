@@ -7,7 +7,7 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from dualarray.compiler.contractions import PACKED
+from dualarray.compiler.contractions import PACKED, TERMS
 from dualarray.compiler.graph import Graph, Node
 from dualarray.core import views
 from dualarray.core.views import View
@@ -185,7 +185,7 @@ class Boundaries:
                 paths[arg] |= {
                     names.setdefault((p, step), len(names) + 1) if step else p for p in paths[number]
                 }
-                stretch[arg] = max(stretch[arg], stretch[number] + stretched)
+                stretch[arg] = max(stretch[arg], stretch[number] + stretched + (node.params is TERMS))
                 copies[arg] = max(copies[arg], copies[number] * unrolled // divisor)
                 excused[arg] |= lone
 

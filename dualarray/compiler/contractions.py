@@ -20,6 +20,8 @@ from dualarray.ops.shaping import VIEW
 _FEW = 512
 #: As the `params` of `positive`: the result gets a buffer of its own, in C order.
 PACKED = "packed"
+#: As those of a product: any axis may become the lanes, so nothing costly can be hoisted out of a broadcast.
+TERMS = "terms"
 
 
 def _fuses(node: Node, a: Node, b: Node) -> bool:
@@ -62,5 +64,5 @@ def _contraction(rewriter: Rewriter, node: Node) -> int:
         axes = (*range(first + 2 - len(shape), first), *matrix_axes)
         spread = View(box, tuple(map(along, axes, shape)))
         factors.append(rewriter.add(Node(VIEW, spread, (number,), box, node.dtype)))
-    terms = rewriter.add(Node(scale if node.params else multiply, None, tuple(factors), box, node.dtype))
+    terms = rewriter.add(Node(scale if node.params else multiply, TERMS, tuple(factors), box, node.dtype))
     return rewriter.add(Node(sum_over, (first + 1,), (terms,), node.shape, node.dtype))

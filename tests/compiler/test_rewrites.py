@@ -70,6 +70,17 @@ def test_zero_wins_in_a_fused_product(at_any_size, fused):
     assert_allclose(gradient, np.broadcast_to([1, 3], (9, 2)))
 
 
+def test_a_costly_factor_is_computed_once_for_each_of_its_elements(rng):
+    w, x = rng.random(30), rng.random((20_000, 30))
+    with xp.config(fusion="always"):
+        (chain,) = [
+            k
+            for k in xp.explain(xp.grad(lambda w, x: np.sum(np.sin(x @ w))), w, x).kernels
+            if "cos" in k.operations
+        ]
+    assert "fmuladd.v1f64" not in chain.source
+
+
 def test_wide_products_go_to_the_blas(rng):
     x = rng.random((300, 300))
     assert "matmul" in xp.explain(lambda x: np.tanh(x) @ x, x).evaluations[0].calls

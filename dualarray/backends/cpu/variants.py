@@ -76,9 +76,8 @@ def variant_of(launch: Launch, traffic: Traffic = _ALONE, brief_below: int = _BR
     interleaved = 1
     if single:
         width = 1 << (lanes - 1).bit_length()
-    elif (
-        registers >= 8 and not brief and not strided
-    ):  # several registers per value hide the latency of long chains
+    elif registers >= 8 and not brief and not strided:
+        # Several registers to a value hide the latency of long chains of steps.
         totals = any(output.reduction and output.pattern[-1] == ZERO for output in kernel.outputs)
         interleaved = 4 if registers >= (128 if totals else 64) and work in _LATENCY_BOUND else 2
         width *= interleaved

@@ -264,6 +264,8 @@ class Adoption(Context):
                     self._meet(base)
 
     def _open_items(self, obj: Any) -> None:
+        if obj is vars(builtins):  # the namespace of any exec holds it, and the stand-ins themselves read it
+            return
         items = (
             enumerate(obj[:_MOST_ITEMS])
             if type(obj) is list
@@ -275,8 +277,6 @@ class Adoption(Context):
 
     def _open_data(self, obj: Any) -> None:
         kind = type(obj)
-        if obj is vars(builtins):  # the namespace of any exec holds it, and the stand-ins themselves read it
-            return
         if issubclass(kind, dict):
             self._open_items(obj)
         elif issubclass(kind, (tuple, list, set, frozenset)):

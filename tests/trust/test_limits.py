@@ -45,7 +45,9 @@ def test_the_deepest_nesting():
     assert nested(xp.grad, 8, xp.exp)(0.0) == 1
 
 
-def test_a_scalar_function_that_unrolls_without_end():
+def test_a_scalar_function_that_unrolls_without_end(monkeypatch):
+    monkeypatch.setattr("dualarray.transforms.scalar.statements._MOST_STEPS", 500)
+
     def tree(x, depth):
         return x if depth == 0 else tree(x / 2, depth - 1) + tree(math.sin(x), depth - 1)
 

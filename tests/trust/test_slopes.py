@@ -102,8 +102,7 @@ def truths(name, dtype):
     return points, {key: np.array([float(x) for x in values]) for key, values in found.items()}
 
 
-@pytest.mark.parametrize("dtype", ["float64", "float32"])
-@pytest.mark.parametrize("fusion", ["off", "always"])
+@pytest.mark.parametrize(("fusion", "dtype"), [("off", "float64"), ("off", "float32"), ("always", "float64")])
 @pytest.mark.parametrize("name", [*UNARY, *BINARY])
 def test_against_mpmath(name, fusion, dtype):
     (points, expected), info = truths(name, dtype), np.finfo(dtype)

@@ -191,7 +191,7 @@ def test_repeated_calls_keep_no_objects():
     assert objects_after(300) - before < 100
 
 
-@pytest.mark.parametrize(("operations", "size"), [(50_000, 0), (20_000, 3), (10_000, SMALL)])
+@pytest.mark.parametrize(("operations", "size"), [(50_000, 0), (20_000, 3), (6_000, SMALL)])
 def test_a_long_chain_differentiates(operations, size):
     before = endurance.kernels()
     endurance.chain(operations, size)

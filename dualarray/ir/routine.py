@@ -59,10 +59,15 @@ class Start(NamedTuple):
 
 
 class Call(NamedTuple):
-    """``function(*arrays)``, which writes to the first. If it raises an error, the replay has missed."""
+    """``function(*arrays)``, which writes to the first. If it raises an error, the replay has missed.
+
+    Where it computes a new array, `name` and `params` are those of its primitive.
+    """
 
     places: Sequence[Place]
     function: Callable[..., None]
+    name: str = ""
+    params: Any = None
 
 
 class Product(NamedTuple):

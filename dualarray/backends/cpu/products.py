@@ -10,11 +10,11 @@ An infinity or a NaN in either factor spoils a whole row or column of the produc
 one, it is therefore enough to look at the first row and the first column.
 """
 
-import ctypes
 import functools
 import itertools
 import math
 import operator
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -25,6 +25,7 @@ import numpy as np
 from dualarray.backends.cpu import frame
 from dualarray.backends.cpu.code import Code
 from dualarray.backends.cpu.runtime import runtime
+from dualarray.backends.cpu.ufuncs import Layout, loop_of
 from dualarray.backends.locks import process_lock
 from dualarray.ir.dtypes import DType, Shape
 
@@ -33,29 +34,6 @@ _WORK_PER_THREAD = 400_000
 #: Multiplications below which no BLAS starts its threads.
 _NEVER_THREADED = 8192
 _MOST_ITEMS = 4096
-
-#: An operand's shape and strides.
-Layout = tuple[Shape, tuple[int, ...]]
-
-
-class _Ufunc(ctypes.Structure):
-    """How NumPy's public struct starts."""
-
-    _fields_ = (
-        ("head", ctypes.c_byte * object.__basicsize__),
-        ("counts", ctypes.c_int * 4),
-        ("functions", ctypes.POINTER(ctypes.c_size_t)),
-        ("data", ctypes.POINTER(ctypes.c_size_t)),
-        ("ntypes", ctypes.c_int),
-    )
-
-
-def _loop(dtype: DType) -> tuple[int, int] | None:
-    ufunc, signature = _Ufunc.from_address(id(np.matmul)), f"{dtype.char}{dtype.char}->{dtype.char}"
-    if dtype.char not in "fdFD" or ufunc.counts[:3] != [2, 1, 3] or ufunc.ntypes != np.matmul.ntypes:
-        return None
-    number = np.matmul.types.index(signature)
-    return (ufunc.functions[number], ufunc.data[number] if ufunc.data else 0) if ufunc.functions else None
 
 
 @functools.cache
@@ -70,7 +48,8 @@ class _SerialBlas:
     """A context in which the BLAS uses one thread. That is a setting of the process, so entries are counted."""
 
     def __init__(self) -> None:
-        self._lock = process_lock()
+        # OpenBLAS stops its threads for a fork, and hangs if setting their number starts them meanwhile.
+        self._lock = process_lock(wait_at_fork=True)
         self._entries = 0
         self._before: list[tuple[Any, int]] = []
 
@@ -85,11 +64,20 @@ class _SerialBlas:
     def __exit__(self, *exception: object) -> None:
         with self._lock:
             self._entries -= 1
-            for blas, count in () if self._entries else self._before:
-                blas.set_num_threads(count)
+            if not self._entries:
+                self.restore()
+
+    def restore(self) -> None:
+        """Also in a forked child, where the threads that had entered are gone."""
+        self._entries = 0
+        while self._before:
+            blas, count = self._before.pop()
+            blas.set_num_threads(count)
 
 
 serial_blas = _SerialBlas()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=serial_blas.restore)
 
 
 def may_thread(a: Shape, b: Shape) -> bool:
@@ -113,7 +101,7 @@ def _cut(extents: Sequence[int], parts: int) -> list[list[range]]:
 def code_of(out: Layout, a: Layout, b: Layout, dtype: DType, zero_wins: bool, threads: int) -> Code | None:
     """Its buffers are (out, a, b). With `zero_wins`, it stops if a factor is not finite. None if NumPy must do it."""
     *stack, rows, columns = out[0]
-    inner, loop = a[0][-1], _loop(dtype)
+    inner, loop = a[0][-1], loop_of(np.matmul, dtype.char) if dtype.char in "fdFD" else None
     # For each axis of the stack: its length, and the strides of a, b and out.
     axes = [
         (

@@ -4,6 +4,7 @@ Small blocks lie in an *arena* that is kept with the instructions. The others ch
 caller's inputs, the new outputs, and one *workspace* from the pool for all the large temporaries.
 """
 
+import contextlib
 import functools
 import math
 from array import array
@@ -13,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.backends.cpu import chains, launch, points, pool, products, scatter, threads
+from dualarray.backends.cpu import chains, launch, matrices, points, pool, products, running, scatter, threads
 from dualarray.backends.cpu.code import Code, address, packed
 from dualarray.backends.cpu.runtime import runtime
 from dualarray.backends.cpu.variants import variant_of
@@ -38,6 +39,8 @@ from dualarray.ir.routine import (
 # The bases that addresses are counted from. The large inputs and then the large outputs follow these.
 _ABSOLUTE, _ARENA, _WORKSPACE = range(3)
 
+_copy = np.ndarray.copy
+
 
 @functools.lru_cache(maxsize=4096)
 def _code_of(each: Launch | Chain) -> Code:
@@ -59,6 +62,18 @@ def _compile_ahead(routine: Routine) -> None:
     launch.compile_ahead(needed + [(each, variant_of(each)) for each in alone.values()])
 
 
+def _native(call: AnyCall, most_threads: int) -> Code | None:
+    """Instructions that do the work of a call, or else stop for it."""
+    dtype, (out, *inputs) = call.places[0].dtype, ((place.shape, place.strides) for place in call.places)
+    if isinstance(call, Scattering):
+        return scatter.code_of(out[0], dtype, math.prod(inputs[1][0]), len(inputs) - 1, call.adds)
+    if isinstance(call, Product):
+        return products.code_of(out, inputs[0], inputs[1], dtype, call.zero_wins, most_threads)
+    if call.name in running.OPCODES:
+        return running.code_of(call.name, dtype, inputs[0], call.params)
+    return matrices.code_of(call.name, dtype, out, *inputs)
+
+
 class _Assembly:
     """The instructions of a routine, with the block that each address is in."""
 
@@ -66,8 +81,8 @@ class _Assembly:
         self.code = Code()
         self.linked_words = array("q")
         self.linked_blocks: list[Block] = []
-        #: By the position of the instruction that stops for it, what Python must call.
-        self.calls: dict[int, AnyCall] = {}
+        #: By the position of the instruction that stops for it, what Python must call, and where to go on.
+        self.calls: dict[int, tuple[AnyCall, int]] = {}
         self.threaded_blas = False
         self._most_threads = most_threads
         self._codes: dict[int, Code] = {}  # by the id of a launch, which is slow to hash
@@ -112,44 +127,83 @@ class _Assembly:
         self._append(number, code, action.places)
 
     def _call(self, number: int, action: AnyCall) -> None:
-        if type(action) is Scattering:
-            target, _, *indices = action.places
-            places = math.prod(indices[0].shape)
-            if code := scatter.code_of(target.shape, target.dtype, places, len(indices), action.adds):
-                self.code.libraries.append(code)
-                self._append(number, code, action.places)
-                return
-        self.calls[len(self.code.words)] = action
-        if type(action) is Product:
-            out, a, b = ((place.shape, place.strides) for place in action.places)
-            dtype = action.places[0].dtype
-            if code := products.code_of(out, a, b, dtype, action.zero_wins, self._most_threads):
-                self.threaded_blas |= products.may_thread(a[0], b[0])
-                self._append(number, code, action.places)
-                return
-        self.code.add(runtime().stop, ())
+        code, words = _native(action, self._most_threads), self.code.words
+        position = len(words)
+        if code is None:
+            self.code.add(runtime().stop, ())
+        else:
+            self._codes[id(code)] = code
+            self._append(number, code, action.places)
+            if type(action) is Product:
+                self.threaded_blas |= products.may_thread(action.places[1].shape, action.places[2].shape)
+        while position < len(words):
+            self.calls[position] = action, len(words)
+            position += words[position + 1]
+
+
+class _Image:
+    """A routine's instructions, in which each address is an offset from one of the bases.
+
+    Attributes:
+        homes: the base and the offset of each input, each output and each operand of a call.
+        in_arena: the words that are counted from the arena.
+        moving: the words that are counted from a later base, with those bases and their offsets.
+    """
+
+    def __init__(self, routine: Routine, assembly: _Assembly) -> None:
+        self.inputs, self.outputs = routine.inputs, routine.outputs
+        self.calls, self.end = assembly.calls, assembly.end
+        ends = [place.block for place in (*self.inputs, *self.outputs)]
+        called = [place.block for call, _ in self.calls.values() for place in call.places]
+        homes = self._lay_out(ends, called + assembly.linked_blocks)
+        self.homes = {block: homes[block] for block in ends + called}
+        self._kept = assembly.code.libraries, [block.buffer for block in homes if block.buffer is not None]
+
+        self.words = np.array(assembly.code.words, np.int64)
+        linked = np.array(assembly.linked_words, np.intp)
+        bases, offsets = (
+            np.array([homes[block] for block in assembly.linked_blocks], np.int64).reshape(-1, 2).T
+        )
+        self.words[linked] += offsets
+        self.in_arena = linked[bases == _ARENA]
+        moving = bases > _ARENA
+        self.moving = linked[moving], bases[moving], self.words[linked[moving]]
+
+    def _lay_out(self, ends: list[Block], others: list[Block]) -> dict[Block, tuple[int, int]]:
+        large = [block for block in ends if block.size >= COPIED_BELOW]
+        homes = {block: (base, 0) for base, block in enumerate(large, _WORKSPACE + 1)}
+        blocks = [block for block in dict.fromkeys(ends + others) if block not in homes]
+        homes |= {block: (_ABSOLUTE, address(block.buffer)) for block in blocks if block.buffer is not None}
+        temporaries = [block for block in blocks if block.buffer is None]
+        small, self.arena_size = lay_out(block for block in temporaries if block.size < pool.SMALLEST)
+        passing, self.workspace_size = lay_out(block for block in temporaries if block.size >= pool.SMALLEST)
+        homes |= {block: (_ARENA, offset) for block, offset in small.items()}
+        homes |= {block: (_WORKSPACE, offset) for block, offset in passing.items()}
+        self.moves = bool(large or passing)
+        return homes
 
 
 class _Instance:
     """The instructions with their addresses filled in, and an arena. One thread uses it at a time."""
 
-    def __init__(self, replay: "Replay") -> None:
-        self._replay = replay
-        self._arena = np.empty(replay.arena_size + 64, UINT8)
+    def __init__(self, image: _Image) -> None:
+        self._image = image
+        self._arena = np.empty(image.arena_size + 64, UINT8)
         self._bases = [0, address(self._arena) + -address(self._arena) % 64]
-        self._words = replay.words.copy()
-        self._words[replay.in_arena] += self._bases[_ARENA]
+        self._words = image.words.copy()
+        self._words[image.in_arena] += self._bases[_ARENA]
         self.start = address(self._words)
-        self.end = self.start + 8 * replay.end
+        self.end = self.start + 8 * image.end
         self._arrays: dict[int, list[Buffer]] = {}
         #: Where to copy each input to and each output from, or None for those that are not copied.
-        self.inputs, self.outputs = (
-            [self._array(place) if place.block.size < COPIED_BELOW else None for place in places]
-            for places in (replay.inputs, replay.outputs)
-        )
+        self.inputs: list[Buffer] = list(map(self._small, image.inputs))
+        self.outputs: list[Buffer] = list(map(self._small, image.outputs))
+
+    def _small(self, place: Place) -> Buffer | None:
+        return self._array(place) if place.block.size < COPIED_BELOW else None
 
     def _array(self, place: Place) -> Buffer:
-        base, offset = self._replay.home(place.block)
+        base, offset = self._image.homes[place.block]
         data = (self._bases[base] + offset + place.offset, False)
         interface = {"shape": place.shape, "strides": place.strides, "typestr": place.dtype.str, "data": data}
         return np.asarray(SimpleNamespace(__array_interface__=interface))
@@ -158,24 +212,25 @@ class _Instance:
         """Point the instructions at the workspace and the large inputs and outputs."""
         bases = self._bases[:_WORKSPACE] + [address(buffer) for buffer in buffers]
         if bases != self._bases:
-            words, numbers, offsets = self._replay.moving
+            words, numbers, offsets = self._image.moving
             self._words[words] = np.array(bases)[numbers] + offsets
             self._bases = bases
             self._arrays.clear()
 
     def resume(self, stopped: int, most_threads: int) -> bool:
         """Make the call that the instructions stopped for, and so on to the end. False if a check fails."""
-        run, calls = runtime().run, self._replay.calls
+        run, calls = runtime().run, self._image.calls
         with np.errstate(all="ignore"):
             while stopped != self.end:
                 position = (stopped - self.start) >> 3
                 if position not in calls:
                     return False
+                call, following = calls[position]
                 if position not in self._arrays:
-                    self._arrays[position] = [self._array(place) for place in calls[position].places]
-                if not succeeds(calls[position], self._arrays[position]):
+                    self._arrays[position] = [self._array(place) for place in call.places]
+                if not succeeds(call, self._arrays[position]):
                     return False
-                stopped = run(stopped + 8 * self._words.item(position + 1), most_threads)
+                stopped = run(self.start + 8 * following, most_threads)
         return True
 
 
@@ -184,74 +239,43 @@ class Replay:
 
     def __init__(self, routine: Routine, most_threads: int) -> None:
         assembly = _Assembly(routine, most_threads)
-        self.inputs, self.outputs = routine.inputs, routine.outputs
-        self.calls, self.end = assembly.calls, assembly.end
-        self._libraries = assembly.code.libraries
+        self._image = _Image(routine, assembly)
         self._threads = min(most_threads, assembly.code.threads)
-        self._context = products.serial_blas if assembly.threaded_blas else None
+        self._blas = products.serial_blas if assembly.threaded_blas else contextlib.nullcontext()
+        self._is_small = not (self._image.moves or self._threads > 1 or assembly.threaded_blas)
         self._run = runtime().run
-
-        ends = [place.block for place in (*self.inputs, *self.outputs)]
-        large = [block for block in ends if block.size >= COPIED_BELOW]
-        self._homes = {block: (base, 0) for base, block in enumerate(large, _WORKSPACE + 1)}
-        called = [place.block for call in self.calls.values() for place in call.places]
-        blocks = [
-            block
-            for block in dict.fromkeys(ends + called + assembly.linked_blocks)
-            if block not in self._homes
-        ]
-        self._constants = [block.buffer for block in blocks if block.buffer is not None]
-        self._homes |= {
-            block: (_ABSOLUTE, address(block.buffer)) for block in blocks if block.buffer is not None
-        }
-        temporaries = [block for block in blocks if block.buffer is None]
-        small, self.arena_size = lay_out(block for block in temporaries if block.size < pool.SMALLEST)
-        others, self._workspace_size = lay_out(block for block in temporaries if block.size >= pool.SMALLEST)
-        self._homes |= {block: (_ARENA, offset) for block, offset in small.items()}
-        self._homes |= {block: (_WORKSPACE, offset) for block, offset in others.items()}
-        self._moves = bool(large or others)
-
-        self.words = np.array(assembly.code.words, np.int64)
-        linked = np.array(assembly.linked_words, np.intp)
-        bases, offsets = (
-            np.array([self._homes[block] for block in assembly.linked_blocks], np.int64).reshape(-1, 2).T
-        )
-        self.words[linked] += offsets
-        self.in_arena = linked[bases == _ARENA]
-        moving = bases > _ARENA
-        self.moving = linked[moving], bases[moving], self.words[linked[moving]]
-        self._homes = {block: self._homes[block] for block in ends + called}
         self._idle: list[_Instance] = []
-
-    def home(self, block: Block) -> tuple[int, int]:
-        """The base and the offset of an input, an output, or an operand of a call."""
-        return self._homes[block]
 
     def __call__(self, inputs: Sequence[Any]) -> list[Buffer] | None:
         try:
             instance = self._idle.pop()
         except IndexError:
-            instance = _Instance(self)
+            instance = _Instance(self._image)
         for target, source in zip(instance.inputs, inputs):
             if target is not None:
                 target[...] = source
-        if self._moves:
-            made = [
-                pool.empty(p.shape, p.dtype)
-                for p, copy in zip(self.outputs, instance.outputs)
-                if copy is None
-            ]
-            given = [source for target, source in zip(instance.inputs, inputs) if target is None]
-            workspace = pool.empty((self._workspace_size,), UINT8)
-            instance.follow([workspace, *given, *made])
-        if self._threads > 1:
-            threads.hire(self._threads, runtime().serve)
-        if self._context is None:
-            stopped = self._run(instance.start, self._threads)
-            finished = stopped == instance.end or instance.resume(stopped, self._threads)
+        if not self._is_small:
+            outputs = self._large(instance, inputs)
+        elif (stopped := self._run(instance.start, 1)) == instance.end or instance.resume(stopped, 1):
+            outputs = list(map(_copy, instance.outputs))
         else:
-            with self._context:
-                finished = instance.resume(self._run(instance.start, self._threads), self._threads)
-        outputs = [made.pop(0) if x is None else x.copy() for x in instance.outputs] if finished else None
+            outputs = None
         self._idle.append(instance)
         return outputs
+
+    def _large(self, instance: _Instance, inputs: Sequence[Any]) -> list[Buffer] | None:
+        image, count = self._image, self._threads
+        made = [
+            pool.empty(p.shape, p.dtype) for p, copy in zip(image.outputs, instance.outputs) if copy is None
+        ]
+        if image.moves:
+            given = [source for target, source in zip(instance.inputs, inputs) if target is None]
+            workspace = pool.empty((image.workspace_size,), UINT8)
+            instance.follow([workspace, *given, *made])
+        if count > 1:
+            threads.hire(count, runtime().serve)
+        with self._blas:
+            stopped = self._run(instance.start, count)
+            if stopped != instance.end and not instance.resume(stopped, count):
+                return None
+        return [made.pop(0) if x is None else x.copy() for x in instance.outputs]

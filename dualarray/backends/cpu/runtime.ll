@@ -1,4 +1,4 @@
-; The native half of `code.py`, `threads.py` and `products.py`, which describe the layouts.
+; The native half of `code.py`, `threads.py`, `products.py` and `matrices.py`, which describe the layouts.
 ; Upper-case names after a dollar sign are filled in by `runtime.py`.
 
 declare i32 @memcmp(ptr, ptr, i64)
@@ -266,4 +266,38 @@ define i1 @attempt(ptr %arguments, i64 %threads) nounwind {
   %abandoned = call i64 @word(ptr %frame, i64 $ABANDONED)
   %failed = icmp ne i64 %abandoned, 0
   ret i1 %failed
+}
+
+; (loop, data, three addresses, three extents, strides ...): calls a loop of NumPy's. See `matrices.py`.
+define i1 @apply(ptr %arguments, i64 %threads) nounwind {
+  %operands = alloca [3 x ptr]
+  %loop = load ptr, ptr %arguments
+  %data = call ptr @pointer(ptr %arguments, i64 1)
+  %given = call ptr @at(ptr %arguments, i64 2)
+  %extents = call ptr @at(ptr %arguments, i64 5)
+  %steps = call ptr @at(ptr %arguments, i64 8)
+  %addresses = load [3 x ptr], ptr %given ; a copy, since the loop advances them
+  store [3 x ptr] %addresses, ptr %operands
+  call void %loop(ptr %operands, ptr %extents, ptr %steps, ptr %data)
+  ret i1 false
+}
+
+; (address, count): stops if one of these doubles is not finite.
+define i1 @unbounded(ptr %arguments, i64 %threads) nounwind {
+entry:
+  %first = load ptr, ptr %arguments
+  %count = call i64 @word(ptr %arguments, i64 1)
+  br label %test
+test:
+  %index = phi i64 [0, %entry], [%following, %look]
+  %more = icmp slt i64 %index, %count
+  br i1 %more, label %look, label %leave
+look:
+  %value = call i64 @word(ptr %first, i64 %index)
+  %exponent = and i64 %value, u0x7FF0000000000000
+  %full = icmp eq i64 %exponent, u0x7FF0000000000000
+  %following = add i64 %index, 1
+  br i1 %full, label %leave, label %test
+leave:
+  ret i1 %more
 }

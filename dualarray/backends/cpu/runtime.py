@@ -1,4 +1,4 @@
-"""Loads ``runtime.ll``: the instruction loop, the worker threads and the calls of the BLAS."""
+"""Loads ``runtime.ll``: the instruction loop, the worker threads and the calls of NumPy's loops."""
 
 import ctypes
 import functools
@@ -8,7 +8,7 @@ from typing import Any
 
 from dualarray.backends.cpu import frame, jit, threads
 
-_EXPORTS = ("run", "stop", "differ", "launch", "attempt", "serve", "products")
+_EXPORTS = ("run", "stop", "differ", "launch", "attempt", "serve", "products", "apply", "unbounded")
 
 
 class Runtime:
@@ -25,9 +25,16 @@ class Runtime:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object((toolchain, library)))
         self.run_address = int(library["run"])
         self.run: Any = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)(self.run_address)
-        self.stop, self.differ, self.launch, self.attempt, self.serve, self.products = (
-            int(library[name]) for name in _EXPORTS[1:]
-        )
+        (
+            self.stop,
+            self.differ,
+            self.launch,
+            self.attempt,
+            self.serve,
+            self.products,
+            self.apply,
+            self.unbounded,
+        ) = (int(library[name]) for name in _EXPORTS[1:])
 
 
 runtime = functools.cache(Runtime)

@@ -56,38 +56,42 @@ class _Instance:
         self.graphs: dict[int, tuple[Any, list[Any]]] = {}
 
 
+class _Homes:
+    """Where each block of a routine lies.
+
+    Attributes:
+        own: the inputs and outputs that are not copied.
+        kept, passing: the offsets of the blocks in the arena and in the workspace.
+    """
+
+    def __init__(self, routine: Routine) -> None:
+        limit = _KEPT_BELOW if len(routine.actions) >= _MANY_ACTIONS else COPIED_BELOW
+        ends = [*routine.inputs, *routine.outputs]
+        self.own = {p.block for p in ends if p.block.size >= (limit if p.is_dense() else COPIED_BELOW)}
+        places = itertools.chain(ends, *(action.places for action in routine.actions))
+        blocks = list(dict.fromkeys(place.block for place in places))
+        self.constants = {block: (block.buffer.data, 0) for block in blocks if block.buffer is not None}
+        temporaries = [block for block in blocks if block.buffer is None and block not in self.own]
+        self.kept, self.arena_size = lay_out(block for block in temporaries if block.size < limit)
+        self.passing, self.workspace_size = lay_out(block for block in temporaries if block.size >= limit)
+
+    def suits_a_graph(self, action: Action) -> bool:
+        return type(action) is Start and all(
+            p.block in self.kept or p.block in self.constants for p in action.places
+        )
+
+
 class Replay:
     """Gives the outputs of a routine from its inputs, or None if it misses."""
 
     def __init__(self, backend: Backend, toolchain: Toolchain, routine: Routine) -> None:
         self._backend, self._cupy, self._routine = backend, toolchain.cupy, routine
         self._instances = threading.local()
-        limit = _KEPT_BELOW if len(routine.actions) >= _MANY_ACTIONS else COPIED_BELOW
-        self._own = {
-            place.block
-            for place in (*routine.inputs, *routine.outputs)
-            if place.block.size >= (limit if place.is_dense() else COPIED_BELOW)
-        }
-        places = [
-            *routine.inputs,
-            *routine.outputs,
-            *(place for each in routine.actions for place in each.places),
-        ]
-        blocks = list(dict.fromkeys(place.block for place in places))
-        self._constants = {block: (block.buffer.data, 0) for block in blocks if block.buffer is not None}
-        temporaries = [block for block in blocks if block.buffer is None and block not in self._own]
-        self._kept, self._arena_size = lay_out(block for block in temporaries if block.size < limit)
-        self._passing, self._workspace_size = lay_out(block for block in temporaries if block.size >= limit)
-
-        def is_fixed(action: Action) -> bool:
-            return type(action) is Start and all(
-                p.block in self._kept or p.block in self._constants for p in action.places
-            )
-
+        self._homes = _Homes(routine)
         known: dict[Any, PreparedLaunch] = {}
         #: Whether each stretch of actions is a graph, and its actions.
         self._stretches: list[tuple[bool, list[Any]]] = []
-        for fixed, actions in itertools.groupby(routine.actions, is_fixed):
+        for fixed, actions in itertools.groupby(routine.actions, self._homes.suits_a_graph):
             steps = [_Kernel(toolchain, each, known) if type(each) is Start else each for each in actions]
             self._stretches.append((fixed and len(steps) >= _FEWEST_IN_GRAPH, steps))
 
@@ -96,12 +100,12 @@ class Replay:
             cupy, routine = self._cupy, self._routine
             instances, stream = vars(self._instances), cupy.cuda.get_current_stream().ptr
             if stream not in instances:
-                instances[stream] = _Instance(cupy.empty((self._arena_size,), UINT8))
-            workspace = cupy.empty((self._workspace_size,), UINT8)
+                instances[stream] = _Instance(cupy.empty((self._homes.arena_size,), UINT8))
+            workspace = cupy.empty((self._homes.workspace_size,), UINT8)
             outputs = [cupy.empty(place.shape, place.dtype) for place in routine.outputs]
             ends = [*zip(routine.inputs, inputs), *zip(routine.outputs, outputs)]
-            own = {place.block: buffer.data for place, buffer in ends if place.block in self._own}
-            call = _Call(self, instances[stream], workspace, own)
+            own = {place.block: buffer.data for place, buffer in ends if place.block in self._homes.own}
+            call = _Call(cupy, self._homes, instances[stream], workspace, own)
             for place, buffer in zip(routine.inputs, inputs):
                 if place.block not in own and buffer.size:
                     call.array(place)[...] = buffer
@@ -117,17 +121,19 @@ class Replay:
 class _Call:
     """One replay, with the memory that it has been given."""
 
-    def __init__(self, replay: Replay, instance: _Instance, workspace: Buffer, own: dict[Block, Any]) -> None:
-        self._replay, self._cupy, self._instance = replay, replay._cupy, instance
+    def __init__(
+        self, cupy: Any, homes: _Homes, instance: _Instance, workspace: Buffer, own: dict[Block, Any]
+    ) -> None:
+        self._cupy, self._homes, self._instance = cupy, homes, instance
         self._workspace, self._own = workspace, own
 
     def _home(self, block: Block) -> tuple[Any, int]:
-        replay = self._replay
-        if block in replay._kept:
-            return self._instance.arena.data, replay._kept[block]
-        if block in replay._passing:
-            return self._workspace.data, replay._passing[block]
-        return replay._constants.get(block) or (self._own[block], 0)
+        homes = self._homes
+        if block in homes.kept:
+            return self._instance.arena.data, homes.kept[block]
+        if block in homes.passing:
+            return self._workspace.data, homes.passing[block]
+        return homes.constants.get(block) or (self._own[block], 0)
 
     def _address(self, place: Place) -> int:
         pointer, offset = self._home(place.block)

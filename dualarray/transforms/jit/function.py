@@ -10,6 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 from dualarray.array.storage import is_recording, recordings
 from dualarray.autodiff.levels import innermost
 from dualarray.compiler.evaluation import observer
+from dualarray.compiler.replay.trace import Trace
 from dualarray.core.errors import traps_errors
 from dualarray.core.settings import settings
 from dualarray.transforms import trees
@@ -48,6 +49,9 @@ class _Entry:
         self.flaw: str | None = None
         self.refusal: str | None = None
 
+    def prefer(self, path: Path) -> None:
+        self.paths = (path, *(other for other in self.paths if other is not path))
+
     def keep(self, path: Path | None, earlier: int) -> None:
         """Count a recording that began when there had been `earlier`, unless another thread has made it since."""
         if self.recorded == earlier or (path and all(path.guards != other.guards for other in self.paths)):
@@ -64,6 +68,13 @@ def _divergence(paths: Sequence[Path], flaw: str | None) -> str:
             "the DualArrays that it captures keep being replaced; pass them as arguments, or write into them"
         )
     return flaw or "it looks at values that differ in their last digits, or it raises errors"
+
+
+def _verdict(trace: Trace) -> str:
+    if trace.flaw:
+        return f"cannot be replayed, because {trace.flaw}"
+    guards = dict.fromkeys(f"{guard.reason} at {guard.line}" for guard in trace.guards)
+    return f"replays, guarded by {'; '.join(guards) or 'its key alone'}"
 
 
 class _Jitted:
@@ -98,12 +109,12 @@ class _Jitted:
             except (TypeError, ValueError):
                 raise Unreplayable("an argument is neither an array, a float nor hashable") from None
             if observer.get() is None:
-                for path in entry.paths:
+                for path in (paths := entry.paths):
                     result = path.replay(args, kwargs, inputs)
                     if result is not MISSED:
                         self._new_keys = 0
-                        if path is not entry.paths[0]:
-                            entry.paths = (path, *(other for other in entry.paths if other is not path))
+                        if path is not paths[0]:
+                            entry.prefer(path)
                         return result
             return self._record(entry, args, kwargs, inputs)
         except Unreplayable as refusal:
@@ -150,12 +161,8 @@ class _Jitted:
             path, result = None, recording.finish()
         if not explaining:
             entry.keep(path, earlier)
-        if flaw := recording.trace.flaw:
-            entry.flaw = flaw
-            note_jit(f"{self._name()} cannot be replayed, because {flaw}")
-        else:
-            guards = dict.fromkeys(f"{guard.reason} at {guard.line}" for guard in recording.trace.guards)
-            note_jit(f"{self._name()} replays, guarded by {'; '.join(guards) or 'its key alone'}")
+        entry.flaw = recording.trace.flaw or entry.flaw
+        note_jit(f"{self._name()} {_verdict(recording.trace)}")
         return result
 
 

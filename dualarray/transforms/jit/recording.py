@@ -86,8 +86,10 @@ class Recording:
             arrays = list(map(_argument, self._holders, self._first, writable))
             try:
                 self._call(arrays)
-            finally:
+            except Exception:
                 self._note_writes(arrays)
+                raise
+            self._note_writes(arrays)
         self._symbols = [self._symbol(value) for value in (*self._values, *self._writes.values())]
 
     def _note_writes(self, arrays: Sequence[DualArray]) -> None:

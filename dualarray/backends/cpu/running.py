@@ -1,0 +1,63 @@
+"""A running sum or product as one native instruction. It goes in order, as NumPy does.
+
+Its arguments are the addresses of the result and the input, and then a length and the input's stride for the
+axes before the one that it runs along, for that one, and for those after it.
+"""
+
+import functools
+from typing import Any
+
+from dualarray.backends.cpu import jit
+from dualarray.backends.cpu.assembler import Assembler
+from dualarray.backends.cpu.code import Code
+from dualarray.backends.cpu.ufuncs import Layout, as_one_axis
+from dualarray.backends.cpu.vectors import Vectors
+from dualarray.ir.dtypes import FUSED_DTYPES, DType
+
+#: By the name of the primitive.
+OPCODES = {"cumulative_sum": "add", "cumulative_prod": "mul"}
+
+
+@functools.lru_cache(maxsize=1024)
+def code_of(name: str, dtype: DType, source: Layout, axis: int) -> Code | None:
+    """Its buffers are the result, which is contiguous, and the input. None if NumPy must do it."""
+    shape, strides = source
+    axis %= len(shape)
+    parts = (slice(axis), slice(axis, axis + 1), slice(axis + 1, None))
+    axes = [found for part in parts if (found := as_one_axis(shape[part], strides[part]))]
+    if dtype not in FUSED_DTYPES or dtype.kind not in "fiu" or len(axes) < len(parts):
+        return None
+    code, library = Code(), _compile(OPCODES[name], dtype)
+    start = code.add(library["kernel"], (0, 0, *(word for each in axes for word in each)))
+    code.links = [(start, 0), (start + 1, 1)]
+    code.libraries.append(library)
+    return code
+
+
+@functools.cache
+def _compile(opcode: str, dtype: DType) -> Any:
+    code = Assembler("i1 @kernel(ptr %arguments, i64 %threads) nounwind")
+    vectors = Vectors(code, 1)
+    out, source, planes, plane_step, rows, row_step, lanes, lane_step = (
+        code.let(f"load {'i64' if n > 1 else 'ptr'}, ptr {code.advance('%arguments', str(n), 8)}")
+        for n in range(8)
+    )
+    row_bytes = code.let(f"mul i64 {lanes}, {dtype.itemsize}")
+
+    def fill(target: str, values: str, adds: bool) -> None:
+        with code.loop("lane", "0", lanes) as lane:
+            here = code.advance(target, lane, dtype.itemsize)
+            value = vectors.read(code.advance(values, lane, lane_step), dtype)
+            if adds:
+                before = vectors.read(code.advance(here, "-1", row_bytes), dtype)
+                value = vectors.compute(opcode, dtype, before, value)
+            vectors.write(here, value, dtype)
+
+    with code.loop("plane", "0", planes) as plane:
+        target = code.advance(out, plane, code.let(f"mul i64 {rows}, {row_bytes}"))
+        values = code.advance(source, plane, plane_step)
+        fill(target, values, False)
+        with code.loop("row", "1", rows) as row:
+            fill(code.advance(target, row, row_bytes), code.advance(values, row, row_step), True)
+    code.do("ret i1 false")
+    return jit.toolchain().link(code.text())

@@ -151,14 +151,10 @@ class _Jitted:
         self._callers.add(threading.current_thread())
         try:
             recording = Recording(self._f, (args, kwargs), inputs)
-            recording.run()
+            path, result = recording.run(self._callers)
         except Unreplayable as refusal:
             entry.refusal = None if explaining else str(refusal)
             raise
-        path = recording.path(self._callers)
-        result = MISSED if path is None else path.replay(args, kwargs, inputs)
-        if result is MISSED:
-            path, result = None, recording.finish()
         if not explaining:
             entry.keep(path, earlier)
         entry.flaw = recording.trace.flaw or entry.flaw

@@ -22,7 +22,7 @@ from dualarray.transforms import trees
 from dualarray.transforms.adoption import call_adopted, unadopted
 from dualarray.transforms.boundary import Boundary, form_of
 from dualarray.transforms.jit import captures, results
-from dualarray.transforms.jit.path import Path
+from dualarray.transforms.jit.path import MISSED, Path
 from dualarray.transforms.jit.signature import Unreplayable, is_dynamic, layout, plain_buffer
 from dualarray.transforms.trees import Structure, Tree
 
@@ -46,10 +46,10 @@ def _argument(leaf: Any, value: Value, writable: bool) -> DualArray:
 
 
 class Recording:
-    """One run of a function, whose writes reach its arguments and the arrays that it captured only in `finish`."""
+    """One run of a function, whose writes reach its arguments and the arrays that it captured only at the end."""
 
-    def __init__(self, f: Callable[..., Any], call: Tree, inputs: Sequence[Any]) -> None:
-        self._f, self._inputs = f, inputs
+    def __init__(self, f: Callable[..., Any], call: tuple[Any, Any], inputs: list[Any]) -> None:
+        self._f, self._given, self._inputs = f, call, inputs
         self._arguments, self._containers = trees.flatten(call)
         self._style = results.style_of(self._arguments)
         #: The dynamic arguments, and then the captured storages. `_first` has the value that each began with.
@@ -61,8 +61,12 @@ class Recording:
             raise Unreplayable("an argument is a container of a kind that it does not know")
 
     @sheltered
-    def run(self) -> None:
-        """Raises Unreplayable if what the function did is not what it would have done without `jit`."""
+    def run(self, callers: Collection[Thread]) -> tuple[Path | None, Tree]:
+        """A path that has replayed, if there is one, and the result of the call.
+
+        `callers` are threads that call the function, and so do not work for it. Raises Unreplayable, with
+        nothing written, if what the function did is not what it would have done without `jit`.
+        """
         try:
             with Boundary("jit", self._f, self._holders, None, borrow=True) as boundary:
                 self.trace = Trace(boundary.device)
@@ -70,10 +74,22 @@ class Recording:
                     self._trace(boundary)
                 finally:
                     self.trace.close()
+                path = self._path(callers)
+                if not self._writes and (result := self._replayed(path)) is not MISSED:
+                    # The end of a loan copies each argument that some value still needs.
+                    del self._first, self._values, self._leaves, self._returned, self._structure, self._twins
+                    return path, result
         except Exception as error:
             if not isinstance(error, Unreplayable):
                 self._commit()
             raise
+        if self._writes and (result := self._replayed(path)) is not MISSED:
+            return path, result
+        self._commit()
+        return None, results.mirrored(self._returned, self._style)
+
+    def _replayed(self, path: Path | None) -> Tree:
+        return MISSED if path is None else path.replay(*self._given, self._inputs)
 
     def _trace(self, boundary: Boundary) -> None:
         writable = list(map(_is_writable, self._holders))  # a loan will make them read-only
@@ -183,8 +199,8 @@ class Recording:
         pins = [(functools.partial(getattr, x._storage, "value"), x._storage.value) for x in made]
         return [*reach.bindings(captured + made), *pins]
 
-    def path(self, callers: Collection[Thread]) -> Path | None:
-        """None if the trace has a flaw. `callers` are threads that call the function, and so do not work for it."""
+    def _path(self, callers: Collection[Thread]) -> Path | None:
+        """None if the trace has a flaw."""
         fixed, structure, bindings = self._fixed_leaves(), self._bare_structure(), self._bindings(callers)
         if self.trace.flaw:
             return None
@@ -203,10 +219,6 @@ class Recording:
         )
 
     def _commit(self) -> None:
+        """The writes as this one run computes them."""
         for number, value in self._writes.items():
             results.commit(self._holders[number], value)
-
-    def finish(self) -> Tree:
-        """Commit the writes and give the result, as this one run computes them."""
-        self._commit()
-        return results.mirrored(self._returned, self._style)

@@ -72,7 +72,7 @@ class _Same:
 
 def _flavour(item: Any, depth: int = 4) -> Hashable:
     """What a function could tell apart in objects that are equal: ``1`` and ``True``, or the signs of zeros."""
-    kind = type(item)
+    kind: Any = type(item)
     if kind in _PLAIN or kind.__eq__ is object.__eq__ or not depth:
         return kind
     if isinstance(item, (float, complex, np.inexact)):
@@ -97,7 +97,7 @@ def _flattening_order(keys: tuple[Hashable, ...]) -> list[int]:
 
 def _opened(item: Any, key: list[Hashable]) -> Iterable[Any]:
     """The children of anything but an array, a list or a tuple. The rest of it is added to the key."""
-    kind = type(item)
+    kind: Any = type(item)
     if kind is dict or kind is defaultdict or kind is OrderedDict:
         names, values = tuple(item), list(item.values())
         flavour = _PLAIN_KEYS.issuperset(map(type, names)) or _flavour(names)
@@ -122,7 +122,7 @@ def sort(items: Iterable[Any], key: list[Hashable], inputs: list[Any]) -> None:
     This is most of the cost of a small replay, so the commonest arguments get no more handling than they need.
     """
     for item in items:
-        kind = type(item)
+        kind: Any = type(item)
         if kind is np.ndarray:
             if item.nbytes < COPIED_BELOW and item.dtype in CANONICAL:
                 key.append((item.shape, item.dtype))

@@ -145,3 +145,12 @@ def test_runs_of_kernels_are_cuda_graphs(emulator):
         y = jitted(x)
         assert (len(emulator.graphs), emulator.downloads) == (2 if seed else 0, [])
         assert_allclose(y, f(xp.asarray(host)))
+
+
+def test_large_arguments_are_never_copied(monkeypatch):
+    copies, from_host = [], CpuBackend.from_host
+    monkeypatch.setattr(CpuBackend, "from_host", lambda self, x: copies.append(x.size) or from_host(self, x))
+    f = xp.jit(xp.value_and_grad(lambda w, x: np.sum(w * x)))
+    for _ in range(2):
+        assert f(np.ones(100_000), np.full(100_000, 2.0))[0] == 200_000
+    assert max(copies, default=0) < 100_000

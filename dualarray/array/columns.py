@@ -12,13 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.array.base import SCALAR
 from dualarray.array.dualarray import DualArray, hooks
-from dualarray.array.lens import Lens
 from dualarray.array.operands import is_pandas_vector
-from dualarray.array.storage import Storage
+from dualarray.array.variants import BINARY_OPERATORS, OTHER_OPERATORS, Variant
 from dualarray.core.errors import user_line
-from dualarray.core.values import Value, is_active
+from dualarray.core.values import is_active
 
 #: NumPy calls a Series's method for these, and the method skips NaNs.
 _SKIPPING = {
@@ -29,47 +27,15 @@ _SKIPPING = {
 _KEEPING: tuple[Any, ...] = (np.clip, np.round, np.around, np.astype, np.squeeze, np.transpose)
 _SELECTING: tuple[Any, ...] = (np.take, np.repeat)
 _RUNNING: dict[Any, Any] = {np.cumsum: np.nancumsum, np.cumprod: np.nancumprod}
-_UFUNCS: dict[str, np.ufunc] = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "truediv": np.divide,
-    "floordiv": np.floor_divide,
-    "mod": np.remainder,
-    "pow": np.power,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-}
-_UNREFLECTED: dict[str, np.ufunc] = {
-    "abs": np.absolute,
-    "neg": np.negative,
-    "pos": np.positive,
-    "invert": np.invert,
-    "eq": np.equal,
-    "ne": np.not_equal,
-    "lt": np.less,
-    "le": np.less_equal,
-    "gt": np.greater,
-    "ge": np.greater_equal,
-}
 
 
-class Column(DualArray):
+class Column(Variant):
     """A vector with the `index` of a Series."""
 
     __slots__ = ("index",)
     __pandas_priority__ = property(lambda self: 3500)  # so that labels are always compared
 
     index: Any
-
-    @classmethod
-    def _of(cls, value: Value, kind: int = SCALAR) -> Any:
-        return DualArray._of(value, kind)
-
-    @classmethod
-    def _on(cls, storage: Storage, lens: Lens | None) -> Any:
-        return DualArray._on(storage, lens)
 
     def to_numpy(self) -> DualArray:
         """The vector without its labels. It keeps its derivative."""
@@ -180,9 +146,9 @@ def _method(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda self, *args, **kwargs: function(self, *args, **kwargs)
 
 
-for _name, _ufunc in (_UFUNCS | _UNREFLECTED).items():
+for _name, _ufunc in (BINARY_OPERATORS | OTHER_OPERATORS).items():
     setattr(Column, f"__{_name}__", _operator(_ufunc))
-for _name, _ufunc in _UFUNCS.items():
+for _name, _ufunc in BINARY_OPERATORS.items():
     setattr(Column, f"__r{_name}__", _operator(_ufunc, -1))
     setattr(Column, f"__i{_name}__", _in_place(_ufunc))
 for _name in ("abs", "add", "sub", "mul", "truediv", "pow"):

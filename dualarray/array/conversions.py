@@ -73,6 +73,8 @@ class Conversions(ArrayBase):
         if sparse.is_probing():
             return np.empty((), object)
         name, storage = "Conversion to a NumPy array", self._storage
+        if is_active(self._stored()) and text.is_plotting(sys._getframe()):
+            return np.array(peek(self._read(), "a plot"), dtype)
         require_constant(name, self._stored(), _PLAIN_CODE)
         if copy or self._kind or self.device is not CPU or (dtype is not None and dtype != self.dtype):
             if copy is False:
@@ -116,9 +118,11 @@ class Conversions(ArrayBase):
         return operator.index(self._number("an index", True))
 
     def __float__(self, /) -> float:
-        if not is_active(self._stored()) or not text.is_formatting(sys._getframe().f_back):
+        if not is_active(self._stored()):
             return float(self._number("float()", False))
-        return text.note_formatted(float(self._number("formatting", True)))
+        if text.is_formatting(sys._getframe().f_back):
+            return text.note_formatted(float(self._number("formatting", True)))
+        return float(self._number("float()", text.is_plotting(sys._getframe())))
 
     def __floor__(self, /) -> int:
         return self._rounded(ew.floor)
@@ -138,7 +142,8 @@ class Conversions(ArrayBase):
     def __hash__(self) -> int:
         if not self._kind:
             raise TypeError("unhashable type: 'DualArray'")
-        # A cache keyed by the value would hand back a result with some other derivative.
+        remedy = "A dict or a set would take it for an equal number with another derivative; use a list."
+        require_constant("hash()", self._read(), remedy)
         return hash(self._number("hash()", False))
 
     def item(self, *position: Any) -> Any:

@@ -8,12 +8,14 @@ that rule by other means: a `storage.Storage` that shares its memory hands out o
 
 import sys
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from dualarray.backends.protocol import Buffer
 from dualarray.core.devices import CPU, Device, gpu
+from dualarray.core.errors import Refusal
 from dualarray.core.settings import SMALL
 from dualarray.core.values import Data, Value
 from dualarray.ir.dtypes import CANONICAL, DType
@@ -21,7 +23,7 @@ from dualarray.ops.linear import broadcast_to
 from dualarray.ops.primitive import copied
 
 
-class UnsupportedDataError(TypeError):
+class UnsupportedDataError(Refusal):
     """Strings, dates, objects, masks and the like, which NumPy's arrays can hold and ours cannot."""
 
 
@@ -32,6 +34,15 @@ class _Snapshot(Data):
 
 #: The live copies of large ndarrays, by address and layout.
 _snapshots: weakref.WeakValueDictionary[Any, _Snapshot] = weakref.WeakValueDictionary()
+
+
+class _Hooks:
+    #: The array that an ndarray stands for. See Note [Workspaces].
+    current: Callable[[Any], Any]
+
+
+hooks = _Hooks()
+workspaces: dict[int, Any] = {}
 
 
 def is_cupy_array(obj: object) -> bool:
@@ -66,14 +77,6 @@ def _is_masked(obj: object) -> bool:
     return isinstance(obj, np.ma.MaskedArray)
 
 
-def refuse_matrix(name: str, obj: object) -> None:
-    if isinstance(obj, np.matrix):
-        raise UnsupportedDataError(
-            f"{name}: a numpy.matrix gives * and ** another meaning than arrays do; pass numpy.asarray(m), "
-            "and write @ for its products"
-        )
-
-
 def as_ndarray(name: str, obj: object, dtype: DType | None = None) -> np.ndarray[Any, Any]:
     """`obj` as a plain ndarray of a supported dtype, without a copy if it is one."""
     if type(obj) is not np.ndarray and "numpy.ma" in sys.modules and _is_masked(obj):
@@ -86,6 +89,8 @@ def as_ndarray(name: str, obj: object, dtype: DType | None = None) -> np.ndarray
 
 def copy_in(buffer: Buffer, device: Device) -> Value:
     """A private copy of an ndarray or CuPy array on `device`. A broadcast stays a broadcast."""
+    if workspaces and (array := hooks.current(buffer)) is not buffer:
+        return array.to_device(device)._read()
     shape = buffer.shape
     if 0 in buffer.strides and buffer.size:
         buffer = buffer[tuple(slice(None) if stride else slice(1) for stride in buffer.strides)]
@@ -100,6 +105,8 @@ def copy_in(buffer: Buffer, device: Device) -> Value:
 def snapshot(buffer: Buffer, device: Device) -> Value:
     """Like `copy_in`, but a large ndarray that is used again unchanged gives the same value."""
     if buffer.size < SMALL or device is not CPU or type(buffer) is not np.ndarray or 0 in buffer.strides:
+        return copy_in(buffer, device)
+    if workspaces and hooks.current(buffer) is not buffer:
         return copy_in(buffer, device)
     key = (buffer.ctypes.data, buffer.shape, buffer.strides, buffer.dtype)
     known = _snapshots.get(key)

@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from dualarray.array import foreign
 from dualarray.backends.locks import process_lock
 from dualarray.core.devices import CPU
 from dualarray.core.settings import SMALL, settings
@@ -96,7 +97,7 @@ class Loan:
         """None if the array must be copied."""
         if array.size < max(SMALL, settings().eager_below) or not array.flags.aligned or not _is_whole(array):
             return None
-        if _has_other_ways_to(self._function, array):
+        if foreign.workspaces or _has_other_ways_to(self._function, array):
             return None
         value = Borrowed(array, CPU)
         owe(self._give_back)

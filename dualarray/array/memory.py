@@ -4,6 +4,7 @@ Their answers are those for a storage in C order, whatever layout its value has 
 """
 
 import gc
+import importlib
 import inspect
 import math
 import operator
@@ -142,6 +143,11 @@ class Memory(Conversions):
                 whole = self._on(storage, None)._whole()._replace(writable=self._whole().writable)
                 return self._on(storage, whole.then(views.whole(whole.shape)))
             type = np.ndarray
+        if type is not None and type == np.matrix and dtype == self.dtype:
+            return importlib.import_module("dualarray.array.matrices").as_matrix(self.view())
+        if dtype == self.dtype:
+            remedy = f"{type.__name__} derives from ndarray, which cannot hold one: keep the array in an attribute."
+            require_constant("view", self._stored(), remedy)
         return self._as_ours(self._on_host("view").view(dtype, type))
 
     def _pairs_up(self, dtype: DType) -> bool:

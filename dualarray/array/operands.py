@@ -10,7 +10,15 @@ from typing import Any
 import numpy as np
 
 from dualarray.array.base import WEAK, ArrayBase
-from dualarray.array.foreign import as_ndarray, device_of, is_cupy_array, snapshot, supported_dtype
+from dualarray.array.foreign import (
+    as_ndarray,
+    device_of,
+    hooks,
+    is_cupy_array,
+    snapshot,
+    supported_dtype,
+    workspaces,
+)
 from dualarray.core.devices import Device
 from dualarray.core.settings import default_device
 from dualarray.core.values import Value, constant
@@ -43,6 +51,8 @@ def is_pandas_vector(obj: object) -> bool:
 def holds_arrays(obj: object) -> bool:
     """Whether `obj` is a nested sequence or an object array with one of our arrays, or CuPy's, in it."""
     if not isinstance(obj, (list, tuple, deque)):
+        if workspaces and hooks.current(obj) is not obj:  # see Note [Workspaces]
+            return True
         return (
             type(obj) is np.ndarray and obj.dtype.kind == "O" and obj.ndim > 0 and holds_arrays(obj.tolist())
         )
@@ -72,6 +82,8 @@ def to_value(name: str, obj: Any, device: Device | None = None, dtype: DType | N
     elif is_cupy_array(obj):
         supported_dtype(name, obj.dtype)
         value = snapshot(obj, device_of(obj))
+    elif workspaces and (moved := hooks.current(obj)) is not obj:
+        value = moved._read()
     elif holds_arrays(obj):
         value = _stacked(name, obj, device_among(obj), dtype)
     else:

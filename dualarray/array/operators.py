@@ -1,15 +1,18 @@
 """Python's operators."""
 
+import importlib
+import numbers
+import operator
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from dualarray.array import sparse
+from dualarray.array import floats, sparse
 from dualarray.array.assignment import overwrite
 from dualarray.array.base import SCALAR, WEAK, ArrayBase
 from dualarray.array.conversions import peek
-from dualarray.array.foreign import is_cupy_array, refuse_matrix
+from dualarray.array.foreign import is_cupy_array
 from dualarray.array.operands import COMPARISONS, NUMBERS, TAKE_FLOATS, call, is_pandas_vector, promoted
 from dualarray.array.products import matmul
 from dualarray.core.values import Value, constant, is_active
@@ -24,13 +27,24 @@ _ON_BOOLS = (*COMPARISONS, ew.bitwise_and, ew.bitwise_or, ew.bitwise_xor)
 _OPERANDS = (ArrayBase, float, int, complex, np.ndarray, np.generic, list, tuple, range)
 
 
+#: The operators for which Python's floats raise where NumPy's give infinity or NaN.
+_RAISING = {
+    ew.divide: operator.truediv,
+    ew.floor_divide: operator.floordiv,
+    ew.remainder: operator.mod,
+    ew.power: operator.pow,
+}
+
+
 def _is_operand(other: object) -> bool:
     """Anything else gets the chance to handle the operator itself."""
-    return isinstance(other, _OPERANDS) or is_cupy_array(other)
+    return (isinstance(other, _OPERANDS) and type(other) is not np.matrix) or is_cupy_array(other)
 
 
 def _with_stranger(array: Any, name: str, *operands: Any, **options: Any) -> Any:
-    """Of other libraries' operands, sparse matrices are ours to handle, and pandas's as the ufunc does."""
+    """Of other libraries' operands, matrices are ours to handle, and pandas's as the ufunc does."""
+    if np.matrix in map(type, operands):
+        return importlib.import_module("dualarray.array.matrices").operate(name, *operands, **options)
     if not options and any(map(sparse.is_sparse, operands)):
         return sparse.hooks.operate(name, *operands)
     if not any(map(is_pandas_vector, operands)):
@@ -68,20 +82,20 @@ def _unary(op: Elementwise) -> Callable[[A], A]:
 
 def _general(op: Elementwise, self: A, other: Any, reflected: bool) -> A:
     if not _is_operand(other):
+        if isinstance(other, numbers.Rational):  # a Fraction, which is a float beside one
+            return _general(op, self, float(other), reflected)
         if op in (ew.equal, ew.not_equal) and (other is None or isinstance(other, (str, bytes))):
             return self._of(full(op is ew.not_equal, self.shape, BOOL, self.device))
         return _with_stranger(self, op.name, *((other, self) if reflected else (self, other)))
     if self._kind == WEAK and op not in _ON_BOOLS and _is_weak(other):
         self = _counted(self)
-    if op is ew.power or op is ew.multiply:  # also by a scalar, whose product would be a matrix again
-        refuse_matrix(op.name, other)
     if op is ew.multiply and self._kind and _repeats(self, other):
         return other * self.__index__()  # type: ignore[attr-defined]
     return _result(self, other, call(op, other, self) if reflected else call(op, self, other))
 
 
 def _binary(op: Elementwise, reflected: bool = False) -> Callable[[A, Any], A]:
-    takes_floats = op in TAKE_FLOATS
+    takes_floats, raising = op in TAKE_FLOATS, _RAISING.get(op)
 
     def method(self: A, other: Any, /) -> A:
         dtype, kind = self._storage.value.dtype, type(other)
@@ -95,9 +109,12 @@ def _binary(op: Elementwise, reflected: bool = False) -> Callable[[A, Any], A]:
             y = constant(other, dtype, x.device)
         else:
             return _general(op, self, other, reflected)
-        return self._of(
-            op.bind((y, x) if reflected else (x, y)), WEAK if is_weak and self._kind == WEAK else SCALAR
-        )
+        values = (y, x) if reflected else (x, y)
+        if not is_weak or self._kind != WEAK:
+            return self._of(op.bind(values))
+        if raising and floats.hooks.are_handled():
+            return self._of(floats.as_python(raising, op, values), WEAK)
+        return self._of(op.bind(values), WEAK)
 
     return method
 
@@ -127,6 +144,8 @@ def _power(reflected: bool = False) -> Callable[[A, Any], A]:
 
     def method(self: A, other: Any, /) -> A:
         if type(other) is int and other == 2 and not reflected and self._storage.value.dtype.kind == "f":
+            if self._kind == WEAK and floats.hooks.are_handled():
+                return self._of(floats.as_python(lambda x: x**2, ew.square, (self._read(),)), WEAK)
             return self._of(ew.square.bind((self._read(),)), self._kind or SCALAR)
         if self._kind == WEAK and (reflected or type(other) is not int or other < 0) and _is_weak(other):
             dtype = _dtype_of_python_power(*((other, self) if reflected else (self, other)))

@@ -1,4 +1,4 @@
-"""Printing a number that has a derivative is harmless. Reading the text back as a number is not."""
+"""Printing or plotting a number that has a derivative is harmless. Reading the text back as a number is not."""
 
 import dis
 import math
@@ -16,6 +16,14 @@ _REMAINDERS = frozenset(
     if each.opname == "BINARY_OP"
 )
 
+#: Matplotlib's functions that give no numbers back, as ``hist`` and ``contour`` do.
+_DRAWING = frozenset(
+    (  # noqa: SIM905
+        "annotate axhline axvline bar draw errorbar fill_between imshow pcolormesh plot plot_surface quiver "
+        "recache savefig scatter set_data set_xlim set_ylim text"
+    ).split()
+)
+
 #: The latest texts made from numbers with derivatives, or the numbers themselves if ``%`` made the text.
 _printed: deque[tuple[Level | None, str | float]] = deque(maxlen=256)
 #: Text with fewer digits than this is as likely to be some other number that happens to be equal.
@@ -25,6 +33,18 @@ _DIGITS = 6
 def is_formatting(frame: FrameType | None) -> bool:
     """Whether the frame is running ``%``. As arithmetic, that would not have asked for a float."""
     return frame is not None and frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2] in _REMAINDERS
+
+
+def is_plotting(frame: FrameType | None) -> bool:
+    """Whether the frame was called, through libraries alone, by Matplotlib as it draws."""
+    while frame is not None:
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if package not in ("dualarray", "matplotlib", "mpl_toolkits", "numpy"):
+            break
+        if package in ("matplotlib", "mpl_toolkits") and frame.f_code.co_name in _DRAWING:
+            return True
+        frame = frame.f_back
+    return False
 
 
 def note_formatted(number: float) -> float:

@@ -3,13 +3,15 @@
 import functools
 import os
 import sys
+from collections.abc import Callable
 from types import FrameType
+from typing import ClassVar
 
 import numpy as np
 
 from dualarray.backends.protocol import DeviceError
 
-__all__ = ["DerivativeError", "DeviceError", "traps_errors", "user_frame", "user_line"]
+__all__ = ["DerivativeError", "DeviceError", "Refusal", "traps_errors", "user_frame", "user_line"]
 
 _LIBRARIES = tuple(
     folder + os.sep for folder in (os.path.dirname(os.path.dirname(__file__)), os.path.dirname(np.__file__))
@@ -20,7 +22,19 @@ _CLIENTS = sys.stdlib_module_names | frozenset(
 )
 
 
-class DerivativeError(TypeError):
+class Refusal(TypeError):
+    """An error that the program would not have met with NumPy's arrays."""
+
+    #: It is told of each, so that none can be caught and go unnoticed. Adoption provides it.
+    observer: ClassVar[Callable[["Refusal"], None] | None] = None
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*args)
+        if Refusal.observer is not None:
+            Refusal.observer(self)
+
+
+class DerivativeError(Refusal):
     """A derivative cannot be computed, or would be lost."""
 
     __module__ = "dualarray"

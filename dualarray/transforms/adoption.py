@@ -25,6 +25,9 @@ class Context:
     def end(self) -> None:
         raise NotImplementedError
 
+    def returned(self, result: Any) -> Any:
+        raise NotImplementedError
+
 
 _adopter: ContextVar[Context | None] = ContextVar("dualarray_adopter", default=None)
 
@@ -90,4 +93,5 @@ def call_adopted(
     """``function(*args, **kwargs)``, with stand-ins for these objects themselves too, as for `math.sin`."""
     call, keywords = [function, *args], dict(kwargs) if kwargs else None
     with adopted(function, call, keywords):
-        return call[0](*call[1:], **(keywords or {}))
+        result = call[0](*call[1:], **(keywords or {}))
+        return result if (context := adopter()) is None else context.returned(result)

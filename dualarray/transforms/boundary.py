@@ -8,10 +8,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from dualarray.array import matrices
 from dualarray.array.base import ARRAY, SCALAR, WEAK
 from dualarray.array.columns import labelled, labels_of
 from dualarray.array.dualarray import DualArray
-from dualarray.array.foreign import as_ndarray, is_cupy_array, refuse_matrix, snapshot
+from dualarray.array.foreign import as_ndarray, is_cupy_array, snapshot
 from dualarray.array.loans import Loan
 from dualarray.array.operands import NUMBERS, device_among, is_pandas_vector, to_value
 from dualarray.array.storage import Storage
@@ -73,7 +74,9 @@ def form_of(leaf: Any) -> Form | None:
 def as_argument(value: Value, form: Form, leaf: Any) -> DualArray:
     """What the function receives in place of `leaf`."""
     array = DualArray._of(value, form.kind)
-    return array if type(leaf) is np.ndarray or type(leaf) is DualArray else labelled(array, labels_of(leaf))
+    if type(leaf) is np.ndarray or type(leaf) is DualArray:
+        return array
+    return matrices.as_matrix(array) if type(leaf) in matrices.KINDS else labelled(array, labels_of(leaf))
 
 
 def common_form(forms: Sequence[Form]) -> Form:
@@ -125,8 +128,6 @@ class Boundary:
             return to_device(
                 require_running(self.name, current(value)) if value.height else value, self.device
             )
-        if type(leaf) is not np.ndarray:
-            refuse_matrix(self.name, leaf)
         array = as_ndarray(self.name, leaf)
         if not array.shape:  # not a constant, which kernels would be specialised on
             return Data(

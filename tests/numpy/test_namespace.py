@@ -17,6 +17,8 @@ from dualarray.numpy import mirror, namespace
 from tests.checks import assert_same, check_first_derivatives
 from tests.processes import python
 
+pytestmark = pytest.mark.filterwarnings("ignore:the matrix subclass")
+
 X = numpy.array([0.7, -1.3, 2.1, 1.6])
 
 
@@ -117,6 +119,9 @@ CASES = {
     "triu_indices": [lambda np, x: np.outer(x, x)[np.triu_indices(3, m=4)]],
     "ix_": [lambda np, x: np.outer(x, x)[np.ix_([0, 2], x > 0)]],
     "s_": [lambda np, x: x[np.s_[1::2]]],
+    "matrix": [lambda np, x: (np.matrix([[x[0], 1], x[2:]]) ** 2).A],
+    "asmatrix": [lambda np, x: (np.asmatrix(x).T * np.asmatrix(x)).A],
+    "bmat": [lambda np, x: np.bmat([[x[None], x[None]], [np.ones((1, 8))]]).A],
     "r_": [
         lambda np, x: np.r_[0, x, [x[0], 2], 1:3, x[0] : x[2] : 3j, x[1] : 0 : 0.5],
         lambda np, x: np.r_["0,2", x, x] + np.r_["1,2,0", x[:2], [x[3], 1], x[2:], [1, 2]],
@@ -361,7 +366,7 @@ print(type(fft.fft(la.solve(eye(1), chebval([pi], [1])))).__name__)
         (lambda x: dnp.lib.stride_tricks.as_strided(x, (5,), (8,)), "within the array"),
         (lambda x: dnp.random.poisson(abs(x)), "poisson"),
         (lambda x: dnp.array([x[0], "a"]), "derivative"),
-        (lambda x: x[0] * numpy.eye(2).view(numpy.matrix), "another meaning"),
+        (lambda x: x.view(numpy.recarray), "recarray derives from ndarray"),
         (lambda x: dnp.ma.array(x), "derivative"),
         (lambda x: dnp.asarray_chkfinite(x * math.inf), "infs"),
     ],

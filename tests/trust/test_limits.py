@@ -101,9 +101,9 @@ def test_what_arrays_cannot_hold_is_refused(bad, use):
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 def test_the_product_of_a_matrix_is_not_taken_for_an_elementwise_one():
     m = np.matrix([[1.0, 2.0], [3.0, 4.0]])
-    for use in (USES["operand"], USES["constant"], lambda m: m * xp.ones((2, 2))):
-        with pytest.raises(TypeError, match=r"numpy\.matrix"):
-            use(m)
+    assert_allclose(USES["operand"](m), np.ones(2) * m)
+    assert_allclose(USES["constant"](m), [3, 7])
+    assert_allclose(m * xp.ones((2, 2)), m * np.ones((2, 2)))
     assert_allclose(xp.asarray(m) * 2, 2 * m)
 
 

@@ -1,17 +1,23 @@
 """The ndarrays that a function captures, whose copies and multiples must be able to take a derivative."""
 
-from collections.abc import Callable
+import itertools
+import warnings
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from dualarray.array.base import ArrayBase
 from dualarray.array.conversions import require_constant
-from dualarray.array.dualarray import wrap_array
+from dualarray.array.dualarray import DualArray, wrap_array
+from dualarray.array.flat import Flat
 from dualarray.array.foreign import snapshot
+from dualarray.array.operands import holds_arrays, to_value
+from dualarray.array.workspaces import Watched, able_to_hold, all_current, current, opened
 from dualarray.core.devices import CPU
+from dualarray.core.errors import user_line
 from dualarray.core.settings import default_device
-from dualarray.core.values import is_active
+from dualarray.core.values import has_derivative, is_active
 from dualarray.ir.dtypes import CANONICAL
 from dualarray.transforms.adoption import adopter, register_stand_in, unadopted
 
@@ -19,7 +25,7 @@ _Array = np.ndarray[Any, Any]
 _view, _item = np.ndarray.view, np.ndarray.__getitem__
 
 
-class Captured(np.ndarray[Any, Any]):
+class Captured(Watched):
     """A view of all of an ndarray. New arrays that are computed from it are DualArrays where it is adopted."""
 
     _original: _Array
@@ -38,29 +44,127 @@ class Captured(np.ndarray[Any, Any]):
             array = _view(array, np.ndarray)
         return array[()] if return_scalar else _fresh(array)
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: Any, /, *inputs: Any, **kwargs: Any) -> Any:
+        out = kwargs.get("out", ())
+        if method == "at":
+            inputs = (_for_writing(inputs[0], inputs[2:]), *inputs[1:])
+        if opened:
+            inputs, kwargs = all_current((inputs, kwargs))
+        for each in (*inputs, *kwargs.get("out", ())):
+            if isinstance(each, ArrayBase):
+                result = each.__array_ufunc__(ufunc, method, *inputs, **kwargs)  # type: ignore[attr-defined]
+                break
+        else:
+            if kwargs:
+                kwargs = {
+                    key: tuple(map(_bare, out)) if key == "out" else _bare(x) for key, x in kwargs.items()
+                }
+            result = getattr(ufunc, method)(*map(_bare, inputs), **kwargs)
+        if type(result) is tuple:
+            return tuple(map(_given_or_fresh, out or (None,) * len(result), result))
+        return _given_or_fresh(out[0] if out and result is not NotImplemented else None, result)
+
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if opened and (moved := all_current(call := (args, kwargs))) is not call:
+            return function(*moved[0], **moved[1])
         if any(issubclass(kind, ArrayBase) for kind in types):
             return NotImplemented
         result = super().__array_function__(function, types, args, kwargs)
         return _derived(_view(result, np.ndarray), self) if type(result) is Captured else result
 
     def __getitem__(self, key: Any) -> Any:
+        if opened and (moved := current(self)) is not self:
+            return moved[key]
         if type(key) is not int and any(map(_is_out_of_reach, key if type(key) is tuple else (key,))):
             return wrap_array(snapshot(self.__wrapped__, default_device()))[key]
         part = _item(self, key)
         return _derived(_view(part, np.ndarray), self) if type(part) is Captured else part
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if isinstance(value, ArrayBase):
-            remedy = "The array was made before the transform: write into a .copy() of it, or make it inside."
+        target = _for_writing(self, (value,))
+        if target is not self:
+            target[key] = value
+            return
+        if isinstance(value := current(value), ArrayBase):
+            remedy = "The array is of integers or does not own its memory: write into a float copy of it."
             require_constant("Writing into a NumPy array", value._read(), remedy)
         super().__setitem__(key, value)
 
+    @property
+    def flat(self) -> Any:
+        if (moved := current(self)) is not self:
+            return moved.flat
+        return self.__wrapped__.flat if adopter() is None else _Flat(self)
+
+    @flat.setter
+    def flat(self, values: Any) -> None:
+        unadopted(_for_writing(self, (values,))).flat = values
+
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return self.__wrapped__.__reduce_ex__(protocol)
+        return unadopted(current(self)).__reduce_ex__(protocol)
 
     def __repr__(self) -> str:
-        return repr(self.__wrapped__)
+        return repr(unadopted(current(self)))
+
+
+def _part(name: str) -> property:
+    """``real`` or ``imag``. NumPy's own setter would not go through ``__setitem__``."""
+    own = getattr(np.ndarray, name)
+
+    def assign(self: Captured, values: Any) -> None:
+        setattr(unadopted(_for_writing(self, (values,))), name, values)
+
+    return property(own.__get__, assign)
+
+
+for _name in ("imag", "real"):
+    setattr(Captured, _name, _part(_name))
+
+
+class _Flat:
+    """NumPy's ``flat``, until a derivative is written to the array."""
+
+    def __init__(self, array: Captured) -> None:
+        self._array, self._own = array, array.__wrapped__.flat
+
+    def _now(self) -> Any:
+        moved = current(self._array)
+        if moved is not self._array and not isinstance(self._own, Flat):
+            self._own, position = moved.flat, self._own.index
+            self._own.index = position
+        return self._own
+
+    def __setitem__(self, key: Any, values: Any) -> None:
+        _for_writing(self._array, (values,))
+        self._now()[key] = values
+
+    def __iter__(self) -> "_Flat":
+        return self
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._now(), name)
+
+
+for _name in ("array", "getitem", "len", "next", "eq", "ne", "lt", "le", "gt", "ge"):
+    setattr(_Flat, f"__{_name}__", property(lambda self, name=_name: getattr(self._now(), f"__{name}__")))  # type: ignore[misc]
+
+
+def _bare(x: Any) -> Any:
+    return _view(x, np.ndarray) if type(x) is Captured else x
+
+
+def _given_or_fresh(out: Any, result: Any) -> Any:
+    return out if out is not None else _fresh(result) if type(result) is np.ndarray else result
+
+
+def _for_writing(target: Any, sources: Iterable[Any]) -> Any:
+    """`target`, or its workspace if it has one or these values call for one. See Note [Workspaces]."""
+    for source in sources:
+        source = all_current(source) if opened else source
+        source = source.base if isinstance(source, Flat) else source
+        if isinstance(source, ArrayBase) or holds_arrays(source):
+            target = able_to_hold(target, to_value("assignment", source))
+    return current(target)
 
 
 def _is_out_of_reach(index: Any) -> bool:
@@ -88,10 +192,18 @@ def _derived(result: _Array, source: _Array) -> Any:
 
 def _method(name: str) -> Callable[..., Any]:
     def method(self: Captured, /, *args: Any, **kwargs: Any) -> Any:
+        if name in ("fill", "put"):
+            _for_writing(self, (*args, *kwargs.values()))
+        if opened:
+            args, kwargs = all_current((args, kwargs))
+            if (moved := current(self)) is not self:
+                return getattr(moved, name)(*args, **kwargs)
         plain = self.__wrapped__
-        if any(isinstance(each, ArrayBase) for each in (*args, *kwargs.values())):
+        if name not in _IN_PLACE and any(isinstance(each, ArrayBase) for each in (*args, *kwargs.values())):
             return getattr(wrap_array(snapshot(plain, default_device())), name)(*args, **kwargs)
         result = getattr(plain, name)(*args, **kwargs)
+        if result is plain:
+            return self
         return _derived(result, plain) if type(result) is np.ndarray else result
 
     return method
@@ -99,9 +211,11 @@ def _method(name: str) -> Callable[..., Any]:
 
 _METHODS = (
     "__copy__ __deepcopy__ all any argmax argmin argsort astype choose clip compress copy cumprod cumsum dot "
-    "flatten max mean min prod ravel repeat reshape round searchsorted std sum take trace var"
+    "flatten max mean min prod ravel repeat reshape round searchsorted std sum take trace var __bool__ __complex__ "
+    "__contains__ __float__ __format__ __int__ __str__ argpartition conj conjugate item nonzero tobytes tofile tolist"
 )
-for _name in _METHODS.split():
+_IN_PLACE = ("fill", "partition", "put", "sort")
+for _name in (*_METHODS.split(), *_IN_PLACE):
     setattr(Captured, _name, _method(_name))
 
 register_stand_in(Captured)
@@ -117,6 +231,18 @@ CONVERSIONS = (
 )
 
 
+#: Those that write into their first argument.
+WRITERS = (np.copyto, np.fill_diagonal, np.place, np.put, np.put_along_axis, np.putmask)
+
+
+def writing(ours: Callable[..., Any]) -> Callable[..., Any]:
+    def write(*args: Any, **kwargs: Any) -> Any:
+        target = [_for_writing(each, (*args[1:], *kwargs.values())) for each in args[:1]]
+        return ours(*target, *args[1:], **kwargs)
+
+    return write
+
+
 def keeping_memory(original: Any, ours: Callable[..., Any]) -> Callable[..., Any]:
     """A conversion that does not copy an ndarray where NumPy would not, or a write would miss that array."""
 
@@ -129,6 +255,39 @@ def keeping_memory(original: Any, ours: Callable[..., Any]) -> Callable[..., Any
         return ours(*args, **kwargs)
 
     return convert
+
+
+#: Those with which a function finds out that it has been called with the same argument before.
+COMPARISONS = (np.allclose, np.array_equal, np.array_equiv)
+
+
+def noticing_caches(original: Any, ours: Callable[..., Any]) -> Callable[..., Any]:
+    def compare(*args: Any, **kwargs: Any) -> Any:
+        agree = ours(*args, **kwargs)
+        for new, old in itertools.permutations(args[:2]) if agree and len(args) > 1 else ():
+            is_active_now = type(new) is DualArray and has_derivative(new._read())
+            if is_active_now and _is_from_before(old) and np.array_equal(new, old):
+                warnings.warn(
+                    f"{original.__name__}: an array with a derivative equals one that was stored before this "
+                    f"transform, at {user_line()}. If the function now reuses a stored result, that has no "
+                    "derivative and the gradient is wrong: clear the cache before each call.",
+                    RuntimeWarning,
+                    stacklevel=3,
+                )
+        return agree
+
+    return compare
+
+
+def _is_from_before(x: Any) -> bool:
+    if type(x) is DualArray:
+        return bool(x._storage.value.height) and not is_active(x._storage.value)
+    return type(x) is Captured
+
+
+def captured_if_possible(obj: Any) -> Any:
+    view = capture(obj) if type(obj) is np.ndarray else None
+    return obj if view is None else view
 
 
 def capture(array: _Array) -> Captured | None:

@@ -1,17 +1,23 @@
 """Which stand-in takes the place of each of the libraries' objects."""
 
-import functools
+from importlib import import_module
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from dualarray.numpy import namespace, scipy
-from dualarray.numpy.adoption import draws, numbers
-from dualarray.numpy.adoption.captured import CONVERSIONS, capture, keeping_memory
+from dualarray.numpy.adoption import draws, imports, numbers, wrappers
+from dualarray.numpy.adoption.captured import (
+    COMPARISONS,
+    CONVERSIONS,
+    WRITERS,
+    keeping_memory,
+    noticing_caches,
+    writing,
+)
 from dualarray.numpy.adoption.standins import Operand, Proxy, class_like, module
 from dualarray.numpy.namespace import calls
-from dualarray.transforms.adoption import adopted
 
 _OF_NUMBERS = ("cmath", "math", "statistics")
 _SUBMODULES = (
@@ -26,13 +32,13 @@ _SUBMODULES = (
 _FUNCTIONS = (BuiltinFunctionType, FunctionType, type(np.sum), type(np.random.default_rng))
 _METHODS = (BuiltinFunctionType, MethodType)
 _GENERATORS = (np.random.Generator, np.random.RandomState)
-_CACHE = type(functools.cache(len))
 _SUBCLASSABLE = 1 << 10  # Py_TPFLAGS_BASETYPE
 
 #: By id, the libraries' modules, classes and functions, with their stand-ins or None.
 _known: dict[int, tuple[Any, Any]] = {
     id(float): (float, numbers.FLOAT),
     id(complex): (complex, numbers.COMPLEX),
+    id(import_module): (import_module, Proxy(import_module, lambda _: imports.import_module)),
 }
 
 
@@ -44,7 +50,7 @@ def stand_in(obj: Any) -> Any:
     kind = type(obj)
     if kind is ModuleType:
         name = vars(obj).get("__name__", "")
-        served = name in (*_OF_NUMBERS, "numpy", "scipy") or name.startswith(_SUBMODULES)
+        served = name in (*_OF_NUMBERS, "importlib", "numpy", "scipy") or name.startswith(_SUBMODULES)
         return _remembered(obj, module(obj, stand_in)) if served else None
     if kind in _METHODS and obj.__self__ is not None and not isinstance(obj.__self__, ModuleType):
         owner = stand_in(obj.__self__)
@@ -52,7 +58,7 @@ def stand_in(obj: Any) -> Any:
     is_definition = _is_function(obj) or issubclass(kind, type)
     home = str(getattr(obj if is_definition else kind, "__module__", ""))
     if home.partition(".")[0] not in (*_OF_NUMBERS, "numpy", "scipy"):
-        return _for_wrapper(obj, home)
+        return wrappers.stand_in(obj, home)
     if kind is np.ufunc and getattr(np, obj.__name__, None) is not obj:
         home = "scipy"
     found = _for_library(obj, home)
@@ -90,21 +96,17 @@ def _for_library(obj: Any, home: str) -> Any:
         ours = _WithWritableResults(ours)
     if any(obj is each for each in CONVERSIONS):
         ours = keeping_memory(obj, ours)
+    if any(obj is each for each in WRITERS):
+        ours = writing(ours)
+    if any(obj is each for each in COMPARISONS):
+        ours = noticing_caches(obj, ours)
     if type(obj) is np.vectorize:
         ours.pyfunc = stand_in(ours.pyfunc) or ours.pyfunc
     is_series = home.startswith("numpy.polynomial") and not isinstance(obj, (type, FunctionType))
     return (Operand if is_series else Proxy)(obj, lambda _: ours)
 
 
-class _Wrapper:
-    def __init__(self, function: Any) -> None:
-        self._function = function
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._function, name)
-
-
-class _WithWritableResults(_Wrapper):
+class _WithWritableResults(wrappers.Wrapper):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         result = self._function(*args, **kwargs)
         kinds = set(map(type, result if type(result) is tuple else (result,)))
@@ -114,25 +116,3 @@ class _WithWritableResults(_Wrapper):
 def is_wrapper(obj: Any) -> bool:
     """Of the objects with stand-ins, whether this one calls a function of the user's."""
     return id(obj) not in _known and callable(obj)
-
-
-def _for_wrapper(obj: Any, home: str) -> Any:
-    if type(obj) is _CACHE:
-        return Proxy(obj, _CacheOfArrays)
-    if home.startswith("numba.") and type(obj) is not FunctionType and hasattr(obj, "py_func"):
-        return Proxy(obj, lambda _: obj.py_func)  # its machine code can take no derivative
-    return None
-
-
-class _CacheOfArrays(_Wrapper):
-    """A cached function, which must go on giving ndarrays after the transform."""
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        with adopted(None):
-            result = self._function(*args, **kwargs)
-        return tuple(map(_captured, result)) if type(result) is tuple else _captured(result)
-
-
-def _captured(result: Any) -> Any:
-    view = capture(result) if type(result) is np.ndarray else None
-    return result if view is None else view

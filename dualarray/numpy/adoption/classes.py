@@ -5,17 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.array.base import ARRAY, WEAK
+from dualarray.array.base import ARRAY
 from dualarray.array.dualarray import DualArray
 from dualarray.numpy.adoption import catalogue, numbers
-from dualarray.numpy.adoption.standins import Class, Proxy
+from dualarray.numpy.adoption.standins import Class, Proxy, exemplar
 from dualarray.transforms.adoption import adopter, register_stand_in, unadopted
-
-
-def _exemplar(x: DualArray) -> Any:
-    """An object of the class that NumPy would have had in the place of `x`."""
-    zero = np.zeros((), x.dtype)
-    return zero if x._kind == ARRAY else zero.item() if x._kind == WEAK else zero[()]
 
 
 def _names_ours(kinds: Any) -> bool:
@@ -24,15 +18,15 @@ def _names_ours(kinds: Any) -> bool:
 
 
 def _isinstance(obj: Any, kinds: Any, /) -> bool:
-    if type(obj) is not DualArray:
+    if not isinstance(obj, DualArray):
         return isinstance(obj, kinds)
-    return isinstance(_exemplar(obj), kinds) or _names_ours(kinds)
+    return isinstance(exemplar(obj), kinds) or _names_ours(kinds)
 
 
 def _hasattr(obj: Any, name: str, /) -> bool:
     """Scripts tell numbers from arrays by ``__len__`` or ``shape``, which all DualArrays have."""
     is_scalar = type(obj) is DualArray and obj._kind != ARRAY
-    return hasattr(_exemplar(obj) if is_scalar and hasattr(np.ndarray, name) else obj, name)
+    return hasattr(exemplar(obj) if is_scalar and hasattr(np.ndarray, name) else obj, name)
 
 
 class _Type(Class):
@@ -41,9 +35,11 @@ class _Type(Class):
         if len(args) == 3:
             args = (*args[:2], {"__module__": caller.get("__name__"), **args[2]})
         elif len(args) == 1:
-            args = (_exemplar(args[0]) if type(args[0]) is DualArray and adopter() else unadopted(args[0]),)
+            args = (
+                exemplar(args[0]) if isinstance(args[0], DualArray) and adopter() else unadopted(args[0]),
+            )
         kind = type(*args, **kwargs)
-        if (kind is np.ndarray or issubclass(kind, np.generic)) and adopter():
+        if (kind in (np.ndarray, np.matrix) or issubclass(kind, np.generic)) and adopter():
             return catalogue.stand_in(kind) or kind
         # In every thread, the class is what its name means in the caller's module.
         named = caller.get(kind.__name__)

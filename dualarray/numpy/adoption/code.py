@@ -1,11 +1,16 @@
 """What a function's bytecode says about the names that it reads."""
 
 import dis
+import itertools
 from types import CodeType
 from typing import NamedTuple
 
 #: Through these, code can read any name.
-_REFLECTIVE = frozenset({"eval", "exec", "getattr", "globals", "vars", "__dict__"})
+_REFLECTIVE = frozenset({"eval", "exec", "getattr", "globals", "modules", "vars", "__dict__"})
+#: A handler that names one of these, or none at all, catches what `math` and Python's floats raise.
+_ERRORS = frozenset(
+    {"ArithmeticError", "BaseException", "Exception", "OverflowError", "ValueError", "ZeroDivisionError"}
+)
 _MOST_CODES = 1 << 14
 
 
@@ -17,6 +22,7 @@ class Usage(NamedTuple):
     attributes: frozenset[str]
     imports: bool
     reflects: bool
+    handles_errors: bool
 
 
 #: By id, since hashing a code object reads all of it. An entry keeps its code alive.
@@ -35,9 +41,11 @@ def usage_of(code: CodeType) -> Usage:
 def _read(code: CodeType) -> Usage:
     names: dict[str, None] = {}
     attributes, imports, codes = set(), False, [code]
+    opcodes: list[str] = []
     for each in codes:
         codes += [constant for constant in each.co_consts if isinstance(constant, CodeType)]
         for instruction in dis.get_instructions(each):
+            opcodes.append(instruction.opname)
             if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"):
                 names[instruction.argval] = None
             elif instruction.opname == "IMPORT_NAME":
@@ -47,4 +55,6 @@ def _read(code: CodeType) -> Usage:
     if "float" in names or "complex" in names:  # so that ``type(x) is float`` holds anywhere in the module
         names["type"] = None
     reflects = not _REFLECTIVE.isdisjoint((*names, *attributes))
-    return Usage(code, tuple(names), frozenset(attributes), imports, reflects)
+    catches_all = ("PUSH_EXC_INFO", "POP_TOP") in itertools.pairwise(opcodes)
+    handles_errors = catches_all or ("CHECK_EXC_MATCH" in opcodes and not _ERRORS.isdisjoint(names))
+    return Usage(code, tuple(names), frozenset(attributes), imports, reflects, handles_errors)

@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from dualarray.array.workspaces import all_current, opened
 from dualarray.numpy.adoption.standins import Proxy
 from dualarray.numpy.namespace.random import draw
 from dualarray.transforms.adoption import unadopted
 
 
 def _draw(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if opened:
+        args, kwargs = all_current((args, kwargs))
     return _wrapped(draw(original, *map(unadopted, args), **kwargs))
 
 

@@ -1,6 +1,7 @@
 """Import statements inside an adopted function, which bind local names and so cannot be patched beforehand."""
 
 import builtins
+import importlib
 import inspect
 import sys
 from typing import Any
@@ -17,6 +18,14 @@ def intercept(held: list[tuple[int, Any]]) -> None:
     if builtins.__import__ is not _import:
         _original[0] = builtins.__import__
     patches.install(vars(builtins), "__import__", _original[0], _import, held)
+
+
+def import_module(name: str, package: str | None = None) -> Any:
+    """In place of importlib's, where a function is adopted."""
+    adoption: Any = adopter()
+    with adopted(None):
+        module = importlib.import_module(name, package)
+    return adoption.imported(module, sys._getframe(2).f_globals)
 
 
 def _import(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:

@@ -8,18 +8,21 @@ from typing import Any
 
 import numpy as np
 
+from dualarray.array import floats
 from dualarray.array.base import WEAK
 from dualarray.array.conversions import number_at_hand, peek
 from dualarray.array.dualarray import DualArray
 from dualarray.array.storage import recordings
 from dualarray.array.text import refuse_printed
-from dualarray.core.values import Traced, is_active, primal_data
+from dualarray.core.values import Traced, primal_data
 from dualarray.ir.dtypes import COMPLEX128, FLOAT64
 from dualarray.numpy.adoption.standins import class_like
+from dualarray.numpy.origins import library_of
 from dualarray.ops.broadcast import Elementwise, astype
-from dualarray.ops.elementwise import isfinite
 from dualarray.ops.primitive import TABLE
 from dualarray.ops.shaping import reshape
+
+_PLAIN = frozenset((DualArray, bool, complex, float, int, np.float64))
 
 
 def _number(name: str, x: Any) -> Any:
@@ -36,10 +39,21 @@ def _number(name: str, x: Any) -> Any:
     return DualArray._of(astype(value, COMPLEX128 if value.dtype.kind == "c" else FLOAT64), WEAK)
 
 
+def _unboxed(x: Any) -> Any:
+    """The number of an object whose ``__float__`` is written in Python, and so may give a DualArray."""
+    if isinstance(x, DualArray):  # a matrix or a column
+        return x if type(x) is DualArray else DualArray._of(x._read())
+    convert = getattr(type(x), "__float__", None)
+    is_users = type(convert) is FunctionType and library_of(convert.__globals__) is None
+    return convert(x) if convert and is_users else x
+
+
 def _float(x: Any = 0.0, /) -> Any:
     if type(x) is not DualArray:
         if isinstance(x, str):
             refuse_printed(x)
+        elif type(x) not in _PLAIN and type(x := _unboxed(x)) is DualArray:
+            return _float(x)
         return float(x)
     if x.dtype.kind == "c":
         raise TypeError(f"float(): needs a real number, received {x.dtype}; take its .real or abs")
@@ -92,6 +106,8 @@ def _on_numbers(original: Callable[..., Any]) -> Callable[..., Any]:
     op = _primitive(original)
 
     def function(*args: Any, **kwargs: Any) -> Any:
+        if not _PLAIN.issuperset(map(type, args)):
+            args = tuple(map(_unboxed, args))
         if DualArray not in map(type, args):
             return original(*args, **kwargs)
         values = [x._read() if type(x) is DualArray else None for x in args]
@@ -103,17 +119,15 @@ def _on_numbers(original: Callable[..., Any]) -> Callable[..., Any]:
         elif recordings and original.__name__.startswith(_MAY_RAISE):
             with np.errstate(all="ignore"):
                 result = on_values(args, values, kwargs)
-            if _is_traced_and_not_finite(result, name):
-                original(
-                    *(x if value is None else peek(value, name).item() for x, value in zip(args, values))
-                )
+            if type(result) is DualArray and type(primal_data(result._read())) is Traced:
+                floats.raise_as_python(original, args, result._read())
             return result
         return on_values(args, values, kwargs)
 
     def on_values(args: Any, values: list[Any], kwargs: Any) -> Any:
         if op and len(args) == 1 and (x := values[0]) and x.dtype is FLOAT64 and not x.shape:
             return DualArray._of(op.bind((x,)), WEAK)
-        if original not in _composed():  # a function of integers, or one that takes arrays as they are
+        if original in _OF_INTEGERS or original not in _composed():  # or it takes arrays as they are
             return original(*args, **kwargs)
         operands = [x if original is math.ldexp and i else _number(name, x) for i, x in enumerate(args)]
         return _composed()[original](*operands, **kwargs)
@@ -125,14 +139,6 @@ def _on_numbers(original: Callable[..., Any]) -> Callable[..., Any]:
 _MAY_RAISE = ("acos", "asin", "atanh", "cosh", "exp", "fmod", "gamma", "lgamma", "log", "pow", "sinh", "sqrt")
 
 
-def _is_traced_and_not_finite(result: Any, reason: str) -> bool:
-    """Under `jit` no number is at hand, so errors are found from a look at one bool."""
-    if type(result) is not DualArray or type(primal_data(value := result._read())) is not Traced:
-        return False
-    finite = isfinite(value)
-    return not is_active(finite) and not peek(finite, reason)
-
-
 def _primitive(original: Callable[..., Any]) -> Elementwise | None:
     """Of a function of one real number."""
     name = original.__name__
@@ -141,6 +147,7 @@ def _primitive(original: Callable[..., Any]) -> Elementwise | None:
     return op if suits and isinstance(op, Elementwise) else None
 
 
+_OF_INTEGERS = (math.comb, math.factorial, math.gcd, math.isqrt, math.lcm, math.perm)
 _NOT_UNARY = ("ceil", "floor", "hypot", "trunc")
 
 

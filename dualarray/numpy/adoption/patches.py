@@ -67,9 +67,9 @@ def install(holder: Any, key: Any, original: Any, stand_in: Any, held: list[tupl
 
 
 def release(held: list[tuple[int, Any]]) -> None:
+    """If it is interrupted, it can be called again."""
     if not held:
         return
-    """If it is interrupted, it can be called again."""
     with lock:
         while held:
             place = held[-1]

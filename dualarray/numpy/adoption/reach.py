@@ -13,14 +13,18 @@ from typing import Any
 
 import numpy as np
 
+from dualarray.array import floats, workspaces
 from dualarray.array.dualarray import DualArray
-from dualarray.numpy.adoption import catalogue, imports, patches
+from dualarray.core.errors import Refusal
+from dualarray.numpy.adoption import catalogue, exports, imports, patches, wrappers
 from dualarray.numpy.adoption.captured import capture
 from dualarray.numpy.adoption.classes import BUILTINS
 from dualarray.numpy.adoption.code import usage_of
-from dualarray.numpy.adoption.origins import is_foundation, library_of, library_of_class
 from dualarray.numpy.adoption.patches import UNBOUND, original_at
-from dualarray.transforms.adoption import Context, unadopted
+from dualarray.numpy.adoption.refusals import raise_swallowed
+from dualarray.numpy.origins import is_foundation, library_of, library_of_class
+from dualarray.transforms import trees
+from dualarray.transforms.adoption import Context, adopter, unadopted
 
 #: Objects of these classes lead nowhere.
 _INERT = frozenset(
@@ -44,12 +48,15 @@ class Adoption(Context):
         "_attributes",
         "_captures",
         "_held",
+        "_outer",
         "_own",
         "_packages",
         "_pending",
         "_room",
         "_seen",
         "_waiting",
+        "handles_errors",
+        "refusals",
     )
 
     def __init__(self, packages: tuple[str, ...]) -> None:
@@ -66,6 +73,10 @@ class Adoption(Context):
         self._captures = False
         #: The function, if it is known to be the user's own.
         self._own: Any = None
+        self._outer: Any = adopter()
+        #: Whether any of the code has a handler for the errors of arithmetic.
+        self.handles_errors: bool = self._outer is not None and self._outer.handles_errors
+        self.refusals: list[Refusal] = [] if self._outer is None else self._outer.refusals
 
     def begin(self, function: Any, others: Iterable[Any]) -> None:
         if type(function) is FunctionType and library_of(function.__globals__) is None:
@@ -81,6 +92,18 @@ class Adoption(Context):
                 if type(obj) is dict or type(obj) is list:
                     patches.sweep(obj)
         self._seen.clear()
+        if self._outer is None:
+            self.refusals.clear()  # their frames lead back here
+        if workspaces.opened and self._outer is None:
+            workspaces.close_all()
+
+    def returned(self, result: Any) -> Any:
+        if self.refusals:
+            raise_swallowed(self.refusals)
+        if not workspaces.opened:
+            return result
+        leaves, structure = trees.flatten(result)
+        return trees.unflatten(structure, list(map(workspaces.current, leaves)))
 
     def include(self, roots: Iterable[Any]) -> None:
         pending = self._pending
@@ -193,6 +216,8 @@ class Adoption(Context):
         library = None if function is self._own else library_of(names)
         if library is not None and library not in self._packages:
             self._open_wrapper(function)
+            for case in function.registry.values() if wrappers.is_dispatcher(function) else ():
+                self._meet(case)
             if library != "dualarray":  # a decorator that did not say what it wraps
                 for cell in function.__closure__ or ():
                     if type(inner := _contents(cell)) is FunctionType:
@@ -200,11 +225,14 @@ class Adoption(Context):
             return
         usage = usage_of(function.__code__)
         self._read_names(names, usage.globals)
+        self.handles_errors |= usage.handles_errors
         if usage.reflects:
             self._attributes = None
             self._meet(Whole(names))
         elif self._attributes is not None:
             self._attributes |= usage.attributes
+        if methods := usage.attributes & exports.NAMES:
+            exports.intercept(methods, self._held)
         if usage.imports:
             imports.intercept(self._held)
         for cell in function.__closure__ or ():
@@ -254,11 +282,20 @@ class Adoption(Context):
     def _open_class(self, kind: type) -> None:
         if self._adopts(library_of_class(kind)):
             for name, member in list(vars(kind).items()):
-                if hasattr(type(member), "__get__") or name.startswith("__"):  # a stand-in would not bind
+                member = original_at(kind, name, member)
+                if type(member) is staticmethod and (inner := self._stand_in(member.__func__)) is not None:
+                    patches.install(kind, name, member, staticmethod(inner), self._held)
+                elif (method := wrappers.cached_method(member)) is not None:
+                    patches.install(kind, name, member, method, self._held)
+                    self._meet(member)
+                elif hasattr(type(member), "__get__") or name.startswith("__"):  # a stand-in would not bind
                     if name not in ("__annotations__", "__dataclass_fields__", "__dict__", "__weakref__"):
                         self._meet(member)
                 elif not name.startswith("_") or not name.endswith("_"):
                     self._visit(kind, name, member)
+            if self._attributes is None or "__subclasses__" in self._attributes:
+                for derived in type.__subclasses__(kind):
+                    self._meet(derived)
             for base in kind.__bases__:
                 if base is not object:
                     self._meet(base)
@@ -307,6 +344,15 @@ class Adoption(Context):
                     self._meet(object.__getattribute__(obj, name))
                 except AttributeError:
                     continue
+
+
+def _note(refusal: Refusal) -> None:
+    if isinstance(adoption := adopter(), Adoption) and adoption.handles_errors:
+        adoption.refusals.append(refusal)
+
+
+Refusal.observer = _note
+floats.hooks.are_handled = lambda: getattr(adopter(), "handles_errors", False)
 
 
 class Whole:

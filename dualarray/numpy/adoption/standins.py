@@ -4,6 +4,13 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
+from dualarray.array.base import ARRAY, WEAK
+from dualarray.array.dualarray import DualArray
+from dualarray.array.foreign import workspaces
+from dualarray.array.matrices import Matrix
+from dualarray.array.workspaces import Watched, all_current
 from dualarray.numpy.namespace.types import StandIn
 from dualarray.transforms.adoption import adopter, register_stand_in
 
@@ -21,6 +28,8 @@ class Proxy:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if adopter() is None:
             return _get_original(self)(*args, **kwargs)
+        if workspaces:
+            args, kwargs = all_current((args, kwargs))
         replacement = _get_replacement(self)
         return (_acting(self) if replacement is None else replacement)(*args, **kwargs)
 
@@ -120,16 +129,43 @@ class Class(StandIn):
     _replacement: Callable[..., Any]
 
     def __call__(cls, /, *args: Any, **kwargs: Any) -> Any:
-        return (cls.__wrapped__ if adopter() is None else cls._replacement)(*args, **kwargs)
+        if adopter() is None:
+            return cls.__wrapped__(*args, **kwargs)
+        if workspaces:
+            args, kwargs = all_current((args, kwargs))
+        return cls._replacement(*args, **kwargs)
 
     def __instancecheck__(cls, obj: Any) -> bool:
-        return isinstance(obj, cls.__wrapped__)
+        return isinstance(exemplar(obj) if adopter() else obj, cls.__wrapped__)
+
+
+def exemplar(x: Any) -> Any:
+    """An object of the class that NumPy would have had in the place of a DualArray. Others stay."""
+    if type(x) is Matrix:
+        return np.zeros((1, 1)).view(np.matrix)
+    if type(x) is not DualArray:
+        return x
+    zero = np.zeros((), x.dtype)
+    return zero if x._kind == ARRAY else zero.item() if x._kind == WEAK else zero[()]
 
 
 def class_like(original: type, replacement: Callable[..., Any], **members: Any) -> Any:
     """It derives from the original, which ``issubclass`` and ``case float(x)`` go by."""
     members |= {"__module__": original.__module__, "__wrapped__": original, "__slots__": ()}
+    if original is np.ndarray:  # for calls such as ``np.ndarray.sum(x)``
+        members |= {name: _either(original, name) for name in dir(original) if _is_method(name)}
     return Class(original.__name__, (original,), {**members, "_replacement": staticmethod(replacement)})
+
+
+def _is_method(name: str) -> bool:
+    return not name.startswith("_") and callable(getattr(DualArray, name, None))
+
+
+def _either(original: type, name: str) -> Callable[..., Any]:
+    def method(x: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return getattr(type(x) if isinstance(x, (DualArray, Watched)) else original, name)(x, *args, **kwargs)
+
+    return method
 
 
 register_stand_in(Proxy)

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from dualarray.array import matrices
 from dualarray.array.base import WEAK
 from dualarray.array.dualarray import DualArray, wrap, wrap_array
 from dualarray.array.foreign import UnsupportedDataError
-from dualarray.array.operands import device_among, to_value
+from dualarray.array.operands import NUMBERS, device_among, to_value
 from dualarray.core.settings import enter_device, settings
 from dualarray.numpy.fallback import through_numpy
 from dualarray.numpy.ufuncs import store
@@ -109,6 +110,8 @@ def is_implemented(function: Callable[..., Any]) -> bool:
 
 def call_function(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Call one of NumPy's functions on arguments that may be, or hold, DualArrays."""
+    if _has_matrix(args):
+        return matrices.call_function(function, args, kwargs)
     entry = _TABLE.get(function) or _find(function)
     device = device_among(args) or device_among(tuple(kwargs.values()))
     if entry and (device or entry.calls_back):
@@ -123,6 +126,19 @@ def call_function(function: Callable[..., Any], args: tuple[Any, ...], kwargs: d
         if result is not NotImplemented:
             return result
     return _leave_to_numpy(function, args, kwargs)
+
+
+def _has_matrix(args: Any) -> bool:
+    for arg in args:
+        kind = type(arg)
+        if kind in matrices.KINDS or ((kind is list or kind is tuple) and _leads_to_matrix(arg)):
+            return True
+    return False
+
+
+def _leads_to_matrix(items: Any) -> bool:
+    """A sequence that starts with a number is not searched."""
+    return bool(items) and type(items[0]) not in NUMBERS and _has_matrix(items)
 
 
 def _leave_to_numpy(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

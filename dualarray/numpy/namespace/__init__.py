@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dualarray.numpy.mirror import MIRRORED
-from dualarray.numpy.namespace import creation, grids, poly1d, types, vectorize, walks  # noqa: F401
+from dualarray.numpy.namespace import creation, grids, matrices, poly1d, types, vectorize, walks  # noqa: F401
 from dualarray.numpy.namespace.calls import DISPATCHER, Ufunc, dispatching
 from dualarray.numpy.namespace.table import CONVERSIONS, REPLACEMENTS
 

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,12 +12,14 @@ from dualarray.api.arguments import as_array
 from dualarray.array.dualarray import DualArray
 from dualarray.array.flat import Flat
 from dualarray.array.foreign import UnsupportedDataError, is_cupy_array
+from dualarray.array.matrices import Matrix, as_matrix
 from dualarray.array.operands import holds_arrays
 from dualarray.core.errors import DerivativeError, user_line
 from dualarray.ir.dtypes import CANONICAL
 from dualarray.numpy.functions.support import on_host
 from dualarray.numpy.namespace.calls import adopted, adopting, carries_anything, is_numeric
 from dualarray.numpy.namespace.table import named_after, originals, replace, replaces
+from dualarray.numpy.origins import library_of
 from dualarray.numpy.ufuncs.objects import as_objects
 
 
@@ -26,6 +29,10 @@ def _is_held(dtype: Any) -> bool:
 
 def _is_ours(obj: Any) -> bool:
     return isinstance(obj, DualArray) or holds_arrays(obj) or is_cupy_array(obj)
+
+
+def _is_users(function: FunctionType) -> bool:
+    return library_of(function.__globals__) is None
 
 
 def _ordered(x: DualArray, order: str) -> DualArray:
@@ -43,9 +50,13 @@ def _refuse(obj: Any) -> NoReturn:
 def _array(
     obj: Any, dtype: Any, copy: bool | None, order: Any, subok: bool, ndmin: int, device: Any = None
 ) -> Any:
+    if type(export := getattr(type(obj), "__array__", None)) is FunctionType and _is_users(export):
+        obj = export(obj)  # NumPy would refuse the DualArray that it may give
     if isinstance(obj, Flat):
         obj = obj.copy()
-    elif type(obj) is not DualArray and isinstance(obj, DualArray):  # a column, which loses its labels
+    elif type(obj) is not DualArray and isinstance(obj, DualArray):  # a column or a matrix
+        if subok and type(obj) is Matrix:
+            return as_matrix(_array(obj.A, dtype, copy, order, subok, ndmin, device))
         obj = DualArray._on(obj._storage, obj._lens)
     result = None
     if _is_held(dtype) and _is_ours(obj):

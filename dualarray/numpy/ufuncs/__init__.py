@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dualarray.array import matrices
 from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import is_cupy_array
 from dualarray.array.operands import NUMBERS, holds_arrays
@@ -43,6 +44,8 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: di
     function: Callable[..., Any] | None = CALLS.get(ufunc) or ufunc_call(ufunc)
     for operand in inputs:
         if type(operand) not in _FAMILIAR:
+            if type(operand) in matrices.KINDS:
+                return matrices.call_ufunc(ufunc, method, inputs, kwargs)
             if _overrides(operand):
                 return NotImplemented
             if _is_foreign(operand) and not (method == "at" and operand is None):

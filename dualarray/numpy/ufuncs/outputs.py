@@ -9,6 +9,7 @@ from dualarray.array.conversions import require_constant
 from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import is_cupy_array
 from dualarray.array.operands import to_value
+from dualarray.array.workspaces import able_to_hold
 from dualarray.core.values import Value, buffer_of, host_array, primal_data
 
 
@@ -38,8 +39,8 @@ def store(
         raise ValueError(
             f"{name}: out must have the result's shape, {value.shape}, received shape {out.shape}"
         )
-    if isinstance(out, DualArray):
-        overwrite(name, out, value, casting, None if mask is True else to_value(name, mask, out.device))
+    if isinstance(target := able_to_hold(out, value), DualArray):
+        overwrite(name, target, value, casting, None if mask is True else to_value(name, mask, target.device))
         return out
     require_plain_target(name, value)
     read = buffer_of if is_cupy_array(out) else host_array

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from dualarray.array import workspaces
 from dualarray.array.base import WEAK
 from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import is_cupy_array, supported_dtype
@@ -57,7 +58,7 @@ def signature(obj: Any) -> Any:
 
 
 def _unadopting(fetch: Fetch) -> Fetch:
-    return lambda arguments: unadopted(fetch(arguments))
+    return lambda arguments: unadopted(workspaces.current(fetch(arguments)))
 
 
 class Outside(NamedTuple):

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from dualarray.api.arguments import as_array
+from dualarray.array import matrices
 from dualarray.array.conversions import peek
 from dualarray.array.dualarray import DualArray, wrap
 from dualarray.array.operands import promoted
@@ -89,6 +90,13 @@ class SparseMatrix(Holder):
     def toarray(self) -> Any:
         return self._summed(self.shape, (self._pattern.rows, self._pattern.columns))
 
+    def todense(self) -> Any:
+        return self._dense(self.toarray())
+
+    def _dense(self, array: Any) -> Any:
+        """SciPy's matrices, unlike its arrays, give a ``numpy.matrix``."""
+        return array if self._is_array else matrices.as_matrix(array)
+
     def diagonal(self) -> Any:
         (kept,) = np.nonzero(self._pattern.rows == self._pattern.columns)
         return self._summed(min(self.shape), self._pattern.rows[kept], kept)
@@ -99,7 +107,7 @@ class SparseMatrix(Holder):
         totals = self._summed(
             self.shape[1 - axis % 2], self._pattern.rows if axis % 2 else self._pattern.columns
         )
-        return totals if self._is_array else np.expand_dims(totals, axis)
+        return totals if self._is_array else self._dense(np.expand_dims(totals, axis))
 
     def __getitem__(self, key: Any) -> Any:
         """One entry, or the rows and columns that slices, one vector of indices, or ``ix_`` select."""
@@ -124,7 +132,7 @@ class SparseMatrix(Holder):
 
     def __add__(self, other: Any) -> Any:
         if not is_matrix(other):
-            return self if type(other) in (int, float) and other == 0 else self.toarray() + other
+            return self if type(other) in (int, float) and other == 0 else self.todense() + other
         other = as_matrix(other)
         if other.shape != self.shape:
             raise ValueError(

@@ -1,0 +1,184 @@
+"""ndarrays that were made before a transform, and into which the function writes derivatives.
+
+Note [Workspaces]. An ndarray cannot hold a derivative. At the first such write its contents move into a
+storage, which every view of that memory then stands for, and when the outermost adopted call returns, the
+values move back. Meanwhile the memory holds a NaN of our own. Code that reaches it in a way that we cannot
+see therefore reads no stale numbers, and what it writes is found and refused.
+"""
+
+import math
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from dualarray.array import foreign
+from dualarray.array.dualarray import DualArray, wrap_array
+from dualarray.autodiff.levels import innermost
+from dualarray.core.errors import DerivativeError, user_line
+from dualarray.core.values import Traced, Value, host_array, is_active, open_levels, primal_data
+from dualarray.core.views import FIXED, View, along
+from dualarray.ir.dtypes import CANONICAL, Shape
+
+_Array = np.ndarray[Any, Any]
+
+#: Quiet NaNs by their size in bytes, with a payload that arithmetic does not make.
+_MARKS = {2: 0x7E5A, 4: 0x7FC5A5A5, 8: 0x7FF85A5A5A5A5A5A}
+
+
+class Watched(np.ndarray[Any, Any]):
+    """An ndarray whose methods follow its contents into a workspace. Only these can start one."""
+
+
+class _Workspace:
+    def __init__(self, owner: _Array, value: Value) -> None:
+        self.thread, self.line = threading.get_ident(), user_line()
+        self.owner = owner
+        self.memory = owner if owner.flags.c_contiguous else owner.T
+        self.before = self.memory.copy()
+        self.contents = wrap_array(foreign.copy_in(self.before, value.device))
+        #: By id, the ndarrays that have been asked for, with their DualArrays.
+        self.views: dict[int, tuple[_Array, DualArray]] = {}
+
+    def bits(self) -> _Array:
+        return self.memory.reshape(-1).view(f"u{self.memory.real.itemsize}")
+
+    def view_like(self, array: _Array) -> DualArray:
+        if self.thread != threading.get_ident():
+            raise DerivativeError(
+                f"the ndarray used at {user_line()} holds the derivative that another thread wrote into it at "
+                f"{self.line}. Give each thread its own array."
+            )
+        known = self.views.get(id(array))
+        if known is None or known[1].shape != array.shape:
+            known = array, self._located(array)
+            if isinstance(array, Watched):  # others are made for one use
+                self.views[id(array)] = known
+        return known[1]
+
+    def _located(self, array: _Array) -> DualArray:
+        contents, memory = self.contents, self.memory
+        start = array.__array_interface__["data"][0] - memory.__array_interface__["data"][0]
+        if array.dtype != memory.dtype == np.result_type(array.dtype, 1j):
+            start, within = divmod(start, memory.itemsize)
+            contents, start = contents.imag if within else contents.real, start * memory.itemsize
+        offset, *strides = (count // memory.itemsize for count in (start, *array.strides))
+        if array.dtype == contents.dtype and not any(count % memory.itemsize for count in array.strides):
+            for first, source in _windows(memory.shape, offset, array.shape, strides):
+                if index_map := _index_map(source, offset - first, array.shape, strides):
+                    if source != contents.shape:
+                        contents = contents.reshape(-1)[first : first + math.prod(source)].reshape(source)
+                    return contents._view(index_map)
+        raise DerivativeError(
+            f"the ndarray used at {user_line()} overlaps itself or has another dtype than the array that it views, "
+            f"into which a derivative was written at {self.line}. Take that view after the write."
+        )
+
+    def close(self) -> bool:
+        """Move the values back. False if something else has written to the memory."""
+        untouched = bool((self.bits() == _MARKS[self.memory.real.itemsize]).all())
+        self.memory[...] = self.before
+        value = self.contents._read()
+        if all(level.differentiates for level in open_levels(value)):  # a batch has no one value
+            data = primal_data(value)
+            self.memory[...] = host_array(data.actual if type(data) is Traced else data, "a work array")
+        return untouched
+
+
+def _windows(whole: Shape, offset: int, shape: Shape, strides: list[int]) -> Iterator[tuple[int, Shape]]:
+    """Starts and shapes of runs of the memory, of which a strided view may be a slice."""
+    size = math.prod(whole)
+    yield 0, whole
+    yield 0, (size,)
+    moving = sorted(((abs(step), n) for step, n in zip(strides, shape) if n > 1 and step), reverse=True)
+    if moving:
+        units = [step for step, _ in moving]
+        source = (moving[0][1], *(outer // inner for outer, inner in zip(units, [*units[1:], 1])))
+        lowest = offset + sum(min(step, 0) * (n - 1) for step, n in zip(strides, shape))
+        if (first := min(lowest, size - math.prod(source))) >= 0:
+            yield first, source
+
+
+def _index_map(source: Shape, offset: int, shape: Shape, strides: list[int]) -> View | None:
+    """The one that gives this offset and these strides, if `source` has one."""
+    if not 0 <= offset < math.prod(source):
+        return None
+    units = [math.prod(source[axis + 1 :]) for axis in range(len(source))]
+    axes = [(offset // unit % n, 0, FIXED) for unit, n in zip(units, source)]
+    for axis, (stride, extent) in enumerate(zip(strides, shape)):
+        if extent == 1 or (extent and not stride):
+            continue
+        own = next((i for i, unit in enumerate(units) if source[i] > 1 and not stride % unit), None)
+        if own is None or axes[own][2] != FIXED:
+            return None
+        start, step = axes[own][0], stride // units[own]
+        if not 0 <= start + step * (extent - 1) < source[own]:
+            return None
+        axes[own] = along(axis, extent, start, step)
+    return View(shape, tuple(axes))
+
+
+def _owner(array: _Array) -> _Array:
+    while isinstance(base := array.base, np.ndarray):
+        array = base
+    return array
+
+
+#: By the id of the ndarray that owns the memory. While it is empty, they cost nothing.
+opened: dict[int, _Workspace] = foreign.workspaces
+
+
+def current(obj: Any) -> Any:
+    """The DualArray that an ndarray stands for, and anything else as it is."""
+    if opened and isinstance(obj, np.ndarray) and obj.size and (found := opened.get(id(_owner(obj)))):
+        return found.view_like(obj)
+    return obj
+
+
+def all_current(obj: Any) -> Any:
+    """`current`, also of the items of lists, tuples and dicts. Those that hold no workspace are not copied."""
+    if type(obj) not in (list, tuple, dict):
+        return current(obj)
+    items = list(obj.values() if type(obj) is dict else obj)
+    changed = list(map(all_current, items))
+    if all(new is old for new, old in zip(changed, items)):
+        return obj
+    return dict(zip(obj, changed)) if type(obj) is dict else type(obj)(changed)
+
+
+def able_to_hold(target: Any, value: Value) -> Any:
+    """What to write `value` into. That is `target` itself if it needs no workspace or cannot have one."""
+    if not isinstance(target, Watched):
+        return target
+    owner = _owner(target)
+    if id(owner) not in opened and is_active(value) and innermost() and _can_move(target, owner):
+        workspace = opened[id(owner)] = _Workspace(owner, value)
+        workspace.bits()[...] = _MARKS[owner.real.itemsize]
+    return current(target)
+
+
+def _can_move(target: _Array, owner: _Array) -> bool:
+    """Memory that NumPy does not own, as that of a mapped file, may have readers outside this process."""
+    flags = owner.flags
+    is_float = owner.dtype in CANONICAL and owner.dtype.kind in "fc"
+    return is_float and flags.owndata and flags.forc and flags.writeable and target.flags.writeable
+
+
+def close_all() -> None:
+    """End the workspaces of this thread."""
+    overwritten = None
+    for key, workspace in list(opened.items()):
+        if workspace.thread == threading.get_ident():
+            try:
+                overwritten = overwritten if workspace.close() else workspace
+            finally:
+                del opened[key]
+    if overwritten:
+        raise DerivativeError(
+            f"an ndarray into which a derivative was written at {overwritten.line} was then changed by compiled "
+            "code, or through a name that was not adopted. Make the array inside the function, or copy it there."
+        )
+
+
+foreign.hooks.current = current

@@ -7,6 +7,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 from operator import getitem
 from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
@@ -19,9 +20,18 @@ Getter = Callable[[], Any]
 #: ``(get, found)``: ``get()`` gave `found` when the path was recorded.
 Binding = tuple[Getter, Any]
 
-_MOST_VISITS = 20_000
+#: The search ends after about so many. Beyond it, a replaced array is noticed only once it has died.
+_MOST_STEPS = 20_000
 _ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, np.float64, np.ndarray, np.ufunc})
-_LIBRARIES = sys.stdlib_module_names | {"dualarray", "numpy", "scipy"}
+_LIBRARIES = sys.stdlib_module_names | {
+    "cupy",
+    "dualarray",
+    "matplotlib",
+    "numpy",
+    "pandas",
+    "scipy",
+    "sklearn",
+}
 _GONE = (AttributeError, LookupError, ValueError)
 
 
@@ -34,6 +44,11 @@ def _names(code: CodeType) -> Iterator[str]:
 
 def _is_library(module: object) -> bool:
     return isinstance(module, str) and module.partition(".")[0] in _LIBRARIES
+
+
+def _are_atoms(items: Sequence[Any]) -> bool:
+    """A long sequence is judged by its ends, so that tables of numbers take no time."""
+    return _ATOMS.issuperset(map(type, items if len(items) < 64 else (items[0], items[-1])))
 
 
 def _fixed_parts(holder: Any) -> Iterable[Any]:
@@ -51,7 +66,7 @@ def _fixed_parts(holder: Any) -> Iterable[Any]:
         return holder.func, holder.args, holder.keywords
     if issubclass(kind, type):
         return holder.__bases__
-    return (kind, *holder[:_MOST_VISITS]) if issubclass(kind, tuple) else (kind,)
+    return (kind, *holder[:_MOST_STEPS]) if issubclass(kind, tuple) and not _are_atoms(holder) else (kind,)
 
 
 def _getters(holder: Any) -> Iterator[Getter]:
@@ -60,16 +75,17 @@ def _getters(holder: Any) -> Iterator[Getter]:
     if kind is CellType:
         yield partial(getattr, holder, "cell_contents")
     elif issubclass(kind, dict):
-        yield from (partial(dict.get, holder, key) for key in list(dict.keys(holder))[:_MOST_VISITS])
-    elif kind is list or kind is deque:
-        yield from (partial(getitem, holder, index) for index in range(-1, min(len(holder), _MOST_VISITS)))
+        items = list(islice(dict.items(holder), _MOST_STEPS))
+        yield from (partial(dict.get, holder, key) for key, item in items if type(item) not in _ATOMS)
+    elif (kind is list or kind is deque) and not _are_atoms(holder):
+        yield from (partial(getitem, holder, index) for index in range(-1, min(len(holder), _MOST_STEPS)))
     for base in kind.__mro__:
         if "__slots__" in vars(base) and not _is_library(base.__module__):
             slots = (each for each in vars(base).values() if type(each) is MemberDescriptorType)
             yield from (partial(slot.__get__, holder) for slot in slots)
     try:
         attributes = vars(holder)
-    except TypeError:
+    except Exception:  # a proxy may raise anything
         return
     if type(attributes) is dict:
         yield from (partial(attributes.get, name) for name in list(attributes))
@@ -83,6 +99,7 @@ class Reach:
         #: By the id of each object found: what holds it, and how to get it if that can change.
         self._ways: dict[int, list[tuple[Any, Getter | None]]] = {}
         self._found: list[Any] = []
+        self._steps = 0
         self._names = {"__call__", "__getitem__"}
         self._namespaces: list[tuple[Any, set[str]]] = []
         for root in roots:
@@ -91,10 +108,11 @@ class Reach:
             self._visit(holder)
             if visits == len(self._found):
                 self._visit_namespaces()
-            if visits == _MOST_VISITS:
+            if self._steps > _MOST_STEPS:
                 break
 
     def _add(self, found: Any, holder: Any, get: Getter | None) -> None:
+        self._steps += 1
         if type(found) not in _ATOMS:
             if id(found) not in self._ways:
                 self._ways[id(found)] = []

@@ -13,7 +13,6 @@ from dualarray.compiler.evaluation import observer
 from dualarray.compiler.replay.trace import Trace
 from dualarray.core.errors import traps_errors
 from dualarray.core.settings import settings
-from dualarray.transforms import trees
 from dualarray.transforms.adoption import call_adopted
 from dualarray.transforms.arguments import require_function
 from dualarray.transforms.jit import results, signature
@@ -119,7 +118,7 @@ class _Jitted:
             return self._record(entry, args, kwargs, inputs)
         except Unreplayable as refusal:
             note_jit(f"{self._name()} runs as it is, because {refusal}")
-        style = results.style_of(trees.flatten((args, kwargs))[0])
+        style = results.style_of(signature.flattened(args, kwargs)[0])
         return results.mirrored(call_adopted(self._f, args, kwargs), style)
 
     def _name(self) -> str:

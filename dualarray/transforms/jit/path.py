@@ -13,7 +13,7 @@ from dualarray.core.devices import CPU, Device
 from dualarray.core.values import Data
 from dualarray.transforms import trees
 from dualarray.transforms.jit import captures, results
-from dualarray.transforms.jit.signature import is_dynamic, layout, plain_buffer
+from dualarray.transforms.jit.signature import flattened, is_dynamic, layout, plain_buffer
 from dualarray.transforms.trees import Structure, Tree
 
 MISSED: Final = object()
@@ -55,7 +55,7 @@ class Path:
                 return MISSED
             inputs = inputs + buffers
         if self.written:
-            holders = [*filter(is_dynamic, trees.flatten((args, kwargs))[0]), *storages]
+            holders = [*filter(is_dynamic, flattened(args, kwargs)[0]), *storages]
             results.require_apart(holders, self.written)
         outputs = self.replayer(inputs if self.device is CPU else results.uploaded(inputs, self.device))
         if outputs is None:

@@ -23,7 +23,7 @@ from dualarray.transforms.adoption import call_adopted, unadopted
 from dualarray.transforms.boundary import Boundary, form_of
 from dualarray.transforms.jit import captures, results
 from dualarray.transforms.jit.path import MISSED, Path
-from dualarray.transforms.jit.signature import Unreplayable, is_dynamic, layout, plain_buffer
+from dualarray.transforms.jit.signature import Unreplayable, flattened, is_dynamic, layout, plain_buffer
 from dualarray.transforms.trees import Structure, Tree
 
 #: Results that cannot hold an array, and that no caller can change.
@@ -50,7 +50,7 @@ class Recording:
 
     def __init__(self, f: Callable[..., Any], call: tuple[Any, Any], inputs: list[Any]) -> None:
         self._f, self._given, self._inputs = f, call, inputs
-        self._arguments, self._containers = trees.flatten(call)
+        self._arguments, self._containers = flattened(*call)
         self._style = results.style_of(self._arguments)
         #: The dynamic arguments, and then the captured storages. `_first` has the value that each began with.
         self._holders = [leaf for leaf in self._arguments if is_dynamic(leaf)]
@@ -134,9 +134,11 @@ class Recording:
     def _call(self, arrays: Sequence[Any]) -> None:
         remaining = iter(arrays)
         passed = [next(remaining) if is_dynamic(leaf) else leaf for leaf in self._arguments]
-        args, kwargs = call = trees.unflatten(self._containers, passed)
+        remaining = iter(passed)
+        args = [trees.unflatten(each, list(itertools.islice(remaining, n))) for each, n in self._containers]
+        kwargs = args.pop() if self._given[1] else {}
         self._returned = call_adopted(self._f, args, kwargs)
-        after, changed = trees.flatten(call)
+        after, changed = flattened(args, kwargs)
         if changed != self._containers or any(a is not b for a, b in zip(after, passed)):
             raise Unreplayable("it changes a list, dict or dataclass among its arguments")
         leaves, self._structure = trees.flatten(self._returned)

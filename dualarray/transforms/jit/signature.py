@@ -6,7 +6,7 @@ import itertools
 import math
 import numbers
 from collections import OrderedDict, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from dualarray.core.values import Data, Value, buffer_of, current
 from dualarray.ir.dtypes import CANONICAL
 from dualarray.ir.routine import COPIED_BELOW
 from dualarray.transforms import trees
+from dualarray.transforms.trees import Structure
 
 #: Two of one of these types that are equal are alike.
 _PLAIN = frozenset({type(None), bool, int, str, bytes})
@@ -35,6 +36,15 @@ def is_dynamic(leaf: Any) -> bool:
         or (isinstance(leaf, np.inexact) and leaf.dtype in CANONICAL)
         or is_cupy_array(leaf)
     )
+
+
+def flattened(args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[list[Any], list[tuple[Structure, int]]]:
+    """The leaves of a call, and the structure and the number of leaves of each argument and then of the keywords.
+
+    They are taken one by one, since bare arrays need not wait for optree to be imported.
+    """
+    parts = list(map(trees.flatten, (*args, kwargs) if kwargs else args))
+    return [leaf for leaves, _ in parts for leaf in leaves], [(each, len(leaves)) for leaves, each in parts]
 
 
 def plain_buffer(value: Value) -> Buffer:

@@ -163,7 +163,7 @@ def accumulate(totals: Totals, node: Node, share: Any) -> None:
     if type(share) is Addend:
         if share.add is add_product:
             if type(total) is not ProductSum:
-                total = totals[node] = ProductSum(total and total.value)
+                total = totals[node] = ProductSum(None if total is None else total.value)
             total.include(*share.args)
             return
         if total is None:

@@ -71,3 +71,8 @@ def contiguous_strides(shape: Shape, itemsize: int) -> tuple[int, ...]:
         strides.append(itemsize if extent != 1 else 0)
         itemsize *= extent
     return tuple(reversed(strides))
+
+
+def is_supported(dtype: DType) -> bool:
+    """Whether arrays can hold this dtype of NumPy's, in either byte order."""
+    return dtype in CANONICAL or (not dtype.isnative and dtype.newbyteorder() in CANONICAL)

@@ -22,7 +22,7 @@ from dualarray.core.devices import CPU, Device, as_device
 from dualarray.core.errors import DeviceError
 from dualarray.core.settings import SMALL, default_device, enter_device
 from dualarray.core.values import Data, Value, current, evaluate, host_array, is_active, primal_data
-from dualarray.ir.dtypes import CANONICAL
+from dualarray.ir.dtypes import CANONICAL, is_supported
 from dualarray.ops.broadcast import astype
 from dualarray.ops.transfer import to_device
 from dualarray.transforms import trees
@@ -61,7 +61,7 @@ def form_of(leaf: Any) -> Form | None:
         device = leaf._storage.value.device
         return _ON_CPU[leaf._kind] if device is CPU else Form(_DUAL, leaf._kind, device)
     if isinstance(leaf, np.ndarray):
-        return _NDARRAY if leaf.dtype in CANONICAL or leaf.dtype.newbyteorder("=") in CANONICAL else None
+        return _NDARRAY if is_supported(leaf.dtype) else None
     if isinstance(leaf, np.generic):
         return Form(Style.NUMPY_SCALAR) if leaf.dtype in CANONICAL else None
     if isinstance(leaf, NUMBERS):

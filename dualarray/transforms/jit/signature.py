@@ -15,7 +15,7 @@ from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import is_cupy_array
 from dualarray.backends.protocol import Buffer
 from dualarray.core.values import Data, Value, buffer_of, current
-from dualarray.ir.dtypes import CANONICAL
+from dualarray.ir.dtypes import CANONICAL, is_supported
 from dualarray.ir.routine import COPIED_BELOW
 from dualarray.transforms import trees
 from dualarray.transforms.trees import Structure
@@ -32,7 +32,8 @@ class Unreplayable(Exception):
 def is_dynamic(leaf: Any) -> bool:
     """Whether a replay takes this argument as an input. Any other is part of the key."""
     return (
-        type(leaf) in (np.ndarray, DualArray, float, complex)
+        type(leaf) in (DualArray, float, complex)
+        or (type(leaf) is np.ndarray and is_supported(leaf.dtype))
         or (isinstance(leaf, np.inexact) and leaf.dtype in CANONICAL)
         or is_cupy_array(leaf)
     )
@@ -58,13 +59,6 @@ def layout(buffer: Buffer) -> tuple[Hashable, ...]:
     if buffer.nbytes < COPIED_BELOW:
         return buffer.shape, buffer.dtype
     return buffer.shape, buffer.dtype, buffer.strides
-
-
-def _readable(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
-    dtype = CANONICAL.get(array.dtype.newbyteorder("="))
-    if dtype is None:
-        raise Unreplayable(f"an argument is an array of {array.dtype}")
-    return np.require(array, dtype, "A")
 
 
 class _Same:
@@ -136,9 +130,16 @@ def sort(items: Iterable[Any], key: list[Hashable], inputs: list[Any]) -> None:
         if kind is np.ndarray:
             if item.nbytes < COPIED_BELOW and item.dtype in CANONICAL:
                 key.append((item.shape, item.dtype))
-            else:
-                item = item if item.dtype in CANONICAL and item.flags.aligned else _readable(item)
+            elif item.dtype in CANONICAL and item.flags.aligned:
                 key.append(layout(item))
+            elif is_dynamic(item):
+                item = np.require(item, CANONICAL[item.dtype.newbyteorder("=")], "A")
+                key.append(layout(item))
+            elif item.dtype.kind in "SUMmV" and not item.dtype.hasobject:  # labels, dates and records
+                key.append(_attribute(item))
+                continue
+            else:
+                raise Unreplayable(f"an argument is an array of {item.dtype}")
         elif kind is DualArray:
             value = item._read()
             buffer = value.buffer if type(value) is Data else plain_buffer(value)

@@ -29,6 +29,14 @@ def test_everything_else_is_in_the_key():
     assert f.runs() == len(calls)
 
 
+def test_arrays_of_labels_are_in_the_key():
+    f = counted(lambda x, labels: np.sum(x[labels == "a"]))
+    labels = np.array(["a", "b"])
+    assert [f(np.array([s, 5]), labels) for s in (1.0, 2.0)] == [1, 2]
+    labels[1] = "a"
+    assert (f(np.array([1.0, 5]), labels), f.runs()) == (6, 2)
+
+
 def test_results_mirror_the_arguments():
     f = xp.jit(lambda x: {"sum": xp.sum(x * xp.ones(2)), "row": x * xp.ones(2), "name": "a", "none": None})
     for _ in range(2):

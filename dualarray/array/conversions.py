@@ -30,6 +30,11 @@ _PLAIN_CODE = (
 )
 
 
+def is_batched(value: Value) -> bool:
+    """Whether it stands for many values, under `vmap` or in a kernel, so that Python cannot look at it."""
+    return not all(level.differentiates for level in open_levels(value))
+
+
 def require_unbatched(name: str, value: Value) -> None:
     if levels := [level for level in open_levels(value) if not level.differentiates]:
         if any(level.symbolic for level in levels):

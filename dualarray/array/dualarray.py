@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from types import GenericAlias, ModuleType
 from typing import Any
 
 import numpy as np
 
+from dualarray.array import augmented
 from dualarray.array.assignment import assign
 from dualarray.array.base import ARRAY, SCALAR
 from dualarray.array.conversions import Conversions, peek, require_constant
@@ -24,6 +26,7 @@ from dualarray.array.operands import is_pandas_vector
 from dualarray.array.operators import Operators
 from dualarray.array.storage import Storage
 from dualarray.autodiff.forward import make_dual, split_dual
+from dualarray.autodiff.levels import innermost
 from dualarray.core import views
 from dualarray.core.devices import as_device
 from dualarray.core.errors import DeviceError
@@ -248,6 +251,13 @@ class DualArray(Operators, Memory, Exporter, CudaExchange):
         return hooks.namespace(api_version)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
+        if kwargs and innermost() and is_active(self._stored()) and "out" in kwargs:
+            count = augmented.references(inputs)
+            if inputs[0] is kwargs["out"][0] and augmented.can_be_replaced(
+                inputs[0], count, sys._getframe(1)
+            ):
+                target = self._of(copy_in(as_ndarray(ufunc.__name__, inputs[0]), self.device), ARRAY)
+                inputs, kwargs = (target, *inputs[1:]), {**kwargs, "out": (target,)}
         result = hooks.ufunc(ufunc, method, inputs, kwargs)
         if result is NotImplemented and any(map(is_pandas_vector, inputs)):
             from dualarray.array.columns import call_labelled

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from dualarray.array.base import ArrayBase
-from dualarray.array.conversions import peek
-from dualarray.core.values import Value, open_levels
+from dualarray.array.conversions import is_batched, peek
+from dualarray.core.values import Value
 from dualarray.ops import elementwise as ew
 from dualarray.ops.broadcast import Elementwise
 
@@ -24,8 +24,7 @@ hooks = _Hooks()
 
 def raise_as_python(function: Callable[..., Any], operands: Any, result: Value) -> None:
     """Raise what `function` would for these numbers. While results are finite, `jit` guards only that."""
-    is_batched = not all(level.differentiates for level in open_levels(result))
-    if result.shape or is_batched or peek(ew.isfinite(result), _REASON):
+    if result.shape or is_batched(result) or peek(ew.isfinite(result), _REASON):
         return
     function(*[peek(x._read(), _REASON).item() if isinstance(x, ArrayBase) else x for x in operands])
 

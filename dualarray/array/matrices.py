@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from dualarray.array.dualarray import DualArray, hooks, wrap_array
+from dualarray.array.nests import mapped, rebuilt
 from dualarray.array.operands import to_value
 from dualarray.array.variants import BINARY_OPERATORS, OTHER_OPERATORS, Variant
 from dualarray.core.errors import user_line
@@ -43,7 +44,7 @@ class Matrix(Variant):
         invert: Any = np.linalg.inv if self.shape[0] == self.shape[1] else np.linalg.pinv
         return as_matrix(invert(self.getA()))
 
-    A, A1, T, H, I = map(property, (getA, getA1, getT, getH, getI))  # type: ignore[assignment]  # noqa: E741
+    A, A1, T, H, I = map(property, (getA, getA1, getT, getH, getI))  # noqa: E741
 
     def __getitem__(self, key: Any, /) -> DualArray:
         part = self.getA()[_plain(key)]
@@ -84,14 +85,8 @@ def _is_number(x: Any) -> bool:
     return bool(x._kind) if isinstance(x, DualArray) else np.isscalar(x)
 
 
-def _each(change: Callable[[Any], Any], obj: Any) -> Any:
-    if type(obj) is dict:
-        return {key: _each(change, item) for key, item in obj.items()}
-    return type(obj)(_each(change, item) for item in obj) if type(obj) in (list, tuple) else change(obj)
-
-
 def _plain(obj: Any) -> Any:
-    return _each(lambda x: x.A if type(x) in KINDS else x, obj)
+    return mapped(lambda x: x.A if type(x) in KINDS else x, obj)
 
 
 def _ours(x: Any) -> DualArray:
@@ -104,9 +99,9 @@ def operate(name: str, *operands: Any, **options: Any) -> Any:
     if name == "multiply" and not options and not (_is_number(x) or _is_number(y)):
         x, y = _plain(operands)
         # Only the right operand is made a matrix first, and so a vector there is a row.
-        return as_matrix(np.dot(_ours(x), as_matrix(_ours(y)).A))  # type: ignore[arg-type]
+        return as_matrix(np.dot(_ours(x), as_matrix(_ours(y)).A))
     if name == "power" and type(x) in KINDS:
-        return as_matrix(np.linalg.matrix_power(_ours(x.A), operator.index(y)))  # type: ignore[call-overload]
+        return as_matrix(np.linalg.matrix_power(_ours(x.A), operator.index(y)))
     return call_ufunc(getattr(np, name), "__call__", operands, options)
 
 
@@ -114,7 +109,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: di
     result = getattr(ufunc, method)(*_plain(inputs), **_plain(kwargs))
     if "out" in kwargs and len(kwargs["out"]) == 1:
         return kwargs["out"][0]
-    return _each(lambda x: as_matrix(_ours(x)) if np.ndim(x) else x, result)
+    return mapped(lambda x: as_matrix(_ours(x)) if np.ndim(x) else x, result)
 
 
 def _made_up(x: Any, matrices: bool) -> Any:
@@ -136,7 +131,7 @@ def call_function(function: Callable[..., Any], args: Any, kwargs: dict[str, Any
     if result is None or kwargs.get("out") is not None:
         return kwargs.get("out")
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        calls = [_each(lambda x, m=m: _made_up(x, m), (args, kwargs)) for m in (True, False)]  # type: ignore[misc]
+        calls = [mapped(lambda x, m=m: _made_up(x, m), (args, kwargs)) for m in (True, False)]  # type: ignore[misc]
         model, check = (function(*positional, **named) for positional, named in calls)
     return _like(name or function.__name__, result, model, check)
 
@@ -145,7 +140,7 @@ def _like(name: str, result: Any, model: Any, check: Any) -> Any:
     """`model` is what NumPy gives for made-up matrices, and `check` for the same numbers as arrays."""
     if isinstance(result, (list, tuple)) and any(isinstance(each, DualArray) for each in result):
         items = [_like(name, *each) for each in zip(result, model, check, strict=True)]
-        return result._make(items) if hasattr(result, "_make") else type(result)(items)
+        return rebuilt(result, items)
     if not isinstance(result, DualArray):
         return result
     found, expected = np.asarray(model).ravel(), np.asarray(check).ravel()

@@ -36,8 +36,8 @@ def is_formatting(frame: FrameType | None) -> bool:
 
 
 def is_plotting(frame: FrameType | None) -> bool:
-    """Whether the frame was called, through libraries alone, by Matplotlib as it draws."""
-    while frame is not None:
+    """Whether the frame was called, through libraries alone, by Matplotlib as it draws in a transform."""
+    while frame is not None and innermost():
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
         if package not in ("dualarray", "matplotlib", "mpl_toolkits", "numpy"):
             break

@@ -14,21 +14,40 @@ from typing import Any
 import numpy as np
 
 from dualarray.array import foreign
+from dualarray.array.conversions import is_batched
 from dualarray.array.dualarray import DualArray, wrap_array
+from dualarray.array.nests import mapped
 from dualarray.autodiff.levels import innermost
 from dualarray.core.errors import DerivativeError, user_line
-from dualarray.core.values import Traced, Value, host_array, is_active, open_levels, primal_data
+from dualarray.core.values import Traced, Value, host_array, is_active, primal_data
 from dualarray.core.views import FIXED, View, along
 from dualarray.ir.dtypes import CANONICAL, Shape
 
 _Array = np.ndarray[Any, Any]
 
-#: Quiet NaNs by their size in bytes, with a payload that arithmetic does not make.
-_MARKS = {2: 0x7E5A, 4: 0x7FC5A5A5, 8: 0x7FF85A5A5A5A5A5A}
+#: A quiet NaN whose payload arithmetic and casts pass on, but do not make.
+_MARK = np.uint16(0x7E5A).view(np.float16)
+
+
+def _marks(array: _Array) -> _Array:
+    """Where the real numbers in it, or the parts of its complex ones, are that NaN, of either sign."""
+    parts = np.abs(np.ravel(array).view(array.real.dtype))
+    bits = f"u{parts.itemsize}"
+    marks: _Array = parts.view(bits) == _MARK.astype(parts.dtype).view(bits)
+    return marks
+
+
+def _numbers(value: Value) -> _Array:
+    """Without a guard: what happens to an ndarray belongs to the call that `jit` records."""
+    data = primal_data(value)
+    return host_array(data.actual if type(data) is Traced else data, "a work array")
 
 
 class Watched(np.ndarray[Any, Any]):
     """An ndarray whose methods follow its contents into a workspace. Only these can start one."""
+
+    def _note_moved(self) -> None:
+        """Called when a write to this array has started a workspace."""
 
 
 class _Workspace:
@@ -40,9 +59,6 @@ class _Workspace:
         self.contents = wrap_array(foreign.copy_in(self.before, value.device))
         #: By id, the ndarrays that have been asked for, with their DualArrays.
         self.views: dict[int, tuple[_Array, DualArray]] = {}
-
-    def bits(self) -> _Array:
-        return self.memory.reshape(-1).view(f"u{self.memory.real.itemsize}")
 
     def view_like(self, array: _Array) -> DualArray:
         if self.thread != threading.get_ident():
@@ -77,12 +93,11 @@ class _Workspace:
 
     def close(self) -> bool:
         """Move the values back. False if something else has written to the memory."""
-        untouched = bool((self.bits() == _MARKS[self.memory.real.itemsize]).all())
+        untouched = bool(_marks(self.memory).all())
         self.memory[...] = self.before
         value = self.contents._read()
-        if all(level.differentiates for level in open_levels(value)):  # a batch has no one value
-            data = primal_data(value)
-            self.memory[...] = host_array(data.actual if type(data) is Traced else data, "a work array")
+        if not is_batched(value):  # a batch has no one value
+            self.memory[...] = _numbers(value)
         return untouched
 
 
@@ -138,13 +153,7 @@ def current(obj: Any) -> Any:
 
 def all_current(obj: Any) -> Any:
     """`current`, also of the items of lists, tuples and dicts. Those that hold no workspace are not copied."""
-    if type(obj) not in (list, tuple, dict):
-        return current(obj)
-    items = list(obj.values() if type(obj) is dict else obj)
-    changed = list(map(all_current, items))
-    if all(new is old for new, old in zip(changed, items)):
-        return obj
-    return dict(zip(obj, changed)) if type(obj) is dict else type(obj)(changed)
+    return mapped(current, obj)
 
 
 def able_to_hold(target: Any, value: Value) -> Any:
@@ -154,7 +163,8 @@ def able_to_hold(target: Any, value: Value) -> Any:
     owner = _owner(target)
     if id(owner) not in opened and is_active(value) and innermost() and _can_move(target, owner):
         workspace = opened[id(owner)] = _Workspace(owner, value)
-        workspace.bits()[...] = _MARKS[owner.real.itemsize]
+        workspace.memory.reshape(-1).view(owner.real.dtype)[...] = _MARK
+        target._note_moved()
     return current(target)
 
 
@@ -163,6 +173,22 @@ def _can_move(target: _Array, owner: _Array) -> bool:
     flags = owner.flags
     is_float = owner.dtype in CANONICAL and owner.dtype.kind in "fc"
     return is_float and flags.owndata and flags.forc and flags.writeable and target.flags.writeable
+
+
+def as_result(leaf: Any) -> Any:
+    """`current`, for what a function returns. That must not have come from the memory of a workspace."""
+    leaf = current(leaf)
+    if isinstance(leaf, (np.ndarray, np.inexact, float)) or (
+        isinstance(leaf, DualArray) and not is_batched(leaf._read())
+    ):
+        numbers = _numbers(leaf._read()) if isinstance(leaf, DualArray) else np.asarray(leaf)
+        if numbers.dtype in CANONICAL and numbers.dtype.kind in "fc" and _marks(numbers).any():
+            lines = ", ".join(sorted({workspace.line for workspace in opened.values()}))
+            raise DerivativeError(
+                f"an ndarray into which a derivative was written at {lines} was then read by compiled code, or "
+                "through a name that was not adopted. Make the array inside the function, or copy it there."
+            )
+    return leaf
 
 
 def close_all() -> None:

@@ -9,7 +9,7 @@ from dualarray.array.conversions import require_unbatched
 from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import copy_in, is_writable
 from dualarray.array.lens import Lens
-from dualarray.array.operands import NUMBERS
+from dualarray.array.nests import mapped
 from dualarray.array.storage import Storage, shared_storage
 from dualarray.autodiff.batching import detached
 from dualarray.core.devices import CPU, Device
@@ -17,15 +17,6 @@ from dualarray.core.errors import DerivativeError, user_line
 from dualarray.core.settings import default_device
 from dualarray.core.values import is_active
 from dualarray.ir.dtypes import CANONICAL
-
-
-def _mapped(change: Callable[[Any], Any], obj: Any) -> Any:
-    if isinstance(obj, (list, tuple)) and not set(map(type, obj)).issubset(NUMBERS):
-        items = [_mapped(change, item) for item in obj]
-        return (
-            obj._make(items) if hasattr(obj, "_make") else (list if isinstance(obj, list) else tuple)(items)
-        )
-    return {key: _mapped(change, item) for key, item in obj.items()} if type(obj) is dict else change(obj)
 
 
 def through_numpy(
@@ -69,10 +60,10 @@ def through_numpy(
         storage = shared_storage(obj, CPU) if device is CPU else Storage(copy_in(obj, device))
         return DualArray._on(storage, Lens(obj.shape, (), obj.shape, device is CPU and is_writable(obj)))
 
-    plain_args, plain_kwargs = _mapped(unwrap, args), _mapped(unwrap, kwargs)
+    plain_args, plain_kwargs = mapped(unwrap, args), mapped(unwrap, kwargs)
     device = devices[0] if devices else default_device()
     result = function(*plain_args, **plain_kwargs)
     for target, array, before in downloads:  # NumPy may have written to its copy of a GPU array
         if array.tobytes() != before:
             target[...] = array
-    return _mapped(wrap, result)
+    return mapped(wrap, result)

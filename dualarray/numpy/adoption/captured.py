@@ -1,7 +1,5 @@
 """The ndarrays that a function captures, whose copies and multiples must be able to take a derivative."""
 
-import itertools
-import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -15,9 +13,8 @@ from dualarray.array.foreign import snapshot
 from dualarray.array.operands import holds_arrays, to_value
 from dualarray.array.workspaces import Watched, able_to_hold, all_current, current, opened
 from dualarray.core.devices import CPU
-from dualarray.core.errors import user_line
 from dualarray.core.settings import default_device
-from dualarray.core.values import has_derivative, is_active
+from dualarray.core.values import is_active
 from dualarray.ir.dtypes import CANONICAL
 from dualarray.transforms.adoption import adopter, register_stand_in, unadopted
 
@@ -37,17 +34,25 @@ class Captured(Watched):
         except AttributeError:  # NumPy made this one, from another
             return _view(self, np.ndarray)
 
+    def _note_moved(self) -> None:
+        adoption: Any = adopter()
+        if adoption is not None:
+            adoption.expect_workspaces()
+
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False, /) -> Any:
-        if type(array) is Captured:
-            if context is not None and any(array is each for each in context[1]):  # it was given as out
-                return array
-            array = _view(array, np.ndarray)
+        array = _bare(array)
         return array[()] if return_scalar else _fresh(array)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: Any, /, *inputs: Any, **kwargs: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *inputs: Any, **kwargs: Any) -> Any:
+        if not (kwargs or opened) and method == "__call__" and ufunc.nout == 1:  # as most operators call it
+            kinds = type(inputs[0]), type(inputs[-1])
+            if DualArray in kinds:
+                return NotImplemented
+            if _PLAIN.issuperset(kinds):
+                return _given_or_fresh(None, ufunc(*map(_bare, inputs)))
         out = kwargs.get("out", ())
         if method == "at":
-            inputs = (_for_writing(inputs[0], inputs[2:]), *inputs[1:])
+            inputs = (for_writing(inputs[0], inputs[2:]), *inputs[1:])
         if opened:
             inputs, kwargs = all_current((inputs, kwargs))
         for each in (*inputs, *kwargs.get("out", ())):
@@ -81,7 +86,7 @@ class Captured(Watched):
         return _derived(_view(part, np.ndarray), self) if type(part) is Captured else part
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        target = _for_writing(self, (value,))
+        target = for_writing(self, (value,))
         if target is not self:
             target[key] = value
             return
@@ -98,7 +103,7 @@ class Captured(Watched):
 
     @flat.setter
     def flat(self, values: Any) -> None:
-        unadopted(_for_writing(self, (values,))).flat = values
+        unadopted(for_writing(self, (values,))).flat = values
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return unadopted(current(self)).__reduce_ex__(protocol)
@@ -107,12 +112,15 @@ class Captured(Watched):
         return repr(unadopted(current(self)))
 
 
+_PLAIN = frozenset((Captured, np.ndarray, np.float64, float, int))
+
+
 def _part(name: str) -> property:
     """``real`` or ``imag``. NumPy's own setter would not go through ``__setitem__``."""
     own = getattr(np.ndarray, name)
 
     def assign(self: Captured, values: Any) -> None:
-        setattr(unadopted(_for_writing(self, (values,))), name, values)
+        setattr(unadopted(for_writing(self, (values,))), name, values)
 
     return property(own.__get__, assign)
 
@@ -135,7 +143,7 @@ class _Flat:
         return self._own
 
     def __setitem__(self, key: Any, values: Any) -> None:
-        _for_writing(self._array, (values,))
+        for_writing(self._array, (values,))
         self._now()[key] = values
 
     def __iter__(self) -> "_Flat":
@@ -157,7 +165,7 @@ def _given_or_fresh(out: Any, result: Any) -> Any:
     return out if out is not None else _fresh(result) if type(result) is np.ndarray else result
 
 
-def _for_writing(target: Any, sources: Iterable[Any]) -> Any:
+def for_writing(target: Any, sources: Iterable[Any]) -> Any:
     """`target`, or its workspace if it has one or these values call for one. See Note [Workspaces]."""
     for source in sources:
         source = all_current(source) if opened else source
@@ -193,7 +201,7 @@ def _derived(result: _Array, source: _Array) -> Any:
 def _method(name: str) -> Callable[..., Any]:
     def method(self: Captured, /, *args: Any, **kwargs: Any) -> Any:
         if name in ("fill", "put"):
-            _for_writing(self, (*args, *kwargs.values()))
+            for_writing(self, (*args, *kwargs.values()))
         if opened:
             args, kwargs = all_current((args, kwargs))
             if (moved := current(self)) is not self:
@@ -219,70 +227,6 @@ for _name in (*_METHODS.split(), *_IN_PLACE):
     setattr(Captured, _name, _method(_name))
 
 register_stand_in(Captured)
-
-#: NumPy's functions that may give back the array that they are given.
-CONVERSIONS = (
-    np.array,
-    np.asanyarray,
-    np.asarray,
-    np.asarray_chkfinite,
-    np.ascontiguousarray,
-    np.asfortranarray,
-)
-
-
-#: Those that write into their first argument.
-WRITERS = (np.copyto, np.fill_diagonal, np.place, np.put, np.put_along_axis, np.putmask)
-
-
-def writing(ours: Callable[..., Any]) -> Callable[..., Any]:
-    def write(*args: Any, **kwargs: Any) -> Any:
-        target = [_for_writing(each, (*args[1:], *kwargs.values())) for each in args[:1]]
-        return ours(*target, *args[1:], **kwargs)
-
-    return write
-
-
-def keeping_memory(original: Any, ours: Callable[..., Any]) -> Callable[..., Any]:
-    """A conversion that does not copy an ndarray where NumPy would not, or a write would miss that array."""
-
-    def convert(*args: Any, **kwargs: Any) -> Any:
-        copies = kwargs.get("copy", original is np.array) or "device" in kwargs
-        if args and type(args[0]) in (Captured, np.ndarray) and not copies:
-            result = original(plain := unadopted(args[0]), *args[1:], **kwargs)
-            if result.dtype in CANONICAL and (result is plain or np.may_share_memory(result, plain)):
-                return args[0] if result is plain and plain is not args[0] else _view(result, Captured)
-        return ours(*args, **kwargs)
-
-    return convert
-
-
-#: Those with which a function finds out that it has been called with the same argument before.
-COMPARISONS = (np.allclose, np.array_equal, np.array_equiv)
-
-
-def noticing_caches(original: Any, ours: Callable[..., Any]) -> Callable[..., Any]:
-    def compare(*args: Any, **kwargs: Any) -> Any:
-        agree = ours(*args, **kwargs)
-        for new, old in itertools.permutations(args[:2]) if agree and len(args) > 1 else ():
-            is_active_now = type(new) is DualArray and has_derivative(new._read())
-            if is_active_now and _is_from_before(old) and np.array_equal(new, old):
-                warnings.warn(
-                    f"{original.__name__}: an array with a derivative equals one that was stored before this "
-                    f"transform, at {user_line()}. If the function now reuses a stored result, that has no "
-                    "derivative and the gradient is wrong: clear the cache before each call.",
-                    RuntimeWarning,
-                    stacklevel=3,
-                )
-        return agree
-
-    return compare
-
-
-def _is_from_before(x: Any) -> bool:
-    if type(x) is DualArray:
-        return bool(x._storage.value.height) and not is_active(x._storage.value)
-    return type(x) is Captured
 
 
 def captured_if_possible(obj: Any) -> Any:

@@ -7,15 +7,7 @@ from typing import Any
 import numpy as np
 
 from dualarray.numpy import namespace, scipy
-from dualarray.numpy.adoption import draws, imports, numbers, wrappers
-from dualarray.numpy.adoption.captured import (
-    COMPARISONS,
-    CONVERSIONS,
-    WRITERS,
-    keeping_memory,
-    noticing_caches,
-    writing,
-)
+from dualarray.numpy.adoption import draws, imports, numbers, sharing, wrappers
 from dualarray.numpy.adoption.standins import Operand, Proxy, class_like, module
 from dualarray.numpy.namespace import calls
 
@@ -94,12 +86,7 @@ def _for_library(obj: Any, home: str) -> Any:
         return class_like(obj, numbers.reading_text(ours) if issubclass(obj, np.floating) else ours)
     if home.startswith("scipy") and (_is_function(obj) or type(obj) is np.ufunc):
         ours = _WithWritableResults(ours)
-    if any(obj is each for each in CONVERSIONS):
-        ours = keeping_memory(obj, ours)
-    if any(obj is each for each in WRITERS):
-        ours = writing(ours)
-    if any(obj is each for each in COMPARISONS):
-        ours = noticing_caches(obj, ours)
+    ours = sharing.adapted(obj, ours)
     if type(obj) is np.vectorize:
         ours.pyfunc = stand_in(ours.pyfunc) or ours.pyfunc
     is_series = home.startswith("numpy.polynomial") and not isinstance(obj, (type, FunctionType))

@@ -1,16 +1,18 @@
 """The methods by which SciPy's and pandas's containers give ndarrays, which a script goes on to write to.
 
-Their instances can come from anywhere, so the classes are patched, and only for code that names such a method.
+Their instances can come from anywhere, so the classes are patched, and only for code that needs it.
 """
 
 import functools
+import operator
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 
 from dualarray.array.matrices import as_matrix
+from dualarray.array.workspaces import current
 from dualarray.numpy.adoption import patches
 from dualarray.numpy.adoption.captured import captured_if_possible
 from dualarray.numpy.namespace.calls import adopted, is_numeric
@@ -47,15 +49,42 @@ def _stand_in(original: Any, convert: Callable[[Any], Any]) -> Any:
     return original.getter(method) if isinstance(original, property) else method
 
 
-def _definers(module: Any, classes: str, name: str) -> Iterator[type]:
-    for kind in filter(None, (vars(module).get(each) for each in classes.split())):
-        yield next(base for base in kind.__mro__ if name in vars(base))
+def _patch(
+    home: str, classes: str, name: str, stand_in: Callable[[Any], Any], held: list[tuple[int, Any]]
+) -> None:
+    """Wherever these classes inherit the method from, if their module is loaded."""
+    kinds = [getattr(sys.modules.get(home), each, object) for each in classes.split()]
+    for kind in {base for each in kinds for base in each.__mro__ if name in vars(base)}:
+        original = patches.original_at(kind, name, vars(kind)[name])
+        patches.install(kind, name, original, stand_in(original), held)
 
 
 def intercept(names: Collection[str], held: list[tuple[int, Any]]) -> None:
     """Patch the methods of these names until `held` is released."""
     for name in names:
         home, classes, convert = _METHODS[name]
-        for kind in set(_definers(sys.modules[home], classes, name)) if home in sys.modules else ():
-            original = patches.original_at(kind, name, vars(kind)[name])
-            patches.install(kind, name, original, _stand_in(original, convert), held)
+        _patch(home, classes, name, functools.partial(_stand_in, convert=convert), held)
+
+
+@functools.cache
+def _following_workspaces(product: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    return lambda matrix, other: (
+        product(matrix, other)
+        if (moved := current(other)) is other
+        else _PRODUCTS[product.__name__](matrix, moved)
+    )
+
+
+_PRODUCTS: dict[str, Callable[[Any, Any], Any]] = {
+    "__matmul__": operator.matmul,
+    "__mul__": operator.mul,
+    "__rmatmul__": lambda matrix, other: other @ matrix,
+    "__rmul__": lambda matrix, other: other * matrix,
+    "dot": operator.matmul,
+}
+
+
+def intercept_products(held: list[tuple[int, Any]]) -> None:
+    """A sparse matrix would read the memory of an ndarray whose contents have moved. See Note [Workspaces]."""
+    for name in _PRODUCTS:
+        _patch(*_SPARSE[:2], name, _following_workspaces, held)

@@ -1,5 +1,6 @@
 """Rebinds names, and puts them back when the last transform that needs them has ended."""
 
+from collections import deque
 from types import CellType
 from typing import Any
 
@@ -13,12 +14,13 @@ UNBOUND: Any = object()
 _installed: dict[tuple[int, Any], list[Any]] = {}
 lock = process_lock()
 _MOST_SWEPT = 256
+SEQUENCES = (list, deque)
 
 
 def read(holder: Any, key: Any) -> Any:
     if isinstance(holder, dict):
         return dict.get(holder, key, UNBOUND)
-    if type(holder) is list:
+    if type(holder) in SEQUENCES:
         return holder[key] if key < len(holder) else UNBOUND
     if isinstance(holder, type):
         return vars(holder).get(key, UNBOUND)
@@ -35,7 +37,7 @@ def _set(holder: Any, key: Any, value: Any) -> None:
             dict.__delitem__(holder, key)
         else:
             dict.__setitem__(holder, key, value)
-    elif type(holder) is list:
+    elif type(holder) in SEQUENCES:
         holder[key] = value
     elif type(holder) is CellType:
         holder.cell_contents = value
@@ -85,13 +87,14 @@ def _restore(holder: Any, key: Any, original: Any, stand_in: Any) -> None:
     found = holder.get(key, UNBOUND) if type(holder) is dict else read(holder, key)
     if found is stand_in:
         _set(holder, key, original)
-    elif type(holder) is list:  # the program has moved it
-        holder[:] = [original if item is stand_in else item for item in holder]
+    elif type(holder) in SEQUENCES:  # the program has moved it
+        for place in [place for place, item in enumerate(holder) if item is stand_in]:
+            holder[place] = original
     elif (plain := unadopted(found)) is not found:  # or has put another there
         _set(holder, key, plain)
 
 
-def sweep(holder: dict[Any, Any] | list[Any]) -> None:
+def sweep(holder: Any) -> None:
     """Put their originals in the place of stand-ins that no transform has installed."""
     with lock:
         items = holder.items() if isinstance(holder, dict) else enumerate(holder)

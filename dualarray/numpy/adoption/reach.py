@@ -7,6 +7,7 @@ can be stale. That costs less than running the code that was found.
 import builtins
 import functools
 import itertools
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType, NoneType, SimpleNamespace
 from typing import Any
@@ -48,7 +49,7 @@ class Adoption(Context):
         "_attributes",
         "_captures",
         "_held",
-        "_outer",
+        "_is_outermost",
         "_own",
         "_packages",
         "_pending",
@@ -73,10 +74,11 @@ class Adoption(Context):
         self._captures = False
         #: The function, if it is known to be the user's own.
         self._own: Any = None
-        self._outer: Any = adopter()
+        outer: Any = adopter()
+        self._is_outermost = outer is None
         #: Whether any of the code has a handler for the errors of arithmetic.
-        self.handles_errors: bool = self._outer is not None and self._outer.handles_errors
-        self.refusals: list[Refusal] = [] if self._outer is None else self._outer.refusals
+        self.handles_errors: bool = outer is not None and outer.handles_errors
+        self.refusals: list[Refusal] = [] if outer is None else outer.refusals
 
     def begin(self, function: Any, others: Iterable[Any]) -> None:
         if type(function) is FunctionType and library_of(function.__globals__) is None:
@@ -89,13 +91,13 @@ class Adoption(Context):
         patches.release(self._held)
         if self._captures:  # the program may have stored some under other names
             for obj in self._seen.values():
-                if type(obj) is dict or type(obj) is list:
+                if type(obj) is dict or type(obj) in patches.SEQUENCES:
                     patches.sweep(obj)
         self._seen.clear()
-        if self._outer is None:
+        if self._is_outermost:
             self.refusals.clear()  # their frames lead back here
-        if workspaces.opened and self._outer is None:
-            workspaces.close_all()
+            if workspaces.opened:
+                workspaces.close_all()
 
     def returned(self, result: Any) -> Any:
         if self.refusals:
@@ -103,7 +105,7 @@ class Adoption(Context):
         if not workspaces.opened:
             return result
         leaves, structure = trees.flatten(result)
-        return trees.unflatten(structure, list(map(workspaces.current, leaves)))
+        return trees.unflatten(structure, list(map(workspaces.as_result, leaves)))
 
     def include(self, roots: Iterable[Any]) -> None:
         pending = self._pending
@@ -130,6 +132,10 @@ class Adoption(Context):
             return stand_in
         self.include((module,))
         return module
+
+    def expect_workspaces(self) -> None:
+        with patches.lock:
+            exports.intercept_products(self._held)
 
     def _ask_for_home(self, function: Any) -> None:
         """To transform a function of an installed package is to ask for that package."""
@@ -294,8 +300,9 @@ class Adoption(Context):
                 elif not name.startswith("_") or not name.endswith("_"):
                     self._visit(kind, name, member)
             if self._attributes is None or "__subclasses__" in self._attributes:
-                for derived in type.__subclasses__(kind):
-                    self._meet(derived)
+                derived: list[type] = type.__subclasses__(kind)
+                for each in derived:
+                    self._meet(each)
             for base in kind.__bases__:
                 if base is not object:
                     self._meet(base)
@@ -304,8 +311,8 @@ class Adoption(Context):
         if obj is vars(builtins):  # the namespace of any exec holds it, and the stand-ins themselves read it
             return
         items = (
-            enumerate(obj[:_MOST_ITEMS])
-            if type(obj) is list
+            enumerate(list(itertools.islice(obj, _MOST_ITEMS)))
+            if type(obj) in patches.SEQUENCES
             else list(itertools.islice(dict.items(obj), _MOST_ITEMS))
         )
         for key, item in items:
@@ -314,7 +321,9 @@ class Adoption(Context):
 
     def _open_data(self, obj: Any) -> None:
         kind = type(obj)
-        if issubclass(kind, dict):
+        if issubclass(kind, defaultdict):
+            self._meet(obj.default_factory)
+        if issubclass(kind, dict) or kind is deque:
             self._open_items(obj)
         elif issubclass(kind, (tuple, list, set, frozenset)):
             self._tuple(tuple(itertools.islice(obj, _MOST_ITEMS)))

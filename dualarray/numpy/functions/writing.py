@@ -24,7 +24,7 @@ from dualarray.numpy.functions.support import (
 )
 
 
-def _is_ours(target: Any) -> bool:
+def _is_our_array(target: Any) -> bool:
     return isinstance(target, DualArray) and not target._kind
 
 
@@ -34,7 +34,7 @@ def _write_where(target: DualArray, mask: DualArray, values: Any) -> None:
 
 @implements("copyto")
 def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> Any:
-    if not _is_ours(dst):
+    if not _is_our_array(dst):
         return NotImplemented
     weak = type(src) in (int, float, complex)
     source = data_types.result_type(dst, src) if weak else operand("copyto", src).dtype
@@ -57,7 +57,7 @@ def _mask_for(name: str, target: DualArray, mask: Any) -> DualArray:
 
 @implements("putmask")
 def _putmask(a: Any, /, mask: Any, values: DualArray) -> Any:
-    if not _is_ours(a):
+    if not _is_our_array(a):
         return NotImplemented
     mask = _mask_for("putmask", a, mask)
     if values.size:
@@ -67,7 +67,7 @@ def _putmask(a: Any, /, mask: Any, values: DualArray) -> Any:
 
 @implements("place")
 def _place(arr: Any, mask: Any, vals: DualArray) -> Any:
-    if not _is_ours(arr):
+    if not _is_our_array(arr):
         return NotImplemented
     mask = _mask_for("place", arr, mask)
     if vals.size:
@@ -80,7 +80,7 @@ def _place(arr: Any, mask: Any, vals: DualArray) -> Any:
 
 @implements("put")
 def _put(a: Any, ind: DualArray, v: DualArray, mode: str = "raise") -> Any:
-    if not _is_ours(a):
+    if not _is_our_array(a):
         return NotImplemented
     indices, target = as_indices("put", flat(ind), a.size, mode), a if a.ndim else a[None]
     if not indices.size or not v.size:
@@ -93,7 +93,7 @@ def _put(a: Any, ind: DualArray, v: DualArray, mode: str = "raise") -> Any:
 
 @implements("put_along_axis")
 def _put_along_axis(arr: Any, indices: DualArray, values: Any, axis: int | None) -> Any:
-    if not _is_ours(arr):
+    if not _is_our_array(arr):
         return NotImplemented
     if indices.dtype.kind not in "iu":
         raise IndexError(f"put_along_axis: indices must be integers, received {indices.dtype}")
@@ -113,7 +113,7 @@ def _put_along_axis(arr: Any, indices: DualArray, values: Any, axis: int | None)
 
 @implements("fill_diagonal")
 def _fill_diagonal(a: Any, val: DualArray, wrap: bool = False) -> Any:
-    if not _is_ours(a):
+    if not _is_our_array(a):
         return NotImplemented
     if a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
         raise ValueError(f"fill_diagonal: needs a matrix, or axes of one length, received shape {a.shape}")

@@ -16,6 +16,7 @@ from dualarray.array.dualarray import DualArray, hooks, wrap_array
 from dualarray.array.flat import Flat
 from dualarray.array.foreign import copy_in, is_cupy_array, is_writable
 from dualarray.array.lens import Lens
+from dualarray.array.nests import rebuilt
 from dualarray.array.operands import holds_arrays
 from dualarray.array.storage import shared_storage
 from dualarray.core.devices import CPU
@@ -36,8 +37,7 @@ def is_numeric(obj: Any) -> bool:
 def adopted(result: Any, arguments: Sequence[Any] = ()) -> Any:
     """A result of NumPy's with DualArrays for its numeric arrays. A view of one of `arguments` stays one."""
     if isinstance(result, (list, tuple)):
-        items = [adopted(item, arguments) for item in result]
-        return result._make(items) if hasattr(result, "_make") else type(result)(items)
+        return rebuilt(result, [adopted(item, arguments) for item in result])
     if not is_numeric(result):
         return from_objects(result)
     for argument in arguments:

@@ -13,12 +13,13 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from dualarray.api.arguments import as_array
+from dualarray.array.conversions import is_batched
 from dualarray.array.dualarray import DualArray, wrap
 from dualarray.array.formulas import as_one
 from dualarray.array.operands import holds_arrays, promoted
 from dualarray.autodiff.batching import detached
 from dualarray.core.errors import DerivativeError, user_line
-from dualarray.core.values import is_active, open_levels
+from dualarray.core.values import is_active
 from dualarray.ir.dtypes import FLOAT64
 from dualarray.numpy.fallback import through_numpy
 from dualarray.ops.broadcast import astype
@@ -56,7 +57,7 @@ def inexact(name: str, *operands: Any) -> list[Any]:
 
 def is_unbatched(x: DualArray) -> bool:
     """Whether Python can look at it, which it cannot under vmap."""
-    return all(level.differentiates for level in open_levels(x._read()))
+    return not is_batched(x._read())
 
 
 def constant_of(x: DualArray) -> Any:

@@ -8,9 +8,8 @@ import numpy as np
 
 from dualarray.array import matrices
 from dualarray.array.dualarray import DualArray
-from dualarray.array.foreign import is_cupy_array
+from dualarray.array.foreign import is_cupy_array, is_supported
 from dualarray.array.operands import NUMBERS, holds_arrays
-from dualarray.ir.dtypes import CANONICAL
 from dualarray.numpy.fallback import through_numpy
 from dualarray.numpy.scipy import public_name, ufunc_call
 from dualarray.numpy.ufuncs.calls import CALLS
@@ -21,14 +20,12 @@ __all__ = ["CALLS", "call_ufunc", "store"]
 _FAMILIAR = frozenset((DualArray, list, tuple, *NUMBERS))
 
 
-def _is_held(dtype: np.dtype[Any]) -> bool:
-    return dtype in CANONICAL or dtype.newbyteorder("=") in CANONICAL
-
-
 def _is_foreign(operand: Any) -> bool:
     """Whether it holds what a DualArray cannot, such as dates or strings."""
     if isinstance(operand, (np.ndarray, np.generic)):
-        return not (operand.dtype.kind in "biufc" and _is_held(operand.dtype)) and not holds_arrays(operand)
+        return not (operand.dtype.kind in "biufc" and is_supported(operand.dtype)) and not holds_arrays(
+            operand
+        )
     return operand is None or isinstance(operand, (str, bytes))
 
 
@@ -55,7 +52,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: di
 
     name = public_name(ufunc) + ("" if method == "__call__" else f".{method}")
     dtype = kwargs.get("dtype")
-    if function and (dtype is None or _is_held(np.dtype(dtype))):
+    if function and (dtype is None or is_supported(np.dtype(dtype))):
         # What few programs use is loaded when one does.
         methods = importlib.import_module(f"{__name__}.methods")
         result = methods.METHODS[method](methods.Operation(name, ufunc, function), *inputs, **kwargs)

@@ -38,7 +38,7 @@ def _call(
         options = {} if signature is None else {"signature": signature}
         values, dtypes = resolved(name, ufunc, inputs, casting=casting, **options)
         inputs = tuple(map(wrap, values))
-    mask = reductions.as_mask(name, where, device_among((*inputs, *(out or ()))))
+    mask = reductions.where_mask(name, where, device_among((*inputs, *(out or ()))))
     # NumPy does not compute the elements that are left out, and so does not warn of them.
     with contextlib.nullcontext() if mask is None else nans.discarded():
         computed = _along_axes(op, inputs, **core) if core else op.function(*inputs)

@@ -46,7 +46,7 @@ def sample(x: Value | DualArray) -> np.ndarray[Any, Any]:
     return np.ones([min(extent, 1) for extent in x.shape], x.dtype)
 
 
-def as_mask(name: str, where: Any, device: Device | None) -> Value | None:
+def where_mask(name: str, where: Any, device: Device | None) -> Value | None:
     if where is True:
         return None
     mask = to_value(name, where, device)
@@ -103,7 +103,7 @@ def reduce(
     where: Any = True,
 ) -> Any:
     name, device = op.name, device_among((x, where, initial, *(out or ())))
-    value, mask = _operand(op, to_value(name, x, device), dtype, out), as_mask(name, where, device)
+    value, mask = _operand(op, to_value(name, x, device), dtype, out), where_mask(name, where, device)
     if initial is np._NoValue:
         initial = _ABSENT
     checked: dict[str, Any] = {} if initial is _ABSENT else {"initial": None if initial is None else 1}

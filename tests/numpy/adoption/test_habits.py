@@ -1,6 +1,7 @@
 """Handlers, caches, dispatch on types and calls on the side, as untidy programs have them."""
 
 import array
+import collections
 import fractions
 import functools
 import importlib
@@ -127,7 +128,21 @@ def with_corner(matrix, corner):
     return (matrix @ matrix).sum()
 
 
+def accumulated(x, alias=lambda y: None):
+    y = BAND.diagonal()
+    other = alias(y)
+    y += x
+    y *= x
+    return y.sum() if other is None else other.sum()
+
+
+BAND = sparse.eye(3, format="csr")
+RECENT = collections.deque([np.ones((2, 2))])
+BUCKETS = collections.defaultdict(lambda: np.zeros((2, 2)))
 HABITS = {
+    "augmented assignment": accumulated,
+    "deque": lambda x: with_corner(RECENT[0].copy(), x[0]),
+    "default factory": lambda x: BUCKETS.clear() or with_corner(BUCKETS[0], x[0]),
     "cached recursion": lambda x: chain(60, x[0]),
     "equal arguments of a cache": lambda x: chain(3, x[0]) + chain(3, x[1] - (POINT[1] - POINT[0])),
     "cached method": lambda x: Law().rate(x[0]),
@@ -150,6 +165,12 @@ def test_habit(name):
     assert_right(HABITS[name])
     assert_allclose(xp.jit(xp.grad(HABITS[name]))(X), differences(HABITS[name], X), rtol=1e-6, atol=1e-8)
     assert (dict(vars(Law)), sparse.csr_matrix.toarray) == before
+
+
+@pytest.mark.parametrize("alias", [lambda y: y, lambda y: y[1:], lambda y: y if y.base is None else y.base])
+def test_an_ndarray_with_another_name_is_not_replaced(alias):
+    with pytest.raises(xp.DerivativeError, match="writing into a plain array"):
+        xp.grad(accumulated)(X, alias)
 
 
 def test_a_module_that_is_imported_by_its_name(monkeypatch, tmp_path):

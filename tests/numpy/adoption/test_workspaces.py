@@ -7,13 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import linalg, stats
+from scipy import linalg, sparse, stats
 
 import dualarray as xp
 from tests.numpy.adoption.checks import POINT, assert_right, differences
 
 X = np.array(POINT)
 GRID = np.arange(3.0)
+BAND = sparse.diags([1.0, 2.0], [0, 1], shape=(3, 3), format="csr")
 
 
 def by_elements(w, x):
@@ -55,6 +56,7 @@ READS = {
     "builtins": lambda w, x: max(w) + math.fsum(w),
     "lists": lambda w, x: np.concatenate((w, GRID)).std() + np.array([w, w]) + x * [w, GRID],
     "scipy": lambda w, x: linalg.solve(np.diag(w), x) + stats.norm.logpdf(w),
+    "sparse": lambda w, x: BAND @ w + BAND * w + BAND.dot(w) + w @ BAND,
     "draws": lambda w, x: np.random.default_rng(0).normal(w),
     "transforms": lambda w, x: xp.asarray(w) + xp.checkpoint(lambda y: np.sin(w * y))(x),
 }
@@ -163,6 +165,25 @@ def test_a_write_by_compiled_code_is_refused():
 
     with pytest.raises(xp.DerivativeError, match=r"test_workspaces\.py:\d+ was then changed"):
         xp.grad(f)(X)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex128])
+def test_a_read_by_compiled_code_is_refused(dtype):
+    work = np.zeros(3, dtype)
+    memory = memoryview(work)
+
+    def f(x):
+        work[:] = x
+        return (x[0] - np.frombuffer(memory, dtype).sum()).real
+
+    with pytest.raises(xp.DerivativeError, match=r"test_workspaces\.py:\d+ was then read"):
+        xp.grad(f)(X)
+
+
+def test_a_nan_of_the_functions_own_is_not_taken_for_that():
+    work = np.zeros(3)
+    value, _ = xp.value_and_grad(lambda x: np.multiply(x, np.nan, out=work).sum())(X)
+    assert np.isnan(value)
 
 
 def test_another_thread_is_refused():

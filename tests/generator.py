@@ -205,7 +205,7 @@ class Program:
         if type(target.value) is np.ndarray and target.value.flags.writeable:
             try:
                 exec(statement, self.constants, self.scope)
-            except (TypeError, ValueError):
+            except (TypeError, ValueError, OverflowError):
                 return
             self.lines.append(statement)
             target.error[0] = self.error(target.value, (target, *operands), rounds, terms)

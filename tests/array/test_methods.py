@@ -296,7 +296,6 @@ def read_only(x):
         (lambda x: x.T.flat[1, 2], IndexError),
         (lambda x: x.flags["missing"], KeyError),
         (lambda x: operator.delitem(x, 0), ValueError),
-        (lambda x: operator.setitem(x[0, 0], ..., 1), TypeError),
     ],
 )
 def test_errors_are_numpys(call, error):

@@ -18,7 +18,7 @@ from dualarray.compiler.replay.placement import Placement
 from dualarray.compiler.replay.printing import is_printing
 from dualarray.core import views
 from dualarray.core.devices import CPU, Device
-from dualarray.core.errors import user_frame, user_line
+from dualarray.core.errors import traps_errors, user_frame, user_line
 from dualarray.core.ownership import Cell, is_given_up, rewrite, withhold
 from dualarray.core.values import Data, Pending, Traced, Value, buffer_of, evaluate
 from dualarray.ir.dtypes import BOOL, DType, Shape, contiguous_strides
@@ -105,6 +105,8 @@ class Trace:
         if not self.open:
             return self._perform(primitive, inputs, params)
         symbols = [self.symbol_of(value) for value in inputs]
+        if traps_errors():  # a replay would not raise
+            self.spoil("it computes under an errstate that raises")
         try:
             actual = self._perform(primitive, inputs, params)
         except Exception as error:

@@ -42,6 +42,19 @@ def test_handlers_of_arithmetic_errors_are_reached(risky):
         assert_allclose(compiled(x), differences(f, x), rtol=1e-5)
 
 
+def test_an_errstate_inside_a_compiled_function_still_raises():
+    def f(x):
+        try:
+            with np.errstate(invalid="raise"):
+                return np.sqrt(x - 0.5).sum()
+        except FloatingPointError:
+            return x.sum()
+
+    compiled = xp.jit(xp.grad(f))
+    for x in (X + 0.5, X):
+        assert_allclose(compiled(x), differences(f, x), rtol=1e-6)
+
+
 def test_without_a_handler_a_division_by_zero_gives_infinity():
     with np.errstate(all="ignore"):
         assert xp.value_and_grad(lambda a: 1 / a)(0.0) == (math.inf, -math.inf)

@@ -1,7 +1,11 @@
+import gc
 import os
 import shutil
 import sys
 import tempfile
+
+# The tests run side by side on all cores, where the BLAS's own threads would only spin.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numpy as np
 import pytest
@@ -63,6 +67,10 @@ def pytest_collection_modifyitems(items):
         params = item.callspec.params if hasattr(item, "callspec") else {}
         if "cupy" in item.fixturenames or params.get("path") == "cuda":
             item.add_marker("gpu")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk through all the test cases and all the libraries
 
 
 def pytest_configure(config):

@@ -5,6 +5,7 @@ in common is computed once. Here each instruction gets a *guard*: the condition 
 it. Where a guard is false the instruction's value is never chosen, and so it may be anything.
 """
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -33,17 +34,21 @@ class Block(NamedTuple):
     exports: list[int]
 
 
-def _simplified(cases: Iterable[Case]) -> Guard:
-    found = set(cases)
-    while extra := {
-        case - {(test, holds)}
-        for case in found
-        for test, holds in case
-        if any(other - {(test, not holds)} <= case - {(test, holds)} for other in found - {case})
-    }.difference(found):
-        found |= extra
-    least = [case for case in found if not any(other < case for other in found)]
-    return frozenset(least if len(least) <= _MOST_CASES else [frozenset.intersection(*least)])
+@functools.lru_cache(maxsize=4096)
+def _simplified(cases: Guard) -> Guard:
+    """Drop a test from a case wherever another case covers its opposite. Cases that others imply go first."""
+    while True:
+        least = [case for case in cases if not any(other < case for other in cases)]
+        shorter = {
+            rest
+            for case in least
+            for test, holds in case
+            for rest in (case - {(test, holds)},)
+            if any(other - {(test, not holds)} <= rest for other in least)
+        }
+        if not shorter:
+            return frozenset(least if len(least) <= _MOST_CASES else [frozenset.intersection(*least)])
+        cases = frozenset(shorter.union(least))
 
 
 def _guards(body: Sequence[Instruction], order: Sequence[int], roots: Iterable[int]) -> dict[int, Guard]:
@@ -56,7 +61,7 @@ def _guards(body: Sequence[Instruction], order: Sequence[int], roots: Iterable[i
             frozenset(test for test in case if rank.get(test[0], -1) < rank[position])
             for case in wanted.get(position, _ALWAYS)
         )
-        guard = guards[position] = _simplified(known)
+        guard = guards[position] = _simplified(frozenset(known))
         op, _, args, _ = body[position]
         for place, arg in enumerate(args):
             side = {(args[0], place == 1)} if op == "branch" and place else set()

@@ -79,11 +79,12 @@ def test_scatters(dtype, rest, rng):
 
 
 def test_the_blas_gets_its_threads_back():
-    from threadpoolctl import threadpool_info
+    from threadpoolctl import threadpool_info, threadpool_limits
 
-    before = threadpool_info()
-    xp.jit(xp.matmul)(*np.ones((2, 200, 200)))
-    assert threadpool_info() == before
+    with threadpool_limits(2, "blas"):
+        before = threadpool_info()
+        xp.jit(xp.matmul)(*np.ones((2, 200, 200)))
+        assert threadpool_info() == before
 
 
 def test_common_and_dead_work_is_dropped():

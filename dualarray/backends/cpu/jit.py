@@ -5,10 +5,11 @@ import ctypes
 import functools
 import itertools
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import llvmlite
 import llvmlite.binding as llvm
@@ -19,6 +20,27 @@ from dualarray.backends.locks import process_lock
 _lock = process_lock(wait_at_fork=True)
 #: Each takes some tens of megabytes.
 _MOST_COMPILERS = 4
+#: An engine remembers all that it ever linked, and each link takes longer than the last.
+_LINKS_PER_ENGINE = 128
+
+
+class _Library:
+    """Gives the address of a function by name. Its code is unmapped when it dies, and its engine with the last."""
+
+    #: By the id of each library. The collector must not see an engine as garbage before its libraries are closed.
+    _engines: ClassVar[dict[int, Any]] = {}
+
+    def __init__(self, tracker: Any, engine: Any) -> None:
+        self._tracker = tracker
+        self._engines[id(self)] = engine
+
+    def __getitem__(self, name: str) -> int:
+        return self._tracker[name]
+
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_finalizing():
+            self._tracker.close()
+            self._engines.pop(id(self), None)
 
 
 class Toolchain:
@@ -34,7 +56,7 @@ class Toolchain:
         available = set(features.split(","))
         #: The width of a vector register.
         self.vector_bytes = 64 if "+avx512f" in available else 32 if "+avx" in available else 16
-        self._engine = llvm.create_lljit_compiler()
+        self._engine: Any = None
         self._numbers = itertools.count()
 
     def _module(self, source: str, machine: Any) -> Any:
@@ -103,7 +125,11 @@ class Toolchain:
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         for name in names:
             builder.export_symbol(name)
-        return builder.link(self._engine, f"kernel{next(self._numbers)}")
+        number = next(self._numbers)
+        if number % _LINKS_PER_ENGINE == 0 or self._engine is None:
+            # The older linker maps code and constants apart, and aborts if that is by more than 2 GiB.
+            self._engine = llvm.create_lljit_compiler(use_jit_link=os.name != "nt")
+        return _Library(builder.link(self._engine, f"kernel{number}"), self._engine)
 
 
 def _emit(machine: Any, module: Any) -> bytes:

@@ -184,7 +184,8 @@ CALLS = {
     **dict.fromkeys(
         ("unique_all", "unique_counts", "unique_inverse", "unique_values"), lambda draw: call(array(draw))
     ),
-    "from_dlpack": lambda draw: call(array(draw), **flags(draw, "copy")),
+    # array-api-strict can pass `copy` on only from NumPy 2.1.
+    "from_dlpack": lambda draw: call(array(draw), **flags(draw, *["copy"] * (np.__version__[:4] != "2.0."))),
     "nonzero": lambda draw: call(array(draw, min_dims=1)),
     "matrix_transpose": lambda draw: call(array(draw, min_dims=2)),
     **dict.fromkeys(("tril", "triu"), lambda draw: call(array(draw, min_dims=2), k=draw(st.integers(-6, 6)))),

@@ -72,7 +72,9 @@ def _assert_agree(name, got, expected):
         assert (type(got), got) == (type(expected), expected)
     else:
         assert isinstance(got, xp.DualArray)
-        _assert_same_elements(name, np.array(got), np.array(np.from_dlpack(expected)))
+        _assert_same_elements(
+            name, np.array(got), np.array(np.from_dlpack(strict.asarray(expected, copy=True)))
+        )
 
 
 def _assert_same_elements(name, got, expected):

@@ -9,6 +9,7 @@ from dualarray.autodiff.recording import Recorded
 from dualarray.core.errors import user_line
 from dualarray.core.values import Tracer, Value, current
 from dualarray.ops.linear import with_batch
+from dualarray.ops.scalar.program import Symbol
 
 
 class Batched(Bundle):
@@ -90,4 +91,6 @@ def detached(value: Value) -> Value:
         return value.replaced(primal=detached(value.primal))
     if isinstance(value, Recorded) and value.level.open:
         return value.level.process(_DETACH, (value,), None)
+    if isinstance(value, Symbol):  # whose primal is only a placeholder
+        return value.level.emit("detach", value.dtype, value)
     return detached(value.primal) if isinstance(value, Tracer) else value

@@ -58,7 +58,8 @@ CALLS = [
     lambda x: np.unique(x[0] * NANS, return_inverse=True, return_counts=True),
     lambda x: np.unique(x[0] * NANS, equal_nan=False),
     np.unique_counts,
-    lambda x: np.clip(x.astype(np.int8), -1000, 2),
+    # NumPy 2.0 itself refuses a bound that the dtype cannot hold.
+    lambda x: np.clip(x.astype(np.int8), -128 if type(x) is np.ndarray else -1000, 2),
     lambda x: np.clip(x.astype(np.int8), 0.5, 1000),
     lambda x: np.diff(x, 0, prepend=0),
 ]

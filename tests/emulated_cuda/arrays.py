@@ -264,11 +264,12 @@ class ndarray:
         return _CUDA, self.device.id
 
     def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
+        versioned = {"max_version": max_version} if np.lib.NumpyVersion(np.__version__) >= "2.1.0" else {}
         if dl_device == (1, 0) and copy is not False:
-            return self.get().__dlpack__(max_version=max_version)
+            return self.get().__dlpack__(**versioned)
         if copy or dl_device not in (None, self.__dlpack_device__()):
             raise BufferError("CuPy copies in __dlpack__ only to the CPU")
-        return self._host.__dlpack__(max_version=max_version)
+        return self._host.__dlpack__(**versioned)
 
 
 def _operator(name, reflected=False):
@@ -320,4 +321,7 @@ def from_dlpack(array, *, device=None, copy=None):
     if kind != _CUDA:
         raise TypeError("CPU arrays cannot be directly imported to CuPy.")
     capsule = array.__dlpack__(stream=1, max_version=(1, 0), copy=copy)
-    return ndarray(np.from_dlpack(SimpleNamespace(__dlpack__=lambda **options: capsule)), index)
+    host = np.from_dlpack(type("Exporter", (), {"__dlpack__": lambda self, **options: capsule})())
+    # CuPy has no read-only arrays, and NumPy 2.0 imports no others.
+    interface = host.__array_interface__ | {"data": (host.ctypes.data, False)}
+    return ndarray(np.asarray(SimpleNamespace(__array_interface__=interface, owner=host)), index)

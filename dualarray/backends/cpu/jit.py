@@ -137,16 +137,16 @@ def _emit(machine: Any, module: Any) -> bytes:
 
     LLVM needs no lock here, since no other thread has this machine or this module's context.
     """
-    library = llvm.ffi.lib
-    unlocked = getattr(library.LLVMPY_TargetMachineEmitToMemory, "_cfn", None)
+    native = llvm.ffi.lib
+    unlocked = getattr(native.LLVMPY_TargetMachineEmitToMemory, "_cfn", None)
     with llvm.ffi.OutputString() as error:
         buffer = unlocked and unlocked(machine, module, 1, error)
     if not buffer:
         return machine.emit_object(module)
     try:
-        return ctypes.string_at(library.LLVMPY_GetBufferStart(buffer), library.LLVMPY_GetBufferSize(buffer))
+        return ctypes.string_at(native.LLVMPY_GetBufferStart(buffer), native.LLVMPY_GetBufferSize(buffer))
     finally:
-        library.LLVMPY_DisposeMemoryBuffer(buffer)
+        native.LLVMPY_DisposeMemoryBuffer(buffer)
 
 
 @functools.cache

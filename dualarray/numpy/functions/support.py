@@ -6,12 +6,12 @@ import numpy as np
 
 from dualarray.api import manipulation, utility
 from dualarray.api.arguments import as_axis
-from dualarray.array.conversions import peek
+from dualarray.array.conversions import peek, require_unbatched
 from dualarray.array.dualarray import DualArray, wrap, wrap_array
 from dualarray.array.operands import holds_arrays, promoted, to_value
 from dualarray.autodiff.batching import detached
 from dualarray.core.settings import default_device
-from dualarray.core.values import has_derivative, host_array, primal_data
+from dualarray.core.values import has_derivative, host_array, open_levels, primal_data
 from dualarray.ir.dtypes import BOOL, INT64, DType, Shape
 from dualarray.ops import lines, shaping
 from dualarray.ops.broadcast import astype, scale
@@ -115,9 +115,10 @@ def zero_wins(a: Any, b: Any) -> DualArray:
 
 def somewhere(name: str, condition: DualArray) -> bool:
     """Whether the condition holds for some element; under vmap, in some slice. This evaluates it."""
-    return bool(
-        host_array(primal_data((utility.any(condition) if condition.ndim else condition)._read()), name).any()
-    )
+    value = (utility.any(condition) if condition.ndim else condition)._read()
+    if any(level.symbolic for level in open_levels(value)):
+        require_unbatched(name, value)
+    return bool(host_array(primal_data(value), name).any())
 
 
 def on_host(name: str, x: Any) -> Any:

@@ -69,6 +69,8 @@ class Symbol(Tracer):
 
     __slots__ = ("term",)
 
+    level: Recorder
+
     def __init__(self, level: Recorder, term: Term) -> None:
         super().__init__(level, constant(0, term.dtype, CPU))
         self.term = term

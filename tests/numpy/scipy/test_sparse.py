@@ -113,7 +113,7 @@ def test_a_factor_without_a_derivative_leaves_the_matrix_to_scipy():
         lambda k: L.cg(stiffness(k), V),
         lambda k: scipy.sparse.hstack([stiffness(k), A]),
         lambda k: stiffness(k).__setitem__((0, 0), 1),
-        lambda k: A.multiply(k),
+        lambda k: A.multiply(k).toarray().sum(),
         lambda k: A.tolil().__setitem__((0, 0), k[0]),
     ],
 )

@@ -29,7 +29,7 @@ from tests.transforms.scalar.programs import compiled
         ("y = (table * 2).max()", "`.max` is not supported"),
         ("a = b = [x]; b += [x]", "changed in place"),
         ("y = np.array([x, x])", "NumPy array needs the values"),
-        ("y = np.interp(x, (0, 1), (1, 2))", "numpy.interp needs the values"),
+        ("y = np.interp(x, (0, 1), (1, 2))", "searchsorted works on arrays"),
         ("a, b = x, x, x", "3 values"),
     ],
 )

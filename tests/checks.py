@@ -93,6 +93,22 @@ def check_second_derivatives(f, args):
     check_first_derivatives(pulled, args)
 
 
+def check_hessian_product(f, args):
+    """Forward mode over reverse, which takes each rule through both, and a quarter of the kernels."""
+    rng = np.random.default_rng(2)
+    directions = [random_like(rng, x) for x in args]
+
+    def pulled(*xs):
+        out, pullback = xp.vjp(f, *map(xp.asarray, xs))
+        return xp.concat(pullback(cotangent * xp.cos(out)), axis=None)
+
+    with xp.config(device="cpu", fusion="off"):
+        cotangent = random_like(rng, f(*map(xp.asarray, args)))
+        expected = finite_difference(pulled, args, directions)
+    got = xp.jvp(pulled, *([xp.asarray(x) for x in each] for each in (args, directions)))[1]
+    assert_allclose(got, expected, rtol=1e-7, atol=1e-8 * max(1, np.abs(expected).max(initial=0)))
+
+
 def peak_bytes(call):
     """The most memory that a call has at once, after a first call has filled the caches."""
     call()

@@ -79,7 +79,11 @@ def _read(path: Path, key: bytes) -> bytes | None:
     except OSError:
         return None
     code = stored[_DIGEST_BYTES:]
-    return code if stored[:_DIGEST_BYTES] == _seal(key, code) else None
+    if stored[:_DIGEST_BYTES] != _seal(key, code):
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(path)  # so that what is in use is the last to go
+    return code
 
 
 def _write(path: Path, content: bytes) -> None:

@@ -125,8 +125,9 @@ def write_into_ndarray(x):
 
 
 def add_into_ndarray(x):
-    total = np.zeros(2)
+    total = alias = np.zeros(2)  # with one name, it would just be rebound
     total += x
+    return alias
 
 
 def write_into_integers(x):

@@ -107,6 +107,15 @@ def test_it_can_be_turned_off(monkeypatch):
     assert [builds(), builds()] == [True, True]
 
 
+def test_a_file_that_is_read_stays(folder, monkeypatch):
+    monkeypatch.setattr(cache, "_FOLDERS", 1)
+    for number in range(cache._FILES_PER_FOLDER):
+        builds(str(number))
+    for path in files(folder):
+        os.utime(path, (0, 1 - path.read_bytes().endswith(b"10")))
+    assert [builds("10"), builds("new"), builds("10")] == [False, True, False]
+
+
 def test_the_folder_is_bounded(folder, monkeypatch):
     monkeypatch.setattr(cache, "_FOLDERS", 2)
     for number in range(150):

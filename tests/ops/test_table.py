@@ -7,7 +7,7 @@ import dualarray as xp
 from dualarray.array.dualarray import wrap
 from dualarray.autodiff.batching import Batched, BatchLevel
 from dualarray.ops.primitive import TABLE, Primitive
-from tests.checks import assert_same, check_first_derivatives, check_second_derivatives
+from tests.checks import assert_same, check_first_derivatives, check_hessian_product, check_second_derivatives
 from tests.fft.cases import PRIMITIVE_CASES as FFT_CASES
 from tests.linalg.cases import PRIMITIVE_CASES as LINALG_CASES
 from tests.numpy.scipy.cases import PRIMITIVE_CASES as SCIPY_CASES
@@ -54,7 +54,7 @@ def test_first_derivatives(case, path):
 
 @each_differentiable_case
 def test_second_derivatives(case, path):
-    check_second_derivatives(case.function, case.args)
+    (check_second_derivatives if path == "eager" else check_hessian_product)(case.function, case.args)
 
 
 @each_case

@@ -56,9 +56,8 @@ def _registers(source: str) -> str:
     from dualarray.backends.cuda.toolchain import compile_source
 
     log = compile_source(nvrtc, source, "sm_90", "--ptxas-options=-v", "--no-cache").log
-    return " / ".join(
-        re.findall(pattern, log)[0] for pattern in (r"Used (\d+) registers", r"(\d+) bytes spill stores")
-    )
+    patterns = (r"Used (\d+) registers", r"(\d+) bytes spill stores")
+    return " / ".join(max(re.findall(pattern, log), key=int) for pattern in patterns)  # over the two passes
 
 
 def arity() -> None:
@@ -82,7 +81,7 @@ def solve_with(name: str, path: str) -> None:
     if name == "numba":
         import numba
 
-        solve = numba.vectorize("f8(f8, f8)", target="parallel")(problems.eccentric_anomaly)
+        solve = numba.vectorize("f8(f8, f8)", target="parallel")(problems.eccentric_anomaly_for_numba)
         np.savez(path, value=solve(*orbits).sum(), seconds=[median_seconds(lambda: solve(*orbits)), np.nan])
         return
     engine, steps = ENGINES[name](), problems.steps_needed(*orbits)

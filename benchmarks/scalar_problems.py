@@ -39,6 +39,16 @@ def eccentric_anomaly(mean, e):
     return anomaly
 
 
+def eccentric_anomaly_for_numba(mean, e):
+    """The same steps. Numba cannot infer the types of the loop above."""
+    anomaly = mean
+    while True:
+        step = (anomaly - e * math.sin(anomaly) - mean) / (1 - e * math.cos(anomaly))
+        if not math.fabs(step) > 1e-12:
+            return anomaly
+        anomaly -= step
+
+
 def orbits(count=1_000_000):
     rng = np.random.default_rng(0)
     return rng.uniform(0, 2 * np.pi, count), rng.uniform(0, 0.9, count)

@@ -23,6 +23,9 @@ Reader = Callable[[Instruction, Sequence[str]], str]
 class BodyPrinter:
     """`body` is outlined. `abandoned` is the address of a word that is set once the launch has failed."""
 
+    #: Hears of the lanes in which a ``venture`` fails. Only the printer of a hasty body meets those.
+    doubt: Callable[[Vectors, str, str | None], None]
+
     def __init__(self, vectors: Vectors, body: Sequence[Instruction], abandoned: str) -> None:
         self.vectors, self.code, self.body = vectors, vectors.code, body
         self.abandoned = abandoned
@@ -99,6 +102,9 @@ class BodyPrinter:
                     name = vectors.cast(args[0], body[operands[0]].dtype, dtype)
                 case "bitcast":
                     name = vectors.bitcast(args[0], body[operands[0]].dtype, dtype)
+                case "venture":
+                    self.doubt(vectors, vectors.compute("not", BOOL, args[0]), mask)
+                    name = args[1]
                 case "shortcut":
                     name = args[-1]
                 case "patch":

@@ -8,12 +8,14 @@ Note [Haste]. The *careful* body is right everywhere. The *hasty* one assumes th
 
 The loops see to the first. A failure of the others shows in a *doubt*, and the work item is then done again
 with care. A wrong product is a NaN, which most instructions pass on, so it is looked for only where it
-would leave the kernel or be lost. Without a doubt, the two bodies give the same bits.
+would leave the kernel or be lost. Without a doubt, the two bodies give the same bits. A ``venture`` is a
+shortcut in a kernel with branches, which raises its own doubt if and when it runs.
 """
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from dualarray.ir import opcodes
 from dualarray.ir.builder import Builder, Term
 from dualarray.ir.dtypes import BOOL
 from dualarray.ir.kernel import UNIT, WITHIN, Instruction, Kernel, needed_by, varying_axes
@@ -23,6 +25,9 @@ from dualarray.ir.loops import with_outlined_loops
 _PASS_ON_NAN = frozenset(
     {"add", "sub", "mul", "div", "neg", "abs", "sqrt", "muladd", "scale", "select", "branch", "max", "min"}
 )
+
+#: Work, in additions, below which it is quicker to compute both sides of a branch than to ask the lanes.
+_LIGHT = 400
 
 
 class Sweep(NamedTuple):
@@ -80,6 +85,7 @@ class Bodies:
         totals -= {out.value for out in outputs if not out.reduction or out.axes[-1] < kernel.rank - 2}
         self.each_row = self._sweep([outputs[n].value for n in self.per_row], self.kept, totals)
         self.speculates = any(sweep.doubts or sweep.unchecked for sweep in (self.once, self.each_row))
+        self.speculates |= any(op == "venture" for op, *_ in self._builder.body)
         self.kernel = with_outlined_loops(kernel._replace(body=tuple(self._builder.body)))
 
     def _with_care(self, instruction: Instruction) -> Term:
@@ -106,11 +112,17 @@ class Bodies:
         return [p for p in sorted(used) if varying[p] & along == self._lane_bit and not cheap(p)]
 
     def _hurry(self) -> None:
-        # Testing a shortcut's condition would take the work that a branch can skip.
-        branches = any(op == "branch" for op, *_ in self._source)
+        # As a doubt of the whole sweep, a shortcut's condition would take the work that a branch can skip.
+        light = sum(opcodes.cost(op) for op, *_ in self._source) < _LIGHT
+        skips = [
+            op == "branch" and not (light and self._varying[args[0]] & self._lane_bit)
+            for op, _, args, _ in self._source
+        ]
+        branches = any(skips)
         terms: list[Term] = []
         for (op, dtype, operands, attr), careful, axes in zip(self._source, self._careful, self._varying):
             args = [terms[operand] for operand in operands]
+            op = "select" if op == "branch" and not skips[len(terms)] else op
             # What is computed outside the sweep over the rows' lanes is not worth the risk.
             hot = axes & self._lane_bit and (axes & self._row_bit or not (self.kept or self.per_tile))
             if op == "inside":
@@ -121,7 +133,9 @@ class Bodies:
                 term = careful
             elif op == "load" and args and (always := self._truth(args[0])) is not None and len(args) == 1:
                 term = self._builder.emit(op, dtype, attr=attr) if always else self._builder.const(0, dtype)
-            elif op == "shortcut" and hot and not branches:
+            elif op == "shortcut" and hot and branches:
+                term = self._builder.emit("venture", dtype, args[0], args[1])
+            elif op == "shortcut" and hot:
                 term = self._builder.emit("shortcut", dtype, args[0], args[1])
                 self._fails[term] = ~args[0]
             elif op == "shortcut":

@@ -47,6 +47,7 @@ class Tile:
             BodyPrinter(Vectors(code, width), kernel.body, abandoned)
             for width in (1, variant.width, variant.careful_width(bodies.speculates))
         )
+        self._hasty.doubt = self._doubt
         self._row_axis, wide = kernel.rank - 2, self._hasty.vectors
         self._accumulators: dict[int, Accumulator] = {}
         for number, (value, _, reduction, axes) in enumerate(kernel.outputs):

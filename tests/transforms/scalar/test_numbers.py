@@ -74,3 +74,12 @@ def test_further_functions_of_floats():
 def test_a_failure_in_a_routine_shows_the_line_that_called_it():
     with pytest.raises(ValueError, match=r"(?s)not negative.*math\.isqrt\(n\)"):
         np.asarray(xp.elementwise(lambda n: math.isqrt(n))([-1]))
+
+
+def test_a_few_extreme_arguments_inside_branches(rng):
+    """They are beyond the quick forms of exp and log that a large kernel tries first."""
+    f = xp.elementwise(lambda x, flag: math.exp(-abs(x)) if flag else math.log(abs(x)))
+    x, flags = rng.standard_normal((300, 1000)), rng.random((300, 1)) < 0.5
+    x[::7, 500], x[::11, 30], x[::13, 700] = 730.0, 1e-310, np.inf
+    expected = np.where(flags, np.exp(-abs(x)), np.log(abs(x)))
+    np.testing.assert_allclose(f(x, flags), expected, rtol=1e-15, atol=2e-323)

@@ -31,6 +31,7 @@ class BodyPrinter:
         self.abandoned = abandoned
         #: The LLVM value of each instruction that has been printed.
         self.names: dict[int, str] = {}
+        self._loops = 0  # how many are being printed
         self._results: dict[tuple[int, object], str] = {}
 
     def run(
@@ -105,6 +106,8 @@ class BodyPrinter:
                 case "venture":
                     self.doubt(vectors, vectors.compute("not", BOOL, args[0]), mask)
                     name = args[1]
+                case "scale" if self._loops:
+                    name = self._seldom_repaired(dtype, *args)
                 case "shortcut":
                     name = args[-1]
                 case "patch":
@@ -120,6 +123,15 @@ class BodyPrinter:
                 case _:
                     name = vectors.compute(op, body[operands[0]].dtype, *args)
             self.names[position] = name
+
+    def _seldom_repaired(self, dtype: DType, x: str, y: str) -> str:
+        """A ``scale`` in a loop, which has no hasty body. Only a NaN needs more than the product."""
+        vectors = self.vectors
+        product = vectors.compute("mul", dtype, x, y)
+        result = self._variable(dtype, product)
+        with self.code.when(vectors.any(vectors.compute("unordered", dtype, product, product)), rarely=True):
+            self._set(result, dtype, vectors.compute("scale", dtype, x, y))
+        return self._get(result, dtype)
 
     def _patch(self, function: str, dtype: DType, where: str, x: str, estimate: str) -> str:
         vectors, result = self.vectors, self._variable(dtype, estimate)
@@ -149,7 +161,9 @@ class BodyPrinter:
         active = self._get(lanes, BOOL)
         before = {name: self._get(slot, dtypes[name]) for name, slot in slots.items()}
         names.update({carry: before[name] for name, (carry, _, _) in loop.variables.items()})
+        self._loops += 1
         self.run(loop.order, loop.roots(), active, read)
+        self._loops -= 1
         for name, (_, _, following) in loop.variables.items():
             self._set(
                 slots[name],

@@ -176,7 +176,7 @@ def test_every_function_has_a_case(package):
 
 
 @pytest.mark.parametrize(("function", "args"), CALLS)
-@pytest.mark.filterwarnings("ignore:`distance_matrix` is deprecated")  # by SciPy 1.18; scripts still call it
+@pytest.mark.filterwarnings("ignore:`(distance_matrix|minkowski_distance.*)` is deprecated")  # SciPy 1.18
 def test_call(function, args):
     check_call(function, args)
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.array.foreign import is_supported
+from dualarray.ir.dtypes import is_supported
 
 #: The bytes of the instructions for augmented assignments.
 _AUGMENTED = frozenset(

@@ -59,11 +59,6 @@ def device_of(buffer: Buffer) -> Device:
     return gpu(buffer.device.id) if is_cupy_array(buffer) else CPU
 
 
-def is_supported(dtype: DType) -> bool:
-    """Whether arrays can hold it, in this byte order or the other."""
-    return dtype in CANONICAL or dtype.newbyteorder("=") in CANONICAL
-
-
 def supported_dtype(name: str, dtype: Any) -> DType:
     """The dtype as arrays hold it, in this machine's byte order."""
     dtype = np.dtype(dtype)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 from dualarray.autodiff.reverse import Tape
 from dualarray.core.ownership import Cell, rewrite
 from dualarray.core.values import Value
+from dualarray.ops.primitive import bound
 
 
 class Action(Protocol):
@@ -47,14 +48,10 @@ class Program:
                 del given
             elif op.overwrites and operands[0] in finished:  # in place, as the original was
                 rest = [cells[slot].value for slot in operands[1:]]
-                rewrite(cells[operands[0]], _bound, op, rest, params[number])
+                rewrite(cells[operands[0]], bound, op, rest, params[number])
                 cells[results[0]] = cells[operands[0]]
             else:
                 cells[results[0]] = Cell(op.bind([cells[slot].value for slot in operands], params[number]))
             for slot in finished:
                 del cells[slot]
         return [cells[slot].value for slot in self._outputs]
-
-
-def _bound(first: Value, primitive: Any, rest: Sequence[Value], params: Any) -> Value:
-    return primitive.bind((first, *rest), params)

@@ -173,6 +173,11 @@ class Primitive:
         return Data(buffer, device)
 
 
+def bound(first: Value, primitive: Primitive, rest: Sequence[Value], params: Any) -> Value:
+    """`bind` with the first input in front, as `rewrite` passes it."""
+    return primitive.bind((first, *rest), params)
+
+
 def copied(backend: Backend, buffer: Buffer) -> Buffer:
     """A C-contiguous, writable copy."""
     with backend.current():

@@ -77,7 +77,7 @@ class Placement:
         self._wanted = {numbers[value] for value in outputs if value in numbers}
         for step in plan.steps:
             if step.launch:
-                self._kernel(plan, step, step.launch)
+                self._kernel(step, step.launch)
             else:
                 self._call(step)
             for number in step.finished:
@@ -161,7 +161,7 @@ class Placement:
             self._do(Check((status,), bytes(status.dtype.itemsize)))
         return results
 
-    def _kernel(self, plan: Plan, step: Step, launch: Launch | Chain) -> None:
+    def _kernel(self, step: Step, launch: Launch | Chain) -> None:
         scalars = step.scalars_from({number: self._leaves[number].buffer for number in step.scalars})
         results = self._start(
             launch, [self._place(number) for number in step.operands], scalars, step.checked

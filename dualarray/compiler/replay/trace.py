@@ -20,12 +20,12 @@ from dualarray.core import views
 from dualarray.core.devices import CPU, Device
 from dualarray.core.errors import traps_errors, user_frame, user_line
 from dualarray.core.ownership import Cell, is_given_up, rewrite, withhold
-from dualarray.core.values import Data, Pending, Traced, Value, buffer_of, evaluate
+from dualarray.core.values import Data, Pending, Traced, buffer_of, evaluate
 from dualarray.ir.dtypes import BOOL, DType, Shape, contiguous_strides
 from dualarray.ir.routine import COPIED_BELOW, MOST_POINTS, Routine
 from dualarray.ops.indexed import GATHER, Scatter
 from dualarray.ops.linear import Linear, is_sliver
-from dualarray.ops.primitive import Primitive
+from dualarray.ops.primitive import Primitive, bound
 from dualarray.ops.shaping import VIEW
 
 # In a long recording, the CPU does not fuse arrays this small. Their kernels would be many and each used
@@ -51,10 +51,6 @@ class _Outline(NamedTuple):
     dtype: DType
     size: int
     strides: tuple[int, ...]
-
-
-def _bound(first: Value, primitive: Primitive, rest: Sequence[Value], params: Any) -> Value:
-    return primitive.bind((first, *rest), params)
 
 
 class Trace:
@@ -145,7 +141,7 @@ class Trace:
         cell = Cell(first.actual)
         del first.actual
         try:
-            rewrite(cell, _bound, primitive, rest, params)
+            rewrite(cell, bound, primitive, rest, params)
         finally:
             first.actual = cell.value  # type: ignore[assignment]
         return cell.value

@@ -8,8 +8,9 @@ import numpy as np
 
 from dualarray.array import matrices
 from dualarray.array.dualarray import DualArray
-from dualarray.array.foreign import is_cupy_array, is_supported
+from dualarray.array.foreign import is_cupy_array
 from dualarray.array.operands import NUMBERS, holds_arrays
+from dualarray.ir.dtypes import is_supported
 from dualarray.numpy.fallback import through_numpy
 from dualarray.numpy.scipy import public_name, ufunc_call
 from dualarray.numpy.ufuncs.calls import CALLS

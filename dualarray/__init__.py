@@ -148,12 +148,12 @@ from dualarray.transforms.reverse import grad, value_and_grad, vjp
 if _typing.TYPE_CHECKING:
     from dualarray import fft, linalg
     from dualarray.transforms.checking import check_grads
+    from dualarray.transforms.checkpointing import checkpoint, scan
     from dualarray.transforms.custom import custom_jvp, custom_vjp
     from dualarray.transforms.jacobians import hessian, hvp, jacfwd, jacobian, jacrev
     from dualarray.transforms.jit import jit
-    from dualarray.transforms.loops import checkpoint, scan
     from dualarray.transforms.mapping import vmap
-    from dualarray.transforms.sparse import sparse_jacobian
+    from dualarray.transforms.sparse_jacobians import sparse_jacobian
 else:
     __getattr__, __dir__ = _deferred.load, _deferred.names
 

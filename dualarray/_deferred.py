@@ -15,10 +15,10 @@ _TRANSFORMS = {
     "jacobian": "jacobians",
     "jacrev": "jacobians",
     "jit": "jit",
-    "checkpoint": "loops",
-    "scan": "loops",
+    "checkpoint": "checkpointing",
+    "scan": "checkpointing",
     "vmap": "mapping",
-    "sparse_jacobian": "sparse",
+    "sparse_jacobian": "sparse_jacobians",
 }
 
 

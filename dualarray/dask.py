@@ -16,7 +16,7 @@ from dualarray.autodiff.levels import innermost
 from dualarray.core.errors import DerivativeError, user_line
 from dualarray.core.settings import config, settings
 from dualarray.transforms import reverse, trees
-from dualarray.transforms.arguments import checked_argnums
+from dualarray.transforms.argnums import checked_argnums
 from dualarray.transforms.trees import Structure, Tree
 
 try:

@@ -25,8 +25,8 @@ from dualarray.core.devices import CPU, Device, as_device, gpu
 from dualarray.core.settings import default_device, device_or_default
 from dualarray.core.values import Data, Value, constant
 from dualarray.ir.dtypes import FLOAT64, DType
-from dualarray.ops import elementwise as ew
 from dualarray.ops import linear, shaping
+from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import Elementwise, astype, broadcast_shapes
 from dualarray.ops.indexed import iota
 from dualarray.ops.joining import concatenate

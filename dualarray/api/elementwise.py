@@ -6,7 +6,7 @@ from dualarray.api.arguments import ArrayLike, as_array
 from dualarray.array.dualarray import DualArray, wrap
 from dualarray.array.operands import call, to_value
 from dualarray.ir.dtypes import real_dtype
-from dualarray.ops import elementwise as ew
+from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import Elementwise, astype
 
 

@@ -4,18 +4,18 @@ import math
 from collections.abc import Sequence
 
 from dualarray.api.arguments import ArrayLike, as_array, as_axes, as_axis
-from dualarray.array import products
+from dualarray.array import matmul_operator
 from dualarray.array.dualarray import DualArray, wrap
 from dualarray.array.operands import promoted
-from dualarray.ops import elementwise as ew
-from dualarray.ops.products import matmul as stacked_matmul
+from dualarray.ops import ufuncs as ew
+from dualarray.ops.matmul import matmul as stacked_matmul
 from dualarray.ops.reductions import sum_over
 from dualarray.ops.shaping import move_axis, permute, reshape
 
 
 def matmul(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
     """``x1 @ x2``."""
-    return wrap(products.matmul(x1, x2))
+    return wrap(matmul_operator.matmul(x1, x2))
 
 
 def matrix_transpose(x: ArrayLike, /) -> DualArray:

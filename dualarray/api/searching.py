@@ -11,8 +11,8 @@ from dualarray.array.dualarray import DualArray, wrap
 from dualarray.array.operands import device_among, promoted, to_value
 from dualarray.autodiff.batching import detached
 from dualarray.ir.dtypes import BOOL, INT64
-from dualarray.ops import elementwise as ew
 from dualarray.ops import ordering
+from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import astype
 from dualarray.ops.lines import flattened
 from dualarray.ops.reductions import sum_over

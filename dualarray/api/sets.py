@@ -12,7 +12,7 @@ from dualarray.array.operands import call, device_among, to_value
 from dualarray.autodiff.batching import detached
 from dualarray.core.values import Value
 from dualarray.ir.dtypes import BOOL, INT64
-from dualarray.ops import elementwise as ew
+from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import astype
 from dualarray.ops.indexed import gather
 from dualarray.ops.joining import concatenate

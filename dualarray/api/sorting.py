@@ -3,8 +3,8 @@
 from dualarray.api.arguments import ArrayLike, as_axis
 from dualarray.array.dualarray import DualArray, wrap
 from dualarray.array.operands import to_value
-from dualarray.ops import elementwise as ew
 from dualarray.ops import ordering
+from dualarray.ops import ufuncs as ew
 from dualarray.ops.lines import flipped
 
 # A descending sort reverses before as well as after, so that equal elements end in their first order.

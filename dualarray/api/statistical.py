@@ -8,8 +8,8 @@ from dualarray.array.dualarray import DualArray, wrap
 from dualarray.array.operands import to_value
 from dualarray.core.values import Value
 from dualarray.ir.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, UINT64, DType, real_dtype
-from dualarray.ops import elementwise as ew
 from dualarray.ops import scans
+from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import astype
 from dualarray.ops.lines import flattened, prepended
 from dualarray.ops.reductions import Reduction, max_over, min_over, prod_over, spread, sum_over

@@ -7,13 +7,13 @@ import numpy as np
 
 from dualarray.array.base import ArrayBase
 from dualarray.array.indexing import element_view, select
-from dualarray.array.lens import Lens
 from dualarray.array.operands import holds_arrays, to_value
+from dualarray.array.view_chain import Lens
 from dualarray.backends.protocol import DeviceError
 from dualarray.core.errors import DerivativeError, user_line
 from dualarray.core.values import Value, has_derivative
 from dualarray.ir.dtypes import BOOL, DType, Shape
-from dualarray.ops import elementwise as ew
+from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import astype, broadcast_shapes
 from dualarray.ops.linear import broadcast_to
 from dualarray.ops.shaping import reshape

@@ -2,8 +2,8 @@
 
 from typing import Final, Self
 
-from dualarray.array.lens import Lens
 from dualarray.array.storage import Storage, recordings
+from dualarray.array.view_chain import Lens
 from dualarray.core.devices import Device
 from dualarray.core.values import Value
 from dualarray.core.views import View

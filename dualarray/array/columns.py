@@ -14,7 +14,7 @@ import numpy as np
 
 from dualarray.array.dualarray import DualArray, hooks
 from dualarray.array.operands import is_pandas_vector
-from dualarray.array.variants import BINARY_OPERATORS, OTHER_OPERATORS, Variant
+from dualarray.array.subclasses import BINARY_OPERATORS, OTHER_OPERATORS, Variant
 from dualarray.core.errors import user_line
 from dualarray.core.values import is_active
 

@@ -20,7 +20,7 @@ from dualarray.core.values import (
     primal_data,
 )
 from dualarray.ir.dtypes import FLOAT64
-from dualarray.ops import elementwise as ew
+from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import Elementwise, astype
 
 _PLAIN_CODE = (

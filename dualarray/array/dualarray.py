@@ -20,12 +20,12 @@ from dualarray.array.dlpack import Exporter
 from dualarray.array.flat import Flat
 from dualarray.array.foreign import as_ndarray, copy_in
 from dualarray.array.indexing import subscript
-from dualarray.array.lens import part_of
 from dualarray.array.memory import Memory
 from dualarray.array.operands import is_pandas_vector
 from dualarray.array.operators import Operators
 from dualarray.array.storage import Storage
-from dualarray.autodiff.forward import make_dual, split_dual
+from dualarray.array.view_chain import part_of
+from dualarray.autodiff.duals import make_dual, split_dual
 from dualarray.autodiff.levels import innermost
 from dualarray.core import views
 from dualarray.core.devices import as_device

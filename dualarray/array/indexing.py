@@ -11,14 +11,14 @@ import numpy as np
 from dualarray.array.base import ARRAY, SCALAR, ArrayBase
 from dualarray.array.conversions import peek
 from dualarray.array.foreign import UnsupportedDataError
-from dualarray.array.lens import Lens
 from dualarray.array.operands import to_value
 from dualarray.array.storage import recordings
+from dualarray.array.view_chain import Lens
 from dualarray.core.devices import Device
 from dualarray.core.values import Data, Traced, Value, buffer_of, current, host_array, primal_data
 from dualarray.core.views import FIXED, View, along
 from dualarray.ir.dtypes import BOOL, FLOAT64, INT64, Shape
-from dualarray.ops import elementwise as ew
+from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import astype, broadcast_shapes
 from dualarray.ops.linear import broadcast_to, excerpt, full
 from dualarray.ops.reductions import max_over, min_over

@@ -20,9 +20,9 @@ import numpy as np
 
 from dualarray.array import foreign
 from dualarray.backends.locks import process_lock
+from dualarray.core.cleanup import owe, settled
 from dualarray.core.devices import CPU
 from dualarray.core.settings import SMALL, settings
-from dualarray.core.shelter import owe, settled
 from dualarray.core.values import Borrowed
 
 #: The loans that hold each array, by id, of those that were writable.

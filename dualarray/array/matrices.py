@@ -14,7 +14,7 @@ import numpy as np
 from dualarray.array.dualarray import DualArray, hooks, wrap_array
 from dualarray.array.nests import mapped, rebuilt
 from dualarray.array.operands import to_value
-from dualarray.array.variants import BINARY_OPERATORS, OTHER_OPERATORS, Variant
+from dualarray.array.subclasses import BINARY_OPERATORS, OTHER_OPERATORS, Variant
 from dualarray.core.errors import user_line
 
 

@@ -20,19 +20,19 @@ from dualarray.array.conversions import Conversions, peek, require_constant
 from dualarray.array.derived import Derived
 from dualarray.array.flags import Flags, is_owner
 from dualarray.array.foreign import copy_in
-from dualarray.array.lens import Lens, part_of
 from dualarray.array.storage import Storage, shared_storage
+from dualarray.array.view_chain import Lens, part_of
 from dualarray.backends.protocol import Buffer
 from dualarray.core import views
 from dualarray.core.devices import CPU
 from dualarray.core.errors import DerivativeError
 from dualarray.core.values import Value
 from dualarray.ir.dtypes import CANONICAL, DType, real_dtype
-from dualarray.ops.elementwise import from_parts
 from dualarray.ops.joining import concatenate, stack
 from dualarray.ops.linear import full
 from dualarray.ops.lines import flattened, sliced
 from dualarray.ops.shaping import reshape
+from dualarray.ops.ufuncs import from_parts
 
 _BYTES = "Bytes cannot carry it; to call compiled code, give that a rule with custom_vjp."
 

@@ -23,7 +23,7 @@ from dualarray.core.devices import Device
 from dualarray.core.settings import default_device
 from dualarray.core.values import Value, constant
 from dualarray.ir.dtypes import BOOL, FLOAT64, INT64, DType, Shape
-from dualarray.ops import elementwise as ew
+from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import Elementwise, astype
 from dualarray.ops.joining import stack
 from dualarray.ops.primitive import TABLE

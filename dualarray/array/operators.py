@@ -8,16 +8,16 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from dualarray.array import floats, sparse
+from dualarray.array import float_errors, sparse
 from dualarray.array.assignment import overwrite
 from dualarray.array.base import SCALAR, WEAK, ArrayBase
 from dualarray.array.conversions import peek
 from dualarray.array.foreign import is_cupy_array
+from dualarray.array.matmul_operator import matmul
 from dualarray.array.operands import COMPARISONS, NUMBERS, TAKE_FLOATS, call, is_pandas_vector, promoted
-from dualarray.array.products import matmul
 from dualarray.core.values import Value, constant, is_active
 from dualarray.ir.dtypes import BOOL, COMPLEX128, FLOAT32, FLOAT64, INT64, DType
-from dualarray.ops import elementwise as ew
+from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import Elementwise, astype
 from dualarray.ops.linear import full
 
@@ -112,8 +112,8 @@ def _binary(op: Elementwise, reflected: bool = False) -> Callable[[A, Any], A]:
         values = (y, x) if reflected else (x, y)
         if not is_weak or self._kind != WEAK:
             return self._of(op.bind(values))
-        if raising and floats.hooks.are_handled():
-            return self._of(floats.as_python(raising, op, values), WEAK)
+        if raising and float_errors.hooks.are_handled():
+            return self._of(float_errors.as_python(raising, op, values), WEAK)
         return self._of(op.bind(values), WEAK)
 
     return method
@@ -144,8 +144,8 @@ def _power(reflected: bool = False) -> Callable[[A, Any], A]:
 
     def method(self: A, other: Any, /) -> A:
         if type(other) is int and other == 2 and not reflected and self._storage.value.dtype.kind == "f":
-            if self._kind == WEAK and floats.hooks.are_handled():
-                return self._of(floats.as_python(lambda x: x**2, ew.square, (self._read(),)), WEAK)
+            if self._kind == WEAK and float_errors.hooks.are_handled():
+                return self._of(float_errors.as_python(lambda x: x**2, ew.square, (self._read(),)), WEAK)
             return self._of(ew.square.bind((self._read(),)), self._kind or SCALAR)
         if self._kind == WEAK and (reflected or type(other) is not int or other < 0) and _is_weak(other):
             dtype = _dtype_of_python_power(*((other, self) if reflected else (self, other)))

@@ -9,19 +9,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from dualarray.array import summaries
+from dualarray.array import small_results
 from dualarray.array.foreign import snapshot
-from dualarray.array.lens import Lens
+from dualarray.array.view_chain import Lens
 from dualarray.backends.locks import process_lock
 from dualarray.backends.protocol import Buffer
+from dualarray.core.cleanup import owe
 from dualarray.core.devices import CPU
 from dualarray.core.errors import DerivativeError, user_line
 from dualarray.core.ownership import Cell, is_sole_owner
-from dualarray.core.shelter import owe
 from dualarray.core.values import Data, Pending, Value, buffer_of, current, evaluate, is_active, primal_data
-from dualarray.ops.elementwise import where
 from dualarray.ops.linear import excerpt
 from dualarray.ops.primitive import copied
+from dualarray.ops.ufuncs import where
 
 #: A write reads the value and rebinds it. Threads that write to different parts must not interleave.
 _writing = process_lock()
@@ -62,8 +62,8 @@ class Storage(Cell):
             data = data.primal
         if data.expression is not None:
             data.claim = weakref.ref(self)
-            if data.size * summaries.BYTES_PER_ELEMENT <= data.widest:
-                summaries.watch(data.claim, data.widest)
+            if data.size * small_results.BYTES_PER_ELEMENT <= data.widest:
+                small_results.watch(data.claim, data.widest)
 
     def shared_buffer(self) -> Buffer | None:
         if self.sharer is not None and self.sharer() is None:

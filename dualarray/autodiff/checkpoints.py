@@ -10,9 +10,9 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from dualarray.autodiff.backward import accumulate, propagate
 from dualarray.autodiff.replay import Program
-from dualarray.autodiff.reverse import Node, Tape, Taped, Totals
-from dualarray.autodiff.sweep import accumulate, propagate
+from dualarray.autodiff.tape import Node, Tape, Taped, Totals
 from dualarray.core.values import Value, evaluate
 
 

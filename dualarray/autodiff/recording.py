@@ -17,7 +17,7 @@ import numpy as np
 from dualarray.autodiff.checkpoints import Port, Step, reverse_steps
 from dualarray.autodiff.levels import Bundle, Scope
 from dualarray.autodiff.replay import Action, Instruction, Program
-from dualarray.autodiff.reverse import Joint, Node, Tape, Taped
+from dualarray.autodiff.tape import Joint, Node, Tape, Taped
 from dualarray.backends.locks import process_lock
 from dualarray.core.ownership import withhold
 from dualarray.core.values import Constant, Data, Tracer, Value, current, evaluate

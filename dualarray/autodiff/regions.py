@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualarray.autodiff.reverse import Joint, Node
+from dualarray.autodiff.tape import Joint, Node
 from dualarray.core.values import Value, constant
 from dualarray.ops.broadcast import Elementwise, astype, times
-from dualarray.ops.elementwise import add
+from dualarray.ops.ufuncs import add
 
 
 class Region(NamedTuple):

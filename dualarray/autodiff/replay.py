@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
-from dualarray.autodiff.reverse import Tape
+from dualarray.autodiff.tape import Tape
 from dualarray.core.ownership import Cell, rewrite
 from dualarray.core.values import Value
 from dualarray.ops.primitive import bound

@@ -11,11 +11,11 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any, TypeAlias
 
+from dualarray.autodiff.backward import accumulate
 from dualarray.autodiff.batching import Batched, BatchLevel
-from dualarray.autodiff.forward import Dual, ForwardLevel
+from dualarray.autodiff.duals import Dual, ForwardLevel
 from dualarray.autodiff.recording import Recorder
-from dualarray.autodiff.reverse import Joint, Node, Tape, Taped, Totals
-from dualarray.autodiff.sweep import accumulate
+from dualarray.autodiff.tape import Joint, Node, Tape, Taped, Totals
 from dualarray.core.values import Level, Tracer, Value, current
 from dualarray.ops.linear import full
 from dualarray.ops.shaping import move_axis

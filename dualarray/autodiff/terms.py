@@ -15,8 +15,8 @@ from dualarray.core.devices import CPU
 from dualarray.core.errors import DerivativeError, user_line
 from dualarray.core.values import Value, evaluate, host_array, is_active, primal_data
 from dualarray.ir.dtypes import Shape
-from dualarray.ops.elementwise import add
 from dualarray.ops.linear import full
+from dualarray.ops.ufuncs import add
 
 Array: TypeAlias = np.ndarray[Any, Any]
 #: A ``scipy.sparse.csr_array`` with a column for each input of the function.

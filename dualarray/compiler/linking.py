@@ -5,8 +5,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from dualarray.compiler.boundaries import Boundaries
-from dualarray.compiler.chaining import Run
+from dualarray.compiler.fusion.materialization import Boundaries
+from dualarray.compiler.fusion.tiling import Run
 from dualarray.compiler.graph import Node
 from dualarray.compiler.layout import Arrangement, arrangement
 from dualarray.compiler.lowering import Lowered, lower

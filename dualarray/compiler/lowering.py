@@ -7,10 +7,10 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from dualarray.compiler.accesses import Accesses, Bounds, bounds_of
-from dualarray.compiler.boundaries import SHORT, Boundaries, Kind
+from dualarray.compiler.fusion.grouping import Group
+from dualarray.compiler.fusion.index_maps import Accesses, Bounds, bounds_of
+from dualarray.compiler.fusion.materialization import SHORT, Boundaries, Kind
 from dualarray.compiler.graph import Node
-from dualarray.compiler.grouping import Group
 from dualarray.compiler.layout import Draft, last_axis_merges
 from dualarray.compiler.loop_costs import Store
 from dualarray.core.views import FIXED, View
@@ -18,12 +18,12 @@ from dualarray.ir.builder import Builder, Term, joined
 from dualarray.ir.dtypes import BOOL, INT64, DType, contiguous_strides, part_offsets, real_dtype
 from dualarray.ir.kernel import AFTER, BEFORE, WITHIN, Placement
 from dualarray.ops.broadcast import Elementwise, scale
-from dualarray.ops.elementwise import divide, sqrt, where
 from dualarray.ops.indexed import GATHER
 from dualarray.ops.reductions import Reduction
 from dualarray.ops.scalar.primitive import SCALAR, lowered
 from dualarray.ops.scalar.program import Program
 from dualarray.ops.shaping import VIEW
+from dualarray.ops.ufuncs import divide, sqrt, where
 
 
 class Lowered(NamedTuple):

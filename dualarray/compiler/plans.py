@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dualarray.backends.protocol import Buffer, Runner
-from dualarray.compiler.boundaries import Boundaries, Kind
-from dualarray.compiler.chaining import Run, find_runs
-from dualarray.compiler.contractions import with_fused_products
+from dualarray.compiler.fusion.axis_splitting import with_split_axes
+from dualarray.compiler.fusion.contractions import with_fused_products
+from dualarray.compiler.fusion.grouping import Group, Grouping
+from dualarray.compiler.fusion.materialization import Boundaries, Kind
+from dualarray.compiler.fusion.tiling import Run, find_runs
 from dualarray.compiler.graph import Graph, Node, simplified
-from dualarray.compiler.grouping import Group, Grouping
 from dualarray.compiler.layout import arrange
 from dualarray.compiler.linking import linked
 from dualarray.compiler.lowering import lower
-from dualarray.compiler.refinement import with_split_axes
 from dualarray.core.devices import CPU, Device
 from dualarray.ir.chain import Chain
 from dualarray.ir.kernel import Launch

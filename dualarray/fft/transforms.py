@@ -12,10 +12,10 @@ from dualarray.api.arguments import ArrayLike, as_axis, as_integers
 from dualarray.array.dualarray import DualArray, wrap
 from dualarray.array.operands import to_value
 from dualarray.core.values import Value
-from dualarray.fft import primitives
-from dualarray.fft.primitives import OPPOSITE, Line, Transform, with_length
+from dualarray.fft import dft
+from dualarray.fft.dft import OPPOSITE, Line, Transform, with_length
 from dualarray.ir.dtypes import COMPLEX64, FLOAT32, FLOAT64
-from dualarray.ops import elementwise as ew
+from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import astype
 from dualarray.ops.joining import concatenate
 from dualarray.ops.linear import full
@@ -59,7 +59,7 @@ def _lines(name: str, x: Value, s: Any, axes: Any, norm: str, to_real: bool = Fa
 def _along(transform: Transform, x: Value, *lines: Line) -> Value:
     for line in lines:
         axis = len(x.shape) + line.axis
-        length = line.n // 2 + 1 if transform is primitives.irfft else line.n
+        length = line.n // 2 + 1 if transform is dft.irfft else line.n
         kept = narrow(x, axis, range(min(length, x.shape[axis])))
         padding = full(0, with_length(x.shape, axis, length - kept.shape[axis]), x.dtype, x.device)
         x = transform(concatenate([kept, padding], axis), line)
@@ -81,35 +81,35 @@ def _real_lines(name: str, x: Value, s: Any, axes: Any, norm: str) -> list[Line]
 def _from_real(name: str, x: ArrayLike, s: Any, axes: Any, norm: str) -> DualArray:
     value = _signal(name, x, real=True)
     *others, last = _real_lines(name, value, s, axes, norm)
-    return wrap(_along(primitives.fft, _along(primitives.rfft, value, last), *reversed(others)))
+    return wrap(_along(dft.fft, _along(dft.rfft, value, last), *reversed(others)))
 
 
 def _to_real(name: str, x: ArrayLike, s: Any, axes: Any, norm: str) -> DualArray:
     value = _signal(name, x, real=False)
     *others, last = _real_lines(name, value, s, axes, norm)
-    return wrap(_along(primitives.irfft, _along(primitives.ifft, value, *others), last))
+    return wrap(_along(dft.irfft, _along(dft.ifft, value, *others), last))
 
 
 def fft(x: ArrayLike, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> DualArray:
     """The discrete Fourier transform of length `n` along one axis."""
-    return _complex("fft", primitives.fft, x, n, (axis,), norm)
+    return _complex("fft", dft.fft, x, n, (axis,), norm)
 
 
 def ifft(x: ArrayLike, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> DualArray:
     """The inverse of `fft`."""
-    return _complex("ifft", primitives.ifft, x, n, (axis,), norm)
+    return _complex("ifft", dft.ifft, x, n, (axis,), norm)
 
 
 def fftn(x: ArrayLike, /, *, s: Integers = None, axes: Integers = None, norm: Norm = "backward") -> DualArray:
     """`fft` with the lengths `s` along several axes, by default all."""
-    return _complex("fftn", primitives.fft, x, s, axes, norm)
+    return _complex("fftn", dft.fft, x, s, axes, norm)
 
 
 def ifftn(
     x: ArrayLike, /, *, s: Integers = None, axes: Integers = None, norm: Norm = "backward"
 ) -> DualArray:
     """The inverse of `fftn`."""
-    return _complex("ifftn", primitives.ifft, x, s, axes, norm)
+    return _complex("ifftn", dft.ifft, x, s, axes, norm)
 
 
 def rfft(x: ArrayLike, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> DualArray:
@@ -140,11 +140,11 @@ def hfft(x: ArrayLike, /, *, n: int | None = None, axis: int = -1, norm: Norm = 
     """The real spectrum of a signal with Hermitian symmetry, from the first half of that signal."""
     value = _signal("hfft", x, real=False)
     (line,) = _real_lines("hfft", value, n, (axis,), norm)
-    return wrap(_along(primitives.irfft, ew.conjugate(value), line.opposite()))
+    return wrap(_along(dft.irfft, ew.conjugate(value), line.opposite()))
 
 
 def ihfft(x: ArrayLike, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> DualArray:
     """The inverse of `hfft`."""
     value = _signal("ihfft", x, real=True)
     (line,) = _real_lines("ihfft", value, n, (axis,), norm)
-    return wrap(ew.conjugate(_along(primitives.rfft, value, line.opposite())))
+    return wrap(ew.conjugate(_along(dft.rfft, value, line.opposite())))

@@ -8,10 +8,10 @@ from dualarray.api.arguments import ArrayLike
 from dualarray.array.dualarray import DualArray, wrap
 from dualarray.core.values import Value
 from dualarray.ir.dtypes import COMPLEX64
-from dualarray.linalg.arguments import as_matrices
 from dualarray.linalg.primitives import determinants, eigen, singular, triangular
-from dualarray.linalg.primitives.matrices import adjoint, identity_like, real
 from dualarray.linalg.primitives.spectral import Extent, Spectral
+from dualarray.linalg.primitives.stacks import adjoint, identity_like, real
+from dualarray.linalg.validation import as_matrices
 from dualarray.ops.broadcast import astype
 from dualarray.ops.linear import broadcast_to, full
 

@@ -9,10 +9,10 @@ from dualarray.api.statistical import reduced_axes, reduction_result
 from dualarray.array.dualarray import DualArray
 from dualarray.array.operands import to_value
 from dualarray.core.values import Value
-from dualarray.linalg.arguments import for_lapack, inexact, require_matrices
 from dualarray.linalg.decompositions import singular_values
-from dualarray.linalg.primitives.matrices import last_axes, real
-from dualarray.ops import elementwise as ew
+from dualarray.linalg.primitives.stacks import last_axes, real
+from dualarray.linalg.validation import for_lapack, inexact, require_matrices
+from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import astype
 from dualarray.ops.kinks import remembering
 from dualarray.ops.reductions import max_over, min_over, sum_over

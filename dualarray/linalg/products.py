@@ -7,14 +7,14 @@ from dualarray.api.arguments import ArrayLike, DTypeLike, as_axis
 from dualarray.array.dualarray import DualArray, wrap
 from dualarray.array.operands import promoted, to_value
 from dualarray.core.values import Value
-from dualarray.linalg.arguments import for_lapack, require_matrices
 from dualarray.linalg.decompositions import identities
-from dualarray.linalg.primitives import matrices
+from dualarray.linalg.primitives import stacks
 from dualarray.linalg.primitives.inverses import inverse
-from dualarray.ops import elementwise as ew
+from dualarray.linalg.validation import for_lapack, require_matrices
+from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import broadcast_shapes
 from dualarray.ops.joining import roll
-from dualarray.ops.products import matmul
+from dualarray.ops.matmul import matmul
 
 
 def _as_integer(name: str, what: str, number: int) -> int:
@@ -26,7 +26,7 @@ def _as_integer(name: str, what: str, number: int) -> int:
 
 def _diagonal(name: str, x: ArrayLike, offset: int) -> DualArray:
     value = require_matrices(name, to_value(name, x))
-    return wrap(matrices.diagonal(value, _as_integer(name, "offset", offset)))
+    return wrap(stacks.diagonal(value, _as_integer(name, "offset", offset)))
 
 
 def diagonal(x: ArrayLike, /, *, offset: int = 0) -> DualArray:
@@ -44,7 +44,7 @@ def outer(x1: ArrayLike, x2: ArrayLike, /) -> DualArray:
     a, b = promoted("outer", x1, x2)
     if len(a.shape) != 1 or len(b.shape) != 1:
         raise ValueError(f"outer: needs two vectors, received shapes {a.shape} and {b.shape}; flatten them")
-    return wrap(ew.multiply(matrices.as_column(a), b))
+    return wrap(ew.multiply(stacks.as_column(a), b))
 
 
 def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> DualArray:

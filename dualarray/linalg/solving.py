@@ -8,15 +8,15 @@ from dualarray.array.operands import promoted, to_value
 from dualarray.autodiff.batching import detached
 from dualarray.core.values import Value
 from dualarray.ir.dtypes import INT64, real_dtype
-from dualarray.linalg.arguments import as_matrices, for_lapack
 from dualarray.linalg.decompositions import singular_values
 from dualarray.linalg.norms import squared_magnitudes
 from dualarray.linalg.primitives import inverses, pseudoinverse
-from dualarray.linalg.primitives.matrices import as_column, as_matrix, total
-from dualarray.ops import elementwise as ew
+from dualarray.linalg.primitives.stacks import as_column, as_matrix, total
+from dualarray.linalg.validation import as_matrices, for_lapack
+from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import astype, broadcast_shapes
 from dualarray.ops.linear import full
-from dualarray.ops.products import matmul, transposed
+from dualarray.ops.matmul import matmul, transposed
 from dualarray.ops.reductions import sum_over
 from dualarray.ops.shaping import reshape
 

@@ -8,9 +8,9 @@ import sys as _sys
 import typing as _typing
 
 from dualarray.array.dualarray import hooks as _hooks
-from dualarray.numpy import mirror as _mirror
-from dualarray.numpy.functions import call_function as _call_function
-from dualarray.numpy.ufuncs import call_ufunc as _call_ufunc
+from dualarray.interop.numpy import mirror as _mirror
+from dualarray.interop.numpy.functions import call_function as _call_function
+from dualarray.interop.numpy.ufuncs import call_ufunc as _call_ufunc
 
 _hooks.ufunc = _call_ufunc
 _hooks.function = _call_function

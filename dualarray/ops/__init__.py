@@ -1,27 +1,27 @@
 """The primitives. Importing this package fills `primitive.TABLE`."""
 
 from dualarray.ops import (
-    elementwise,
     indexed,
     joining,
+    math_functions,
+    matmul,
     ordering,
-    products,
     reductions,
     scans,
     shaping,
-    special,
     transfer,
+    ufuncs,
 )
 
 __all__ = [
-    "elementwise",
     "indexed",
     "joining",
+    "math_functions",
+    "matmul",
     "ordering",
-    "products",
     "reductions",
     "scans",
     "shaping",
-    "special",
     "transfer",
+    "ufuncs",
 ]

@@ -14,7 +14,6 @@ from dualarray.core.ownership import Cell, rewrite
 from dualarray.core.settings import SMALL, settings
 from dualarray.core.values import Data, Value
 from dualarray.ir.dtypes import FUSED_DTYPES, INT64, DType, Shape
-from dualarray.ops.elementwise import equal, where
 from dualarray.ops.linear import (
     Linear,
     Overwriting,
@@ -27,6 +26,7 @@ from dualarray.ops.linear import (
 )
 from dualarray.ops.primitive import Addend, Pullback, count_of
 from dualarray.ops.shaping import move_axis, reshape, unchanged
+from dualarray.ops.ufuncs import equal, where
 
 
 def iota(count: int, device: Device) -> Value:

@@ -10,7 +10,7 @@ from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core.devices import CPU
 from dualarray.core.values import Value
 from dualarray.ir.dtypes import INT64, DType, Shape
-from dualarray.ops import elementwise as ew
+from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import astype
 from dualarray.ops.joining import concatenate
 from dualarray.ops.linear import full, with_batch

@@ -14,12 +14,12 @@ from dualarray.core.settings import settings
 from dualarray.core.values import Data, Value
 from dualarray.ir.dtypes import FUSED_DTYPES, DType, Shape
 from dualarray.ops.broadcast import astype, times
-from dualarray.ops.elementwise import equal, multiply, reciprocal
 from dualarray.ops.joining import concatenate
 from dualarray.ops.linear import full, view
 from dualarray.ops.primitive import Primitive, Pullback
 from dualarray.ops.scans import FirstDerivative
 from dualarray.ops.shaping import narrow, permute, reshape
+from dualarray.ops.ufuncs import equal, multiply, reciprocal
 
 
 class Reduction(Primitive):

@@ -12,11 +12,11 @@ from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core.values import Value, has_derivative
 from dualarray.ir.dtypes import DType, Shape
 from dualarray.ops.broadcast import times
-from dualarray.ops.elementwise import add
 from dualarray.ops.linear import Linear, with_batch
 from dualarray.ops.lines import AlongLines, flipped, from_end, prepended, without_first, without_last
 from dualarray.ops.primitive import Primitive, Pullback, count_of
 from dualarray.ops.recurrences import Doubles, arithmetic_for
+from dualarray.ops.ufuncs import add
 
 
 class CumulativeSum(AlongLines, Linear):

@@ -1,6 +1,6 @@
 """The transforms' side of adoption, which makes a function's own ``np`` compute with DualArrays.
 
-`dualarray.numpy.adoption` does the work, and is imported on first use. See Note [Adoption] there.
+`dualarray.interop.adoption` does the work, and is imported on first use. See Note [Adoption] there.
 """
 
 import functools
@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
+from dualarray.core.cleanup import owe, settled
 from dualarray.core.errors import DerivativeError
 from dualarray.core.settings import settings
-from dualarray.core.shelter import owe, settled
 
 
 class Context:
@@ -49,7 +49,7 @@ def unadopted(obj: Any) -> Any:
 
 @functools.cache
 def _context() -> Callable[[tuple[str, ...]], Context]:
-    return importlib.import_module("dualarray.numpy.adoption").Adoption
+    return importlib.import_module("dualarray.interop.adoption").Adoption
 
 
 class adopted:

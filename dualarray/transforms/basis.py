@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dualarray.core.values import Value
 from dualarray.ir.dtypes import Shape
 from dualarray.ops.broadcast import astype
-from dualarray.ops.elementwise import equal, subtract
 from dualarray.ops.indexed import iota
 from dualarray.ops.joining import concatenate
 from dualarray.ops.linear import aligned, full
 from dualarray.ops.shaping import move_axis, narrow, reshape
+from dualarray.ops.ufuncs import equal, subtract
 
 
 def unit_vectors(leaves: Sequence[Value], chunk: range) -> list[Value | None]:

@@ -13,8 +13,8 @@ from dualarray.array.operands import to_value
 from dualarray.autodiff.levels import innermost
 from dualarray.transforms import trees
 from dualarray.transforms.adoption import call_adopted
-from dualarray.transforms.arguments import require_function
-from dualarray.transforms.boundary import Style, form_of
+from dualarray.transforms.argnums import require_function
+from dualarray.transforms.conversion import Style, form_of
 from dualarray.transforms.forward import jvp
 from dualarray.transforms.reverse import vjp
 

@@ -32,9 +32,9 @@ def elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
     ``config(max_iterations=...)`` turns. ``docs/elementwise.md`` lists the syntax that it supports.
     """
     # On first use: most programs never need the front end.
-    from dualarray.transforms.scalar.captures import original
-    from dualarray.transforms.scalar.source import source_of
-    from dualarray.transforms.scalar.tracing import forwarding, trace
+    from dualarray.frontend.reads import original
+    from dualarray.frontend.source import source_of
+    from dualarray.frontend.tracing import forwarding, trace
 
     if isinstance(function, MethodType):
         return MethodType(elementwise(function.__func__), function.__self__)

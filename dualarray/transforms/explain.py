@@ -13,9 +13,9 @@ from dualarray.ir.chain import Chain
 from dualarray.ir.kernel import Launch
 from dualarray.transforms import trees
 from dualarray.transforms.adoption import call_adopted
-from dualarray.transforms.boundary import Boundary
-from dualarray.transforms.origins import noting
+from dualarray.transforms.conversion import Boundary
 from dualarray.transforms.report import Recorder, Report
+from dualarray.transforms.source_lines import noting
 
 
 def explain(f: Callable[..., Any], *args: Any, target: Literal["cpu", "cuda"] | None = None) -> Report:

@@ -10,17 +10,17 @@ from dualarray.array.base import ARRAY
 from dualarray.array.dualarray import DualArray
 from dualarray.array.operands import device_among, to_value
 from dualarray.autodiff.batching import detached
-from dualarray.autodiff.forward import Dual, ForwardLevel, make_dual
+from dualarray.autodiff.duals import Dual, ForwardLevel, make_dual
+from dualarray.core.cleanup import sheltered
 from dualarray.core.devices import Device
 from dualarray.core.errors import DeviceError
-from dualarray.core.shelter import sheltered
 from dualarray.core.values import current
 from dualarray.ops.broadcast import astype
 from dualarray.ops.linear import full
 from dualarray.ops.shaping import reshape
 from dualarray.transforms import trees
 from dualarray.transforms.adoption import call_adopted
-from dualarray.transforms.boundary import Boundary, Results, as_argument, common_form, form_of, split_aux
+from dualarray.transforms.conversion import Boundary, Results, as_argument, common_form, form_of, split_aux
 from dualarray.transforms.trees import Tree
 
 

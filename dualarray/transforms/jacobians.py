@@ -9,21 +9,21 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from dualarray.autodiff.backward import conjugated
 from dualarray.autodiff.batching import Batched, BatchLevel
-from dualarray.autodiff.forward import Dual, ForwardLevel
-from dualarray.autodiff.reverse import Joint
-from dualarray.autodiff.sweep import conjugated
+from dualarray.autodiff.duals import Dual, ForwardLevel
+from dualarray.autodiff.tape import Joint
+from dualarray.core.cleanup import sheltered
 from dualarray.core.devices import Device
-from dualarray.core.shelter import sheltered
 from dualarray.core.values import Value, evaluate
 from dualarray.ir.dtypes import FLOAT64
 from dualarray.ops.broadcast import astype
 from dualarray.ops.linear import full
 from dualarray.ops.shaping import reshape
 from dualarray.transforms import trees
-from dualarray.transforms.arguments import Call, checked_argnums, require_function
+from dualarray.transforms.argnums import Call, checked_argnums, require_function
 from dualarray.transforms.basis import split_images, unit_vectors
-from dualarray.transforms.boundary import Boundary, Results, common_form, split_aux
+from dualarray.transforms.conversion import Boundary, Results, common_form, split_aux
 from dualarray.transforms.forward import push_forward
 from dualarray.transforms.reverse import Recording, gradient_of
 from dualarray.transforms.trees import Structure, Tree

@@ -9,15 +9,15 @@ import numpy as np
 
 from dualarray.array.dualarray import DualArray
 from dualarray.autodiff.batching import Batched, BatchLevel
-from dualarray.autodiff.forward import Dual, make_dual
+from dualarray.autodiff.duals import Dual, make_dual
+from dualarray.core.cleanup import sheltered
 from dualarray.core.devices import Device
-from dualarray.core.shelter import sheltered
 from dualarray.core.values import Value, current
 from dualarray.ops.shaping import move_axis
 from dualarray.transforms import trees
 from dualarray.transforms.adoption import call_adopted
-from dualarray.transforms.arguments import require_function
-from dualarray.transforms.boundary import Boundary, Results, common_form, form_of
+from dualarray.transforms.argnums import require_function
+from dualarray.transforms.conversion import Boundary, Results, common_form, form_of
 from dualarray.transforms.trees import Structure, Tree
 
 

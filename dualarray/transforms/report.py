@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from dualarray.autodiff.regions import Region, regions_of
-from dualarray.autodiff.reverse import Node
+from dualarray.autodiff.tape import Node
 from dualarray.compiler.evaluation import observer
 from dualarray.compiler.plans import Plan, Step
 from dualarray.core.devices import Device
@@ -15,7 +15,7 @@ from dualarray.core.values import Data, Traced, Value, all_data
 from dualarray.ir.chain import Chain
 from dualarray.ir.dtypes import Shape
 from dualarray.ir.kernel import Launch
-from dualarray.transforms.origins import Origins, SourceLine
+from dualarray.transforms.source_lines import Origins, SourceLine
 
 
 @dataclass(frozen=True)

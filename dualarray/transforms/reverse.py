@@ -5,18 +5,18 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias
 
 from dualarray.autodiff import regions
-from dualarray.autodiff.reverse import Node, Tape
-from dualarray.autodiff.sweep import conjugated, sweep
+from dualarray.autodiff.backward import conjugated, sweep
+from dualarray.autodiff.tape import Node, Tape
+from dualarray.core.cleanup import sheltered
 from dualarray.core.devices import Device
 from dualarray.core.settings import settings
-from dualarray.core.shelter import sheltered
 from dualarray.core.values import Value, constant, evaluate
 from dualarray.ir.dtypes import FLOAT64
 from dualarray.ops.broadcast import astype
 from dualarray.ops.linear import full
 from dualarray.transforms import trees
-from dualarray.transforms.arguments import Call, checked_argnums, require_function
-from dualarray.transforms.boundary import Boundary, Results, common_form, split_aux
+from dualarray.transforms.argnums import Call, checked_argnums, require_function
+from dualarray.transforms.conversion import Boundary, Results, common_form, split_aux
 from dualarray.transforms.report import note_tape
 from dualarray.transforms.trees import Structure, Tree
 

@@ -10,7 +10,7 @@ import dualarray as xp
 from dualarray.autodiff.shortcuts import SHORTCUTS
 from dualarray.core.devices import CPU
 from dualarray.core.values import Data
-from dualarray.ops import elementwise as ew
+from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import Elementwise
 
 SLOPED = [

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import dualarray as xp
-from dualarray.compiler import chaining
+from dualarray.compiler.fusion import tiling
 from dualarray.compiler.plans import plan_for
 from tests.checks import peak_bytes, together
 from tests.compiler.test_fusion import prepared
@@ -95,7 +95,7 @@ def short_slabs(monkeypatch):
         "_SHORTEST_PIECE": 1,
         "_PARTIAL_SHARE": 0,
     }.items():
-        monkeypatch.setattr(chaining, name, number)
+        monkeypatch.setattr(tiling, name, number)
     yield
     plan_for.cache_clear()
 

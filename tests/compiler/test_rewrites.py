@@ -5,13 +5,13 @@ import pytest
 from numpy.testing import assert_allclose
 
 import dualarray as xp
-from dualarray.compiler import contractions, refinement
+from dualarray.compiler.fusion import axis_splitting, contractions
 from dualarray.compiler.plans import plan_for
 
 
 @pytest.fixture
 def at_any_size(monkeypatch):
-    for module in (contractions, refinement):
+    for module in (contractions, axis_splitting):
         monkeypatch.setattr(module, "SMALL", 0)
     yield
     plan_for.cache_clear()

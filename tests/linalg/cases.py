@@ -5,8 +5,8 @@ import numpy as np
 import dualarray as xp
 from dualarray.linalg.primitives import determinants, gaps
 from dualarray.linalg.primitives.separately import separately
+from dualarray.ops.matmul import matmul
 from dualarray.ops.primitive import TABLE
-from dualarray.ops.products import matmul
 from tests.extensions import joined
 from tests.ops.cases import Case, between, internal, real
 

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import dualarray as xp
 import dualarray.numpy as dnp
-from dualarray.numpy import mirror, namespace
+from dualarray.interop.numpy import mirror, namespace
 from tests.checks import assert_same, check_first_derivatives
 from tests.processes import python
 
@@ -348,7 +348,7 @@ def test_stand_ins_look_like_the_originals():
 def test_imports_are_lazy_and_of_every_form():
     program = """
 import sys, dualarray
-assert not {"dualarray.numpy.namespace", "numpy.random", "numpy.polynomial"} & set(sys.modules)
+assert not {"dualarray.interop.numpy.namespace", "numpy.random", "numpy.polynomial"} & set(sys.modules)
 import dualarray.numpy.linalg as la
 from dualarray.numpy.polynomial.chebyshev import chebval
 from dualarray.numpy import *

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import dualarray as xp
 import dualarray.numpy as dnp
-from dualarray.numpy.namespace.polynomial import FAMILIES
+from dualarray.interop.numpy.namespace.polynomial import FAMILIES
 from tests.checks import check_first_derivatives
 from tests.ops.cases import between
 

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import dualarray as xp
-from dualarray.numpy import ufuncs
+from dualarray.interop.numpy import ufuncs
 from dualarray.ops.primitive import TABLE
 from tests.checks import assert_same, check_first_derivatives, check_second_derivatives
 from tests.ops.cases import between

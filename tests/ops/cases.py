@@ -11,7 +11,7 @@ import numpy as np
 
 import dualarray as xp
 from dualarray.array.dualarray import wrap
-from dualarray.ops import elementwise, scans, special
+from dualarray.ops import math_functions, scans, ufuncs
 from dualarray.ops.broadcast import scale
 from dualarray.ops.primitive import TABLE
 
@@ -148,12 +148,12 @@ CASES = [
     *_elementwise(),
     *_scans_and_orders(),
     Case("where", lambda x, y: np.where(MASK, x, y), (real(3), real(2, 1, seed=1))),
-    Case("erf", internal(special.erf), (real(5),), np.vectorize(math.erf)),
-    Case("erfc", internal(special.erfc), (real(5),), np.vectorize(math.erfc)),
+    Case("erf", internal(math_functions.erf), (real(5),), np.vectorize(math.erf)),
+    Case("erfc", internal(math_functions.erfc), (real(5),), np.vectorize(math.erfc)),
     Case("elementwise", xp.elementwise(damped), (real(2, 3), real(3, seed=1)), np.vectorize(damped)),
     Case(
         "cosine",
-        internal(lambda x, y: elementwise.cosine(x, y, elementwise.hypot(x, y))),
+        internal(lambda x, y: ufuncs.cosine(x, y, ufuncs.hypot(x, y))),
         (real(2, 3), real(3, seed=1)),
         lambda x, y: x / np.hypot(x, y),
     ),
@@ -168,11 +168,9 @@ CASES = [
         for x in (between(0.5, 2, 3), complex_(3))
     ),
     Case("scale", internal(scale), (real(2, 3), real(3, seed=1)), np.multiply),
-    Case("sech2", internal(elementwise.sech2), (real(5),), lambda x: np.cosh(x) ** -2),
-    Case("sech2", internal(elementwise.sech2), (complex_(5),), lambda x: np.cosh(x) ** -2),
-    Case(
-        "from_parts", internal(elementwise.from_parts), (real(2, 3), real(3, seed=1)), lambda x, y: x + 1j * y
-    ),
+    Case("sech2", internal(ufuncs.sech2), (real(5),), lambda x: np.cosh(x) ** -2),
+    Case("sech2", internal(ufuncs.sech2), (complex_(5),), lambda x: np.cosh(x) ** -2),
+    Case("from_parts", internal(ufuncs.from_parts), (real(2, 3), real(3, seed=1)), lambda x, y: x + 1j * y),
     Case("cast", lambda x: x.astype(complex), (real(5),)),
     Case("cast", np.real, (complex_(5),)),
     Case("cast", lambda x, z: x * z, (real(3), complex_(2, 3))),

@@ -1,7 +1,7 @@
 """What the compiler makes of a function, found without compiling it."""
 
 import dualarray as xp
-from dualarray.compiler.boundaries import Boundaries, Kind
+from dualarray.compiler.fusion.materialization import Boundaries, Kind
 from dualarray.compiler.graph import capture, simplified
 
 

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 import dualarray as xp
-from dualarray.autodiff.reverse import Node
+from dualarray.autodiff.tape import Node
 from dualarray.core.values import Pending
 from tests.checks import LARGE
 

@@ -2,8 +2,8 @@
 
 from typing import TypeAlias
 
-from dualarray.backends.cpu.accesses import Lanes
 from dualarray.backends.cpu.assembler import Cell
+from dualarray.backends.cpu.loads_and_stores import Lanes
 from dualarray.backends.cpu.vectors import Vectors
 from dualarray.ir.dtypes import FLOAT64, DType
 from dualarray.ir.opcodes import identity

@@ -59,17 +59,17 @@ class CpuBackend:
     @staticmethod
     def multiply(out: Buffer, a: Buffer, b: Buffer, finite: bool, threads: int) -> bool:
         """``out = a @ b`` on the kernels' threads. False if NumPy must do it, as when one is not `finite`."""
-        from dualarray.backends.cpu import products
+        from dualarray.backends.cpu import blas
 
         layouts = [(each.shape, each.strides) for each in (out, a, b)]
         code = (
-            products.code_of(*layouts, out.dtype, finite, threads)
+            blas.code_of(*layouts, out.dtype, finite, threads)
             if a.flags.aligned and b.flags.aligned
             else None
         )
         if code is None:
             return False
-        with products.serial_blas:
+        with blas.serial_blas:
             return code.run((out, a, b), (), threads)
 
     def load(self, routine: Routine, threads: int) -> Replayer:
@@ -91,7 +91,7 @@ def _with_fewer_axes(
 def source(launch: Launch | Chain) -> str:
     """The LLVM IR that runs `launch` on this processor."""
     from dualarray.backends.cpu import chains
-    from dualarray.backends.cpu.loops import LoopNest
-    from dualarray.backends.cpu.variants import variant_of
+    from dualarray.backends.cpu.kernel_printer import LoopNest
+    from dualarray.backends.cpu.specialization import variant_of
 
     return chains.source(launch) if isinstance(launch, Chain) else LoopNest(variant_of(launch)).source()

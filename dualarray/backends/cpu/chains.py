@@ -12,12 +12,12 @@ import math
 import os
 from typing import Any
 
-from dualarray.backends.cpu import frame, jit, launch
+from dualarray.backends.cpu import frame, launch, llvm
 from dualarray.backends.cpu.assembler import Assembler
-from dualarray.backends.cpu.code import SCRATCH, Code
-from dualarray.backends.cpu.loops import LoopNest
+from dualarray.backends.cpu.instructions import SCRATCH, Code
+from dualarray.backends.cpu.kernel_printer import LoopNest
 from dualarray.backends.cpu.runtime import runtime
-from dualarray.backends.cpu.variants import Traffic, Variant, variant_of
+from dualarray.backends.cpu.specialization import Traffic, Variant, variant_of
 from dualarray.ir import opcodes
 from dualarray.ir.chain import Chain, Link
 from dualarray.ir.dtypes import real_dtype
@@ -143,7 +143,7 @@ def code_of(chain: Chain) -> Code:
         piece,
     )
     words[_FULL], words[_LAST] = positions
-    driver = _driver(jit.toolchain())
+    driver = _driver(llvm.toolchain())
     start = code.launch(runtime().launch, driver["kernel"], threads, words)
     code.libraries.append(driver)
     code.links += [(start + word, buffer) for word, buffer in (*links, (_PIECES, SCRATCH))]
@@ -195,7 +195,7 @@ def _script(chain: Chain, length: int, partials: dict[int, int]) -> tuple[Code, 
 
 
 @functools.lru_cache(maxsize=4)
-def _driver(toolchain: jit.Toolchain) -> Any:
+def _driver(toolchain: llvm.Toolchain) -> Any:
     code = Assembler("void @kernel(ptr %frame) nounwind")
 
     def word(base: str, index: str | int, kind: str = "i64") -> str:

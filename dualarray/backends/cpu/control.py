@@ -13,7 +13,7 @@ from dualarray.backends.cpu.vectors import Vectors
 from dualarray.ir.branches import Block, blocks
 from dualarray.ir.dtypes import BOOL, DType
 from dualarray.ir.kernel import Instruction
-from dualarray.ir.loops import Loop
+from dualarray.ir.loop_bodies import Loop
 from dualarray.ir.opcodes import SOURCES
 
 #: Prints an instruction that reads the launch, given the names of its operands.

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from dualarray.backends.cache import KERNELS_IN_MEMORY
-from dualarray.backends.cpu import frame, jit, pool
-from dualarray.backends.cpu.code import SCRATCH, Code
-from dualarray.backends.cpu.loops import LoopNest
+from dualarray.backends.cpu import frame, llvm, pool
+from dualarray.backends.cpu.instructions import SCRATCH, Code
+from dualarray.backends.cpu.kernel_printer import LoopNest
 from dualarray.backends.cpu.runtime import runtime
-from dualarray.backends.cpu.variants import Variant, variant_of
+from dualarray.backends.cpu.specialization import Variant, variant_of
 from dualarray.backends.protocol import Buffer
 from dualarray.ir import opcodes
 from dualarray.ir.chain import Chain
@@ -71,7 +71,7 @@ def _link(kernels: Iterable[_Printed]) -> None:
     sources = {each: source for each in kernels if (source := each.source)}
     if not sources:
         return
-    libraries = jit.toolchain().link_all(
+    libraries = llvm.toolchain().link_all(
         list(sources.values()), None if runtime.cache_info().currsize else runtime
     )
     for each, library in zip(sources, libraries):

@@ -14,10 +14,20 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.backends.cpu import chains, launch, matrices, points, pool, products, running, scatter, threads
-from dualarray.backends.cpu.code import Code, address, packed
+from dualarray.backends.cpu import (
+    blas,
+    chains,
+    lapack,
+    launch,
+    pool,
+    running,
+    scalar_kernels,
+    scatter,
+    threads,
+)
+from dualarray.backends.cpu.instructions import Code, address, packed
 from dualarray.backends.cpu.runtime import runtime
-from dualarray.backends.cpu.variants import variant_of
+from dualarray.backends.cpu.specialization import variant_of
 from dualarray.backends.protocol import Buffer
 from dualarray.ir.chain import Chain
 from dualarray.ir.dtypes import UINT8
@@ -46,7 +56,7 @@ _copy = np.ndarray.copy
 def _code_of(each: Launch | Chain) -> Code:
     if isinstance(each, Chain):
         return chains.code_of(each)
-    return (points if points.suits(each) else launch).code_of(each)
+    return (scalar_kernels if scalar_kernels.suits(each) else launch).code_of(each)
 
 
 def _compile_ahead(routine: Routine) -> None:
@@ -57,7 +67,7 @@ def _compile_ahead(routine: Routine) -> None:
     alone = {
         (each.kernel, each.extents): each
         for each in starts.values()
-        if isinstance(each, Launch) and not points.suits(each)
+        if isinstance(each, Launch) and not scalar_kernels.suits(each)
     }
     launch.compile_ahead(needed + [(each, variant_of(each)) for each in alone.values()])
 
@@ -68,10 +78,10 @@ def _native(call: AnyCall, most_threads: int) -> Code | None:
     if isinstance(call, Scattering):
         return scatter.code_of(out[0], dtype, math.prod(inputs[1][0]), len(inputs) - 1, call.adds)
     if isinstance(call, Product):
-        return products.code_of(out, inputs[0], inputs[1], dtype, call.zero_wins, most_threads)
+        return blas.code_of(out, inputs[0], inputs[1], dtype, call.zero_wins, most_threads)
     if call.name in running.OPCODES:
         return running.code_of(call.name, dtype, inputs[0], call.params)
-    return matrices.code_of(call.name, dtype, out, *inputs)
+    return lapack.code_of(call.name, dtype, out, *inputs)
 
 
 class _Assembly:
@@ -135,7 +145,7 @@ class _Assembly:
             self._codes[id(code)] = code
             self._append(number, code, action.places)
             if type(action) is Product:
-                self.threaded_blas |= products.may_thread(action.places[1].shape, action.places[2].shape)
+                self.threaded_blas |= blas.may_thread(action.places[1].shape, action.places[2].shape)
         while position < len(words):
             self.calls[position] = action, len(words)
             position += words[position + 1]
@@ -241,7 +251,7 @@ class Replay:
         assembly = _Assembly(routine, most_threads)
         self._image = _Image(routine, assembly)
         self._threads = min(most_threads, assembly.code.threads)
-        self._blas = products.serial_blas if assembly.threaded_blas else contextlib.nullcontext()
+        self._blas = blas.serial_blas if assembly.threaded_blas else contextlib.nullcontext()
         self._is_small = not (self._image.moves or self._threads > 1 or assembly.threaded_blas)
         self._run = runtime().run
         self._idle: list[_Instance] = []

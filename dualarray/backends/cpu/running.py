@@ -7,9 +7,9 @@ axes before the one that it runs along, for that one, and for those after it.
 import functools
 from typing import Any
 
-from dualarray.backends.cpu import jit
+from dualarray.backends.cpu import llvm
 from dualarray.backends.cpu.assembler import Assembler
-from dualarray.backends.cpu.code import Code
+from dualarray.backends.cpu.instructions import Code
 from dualarray.backends.cpu.ufuncs import Layout, as_one_axis
 from dualarray.backends.cpu.vectors import Vectors
 from dualarray.ir.dtypes import FUSED_DTYPES, DType
@@ -60,4 +60,4 @@ def _compile(opcode: str, dtype: DType) -> Any:
         with code.loop("row", "1", rows) as row:
             fill(code.advance(target, row, row_bytes), code.advance(values, row, row_step), True)
     code.do("ret i1 false")
-    return jit.toolchain().link(code.text())
+    return llvm.toolchain().link(code.text())

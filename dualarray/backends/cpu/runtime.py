@@ -6,7 +6,7 @@ import string
 from pathlib import Path
 from typing import Any
 
-from dualarray.backends.cpu import frame, jit, threads
+from dualarray.backends.cpu import frame, llvm, threads
 
 _EXPORTS = ("run", "stop", "differ", "launch", "attempt", "serve", "products", "apply", "unbounded")
 
@@ -15,7 +15,7 @@ class Runtime:
     """`run(address, threads)` releases the GIL. The other attributes are addresses of functions."""
 
     def __init__(self) -> None:
-        toolchain = jit.toolchain()
+        toolchain = llvm.toolchain()
         pause = "llvm.x86.sse2.pause" if toolchain.machine.triple.startswith("x86") else "llvm.donothing"
         numbers = {name: value for module in (frame, threads) for name, value in vars(module).items()}
         text = string.Template(Path(__file__).with_suffix(".ll").read_text())

@@ -8,9 +8,9 @@ import functools
 import math
 from typing import Any
 
-from dualarray.backends.cpu import jit
+from dualarray.backends.cpu import llvm
 from dualarray.backends.cpu.assembler import Assembler
-from dualarray.backends.cpu.code import Code
+from dualarray.backends.cpu.instructions import Code
 from dualarray.backends.cpu.vectors import Vectors
 from dualarray.ir.dtypes import BOOL, FUSED_DTYPES, DType, Shape, contiguous_strides, real_dtype
 
@@ -50,7 +50,7 @@ def _compile(dtype: DType, indices: int, add: bool) -> Any:
 
     target, part, places, length = word(0, "ptr"), word(1, "ptr"), word(2), word(3)
     arrays = [(word(4 + 2 * n, "ptr"), word(5 + 2 * n)) for n in range(indices)]
-    wide = Vectors(code, jit.toolchain().vector_bytes // dtype.itemsize)
+    wide = Vectors(code, llvm.toolchain().vector_bytes // dtype.itemsize)
     whole, step = (
         code.let(f"and i64 {length}, {-wide.width}"),
         code.let(f"mul i64 {length}, {dtype.itemsize}"),
@@ -64,4 +64,4 @@ def _compile(dtype: DType, indices: int, add: bool) -> Any:
         move(wide, here, source, "0", whole)
         move(Vectors(code, 1), here, source, whole, length)
     code.do("ret i1 false")
-    return jit.toolchain().link(code.text())
+    return llvm.toolchain().link(code.text())

@@ -19,7 +19,7 @@ from dualarray.ir import opcodes
 from dualarray.ir.builder import Builder, Term
 from dualarray.ir.dtypes import BOOL
 from dualarray.ir.kernel import UNIT, WITHIN, Instruction, Kernel, needed_by, varying_axes
-from dualarray.ir.loops import with_outlined_loops
+from dualarray.ir.loop_bodies import with_outlined_loops
 
 #: A NaN in any float operand of these gives a NaN, unless the operand is not chosen.
 _PASS_ON_NAN = frozenset(

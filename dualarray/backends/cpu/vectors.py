@@ -1,7 +1,7 @@
 """Prints memory accesses on LLVM vectors of one width."""
 
-from dualarray.backends.cpu.arithmetic import Arithmetic
 from dualarray.backends.cpu.assembler import Cell, element_type, overload
+from dualarray.backends.cpu.vector_arithmetic import Arithmetic
 from dualarray.ir.dtypes import BOOL, INT64, UINT8, DType
 
 LINE = 64  #: the bytes of a cache line

@@ -101,10 +101,10 @@ def _tried(backend: CudaBackend) -> CudaBackend:
 
 def source(launch: Launch) -> str:
     """The CUDA C that runs `launch` on aligned operands. It needs neither a GPU nor CuPy."""
-    from dualarray.backends.cuda import loops, totals
-    from dualarray.backends.cuda.program import text
+    from dualarray.backends.cuda import kernel_printer, totals
+    from dualarray.backends.cuda.kernel_source import text
     from dualarray.backends.cuda.schedule import schedule
 
     plan = schedule(launch)
     second = [totals.program(totals.signature(plan.partials))] if plan.partials else []
-    return text(loops.program(plan.variant), *second)
+    return text(kernel_printer.program(plan.variant), *second)

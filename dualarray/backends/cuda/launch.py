@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from dualarray.backends.cuda import loops, totals
+from dualarray.backends.cuda import kernel_printer, totals
 from dualarray.backends.cuda.schedule import VECTOR_BYTES, WARP, WARPS_PER_BLOCK, schedule
 from dualarray.backends.cuda.toolchain import Toolchain
 from dualarray.backends.protocol import Buffer
@@ -21,9 +21,9 @@ class _Passes:
         self._partials = plan.partials
         self._loads = [place[:2] for place in launch.loads]
         self._stores = [place[:2] for place in plan.stores]
-        self._first = toolchain.load(loops.program, plan.variant)
+        self._first = toolchain.load(kernel_printer.program, plan.variant)
         self._grid = (plan.blocks,)
-        self._fixed = self._first.arguments.fixed_values(loops.geometry(launch, plan))
+        self._fixed = self._first.arguments.fixed_values(kernel_printer.geometry(launch, plan))
 
         self._total_places: list[tuple[int, int]] = []
         for number, each in enumerate(plan.partials, len(launch.results)):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dualarray.backends.cuda.products import redo_nans
+from dualarray.backends.cuda.strong_zero import redo_nans
 from dualarray.backends.cuda.toolchain import Toolchain
 from dualarray.backends.protocol import Buffer
 from dualarray.ir.dtypes import FLOAT16, FLOAT32

@@ -6,10 +6,10 @@ indices are sorted, and each element of the target has one writer.
 
 import math
 
-from dualarray.backends.cuda import flat
-from dualarray.backends.cuda.arguments import SOURCE, TARGET, Field
-from dualarray.backends.cuda.expressions import header, literal, monoid, monoid_name
-from dualarray.backends.cuda.program import Program
+from dualarray.backends.cuda import task_kernels
+from dualarray.backends.cuda.c_expressions import header, literal, monoid, monoid_name
+from dualarray.backends.cuda.kernel_source import Program
+from dualarray.backends.cuda.parameter_struct import SOURCE, TARGET, Field
 from dualarray.backends.cuda.toolchain import Toolchain
 from dualarray.backends.protocol import Buffer
 from dualarray.ir.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType, real_dtype, unsigned_dtype
@@ -23,12 +23,19 @@ def program(key: tuple[DType, bool, int]) -> Program:
     fields: list[Field] = [("target", TARGET), ("sums", TARGET)]
     fields += [(name, SOURCE) for name in ("places", "order", "values")]
     fields += [(name, INT64) for name in ("count", "columns", "chunk")]
-    block, offsets = flat.arguments("Scatter", [*fields, ("prepares", BOOL)], rank, ("column",))
+    block, offsets = task_kernels.arguments("Scatter", [*fields, ("prepares", BOOL)], rank, ("column",))
     settings = (
         f"typedef {monoid_name('add', dtype)} Add;\ntypedef Add::T T;\n"
         f"constexpr bool ADDS = {literal(add, BOOL)};\n"
     )
-    definitions = [monoid("add", dtype), settings, flat.LOOP, block.declaration(), offsets, header("scatter")]
+    definitions = [
+        monoid("add", dtype),
+        settings,
+        task_kernels.LOOP,
+        block.declaration(),
+        offsets,
+        header("scatter"),
+    ]
     return Program("scatter", block, definitions)
 
 
@@ -65,4 +72,4 @@ def scatter(
 
     addresses = [buffer.data.ptr for buffer in (target, sums, places, order, values)]
     for tasks, prepares in ((sums.size, True), (count * columns, False)):
-        flat.run(kernel, tasks, *addresses, count, columns, chunk, prepares, *extents, *strides)
+        task_kernels.run(kernel, tasks, *addresses, count, columns, chunk, prepares, *extents, *strides)

@@ -8,8 +8,8 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from dualarray.backends import cache
-from dualarray.backends.cuda.arguments import ArgumentBlock
-from dualarray.backends.cuda.program import Program, text
+from dualarray.backends.cuda.kernel_source import Program, text
+from dualarray.backends.cuda.parameter_struct import ArgumentBlock
 from dualarray.backends.protocol import DeviceError
 
 #: IEEE arithmetic, as written.

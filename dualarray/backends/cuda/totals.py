@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
-from dualarray.backends.cuda.arguments import SOURCE, TARGET, ArgumentBlock, Field
-from dualarray.backends.cuda.expressions import header, monoid, monoid_name
-from dualarray.backends.cuda.program import Program
+from dualarray.backends.cuda.c_expressions import header, monoid, monoid_name
+from dualarray.backends.cuda.kernel_source import Program
+from dualarray.backends.cuda.parameter_struct import SOURCE, TARGET, ArgumentBlock, Field
 from dualarray.ir.dtypes import INT32, INT64, DType, Shape
 from dualarray.ir.kernel import ZERO, Launch, Placement
 

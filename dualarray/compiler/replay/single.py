@@ -3,9 +3,9 @@
 import functools
 from typing import Any
 
-from dualarray.compiler.boundaries import Boundaries
+from dualarray.compiler.fusion.grouping import Grouping
+from dualarray.compiler.fusion.materialization import Boundaries
 from dualarray.compiler.graph import Graph, Leaf, Node
-from dualarray.compiler.grouping import Grouping
 from dualarray.compiler.layout import Draft, arrange
 from dualarray.compiler.loop_costs import Store
 from dualarray.compiler.lowering import Lowered, lower

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from dualarray.backends.protocol import Buffer
-from dualarray.compiler.boundaries import SHORT
 from dualarray.compiler.evaluation import observer
+from dualarray.compiler.fusion.materialization import SHORT
 from dualarray.compiler.graph import capture
 from dualarray.compiler.plans import plan_for
+from dualarray.compiler.replay.buffer_assignment import Placement
 from dualarray.compiler.replay.markers import AFTER, GUARD, WRITE
-from dualarray.compiler.replay.placement import Placement
 from dualarray.compiler.replay.printing import is_printing
 from dualarray.core import views
 from dualarray.core.devices import CPU, Device

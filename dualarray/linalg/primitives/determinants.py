@@ -10,13 +10,19 @@ import numpy as np
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core.values import Value
 from dualarray.ir.dtypes import FLOAT64, Shape
-from dualarray.linalg.primitives.base import Factorization, MatrixFunction, Tangents, pack, zeros_like
 from dualarray.linalg.primitives.inverses import inverse, unless_singular
-from dualarray.linalg.primitives.matrices import real, total
-from dualarray.ops import elementwise as ew
+from dualarray.linalg.primitives.matrix_primitive import (
+    Factorization,
+    MatrixFunction,
+    Tangents,
+    pack,
+    zeros_like,
+)
+from dualarray.linalg.primitives.stacks import real, total
+from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import times
+from dualarray.ops.matmul import transposed
 from dualarray.ops.primitive import Pullback
-from dualarray.ops.products import transposed
 
 
 class Determinant(MatrixFunction):

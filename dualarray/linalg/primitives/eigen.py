@@ -16,7 +16,8 @@ from dualarray.ir.dtypes import COMPLEX64, DType, Shape
 from dualarray.linalg.primitives import spectral
 from dualarray.linalg.primitives.gaps import quotient
 from dualarray.linalg.primitives.inverses import inverse
-from dualarray.linalg.primitives.matrices import (
+from dualarray.linalg.primitives.spectral import Extent, Spectral
+from dualarray.linalg.primitives.stacks import (
     adjoint,
     as_row,
     conjugate,
@@ -27,8 +28,7 @@ from dualarray.linalg.primitives.matrices import (
     largest,
     real,
 )
-from dualarray.linalg.primitives.spectral import Extent, Spectral
-from dualarray.ops import elementwise as ew
+from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import astype, times
 from dualarray.ops.reductions import max_over, sum_over
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core.values import Data, Value, constant
-from dualarray.linalg.primitives.base import MatrixFunction, Tangents
-from dualarray.linalg.primitives.matrices import epsilon
-from dualarray.ops import elementwise as ew
+from dualarray.linalg.primitives.matrix_primitive import MatrixFunction, Tangents
+from dualarray.linalg.primitives.stacks import epsilon
+from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import times
 from dualarray.ops.primitive import Pullback
 

@@ -14,11 +14,11 @@ from numpy.linalg import LinAlgError
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core.values import Value
 from dualarray.ir.dtypes import Shape
-from dualarray.linalg.primitives.base import MatrixFunction, Tangents
-from dualarray.linalg.primitives.matrices import dot
-from dualarray.ops import elementwise as ew
+from dualarray.linalg.primitives.matrix_primitive import MatrixFunction, Tangents
+from dualarray.linalg.primitives.stacks import dot
+from dualarray.ops import ufuncs as ew
+from dualarray.ops.matmul import transposed
 from dualarray.ops.primitive import Pullback
-from dualarray.ops.products import transposed
 
 
 def unless_singular(library: Any, name: str | None, routine: Callable[[Buffer], Buffer], a: Buffer) -> Buffer:

@@ -9,12 +9,12 @@ from dualarray.autodiff.batching import detached
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core.values import Value, constant
 from dualarray.ir.dtypes import Shape, real_dtype
-from dualarray.linalg.primitives.base import MatrixFunction, Tangents
-from dualarray.linalg.primitives.matrices import adjoint, as_column, as_row, columns, dot, epsilon
+from dualarray.linalg.primitives.matrix_primitive import MatrixFunction, Tangents
 from dualarray.linalg.primitives.singular import svd
-from dualarray.ops import elementwise as ew
+from dualarray.linalg.primitives.stacks import adjoint, as_column, as_row, columns, dot, epsilon
+from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import times
-from dualarray.ops.products import transposed
+from dualarray.ops.matmul import transposed
 
 
 def rounding_level(a: Any) -> float:

@@ -4,10 +4,10 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from dualarray.autodiff.forward import Dual, ForwardLevel
-from dualarray.autodiff.reverse import Taped
+from dualarray.autodiff.duals import Dual, ForwardLevel
+from dualarray.autodiff.tape import Taped
 from dualarray.core.values import Data, Tracer, Value
-from dualarray.linalg.primitives.base import MatrixFunction, Tangents, pulled_back, zeros_like
+from dualarray.linalg.primitives.matrix_primitive import MatrixFunction, Tangents, pulled_back, zeros_like
 from dualarray.ops.broadcast import broadcast_shapes
 from dualarray.ops.linear import broadcast_to
 from dualarray.ops.primitive import Pullback

@@ -7,9 +7,10 @@ from dualarray.backends.protocol import Buffer
 from dualarray.core.values import Value, constant
 from dualarray.ir.dtypes import BOOL, Shape
 from dualarray.linalg.primitives import spectral
-from dualarray.linalg.primitives.base import pack
 from dualarray.linalg.primitives.gaps import Symmetry, nan_unless_zero, quotient
-from dualarray.linalg.primitives.matrices import (
+from dualarray.linalg.primitives.matrix_primitive import pack
+from dualarray.linalg.primitives.spectral import Extent, Spectral
+from dualarray.linalg.primitives.stacks import (
     adjoint,
     as_column,
     as_matrix,
@@ -20,11 +21,10 @@ from dualarray.linalg.primitives.matrices import (
     real,
     total,
 )
-from dualarray.linalg.primitives.spectral import Extent, Spectral
-from dualarray.ops import elementwise as ew
+from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import astype, times
 from dualarray.ops.joining import concatenate
-from dualarray.ops.products import transposed
+from dualarray.ops.matmul import transposed
 from dualarray.ops.shaping import reshape
 
 _SKEW_OVER_SUMS = Symmetry(-1, 1)

@@ -26,15 +26,16 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from dualarray.autodiff.batching import detached
-from dualarray.autodiff.forward import Dual, ForwardLevel
-from dualarray.autodiff.nudging import nudged, only_tape, rate_of
+from dualarray.autodiff.duals import Dual, ForwardLevel
+from dualarray.autodiff.perturbation import nudged, only_tape, rate_of
 from dualarray.backends.protocol import Buffer
 from dualarray.core.values import Value, current, host_array, open_levels, primal_data
 from dualarray.ir.dtypes import BOOL, FLOAT32, FLOAT64, Shape, real_dtype
-from dualarray.linalg.primitives.base import Factorization, Tangents, pack, transpose, zeros_like
 from dualarray.linalg.primitives.gaps import Symmetry, nan_unless_zero
 from dualarray.linalg.primitives.marks import MARKS, NUDGED, VALUES, VECTORS, mark
-from dualarray.linalg.primitives.matrices import (
+from dualarray.linalg.primitives.matrix_primitive import Factorization, Tangents, pack, transpose, zeros_like
+from dualarray.linalg.primitives.separately import has_directions_under_tape, separately
+from dualarray.linalg.primitives.stacks import (
     as_column,
     as_matrix,
     as_row,
@@ -48,8 +49,7 @@ from dualarray.linalg.primitives.matrices import (
     rows,
     total,
 )
-from dualarray.linalg.primitives.separately import has_directions_under_tape, separately
-from dualarray.ops import elementwise as ew
+from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import astype, times
 from dualarray.ops.indexed import iota
 from dualarray.ops.joining import concatenate

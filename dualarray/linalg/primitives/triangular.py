@@ -9,9 +9,9 @@ from numpy.linalg import LinAlgError
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core.values import Value
 from dualarray.ir.dtypes import Shape
-from dualarray.linalg.primitives.base import Factorization, MatrixFunction, Tangents, pack
 from dualarray.linalg.primitives.inverses import inverse
-from dualarray.linalg.primitives.matrices import (
+from dualarray.linalg.primitives.matrix_primitive import Factorization, MatrixFunction, Tangents, pack
+from dualarray.linalg.primitives.stacks import (
     adjoint,
     below_diagonal,
     columns,
@@ -24,7 +24,7 @@ from dualarray.linalg.primitives.matrices import (
     on_diagonal,
     rows,
 )
-from dualarray.ops import elementwise as ew
+from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import times
 from dualarray.ops.joining import concatenate
 from dualarray.ops.linear import full

@@ -14,11 +14,11 @@ from dualarray.core.devices import CPU
 from dualarray.core.settings import config
 from dualarray.core.values import Data, Value, constant
 from dualarray.ir.kernel import Instruction, needed_by
-from dualarray.ir.loops import carried
+from dualarray.ir.loop_bodies import carried
 from dualarray.ops.broadcast import astype
-from dualarray.ops.elementwise import add
 from dualarray.ops.primitive import TABLE
 from dualarray.ops.scalar.program import CONTROL, Program, Recorder, literal_of
+from dualarray.ops.ufuncs import add
 
 
 def differentiated(program: Program, wrt: frozenset[int]) -> Program:

@@ -11,7 +11,7 @@ import numpy as np
 
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.ir.kernel import Instruction, needed_by
-from dualarray.ir.loops import Loop, outlined
+from dualarray.ir.loop_bodies import Loop, outlined
 from dualarray.ops.primitive import TABLE
 from dualarray.ops.scalar.program import Program, literal_of
 

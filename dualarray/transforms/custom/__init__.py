@@ -1,6 +1,6 @@
 """Functions whose derivative the user gives."""
 
-from dualarray.transforms.custom.forward import custom_jvp
-from dualarray.transforms.custom.reverse import custom_vjp
+from dualarray.transforms.custom.jvp import custom_jvp
+from dualarray.transforms.custom.vjp import custom_vjp
 
 __all__ = ["custom_jvp", "custom_vjp"]

@@ -14,7 +14,7 @@ from dualarray.compiler.replay.trace import Trace
 from dualarray.core.errors import traps_errors
 from dualarray.core.settings import settings
 from dualarray.transforms.adoption import call_adopted
-from dualarray.transforms.arguments import require_function
+from dualarray.transforms.argnums import require_function
 from dualarray.transforms.jit import results, signature
 from dualarray.transforms.jit.path import MISSED, Path
 from dualarray.transforms.jit.recording import Recording

@@ -14,13 +14,13 @@ from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import is_cupy_array
 from dualarray.array.storage import Twins
 from dualarray.compiler.replay.trace import Trace
+from dualarray.core.cleanup import sheltered
 from dualarray.core.devices import CPU, Device
 from dualarray.core.settings import settings
-from dualarray.core.shelter import sheltered
 from dualarray.core.values import Data, Traced, Value, current, primal_data
 from dualarray.transforms import trees
 from dualarray.transforms.adoption import call_adopted, unadopted
-from dualarray.transforms.boundary import Boundary, form_of
+from dualarray.transforms.conversion import Boundary, form_of
 from dualarray.transforms.jit import captures, results
 from dualarray.transforms.jit.path import MISSED, Path
 from dualarray.transforms.jit.signature import Unreplayable, flattened, is_dynamic, layout, plain_buffer

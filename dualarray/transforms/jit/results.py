@@ -9,14 +9,14 @@ import numpy as np
 from dualarray.array.base import ARRAY, WEAK
 from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import is_cupy_array
-from dualarray.array.lens import Lens
 from dualarray.array.storage import Storage
+from dualarray.array.view_chain import Lens
 from dualarray.backends.protocol import Buffer
 from dualarray.core.devices import CPU, Device
 from dualarray.core.values import Data, Value, buffer_of, evaluate, is_active, primal_data
 from dualarray.transforms import trees
 from dualarray.transforms.adoption import unadopted
-from dualarray.transforms.boundary import Style, common_form, form_of
+from dualarray.transforms.conversion import Style, common_form, form_of
 from dualarray.transforms.jit.signature import Unreplayable, is_dynamic
 from dualarray.transforms.trees import Tree
 

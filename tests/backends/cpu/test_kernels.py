@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import dualarray as xp
 from dualarray.array.dualarray import wrap
-from dualarray.backends.cpu import jit, launch, pool
+from dualarray.backends.cpu import launch, llvm, pool
 from dualarray.compiler.plans import plan_for
 from dualarray.core.devices import CPU
 from dualarray.core.values import Data
@@ -22,7 +22,7 @@ from tests.programs import check
 def test_transcendental_functions_are_inline_vector_code(name):
     (kernel,) = xp.explain(getattr(xp, name), np.ones(LARGE, np.float32)).kernels
     lanes = max(map(int, re.findall(r"@llvm.fmuladd.v(\d+)f32", kernel.source)))
-    assert lanes >= 2 * jit.toolchain().vector_bytes // 4
+    assert lanes >= 2 * llvm.toolchain().vector_bytes // 4
     assert f"@{name}f" not in kernel.source
 
 
@@ -87,7 +87,7 @@ def test_kernels_stay_inside_their_buffers(at_end, fused, monkeypatch, rng):
 def test_kernels_compile_side_by_side_to_the_same_code(monkeypatch):
     monkeypatch.setenv("DUALARRAY_CACHE_DIR", "")
     sources = [xp.explain(f, np.ones(LARGE)).kernels[0].source for f in (np.exp, np.sqrt, np.sum)]
-    toolchain, objects = jit.toolchain(), []
+    toolchain, objects = llvm.toolchain(), []
     monkeypatch.setattr(toolchain, "_linked", lambda code, *names: objects.append(code))
     toolchain.link_all(sources)
     assert objects == [
@@ -100,10 +100,10 @@ def test_kernels_compile_side_by_side_to_the_same_code(monkeypatch):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="runs x86 code")
 @pytest.mark.parametrize(("processor", "features"), [("x86-64", "+sse2"), ("haswell", "+avx,+avx2,+fma")])
 def test_narrower_instruction_sets(processor, features, monkeypatch):
-    if not set(features.split(",")) <= set(jit.toolchain().description.split()[-1].split(",")):
+    if not set(features.split(",")) <= set(llvm.toolchain().description.split()[-1].split(",")):
         pytest.skip(f"this processor lacks {features}")
-    narrow = jit.Toolchain(processor, features)
-    monkeypatch.setattr(jit, "toolchain", lambda: narrow)
+    narrow = llvm.Toolchain(processor, features)
+    monkeypatch.setattr(llvm, "toolchain", lambda: narrow)
     monkeypatch.setattr(launch, "_printed", launch._printed.__wrapped__)
     plan_for.cache_clear()
     try:

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from dualarray.backends.cpu import jit
+from dualarray.backends.cpu import llvm
 from tests.processes import python
 
 SOURCE = "define double @kernel(double %x) {\n %y = fadd double %x, 1.5\n ret double %y\n}"
@@ -28,8 +28,8 @@ def test_code_reaches_its_constants_when_the_free_pages_are_gigabytes_apart():
 
 
 def test_an_engine_goes_with_its_last_library():
-    before = len(jit._Library._engines)
-    libraries = [jit.toolchain().link(SOURCE) for _ in range(2 * jit._LINKS_PER_ENGINE)]
-    assert len({id(jit._Library._engines[id(each)]) for each in libraries}) >= 2
+    before = len(llvm._Library._engines)
+    libraries = [llvm.toolchain().link(SOURCE) for _ in range(2 * llvm._LINKS_PER_ENGINE)]
+    assert len({id(llvm._Library._engines[id(each)]) for each in libraries}) >= 2
     del libraries
-    assert len(jit._Library._engines) <= before
+    assert len(llvm._Library._engines) <= before

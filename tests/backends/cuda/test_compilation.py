@@ -10,7 +10,7 @@ import pytest
 import dualarray as xp
 from benchmarks.workloads import WORKLOADS
 from dualarray.backends.cpu.backend import CpuBackend
-from dualarray.backends.cuda import products, program, scatter
+from dualarray.backends.cuda import kernel_source, scatter, strong_zero
 from dualarray.backends.cuda.backend import source
 from dualarray.backends.cuda.toolchain import compile_source
 from dualarray.core.devices import Device
@@ -153,9 +153,9 @@ def test_every_instruction_compiles(dtype):
 @pytest.mark.parametrize("dtype", [BOOL, INT8, INT64, FLOAT32, FLOAT64], ids=str)
 def test_the_scatter_and_product_kernels_compile(dtype):
     programs = [scatter.program((dtype, True, 2)), scatter.program((unsigned_dtype(dtype), False, 0))]
-    programs += [products.program((dtype, 3))] if dtype.kind == "f" else []
+    programs += [strong_zero.program((dtype, 3))] if dtype.kind == "f" else []
     for each in programs:
-        cubin, _, log = compiled(program.text(each))
+        cubin, _, log = compiled(kernel_source.text(each))
         assert cubin
         assert "warning" not in log
 

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import dualarray as xp
-from dualarray.backends.cuda import arguments, launch, schedule, toolchain, totals
+from dualarray.backends.cuda import launch, parameter_struct, schedule, toolchain, totals
 from dualarray.backends.cuda.backend import open_backend
 from dualarray.core import values
 from dualarray.core.devices import Device
@@ -105,8 +105,8 @@ def test_an_argument_declared_with_the_wrong_type(run, plant):
 
 
 def test_an_argument_packed_with_the_wrong_type(run, monkeypatch):
-    code = arguments._code
-    monkeypatch.setattr(arguments, "_code", lambda kind: "d" if code(kind) == "f" else code(kind))
+    code = parameter_struct._code
+    monkeypatch.setattr(parameter_struct, "_code", lambda kind: "d" if code(kind) == "f" else code(kind))
     with pytest.raises(Fault):
         run()
 

@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import dualarray as xp
-from dualarray.backends.cuda.arguments import TARGET, ArgumentBlock
-from dualarray.backends.cuda.expressions import c_type
-from dualarray.backends.cuda.program import Program
+from dualarray.backends.cuda.c_expressions import c_type
+from dualarray.backends.cuda.kernel_source import Program
+from dualarray.backends.cuda.parameter_struct import TARGET, ArgumentBlock
 from dualarray.backends.cuda.toolchain import Toolchain
 from dualarray.ir.dtypes import KERNEL_DTYPES
 from tests.checks import assert_same, together

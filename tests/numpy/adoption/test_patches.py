@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import dualarray as xp
-from dualarray.numpy.adoption import patches
+from dualarray.interop.adoption import patches
 from tests.numpy.adoption.checks import notebook, snapshot
 
 SCRIPT = """

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import dualarray as xp
-from dualarray.numpy.functions import call_function, dispatch
+from dualarray.interop.numpy.functions import call_function, dispatch
 from tests.checks import check_first_derivatives, check_second_derivatives, random_like
 from tests.numpy.functions.cases import CASES, FLOATS, lookup
 from tests.numpy.functions.running import as_function, assert_alike, inputs, ours, run

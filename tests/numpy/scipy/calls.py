@@ -8,7 +8,7 @@ import scipy
 from numpy.testing import assert_allclose
 
 import dualarray as xp
-from dualarray.numpy.scipy import stand_in
+from dualarray.interop.scipy import stand_in
 from tests.checks import check_first_derivatives
 from tests.extensions import joined, results
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-import dualarray.numpy.scipy.linalg
-import dualarray.numpy.scipy.sparse
-import dualarray.numpy.scipy.special  # noqa: F401
+import dualarray.interop.scipy.linalg
+import dualarray.interop.scipy.sparse
+import dualarray.interop.scipy.special  # noqa: F401
 from tests.numpy.scipy.calls import sp
 from tests.ops.cases import Case, between, real
 

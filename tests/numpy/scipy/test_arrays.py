@@ -170,7 +170,7 @@ CALLS = [*_signal(), *_fft(), *_integrate(), *_spatial(), *_ndimage()]
 
 @pytest.mark.parametrize("package", ["signal", "fft", "integrate", "spatial", "ndimage"])
 def test_every_function_has_a_case(package):
-    covered = importlib.import_module(f"dualarray.numpy.scipy.{package}").COVERED
+    covered = importlib.import_module(f"dualarray.interop.scipy.{package}").COVERED
     former = {"trapz", "cumtrapz", "simps"}
     assert {f"{package}.{name}" for name in covered.keys() - former} <= {case.id for case in CALLS}
 

@@ -5,7 +5,7 @@ import pytest
 import scipy.interpolate
 
 import dualarray as xp
-from dualarray.numpy.scipy import stand_in
+from dualarray.interop.scipy import stand_in
 from tests.numpy.scipy.calls import check_call, check_value, sp
 from tests.ops.cases import between, real
 

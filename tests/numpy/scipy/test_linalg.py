@@ -6,7 +6,7 @@ import scipy.linalg
 from numpy.testing import assert_allclose
 
 import dualarray as xp
-from dualarray.numpy.scipy.linalg import COVERED
+from dualarray.interop.scipy.linalg import COVERED
 from tests.checks import check_second_derivatives, peak_bytes
 from tests.numpy.scipy.calls import check_call, check_value, flat, sp
 from tests.numpy.scipy.cases import dominant

@@ -148,7 +148,7 @@ def test_a_root_has_derivatives_of_any_order_but_only_where_it_is_one():
 def test_no_part_of_scipy_is_imported_unasked():
     program = """
 import sys, dualarray as xp
-from dualarray.numpy.scipy import stand_in
+from dualarray.interop.scipy import stand_in
 assert stand_in(sys) is stand_in(len) is stand_in(3.0) is None and "scipy" not in sys.modules
 from scipy.special import gammaln
 parts = lambda: {name.split(".")[1] for name in sys.modules if name.startswith("scipy.")}

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import dualarray as xp
-from dualarray.numpy.scipy.special import COVERED
+from dualarray.interop.scipy.special import COVERED
 from tests.checks import LARGE, check_second_derivatives
 from tests.numpy.scipy.calls import check_call, check_value, flat, sp
 from tests.ops.cases import between, complex_, real

@@ -8,8 +8,8 @@ import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
 
 import dualarray as xp
-from dualarray.numpy.scipy import stand_in
-from dualarray.numpy.scipy.stats import continuous, discrete, multivariate, summaries
+from dualarray.interop.scipy import stand_in
+from dualarray.interop.scipy.stats import continuous, descriptive, discrete, multivariate
 from tests.checks import LARGE, check_second_derivatives
 from tests.numpy.scipy.calls import check_call, check_value, sp
 from tests.ops.cases import between, real
@@ -149,7 +149,7 @@ CALLS = {
 }
 
 
-@pytest.mark.parametrize("name", multivariate.COVERED | summaries.COVERED)
+@pytest.mark.parametrize("name", multivariate.COVERED | descriptive.COVERED)
 def test_vectors_and_samples(name):
     for function, *args in CALLS[name]:
         check_call(function, args)

@@ -1,0 +1,151 @@
+"""Matrix products as native instructions: NumPy's own loop, and so its BLAS, on our threads.
+
+The BLAS's threads spin for a long time after each call, on the cores that the next kernel needs. So a large
+product is cut into blocks for our threads, and the BLAS is held to one thread meanwhile.
+
+After the usual words, the frame has the loop, its data, the mask and the offset of an element's exponent,
+and the loop's nine strides. Then each item has three addresses and the loop's four extents.
+
+An infinity or a NaN in either factor spoils a whole row or column of the product. To learn whether there was
+one, it is therefore enough to look at the first row and the first column.
+"""
+
+import functools
+import itertools
+import math
+import operator
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dualarray.backends.cpu import frame
+from dualarray.backends.cpu.instructions import Code
+from dualarray.backends.cpu.runtime import runtime
+from dualarray.backends.cpu.ufuncs import Layout, loop_of
+from dualarray.backends.locks import process_lock
+from dualarray.ir.dtypes import DType, Shape
+
+#: Multiplications that pay for one more thread: some 20 microseconds.
+_WORK_PER_THREAD = 400_000
+#: Multiplications below which no BLAS starts its threads.
+_NEVER_THREADED = 8192
+_MOST_ITEMS = 4096
+
+
+@functools.cache
+def _libraries() -> list[Any]:
+    import threadpoolctl
+
+    with warnings.catch_warnings(action="ignore"):  # of OpenMP runtimes, which are not ours
+        return threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+class _SerialBlas:
+    """A context in which the BLAS uses one thread. That is a setting of the process, so entries are counted."""
+
+    def __init__(self) -> None:
+        # OpenBLAS stops its threads for a fork, and hangs if setting their number starts them meanwhile.
+        self._lock = process_lock(wait_at_fork=True)
+        self._entries = 0
+        self._before: list[tuple[Any, int]] = []
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._entries:
+                self._before = [(blas, blas.get_num_threads()) for blas in _libraries()]
+                for blas, _ in self._before:
+                    blas.set_num_threads(1)
+            self._entries += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._entries -= 1
+            if not self._entries:
+                self.restore()
+
+    def restore(self) -> None:
+        """Also in a forked child, where the threads that had entered are gone."""
+        self._entries = 0
+        while self._before:
+            blas, count = self._before.pop()
+            blas.set_num_threads(count)
+
+
+serial_blas = _SerialBlas()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=serial_blas.restore)
+
+
+def may_thread(a: Shape, b: Shape) -> bool:
+    """Whether the code for these factors must run within `serial_blas`."""
+    return a[-2] * a[-1] * b[-1] >= _NEVER_THREADED or math.prod(a) * math.prod(b) >= _WORK_PER_THREAD * a[-1]
+
+
+def _cut(extents: Sequence[int], parts: int) -> list[list[range]]:
+    """Cut (stack, rows, columns) into at least that many blocks: between matrices if it can, else near squares."""
+    counts = [1, 1, 1]
+    if extents[0] >= 2 * parts or extents[0] % parts == 0:
+        counts[0] = min(extents[0], 8 * parts)
+    else:
+        grids = [(rows, parts // rows) for rows in range(parts, 0, -1) if parts % rows == 0]
+        counts[1:] = min(grids, key=lambda grid: extents[1] / grid[0] + extents[2] / grid[1])
+    sizes = [-(-extent // count) for extent, count in zip(extents, counts)]
+    return [[range(i, min(i + size, n)) for i in range(0, n, size)] for n, size in zip(extents, sizes)]
+
+
+@functools.lru_cache(maxsize=1024)
+def code_of(out: Layout, a: Layout, b: Layout, dtype: DType, zero_wins: bool, threads: int) -> Code | None:
+    """Its buffers are (out, a, b). With `zero_wins`, it stops if a factor is not finite. None if NumPy must do it."""
+    *stack, rows, columns = out[0]
+    inner, loop = a[0][-1], loop_of(np.matmul, dtype.char) if dtype.char in "fdFD" else None
+    # For each axis of the stack: its length, and the strides of a, b and out.
+    axes = [
+        (
+            extent,
+            *(
+                strides[axis] if len(shape) >= -axis and shape[axis] > 1 else 0
+                for shape, strides in (a, b, out)
+            ),
+        )
+        for axis, extent in enumerate(stack, -len(out[0]))
+        if extent > 1
+    ]
+    while axes and rows > 1 and axes[-1][1:] == (rows * a[1][-2], 0, rows * out[1][-2]):
+        rows *= axes.pop()[0]  # one tall product beats many short
+    *others, (matrices, *between) = sorted(axes) or [(1, 0, 0, 0)]
+    repeats = math.prod(axis[0] for axis in others)
+    if loop is None or not inner or repeats > _MOST_ITEMS:
+        return None
+
+    useful = min(threads, repeats * matrices * rows * inner * columns // _WORK_PER_THREAD)
+    useful = useful if useful > 1 and _libraries() else 1
+    part = dtype.itemsize // (2 if dtype.kind == "c" else 1)
+    mask = zero_wins and (0x7F800000 if part == 4 else 0x7FF00000)
+    words = [0] * frame.EXTENTS
+    words += [
+        *loop,
+        mask,
+        part - 4 if sys.byteorder == "little" else 0,
+        *between,
+        *a[1][-2:],
+        *b[1][-2:],
+        *out[1][-2:],
+    ]
+    moves = ((between[0], a[1][-2], 0), (between[1], 0, b[1][-1]), (between[2], *out[1][-2:]))
+    blocks, links = _cut((matrices, rows, columns), -(-useful // repeats)), []
+    for index in itertools.product(*(range(axis[0]) for axis in others)):
+        for spans in itertools.product(*blocks):
+            for number, (buffer, strides) in enumerate(zip((1, 2, 0), moves), 1):
+                links.append((len(words), buffer))
+                offset = sum(i * axis[number] for i, axis in zip(index, others))
+                words.append(offset + sum(map(operator.mul, strides, (span.start for span in spans))))
+            words += [len(spans[0]), len(spans[1]), inner, len(spans[2])]
+    words[frame.ITEMS] = len(links) // 3
+    code = Code()
+    start = code.launch(runtime().attempt, runtime().products, useful, words)
+    code.links = [(start + word, buffer) for word, buffer in links]
+    return code

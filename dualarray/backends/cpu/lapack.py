@@ -1,0 +1,91 @@
+"""Linear algebra on small matrices as native instructions: the loops of `numpy.linalg`, without its Python.
+
+A loop that fails fills its result with NaN. So the instructions stop at a result that is not finite, and the
+primitive then does the work again in its own way.
+"""
+
+import functools
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dualarray.backends.cpu.instructions import SCRATCH, Code
+from dualarray.backends.cpu.runtime import runtime
+from dualarray.backends.cpu.ufuncs import Layout, as_one_axis, loop_of
+from dualarray.ir.dtypes import DType
+
+#: For the primitive of each name: NumPy's ufunc, and how many axes the result for one matrix has.
+_UFUNCS = {
+    "inv": ("inv", 2),
+    "solve": ("solve", 2),
+    "cholesky": ("cholesky_lo", 2),
+    "det": ("det", 0),
+    "slogdet": ("slogdet", 1),
+    "cofactors": ("inv", 2),
+}
+#: Beyond this many rows Python's share of the time is small, and LAPACK may start threads.
+_MOST_ROWS = 64
+
+#: The number of a buffer, an offset, the stride of the outer loop, and those of the other axes.
+_Operand = tuple[int, int, int, tuple[int, ...]]
+
+
+def _linalg(name: str) -> Any:
+    return getattr(sys.modules.get("numpy.linalg._umath_linalg"), name, None)
+
+
+def _call(code: Code, ufunc: Any, dtype: DType, extents: Sequence[int], *operands: _Operand) -> bool:
+    """Append the runtime's ``apply``, if the ufunc has the loop."""
+    loop = loop_of(ufunc, dtype.char) if isinstance(ufunc, np.ufunc) else None
+    if loop is not None:
+        offsets = [offset for _, offset, _, _ in operands]
+        steps = [step for _, _, step, _ in operands] + [step for *_, inner in operands for step in inner]
+        start = code.add(runtime().apply, (*loop, *[*offsets, 0][:3], *[*extents, 0, 0][:3], *steps))
+        code.links += [(word, operand[0]) for word, operand in enumerate(operands, start + 2)]
+    return loop is not None
+
+
+def _require_finite(code: Code, buffer: int, offset: int, size: int) -> None:
+    code.links.append((code.add(runtime().unbounded, (offset, size // 8)), buffer))
+
+
+def _cofactors(code: Code, dtype: DType, rows: int, a: _Operand, out: _Operand) -> bool:
+    """The transposed inverse times the determinant, which must not be so small that it has lost digits."""
+    det, inverse = ((SCRATCH, code.reserve(dtype.itemsize), 0, ()) for _ in range(2))
+    elements = (0, 0, dtype.itemsize, ())
+    found = (
+        _call(code, _linalg("inv"), dtype, (1, rows), a, (*out[:3], out[3][::-1]))
+        and _call(code, _linalg("det"), dtype, (1, rows), a, det)
+        and _call(code, np.reciprocal, dtype, (1,), det, inverse)
+        and _call(code, np.multiply, dtype, (rows * rows,), elements, det, elements)
+    )
+    _require_finite(code, SCRATCH, inverse[1], dtype.itemsize)
+    return found
+
+
+@functools.lru_cache(maxsize=1024)
+def code_of(name: str, dtype: DType, out: Layout, *inputs: Layout) -> Code | None:
+    """Its buffers are the result, which is contiguous, and then the inputs. None if NumPy must do it."""
+    # NumPy computes in double precision whatever it is given.
+    if name not in _UFUNCS or dtype.char not in "dD" or not 0 < inputs[0][0][-1] <= _MOST_ROWS:
+        return None
+    ufunc, rank = _UFUNCS[name]
+    depth, rows = len(out[0]) - rank, inputs[0][0][-1]
+    count, operands = math.prod(out[0][:depth]), []
+    for buffer, (shape, strides) in enumerate(inputs, 1):
+        stack = as_one_axis(shape[:-2], strides[:-2])
+        if stack is None or stack[0] not in (1, count) or (buffer == 1 and stack[0] != count):
+            return None  # the primitive factorizes a matrix that is shared only once
+        operands.append((buffer, 0, stack[1], strides[-2:]))
+    code, size = Code(), math.prod(out[0][depth:]) * dtype.itemsize
+    result = (0, 0, size, out[1][depth:])
+    if name == "cofactors":
+        found = count == len(inputs) == 1 and _cofactors(code, dtype, rows, operands[0], result)
+    else:
+        results = [(0, start, size, ()) for start in (0, dtype.itemsize)] if name == "slogdet" else [result]
+        found = _call(code, _linalg(ufunc), dtype, (count, rows, inputs[-1][0][-1]), *operands, *results)
+    _require_finite(code, 0, 0, count * size)
+    return code if found else None

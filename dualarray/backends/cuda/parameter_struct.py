@@ -1,0 +1,52 @@
+"""The one argument of a kernel: a struct, passed by value.
+
+Nothing between Python and the GPU checks a kernel's arguments, so the C declaration and the packing both
+come from one list of fields.
+"""
+
+import struct
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from dualarray.backends.cuda.c_expressions import c_type
+from dualarray.ir.dtypes import DType
+
+SOURCE = "const char*"
+TARGET = "char*"
+
+#: A name, and a dtype or one of the two pointer types.
+Field = tuple[str, DType | str]
+
+
+def _code(kind: DType | str) -> str:
+    """The character that `struct` knows the type by."""
+    if isinstance(kind, str):
+        return "Q"
+    return {"i8": "q", "u8": "Q"}.get(kind.str[1:], kind.char)
+
+
+class ArgumentBlock:
+    """The `changing` fields get their values at each launch, and the `fixed` ones once per geometry."""
+
+    def __init__(self, name: str, changing: Iterable[Field], fixed: Iterable[Field] = ()) -> None:
+        self._name = name
+        self._fixed = list(fixed)
+        self._fields = [*changing, *self._fixed]
+        # Native mode pads as C does, and the last entry rounds the size up to the alignment of a pointer.
+        self._struct = struct.Struct("@" + "".join(_code(kind) for _, kind in self._fields) + "0Q")
+
+    def declaration(self) -> str:
+        members = "".join(
+            f"  {kind if isinstance(kind, str) else c_type(kind)} {name};\n" for name, kind in self._fields
+        )
+        check = f'static_assert(sizeof({self._name}) == {self._struct.size}, "the host packs this size");'
+        return f"struct {self._name} {{\n{members}}};\n{check}\n"
+
+    def fixed_values(self, named: Mapping[str, int]) -> list[int]:
+        return [named[name] for name, _ in self._fixed]
+
+    def pack(self, *values: Any) -> tuple[np.void]:
+        """The arguments of a launch, from the changing values and then the fixed ones."""
+        return (np.void(self._struct.pack(*values)),)

@@ -1,0 +1,68 @@
+"""Rewrites the matrix products that the BLAS is bad at as sums of elementwise products, which fuse.
+
+Those are stacks of small matrices, a tall matrix with a small one, and products with a vector. They do little
+arithmetic for each element that they move, so what counts is that their operands need not go through memory.
+"""
+
+import math
+from collections.abc import Sequence
+
+from dualarray.compiler.graph import Graph, Node, Rewriter
+from dualarray.core.settings import SMALL
+from dualarray.core.views import View, along
+from dualarray.ops.broadcast import scale
+from dualarray.ops.matmul import Matmul
+from dualarray.ops.reductions import sum_over
+from dualarray.ops.shaping import VIEW
+from dualarray.ops.ufuncs import multiply, positive
+
+#: The most elements of the smallest matrix of a product.
+_FEW = 512
+#: As the `params` of `positive`: the result gets a buffer of its own, in C order.
+PACKED = "packed"
+#: As those of a product: any axis may become the lanes, so nothing costly can be hoisted out of a broadcast.
+TERMS = "terms"
+
+
+def _fuses(node: Node, a: Node, b: Node) -> bool:
+    if node.dtype.kind != "f" or node.dtype.itemsize < 4:
+        return False
+    least, middle, _ = sorted((*a.shape[-2:], b.shape[-1]))
+    largest = max(math.prod(each.shape) for each in (node, a, b))
+    return least > 0 and largest >= 2 * SMALL and (least == 1 or least * middle <= _FEW)
+
+
+def with_fused_products(graph: Graph) -> tuple[Graph, Sequence[int]]:
+    products = {
+        number
+        for number, node in enumerate(graph.nodes)
+        if type(node.op) is Matmul and _fuses(node, *(graph.nodes[arg] for arg in node.args))
+    }
+    if not products:
+        return graph, range(len(graph.nodes))
+    rewriter = Rewriter(graph)
+    for number, node in enumerate(graph.nodes):
+        if number in products:
+            rewriter.replace(_contraction(rewriter, node))
+        else:
+            rewriter.keep(node)
+    return rewriter.finished()
+
+
+def _contraction(rewriter: Rewriter, node: Node) -> int:
+    a, b = (rewriter.renamed[arg] for arg in node.args)
+    *stack, rows, columns = node.shape
+    box, first = (*stack, rows, rewriter.nodes[a].shape[-1], columns), len(stack)
+    # The lanes run along the rows of the right factor, so one that is read many times is worth a copy.
+    shape = rewriter.nodes[b].shape
+    if math.prod(shape) * 64 <= math.prod(box) and shape[-2] * shape[-1] <= _FEW:
+        b = rewriter.add(Node(positive, PACKED, (b,), shape, node.dtype))
+
+    factors = []
+    for number, matrix_axes in ((a, (first, first + 1)), (b, (first + 1, first + 2))):
+        shape = rewriter.nodes[number].shape
+        axes = (*range(first + 2 - len(shape), first), *matrix_axes)
+        spread = View(box, tuple(map(along, axes, shape)))
+        factors.append(rewriter.add(Node(VIEW, spread, (number,), box, node.dtype)))
+    terms = rewriter.add(Node(scale if node.params else multiply, TERMS, tuple(factors), box, node.dtype))
+    return rewriter.add(Node(sum_over, (first + 1,), (terms,), node.shape, node.dtype))

@@ -1,0 +1,90 @@
+"""The methods by which SciPy's and pandas's containers give ndarrays, which a script goes on to write to.
+
+Their instances can come from anywhere, so the classes are patched, and only for code that needs it.
+"""
+
+import functools
+import operator
+import sys
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+
+from dualarray.array.matrices import as_matrix
+from dualarray.array.workspaces import current
+from dualarray.capture.libraries import library_of
+from dualarray.interop.adoption import patches
+from dualarray.interop.adoption.captured import captured_if_possible
+from dualarray.interop.numpy.namespace.dispatchers import adopted, is_numeric
+from dualarray.transforms.adoption import adopter
+
+
+def _dense(result: Any) -> Any:
+    is_matrix = type(result) is np.matrix and is_numeric(result.A)
+    return as_matrix(adopted(result.A)) if is_matrix else adopted(result)
+
+
+#: For each method: a module, its classes that have the method, and what becomes of the result.
+_SPARSE = (
+    "scipy.sparse",
+    "csr_matrix csc_matrix coo_matrix dia_matrix lil_matrix dok_matrix bsr_matrix csr_array",
+    _dense,
+)
+_PANDAS = ("pandas", "DataFrame Series", captured_if_possible)
+_METHODS = {"toarray": _SPARSE, "todense": _SPARSE, "to_numpy": _PANDAS, "values": _PANDAS}
+NAMES = frozenset(_METHODS)
+
+
+@functools.cache
+def _stand_in(original: Any, convert: Callable[[Any], Any]) -> Any:
+    function: Any = original.fget if isinstance(original, property) else original
+
+    @functools.wraps(function)
+    def method(*args: Any, **kwargs: Any) -> Any:
+        result = function(*args, **kwargs)
+        is_users = adopter() is not None and library_of(sys._getframe(1).f_globals) is None
+        return convert(result) if is_users and len(args) == 1 and "out" not in kwargs else result
+
+    return original.getter(method) if isinstance(original, property) else method
+
+
+def _patch(
+    home: str, classes: str, name: str, stand_in: Callable[[Any], Any], held: list[tuple[int, Any]]
+) -> None:
+    """Wherever these classes inherit the method from, if their module is loaded."""
+    kinds = [getattr(sys.modules.get(home), each, object) for each in classes.split()]
+    for kind in {base for each in kinds for base in each.__mro__ if name in vars(base)}:
+        original = patches.original_at(kind, name, vars(kind)[name])
+        patches.install(kind, name, original, stand_in(original), held)
+
+
+def intercept(names: Collection[str], held: list[tuple[int, Any]]) -> None:
+    """Patch the methods of these names until `held` is released."""
+    for name in names:
+        home, classes, convert = _METHODS[name]
+        _patch(home, classes, name, functools.partial(_stand_in, convert=convert), held)
+
+
+@functools.cache
+def _following_workspaces(product: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    return lambda matrix, other: (
+        product(matrix, other)
+        if (moved := current(other)) is other
+        else _PRODUCTS[product.__name__](matrix, moved)
+    )
+
+
+_PRODUCTS: dict[str, Callable[[Any, Any], Any]] = {
+    "__matmul__": operator.matmul,
+    "__mul__": operator.mul,
+    "__rmatmul__": lambda matrix, other: other @ matrix,
+    "__rmul__": lambda matrix, other: other * matrix,
+    "dot": operator.matmul,
+}
+
+
+def intercept_products(held: list[tuple[int, Any]]) -> None:
+    """A sparse matrix would read the memory of an ndarray whose contents have moved. See Note [Workspaces]."""
+    for name in _PRODUCTS:
+        _patch(*_SPARSE[:2], name, _following_workspaces, held)

@@ -1,0 +1,106 @@
+"""Stand-ins for the decorators that come between a caller and a function of the user's."""
+
+import functools
+from types import FunctionType, MethodType
+from typing import Any
+
+from dualarray.array.dualarray import DualArray
+from dualarray.core.values import is_active
+from dualarray.interop.adoption.captured import captured_if_possible
+from dualarray.interop.adoption.standins import Proxy, exemplar
+from dualarray.transforms.adoption import adopted, register_stand_in
+
+_CACHE = type(functools.cache(len))
+
+
+class Wrapper:
+    def __init__(self, function: Any) -> None:
+        self._function = function
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._function, name)
+
+
+def stand_in(obj: Any, home: str) -> Any:
+    """None if `obj`, of the module `home`, is no such decorator."""
+    if type(obj) is _CACHE:
+        return Proxy(obj, _Cache)
+    if is_dispatcher(obj):
+        return Proxy(obj, _Dispatcher)
+    if home.startswith("numba.") and type(obj) is not FunctionType and hasattr(obj, "py_func"):
+        return Proxy(obj, lambda _: obj.py_func)  # its machine code can take no derivative
+    return None
+
+
+def is_dispatcher(obj: Any) -> bool:
+    """Whether it is the result of ``functools.singledispatch``."""
+    return type(obj) is FunctionType and obj.__globals__ is vars(functools) and "registry" in vars(obj)
+
+
+class _Dispatcher(Wrapper):
+    def __call__(self, first: Any, /, *args: Any, **kwargs: Any) -> Any:
+        kind = type(first if DualArray in self._function.registry else exemplar(first))
+        return self._function.dispatch(kind)(first, *args, **kwargs)
+
+
+class _Cache(Wrapper):
+    """A cached function, which must go on giving ndarrays after the transform.
+
+    Equal numbers can have different derivatives. So calls with those are remembered apart, by identity.
+    """
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        self._results: dict[Any, tuple[Any, list[Any]]] = {}
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        active: list[Any] = []
+        key = _key((args, *kwargs.items()), active)
+        if active:
+            if key not in self._results:  # the values are kept, so that their ids stay theirs
+                self._results[key] = self._function.__wrapped__(*args, **kwargs), active
+            return self._results[key][0]
+        return self._plainly(*args, **kwargs)
+
+    def _plainly(self, *args: Any, **kwargs: Any) -> Any:
+        with adopted(None):
+            result = self._function(*args, **kwargs)
+        return (
+            tuple(map(captured_if_possible, result))
+            if type(result) is tuple
+            else captured_if_possible(result)
+        )
+
+    def cache_clear(self) -> None:
+        self._results.clear()
+        self._function.cache_clear()
+
+
+class _MethodCache(_Cache):
+    def _plainly(self, *args: Any, **kwargs: Any) -> Any:
+        """It stays adopted, since the instance may hold derivatives."""
+        return self._function(*args, **kwargs)
+
+
+class _Method(Proxy):
+    __slots__ = ()
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+
+register_stand_in(_Method)
+
+
+def cached_method(member: Any) -> Any:
+    """The stand-in for a member of a class, or None if that is not a cached function."""
+    return _Method(member, _MethodCache) if type(member) is _CACHE else None
+
+
+def _key(obj: Any, active: list[Any]) -> Any:
+    if isinstance(obj, tuple):
+        return tuple([_key(item, active) for item in obj])
+    if type(obj) is DualArray and obj._kind and is_active(value := obj._read()):
+        active.append(value)
+        return DualArray, id(value)
+    return obj

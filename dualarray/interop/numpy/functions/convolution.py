@@ -1,0 +1,97 @@
+"""Convolution and correlation of vectors."""
+
+import functools
+from typing import Any
+
+from dualarray.api.elementwise import conj, isfinite
+from dualarray.api.manipulation import flip
+from dualarray.array.dualarray import DualArray, wrap
+from dualarray.array.operands import promoted
+from dualarray.core.settings import SMALL
+from dualarray.core.values import Value
+from dualarray.interop.numpy.functions.dispatch import implements
+from dualarray.interop.numpy.functions.strided_views import windows
+from dualarray.interop.numpy.functions.support import somewhere, with_rank
+from dualarray.ops.joining import concatenate
+from dualarray.ops.linear import full
+from dualarray.ops.lines import flattened, flipped, sliced
+from dualarray.ops.matmul import matmul
+from dualarray.ops.reductions import sum_over
+from dualarray.ops.shaping import reshape
+from dualarray.ops.ufuncs import add, multiply
+
+#: A filter this short is a sum of shifted copies of the signal, which fuses.
+_MOST_TAPS = 16
+#: The most results in one row of the matrix product that applies a longer filter.
+_BLOCK = 64
+
+# Each of the three ways gives `count` elements of the full convolution, from `start` on.
+
+
+def _stretch(x: Value, start: int, stop: int) -> Value:
+    """``x[..., start:stop]`` of lines that go on with zeros at both ends."""
+    before, after = (
+        full(0, (*x.shape[:-1], max(count, 0)), x.dtype, x.device) for count in (-start, stop - x.shape[-1])
+    )
+    return concatenate([before, sliced(x, -1, slice(max(start, 0), stop)), after], len(x.shape) - 1)
+
+
+def _by_shearing(signal: Value, taps: Value, start: int, count: int) -> Value:
+    """In few operations: all the products, cut into rows that each start one later, and summed."""
+    width = signal.size + taps.size - 1
+    products = flattened(_stretch(multiply(reshape(taps, (taps.size, 1)), signal), 0, width + 1))
+    rows = reshape(sliced(products, 0, slice(taps.size * width)), (taps.size, width))
+    return sum_over(sliced(rows, 1, slice(start, start + count)), (0,))
+
+
+def _by_shifts(signal: Value, taps: Value, start: int, count: int) -> Value:
+    terms = (
+        _stretch(multiply(signal, sliced(taps, 0, slice(k, k + 1))), start - k, start - k + count)
+        for k in range(taps.size)
+    )
+    return functools.reduce(add, terms)
+
+
+def _by_blocks(signal: Value, taps: Value, start: int, count: int) -> Value:
+    """Each block of results is a stretch of the signal times one banded matrix."""
+    block = min(_BLOCK, count, taps.size)
+    rows, spanned = -(-count // block), -(-(taps.size + block - 1) // block)
+    first, blocks = start - taps.size + 1, rows + spanned - 1
+    table = wrap(reshape(_stretch(signal, first, first + blocks * block), (blocks, block)))
+    stretches = reshape(windows(table, spanned, 0).mT._read(), (rows, spanned * block))
+    band = windows(wrap(_stretch(flipped(taps, 0), 1 - block, spanned * block)), block, 0)[:, ::-1]
+    return sliced(flattened(matmul(stretches, band._read())), 0, slice(count))
+
+
+def _convolved(name: str, a: DualArray, v: DualArray, mode: Any, mirrored: bool = False) -> DualArray:
+    if a.ndim != 1 or v.ndim != 1 or not a.size or not v.size:
+        raise ValueError(
+            f"{name}: needs two vectors that are not empty, received shapes {a.shape} and {v.shape}"
+        )
+    signal, taps = promoted(name, *((a, v) if a.size >= v.size else (v, a)))
+    if mode in ("valid", 0):
+        start, count = taps.size - 1, signal.size - taps.size + 1
+    elif mode in ("same", 1):
+        start, count = (taps.size - (not mirrored)) // 2, signal.size
+    elif mode in ("full", 2):
+        start, count = 0, signal.size + taps.size - 1
+    else:
+        raise ValueError(f"{name}: mode must be 'valid', 'same' or 'full', received {mode!r}")
+    if signal.size * taps.size < SMALL // 2:
+        way = _by_shearing
+    elif taps.size <= _MOST_TAPS or somewhere(name, ~(isfinite(a).all() & isfinite(v).all())):
+        way = _by_shifts  # the zeros around the band would spread an infinity or NaN to its whole block
+    else:
+        way = _by_blocks
+    return wrap(way(signal, taps, start, count))
+
+
+@implements("convolve")
+def convolve(a: DualArray, v: DualArray, mode: Any = "full") -> DualArray:
+    return _convolved("convolve", with_rank(a, 1), with_rank(v, 1), mode)
+
+
+@implements("correlate")
+def _correlate(a: DualArray, v: DualArray, mode: Any = "valid") -> DualArray:
+    backwards = flip(conj(v) if v.dtype.kind == "c" else v)
+    return _convolved("correlate", a, backwards, mode, mirrored=v.size > a.size)

@@ -1,0 +1,56 @@
+"""The functions that make a ``numpy.matrix``."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from dualarray.array.dualarray import DualArray
+from dualarray.array.matrices import Matrix, as_matrix
+from dualarray.interop.numpy.namespace.constructors import array
+from dualarray.interop.numpy.namespace.table import replace, replaces
+from dualarray.interop.numpy.namespace.types import StandIn
+
+_matrix = np.matrix
+
+
+class _MatrixClass(StandIn):
+    def __call__(cls, data: Any, dtype: Any = None, copy: bool = True) -> Any:
+        if type(data) is Matrix and not copy and dtype is None:
+            return data
+        if isinstance(data, np.ndarray) and not copy:  # it must share the memory
+            return _matrix(data, dtype, copy)
+        elements = array(_matrix(data) if isinstance(data, str) else data, dtype, copy=copy or None)
+        return as_matrix(elements) if isinstance(elements, DualArray) else _matrix(elements, dtype, copy)
+
+    def __instancecheck__(cls, obj: Any) -> bool:
+        return isinstance(obj, (_matrix, Matrix))
+
+
+matrix = _MatrixClass(
+    "matrix",
+    (_matrix,),
+    {"__wrapped__": _matrix, "__doc__": _matrix.__doc__, "__module__": "dualarray.numpy"},
+)
+replace(_matrix, matrix)
+
+
+@replaces("asmatrix")
+def asmatrix(data: Any, dtype: Any = None) -> Any:
+    return matrix(data, dtype, copy=False)
+
+
+@replaces("bmat")
+def bmat(obj: Any, ldict: Any = None, gdict: Any = None) -> Any:
+    if isinstance(obj, str):
+        if gdict is None:
+            frame: Any = sys._getframe(1)
+            while frame.f_globals.get("__name__", "").startswith("dualarray."):
+                frame = frame.f_back
+            ldict, gdict = frame.f_locals, frame.f_globals
+        names = {**gdict, **ldict}
+        obj = [[names[name] for name in row.replace(",", " ").split()] for row in obj.split(";")]
+    if not isinstance(obj, (list, tuple)):
+        return matrix(obj)
+    rows = obj if isinstance(obj[0], (list, tuple)) else [obj]
+    return matrix(np.concatenate([np.concatenate(list(map(array, row)), axis=-1) for row in rows]))

@@ -1,0 +1,146 @@
+"""Random draws that can be written to, and that are differentiable in their location and scale.
+
+The draws are NumPy's own, so a seed gives the numbers that it gives without a transform.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dualarray.array.dualarray import DualArray
+from dualarray.interop.numpy.fallback import through_numpy
+from dualarray.interop.numpy.namespace.dispatchers import adopted, gathered
+from dualarray.interop.numpy.namespace.table import CONVERSIONS, named_after, replace
+
+
+def _standard(draw: Any, fixed: tuple[Any, ...], size: Any, *parameters: Any) -> Any:
+    if size is None:
+        size = np.broadcast_shapes(*map(np.shape, parameters)) or None
+    return draw(*fixed, size=size)
+
+
+def _shifted(draw: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+    return loc + scale * _standard(draw, (0.0, 1.0), size, loc, scale)
+
+
+def _scaled(draw: Any, scale: Any = 1.0, size: Any = None) -> Any:
+    return scale * _standard(draw, (1.0,), size, scale)
+
+
+def _uniform(draw: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+    return _shifted(draw, low, np.subtract(high, low), size)
+
+
+def _lognormal(draw: Any, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
+    return np.exp(mean + sigma * np.log(_standard(draw, (0.0, 1.0), size, mean, sigma)))
+
+
+def _gamma(draw: Any, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
+    return scale * _standard(draw, (shape, 1.0), size, shape, scale)
+
+
+def _multivariate(draw: Any, mean: Any, cov: Any, *args: Any, **kwargs: Any) -> Any:
+    if kwargs.get("method") != "cholesky":  # the signs of the other factors are arbitrary
+        return mean + draw(np.zeros(len(mean)), cov, *args, **kwargs)
+    return mean + draw(np.zeros(len(mean)), np.eye(len(mean)), *args, **kwargs) @ np.linalg.cholesky(cov).T
+
+
+def _permutation(draw: Any, x: Any, axis: int = 0) -> Any:
+    return np.take(x, draw(x.shape[axis]), axis) if np.ndim(x) else draw(x)
+
+
+def _shuffle(draw: Any, x: Any, axis: int = 0) -> None:
+    order = np.arange(x.shape[axis])
+    draw(order)
+    x[...] = np.take(x, order, axis)
+
+
+def _choice(draw: Any, a: Any, *args: Any, axis: int = 0, **kwargs: Any) -> Any:
+    if not isinstance(a, DualArray) or not a.shape:
+        return draw(a, *args, **kwargs, **({"axis": axis} if axis else {}))
+    return np.take(a, draw(a.shape[axis], *args, **kwargs), axis)
+
+
+#: Each takes NumPy's function and then its arguments.
+_DIFFERENTIABLE: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(("gumbel", "laplace", "logistic", "normal"), _shifted),
+    **dict.fromkeys(("exponential", "rayleigh"), _scaled),
+    "choice": _choice,
+    "gamma": _gamma,
+    "lognormal": _lognormal,
+    "multivariate_normal": _multivariate,
+    "permutation": _permutation,
+    "shuffle": _shuffle,
+    "uniform": _uniform,
+}
+
+
+def draw(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call one of NumPy's random functions, or a generator's method."""
+    name = f"numpy.random.{original.__name__}"
+    if original.__name__ != "shuffle":  # which changes a list in place
+        args = tuple(gathered(name, arg) for arg in args)
+        kwargs = {key: arg if key == "size" else gathered(name, arg) for key, arg in kwargs.items()}
+    if DualArray not in map(type, (*args, *kwargs.values())):
+        result = original(*args, **kwargs)
+        return adopted(result, tuple(kwargs.values())) if type(result) is np.ndarray else result
+
+    def plain(*args: Any, **kwargs: Any) -> Any:
+        return through_numpy(name, original, args, kwargs)
+
+    ours = _DIFFERENTIABLE.get(original.__name__)
+    return ours(plain, *args, **kwargs) if ours else plain(*args, **kwargs)
+
+
+def _generator_class(original: Any) -> None:
+    """A subclass whose methods draw from a plain twin on the same stream, as NumPy's call each other."""
+
+    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
+        self._plain = original(*args, **kwargs)
+        original.__init__(self, self._plain._bit_generator)
+
+    def method(name: str) -> Callable[..., Any]:
+        def call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+            return _of_our_class(draw(getattr(self._plain, name), *args, **kwargs))
+
+        return named_after(getattr(original, name), call)
+
+    def around(plain: Any) -> Any:
+        ours = kind.__new__(kind)
+        ours._plain = plain
+        original.__init__(ours, plain._bit_generator)
+        return ours
+
+    members = {
+        name: method(name) for name in dir(original) if name[0] != "_" and callable(getattr(original, name))
+    }
+    members |= {"__init__": __init__, "__reduce__": lambda self: (_of_our_class, (self._plain,))}
+    kind: Any = type(
+        original.__name__,
+        (original,),
+        {**members, "__doc__": original.__doc__, "__module__": "dualarray.numpy.random"},
+    )
+    replace(original, kind)
+    CONVERSIONS[original] = around
+
+
+def _of_our_class(result: Any) -> Any:
+    if type(result) is list:  # of spawn
+        return [_of_our_class(each) for each in result]
+    return CONVERSIONS[type(result)](result) if type(result) in _GENERATORS else result
+
+
+def _function(original: Any) -> Callable[..., Any]:
+    function = named_after(original, lambda *args, **kwargs: _of_our_class(draw(original, *args, **kwargs)))
+    function.__qualname__ = original.__name__  # most are methods of a hidden RandomState
+    return function
+
+
+_GENERATORS = (np.random.Generator, np.random.RandomState)
+
+for _original in (getattr(np.random, name) for name in np.random.__all__):
+    if _original in _GENERATORS:
+        _generator_class(_original)
+    elif not isinstance(_original, type):
+        replace(_original, _function(_original))

@@ -1,0 +1,285 @@
+"""Factorizations, spectra, norms and functions of a matrix."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from dualarray import linalg
+from dualarray.array.dualarray import wrap
+from dualarray.autodiff.batching import detached
+from dualarray.interop.scipy.host import advice
+from dualarray.interop.scipy.linalg import primitives
+from dualarray.interop.scipy.linalg.arguments import adjoint, hermitian, operands, square, with_unit_diagonal
+from dualarray.interop.scipy.linalg.solving import triangular_solution
+from dualarray.interop.scipy.standins import is_unbatched, registry
+
+COVERED: dict[str, Any] = {}
+covers = registry(COVERED)
+
+
+def _square(name: str, check_finite: bool, a: Any) -> Any:
+    return square(name, *operands(name, check_finite, a))
+
+
+@covers("cholesky")
+def _cholesky(a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+    return linalg.cholesky(_square("cholesky", check_finite, a), upper=not lower)
+
+
+@covers("cho_factor")
+def _cho_factor(a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+    """The other triangle, which SciPy leaves unspecified, is zero."""
+    return linalg.cholesky(_square("cho_factor", check_finite, a), upper=not lower), lower
+
+
+def _factors(name: str, check_finite: bool, a: Any) -> tuple[Any, Any, Any]:
+    """Both factors in one matrix, the pivots and the order of the rows."""
+    (a,) = operands(name, check_finite, a)
+    if a.ndim < 2 or not a.size:
+        raise ValueError(f"{name}: needs a matrix with entries, received shape {a.shape}")
+    packed = primitives.lu(a._read())
+    choices = wrap(detached(packed))[..., -2:].real.astype(np.int32)
+    return wrap(packed)[..., :-2], choices[..., : min(a.shape[-2:]), 0], choices[..., 1]
+
+
+@covers("lu_factor")
+def _lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+    return _factors("lu_factor", check_finite, a)[:2]
+
+
+@covers("lu")
+def _lu(
+    a: Any,
+    permute_l: bool = False,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    p_indices: bool = False,
+) -> Any:
+    both, pivots, order = _factors("lu", check_finite, a)
+    inner, places = pivots.shape[-1], np.argsort(order, axis=-1)
+    lower, upper = with_unit_diagonal(np.tril(both[..., :inner])), np.triu(both[..., :inner, :])
+    if permute_l:
+        return np.take_along_axis(lower, places[..., None], -2), upper
+    exchange = (places[..., None] == np.arange(order.shape[-1])).astype(both.real.dtype)
+    return places.astype(np.int32) if p_indices else exchange, lower, upper
+
+
+@covers("qr")
+def _qr(
+    a: Any,
+    overwrite_a: bool = False,
+    lwork: Any = None,
+    mode: str = "full",
+    pivoting: bool = False,
+    check_finite: bool = True,
+) -> Any:
+    (a,) = operands("qr", check_finite, a)
+    if mode not in ("full", "economic", "r") or (pivoting and a.ndim != 2):
+        return NotImplemented
+    order = [advice(_column_order, [a], (), a.shape[1:], np.int32)] if pivoting else []
+    q, r = linalg.qr(a[:, order[0]] if order else a, mode="reduced" if mode == "economic" else "complete")
+    return (r, *order) if mode == "r" else (q, r, *order)
+
+
+def _column_order(a: Any) -> Any:
+    return scipy.linalg.qr(a, mode="r", pivoting=True, check_finite=False)[1]
+
+
+@covers("svd")
+def _svd(
+    a: Any,
+    full_matrices: bool = True,
+    compute_uv: bool = True,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    lapack_driver: str = "gesdd",
+) -> Any:
+    (a,) = operands("svd", check_finite, a)
+    return tuple(linalg.svd(a, full_matrices=full_matrices)) if compute_uv else linalg.svdvals(a)
+
+
+@covers("svdvals")
+def _svdvals(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+    return linalg.svdvals(*operands("svdvals", check_finite, a))
+
+
+@covers("det")
+def _det(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+    a = _square("det", check_finite, a)
+    return linalg.det(a.astype(np.promote_types(a.dtype, np.float64), copy=False))
+
+
+@covers("norm")
+def _norm(
+    a: Any, ord: Any = None, axis: Any = None, keepdims: bool = False, check_finite: bool = True
+) -> Any:
+    return np.linalg.norm(operands("norm", check_finite, a)[0], ord, axis, keepdims)
+
+
+# Eigenvalues. The sign of a vector is arbitrary, but a script may depend on it, so SciPy is asked for its own.
+
+
+def _signs(*arguments: Any) -> Any:
+    vectors, *matrices, routine, options = arguments
+    theirs = routine(*matrices, **dict(options))[1]
+    return np.where((vectors.conj() * theirs).sum(axis=-2).real < 0, -1, 1)
+
+
+def _signed(vectors: Any, routine: Callable[..., Any], matrices: list[Any], **options: Any) -> Any:
+    if vectors.ndim > 2 or not vectors.size:
+        return vectors
+    arguments = routine, (*options.items(), ("check_finite", False))
+    return vectors * advice(_signs, [vectors, *matrices], arguments, vectors.shape[1:], vectors.real.dtype)
+
+
+def _selected(name: str, values: Any, by_index: Any, by_value: Any) -> tuple[int, int]:
+    """The first and the last index of the eigenvalues that are asked for."""
+    count = values.shape[-1]
+    if by_value is not None:
+        return int((values <= by_value[0]).sum()), int((values <= by_value[1]).sum()) - 1
+    first, last = (0, count - 1) if by_index is None else map(int, by_index)
+    if by_index is not None and not 0 <= first <= last < count:
+        raise ValueError(f"{name}: needs 0 <= first <= last < {count} of the indices, received {by_index}")
+    return first, last
+
+
+@covers("eigh")
+def _eigh(
+    a: Any,
+    b: Any = None,
+    *,
+    lower: bool = True,
+    eigvals_only: bool = False,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    type: int = 1,
+    check_finite: bool = True,
+    subset_by_index: Any = None,
+    subset_by_value: Any = None,
+    driver: str | None = None,
+) -> Any:
+    matrices = [square("eigh", x) for x in operands("eigh", check_finite, *([a] if b is None else [a, b]))]
+    if type not in (1, 2, 3) or (subset_by_value is not None and (subset_by_index or matrices[0].ndim > 2)):
+        return NotImplemented
+    reduced = hermitian(matrices[0], lower)
+    if b is not None:  # with b = l l^H, it is an ordinary problem in l^H v, or for type 3 in l^-1 v
+        factor = linalg.cholesky(matrices[1] if lower else adjoint(matrices[1]))
+        if type == 1:
+            reduced = triangular_solution(factor, adjoint(triangular_solution(factor, reduced, True)), True)
+        else:
+            reduced = adjoint(factor) @ reduced @ factor
+    values, vectors = (linalg.eigvalsh(reduced), None) if eigvals_only else linalg.eigh(reduced)
+    first, last = _selected("eigh", values, subset_by_index, subset_by_value)
+    values = values[..., first : last + 1]
+    if vectors is None:
+        return values
+    vectors = vectors[..., first : last + 1]
+    if b is not None:
+        vectors = factor @ vectors if type == 3 else triangular_solution(adjoint(factor), vectors, False)
+    elif driver in (None, "evr"):  # whose signs are decided by rounding, so nothing can rely on them
+        return values, vectors
+    subset = None if subset_by_index is None and subset_by_value is None else (first, last)
+    options = {"lower": lower, "type": type, "driver": driver, "subset_by_index": subset}
+    return values, _signed(vectors, scipy.linalg.eigh, matrices, **options)
+
+
+covers("eigvalsh")(lambda a, b=None, **options: _eigh(a, b, eigvals_only=True, **options))
+
+
+@covers("eigh_tridiagonal")
+def _eigh_tridiagonal(
+    d: Any,
+    e: Any,
+    eigvals_only: bool = False,
+    select: Any = "a",
+    select_range: Any = None,
+    check_finite: bool = True,
+    tol: float = 0.0,
+    lapack_driver: str = "auto",
+) -> Any:
+    d, e = operands("eigh_tridiagonal", check_finite, d, e)
+    kind = {0: "a", 1: "v", 2: "i", "all": "a", "value": "v", "index": "i"}.get(select, select)
+    if d.ndim != 1 or e.shape != (len(d) - 1,) or kind not in ("a", "v", "i"):
+        return NotImplemented
+    matrix = np.diag(d) + np.diag(e, -1)
+    values, vectors = (linalg.eigvalsh(matrix), None) if eigvals_only else linalg.eigh(matrix)
+    ranges = [select_range if kind == each else None for each in "iv"]
+    first, last = _selected("eigh_tridiagonal", values, *ranges)
+    if vectors is None:
+        return values[first : last + 1]
+    options = {
+        "select": "a" if kind == "a" else "i",
+        "select_range": (first, last),
+        "lapack_driver": lapack_driver,
+    }
+    return values[first : last + 1], _signed(
+        vectors[:, first : last + 1], scipy.linalg.eigh_tridiagonal, [d, e], **options
+    )
+
+
+covers("eigvalsh_tridiagonal")(lambda d, e, *args, **options: _eigh_tridiagonal(d, e, True, *args, **options))
+
+
+def _matching(values: Any, a: Any, b: Any) -> Any:
+    """The order in which SciPy gives these generalised eigenvalues."""
+    distances = abs(scipy.linalg.eigvals(a, b, check_finite=False)[:, None] - values)
+    order = np.empty(len(values), np.int64)
+    for place, row in enumerate(distances):
+        order[place] = row.argmin()
+        distances[:, order[place]] = np.inf
+    return order
+
+
+@covers("eig")
+def _eig(
+    a: Any,
+    b: Any = None,
+    left: bool = False,
+    right: bool = True,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Any:
+    matrices = [square("eig", x) for x in operands("eig", check_finite, *([a] if b is None else [a, b]))]
+    if left or (b is not None and matrices[0].ndim > 2):
+        return NotImplemented
+    reduced = matrices[0] if b is None else linalg.solve(matrices[1], matrices[0])
+    values, vectors = linalg.eig(reduced) if right else (linalg.eigvals(reduced), None)
+    order = slice(None) if b is None else advice(_matching, [values, *matrices], (), values.shape, np.int64)
+    values = values[..., order]
+    if vectors is None:
+        return values
+    is_real = reduced.dtype.kind != "c" and bool((values.imag == 0).all())
+    if b is None:
+        return values, vectors.real.copy() if is_real else vectors
+    # SciPy turns complex vectors of a pencil by a phase of its own.
+    return (
+        (values, _signed(vectors[:, order].real, scipy.linalg.eig, matrices)) if is_real else NotImplemented
+    )
+
+
+@covers("eigvals")
+def _eigvals(a: Any, b: Any = None, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+    return _eig(a, b, right=False, check_finite=check_finite)
+
+
+# Functions of a matrix
+
+
+@covers("expm")
+def _expm(A: Any) -> Any:
+    return wrap(primitives.analytic("expm", _square("expm", False, A)._read()))
+
+
+def _principal(name: str) -> Callable[..., Any]:
+    def function(A: Any) -> Any:
+        """A real matrix with a negative eigenvalue is on the branch cut, where there is no derivative."""
+        out = wrap(primitives.analytic(name, _square(name, True, A)._read()))
+        return NotImplemented if is_unbatched(out) and np.isnan(out).any() else out
+
+    return function
+
+
+COVERED.update(sqrtm=_principal("sqrtm"), logm=_principal("logm"))

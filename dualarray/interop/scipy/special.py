@@ -1,0 +1,181 @@
+"""``scipy.special``: the functions that are compositions, and so fuse, beside those of `slopes`."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import special as sc
+
+from dualarray.array.dualarray import wrap
+from dualarray.array.formulas import as_one
+from dualarray.interop.scipy import slopes
+from dualarray.interop.scipy.special_primitive import operands_of, scaled
+from dualarray.interop.scipy.standins import constant_of, inexact, registry
+
+COVERED: dict[str, Any] = dict(slopes.FUNCTIONS)
+covers = registry(COVERED)
+
+
+def _ufunc(name: str, formula: Callable[..., Any]) -> None:
+    """`formula` gets the operands as SciPy's ufunc would cast them. Like that, it gives no warnings."""
+    ufunc = getattr(sc, name)
+
+    def call(*operands: Any) -> Any:
+        return as_one(name, formula, *map(wrap, operands_of(ufunc, *operands)))
+
+    COVERED[name] = call
+
+
+def _rel_entr(x: Any, y: Any) -> Any:
+    ratio = x / y
+    logarithm = np.where(abs(ratio - 1) < 0.5, np.log1p((x - y) / y), np.log(x) - np.log(y))
+    return np.where(np.isnan(x + y), np.nan, np.where((x < 0) | (y < 0), np.inf, scaled(x, logarithm)))
+
+
+def _boxcox(logarithm: Any, exponent: Any) -> Any:
+    product = np.where(np.isnan(exponent), np.nan, scaled(exponent, logarithm))
+    return np.where(abs(product) < 1, logarithm * sc.exprel(product), np.expm1(product) / exponent)
+
+
+def _voigt_profile(x: Any, sigma: Any, gamma: Any) -> Any:
+    smooth = sc.wofz((x + 1j * gamma) / (sigma * math.sqrt(2))).real / (sigma * math.sqrt(2 * math.pi))
+    return np.where(sigma == 0, gamma / (math.pi * (x * x + gamma * gamma)), smooth)
+
+
+def _pseudo_huber(delta: Any, r: Any) -> Any:
+    return np.where(
+        delta < 0, np.inf, np.where(delta == 0, 0, r * (r * delta / (delta + np.hypot(delta, r))))
+    )
+
+
+_FORMULAS: dict[str, Callable[..., Any]] = {
+    "rel_entr": _rel_entr,
+    "kl_div": lambda x, y: _rel_entr(x, y) - x + y,
+    "huber": lambda d, r: np.where(d < 0, np.inf, np.where(abs(r) <= d, r * r / 2, d * (abs(r) - d / 2))),
+    "pseudo_huber": _pseudo_huber,
+    "boxcox": lambda x, exponent: _boxcox(np.log(x), exponent),
+    "boxcox1p": lambda x, exponent: _boxcox(np.log1p(x), exponent),
+    "voigt_profile": _voigt_profile,
+    "chdtr": lambda v, x: sc.gammainc(v / 2, x / 2),
+    "chdtrc": lambda v, x: sc.gammaincc(v / 2, x / 2),
+    "log1p": np.log1p,
+    "expm1": np.expm1,
+    "cbrt": np.cbrt,
+    "exp2": np.exp2,
+    "exp10": lambda x: 10.0**x,
+    "cosm1": lambda x: -2 * np.sin(x / 2) ** 2,
+}
+for _name, _formula in _FORMULAS.items():
+    _ufunc(_name, _formula)
+
+# Sums of exponentials
+
+
+def _peak(x: Any, axis: Any) -> Any:
+    """The greatest finite real part, or zero. Any constant would do, so it has no derivative."""
+    peak = constant_of(x).real.max(axis=axis, keepdims=True)
+    return np.where(np.isfinite(peak), peak, 0)
+
+
+@covers("logsumexp")
+def logsumexp(
+    a: Any, axis: Any = None, b: Any = None, keepdims: bool = False, return_sign: bool = False
+) -> Any:
+    arrays: Any = inexact("logsumexp", a) if b is None else np.broadcast_arrays(*inexact("logsumexp", a, b))
+    a, *weights = (x if x.ndim else x[None] for x in arrays)
+    if not a.size:
+        return NotImplemented
+    peak = _peak(np.where(weights[0] == 0, -np.inf, a) if weights else a, axis)
+    terms = np.exp(a - peak)
+    total = (scaled(weights[0], terms) if weights else terms).sum(axis=axis, keepdims=keepdims)
+    peak = peak if keepdims else peak.reshape(total.shape)
+    if return_sign:
+        return np.log(abs(total)) + peak, np.sign(total)
+    return np.log(total) + peak
+
+
+@covers("softmax")
+def _softmax(x: Any, axis: Any = None) -> Any:
+    (x,) = inexact("softmax", x)
+    terms = np.exp(x - _peak(x, axis))
+    return terms / terms.sum(axis=axis, keepdims=True)
+
+
+@covers("log_softmax")
+def _log_softmax(x: Any, axis: Any = None) -> Any:
+    (x,) = inexact("log_softmax", x)
+    shifted = x - _peak(x, axis)
+    return shifted - np.log(np.exp(shifted).sum(axis=axis, keepdims=True))
+
+
+covers("softplus")(lambda x: np.logaddexp(0, *inexact("softplus", x)))
+
+# Relatives of the gamma function
+
+
+@covers("polygamma")
+def _polygamma(n: Any, x: Any) -> Any:
+    if type(n) is int and n >= 0:
+        (x,) = inexact("polygamma", x)
+        return (-1.0) ** (n + 1) * math.factorial(n) * slopes.hurwitz(n + 1.0, x) if n else sc.psi(x)
+    n, x = inexact("polygamma", n, x)
+    return np.where(n == 0, sc.psi(x), slopes.hurwitz(n + 1, x) * (-1.0) ** (n + 1) * sc.gamma(n + 1))
+
+
+@covers("multigammaln")
+def multigammaln(a: Any, d: int) -> Any:
+    (a,) = inexact("multigammaln", a)
+    if (a <= (d - 1) / 2).any():
+        raise ValueError(f"multigammaln: a must exceed (d - 1) / 2, which is {(d - 1) / 2}")
+    return d * (d - 1) / 4 * math.log(math.pi) + sc.gammaln(a[..., None] - np.arange(d) / 2).sum(axis=-1)
+
+
+@covers("factorial")
+def _factorial(n: Any, exact: bool = False) -> Any:
+    (n,) = inexact("factorial", n)
+    return NotImplemented if exact else np.where(n < 0, 0, sc.gamma(n + 1))
+
+
+@covers("comb")
+def _comb(N: Any, k: Any, *, exact: bool = False, repetition: bool = False) -> Any:
+    if exact:
+        return NotImplemented
+    n, k = inexact("comb", N, k)
+    if repetition:
+        return np.where((k == 0) & (n == 0), 1, _comb(n + k - 1, k))
+    return np.where((k <= n) & (k >= 0), sc.binom(n, k), 0)
+
+
+@covers("perm")
+def _perm(N: Any, k: Any, exact: bool = False) -> Any:
+    n, k = inexact("perm", N, k)
+    return NotImplemented if exact else np.where((k <= n) & (k >= 0), sc.poch(n - k + 1, k), 0)
+
+
+covers("zeta")(lambda x, q=None: NotImplemented if q is None else slopes.hurwitz(x, q))
+
+
+@covers("lambertw")
+def _lambertw(z: Any, k: Any = 0, tol: float = 1e-8) -> Any:
+    return NotImplemented if np.ndim(k) else slopes.lambertw(int(k), tol)(z)
+
+
+def _bessel_derivative(function: np.ufunc, below: int, above: int) -> Callable[..., Any]:
+    def derivative(v: Any, z: Any, n: int = 1) -> Any:
+        v, z = inexact(function.__name__, v)[0], inexact(function.__name__, z)[0]
+        weights = [math.comb(n, i) * below ** (n - i) * above**i / 2**n for i in range(n + 1)]
+        return sum(weight * function(v - n + 2 * i, z) for i, weight in enumerate(weights))
+
+    return derivative
+
+
+for _name, _function, _below, _above in (
+    ("jvp", sc.jv, 1, -1),
+    ("yvp", sc.yv, 1, -1),
+    ("h1vp", sc.hankel1, 1, -1),
+    ("h2vp", sc.hankel2, 1, -1),
+    ("ivp", sc.iv, 1, 1),
+    ("kvp", sc.kv, -1, -1),
+):
+    COVERED[_name] = _bessel_derivative(_function, _below, _above)

@@ -1,5 +1,0 @@
-"""``scipy.linalg``. ``overwrite_*`` and the choice of a LAPACK driver change no result, and are ignored."""
-
-from dualarray.numpy.scipy.linalg import decompositions, solving, special_matrices
-
-COVERED = {**decompositions.COVERED, **solving.COVERED, **special_matrices.COVERED}

@@ -1,0 +1,157 @@
+"""Matrix products, which go to the BLAS."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dualarray.backends.cpu.backend import CpuBackend
+from dualarray.backends.protocol import Backend, Buffer
+from dualarray.core.devices import CPU
+from dualarray.core.settings import SMALL, settings
+from dualarray.core.values import Data, Value
+from dualarray.ir.dtypes import FLOAT64, KERNEL_DTYPES, DType, Shape
+from dualarray.ops.broadcast import broadcast_shapes, may_have_nan
+from dualarray.ops.linear import aligned
+from dualarray.ops.primitive import Addend, Primitive, Pullback
+from dualarray.ops.shaping import permute, reshape
+from dualarray.ops.ufuncs import add
+
+#: A result with fewer elements is too small for the pool of buffers, and too quick to defer.
+_FEW = 8192
+
+
+class Matmul(Primitive):
+    """Of stacks of matrices. With ``params`` true, zero wins over infinity and NaN, as in `scale`.
+
+    Forward: ``da @ b + a @ db``. Reverse: ``cotangent @ b.mT`` and ``a.mT @ cotangent``.
+    """
+
+    def infer(self, inputs: Sequence[Any], params: bool) -> tuple[Shape, DType]:
+        a, b = inputs
+        stack = broadcast_shapes("matmul", a.shape[:-2], b.shape[:-2]) if len(b.shape) > 2 else a.shape[:-2]
+        return (*stack, a.shape[-2], b.shape[-1]), a.dtype
+
+    def work(self, inputs: Sequence[Any], shape: Shape, params: bool) -> int:
+        return math.prod(shape) if inputs[0].shape[-1] else 0
+
+    def bind(self, inputs: Sequence[Any], params: Any = None) -> Value:
+        a, b = inputs
+        if a.height or b.height:
+            return (a if a.height > b.height else b).level.process(self, inputs, params)
+        return self.apply(inputs, params)
+
+    def apply(self, inputs: Sequence[Data], params: bool) -> Data:
+        a, b = inputs
+        if (
+            len(a.shape) == 2 == len(b.shape)
+            and a.expression is None is b.expression
+            and a.device is CPU is b.device
+            and 0 < a.shape[0] * b.shape[1] < _FEW
+            and a.size < SMALL > b.size
+            and settings().eager_below >= _FEW
+        ):
+            out = _dense(np, a.buffer) @ _dense(np, b.buffer)
+            if not params or not may_have_nan(np, out):
+                return Data(out, CPU)
+        return super().apply(inputs, params)
+
+    def evaluate(self, backend: Backend, params: bool, *buffers: Buffer) -> Buffer:
+        library = backend.library
+        a, b = _dense(library, buffers[0]), _dense(library, buffers[1])
+        out = backend.empty(*self.infer(buffers, params))
+        # Only where there are kernels to share the threads with: small arrays never wait for the compiler.
+        beside_kernels = library is np and max(a.size, b.size, out.size) >= max(SMALL, settings().eager_below)
+        if beside_kernels and CpuBackend.multiply(out, a, b, params, settings().threads):
+            return out
+        if (
+            a.ndim > 2 and b.ndim == 2 and a.size and a.flags.c_contiguous
+        ):  # one large product beats many small
+            library.matmul(a.reshape(-1, a.shape[-1]), b, out=out.reshape(-1, b.shape[-1]))
+        else:
+            library.matmul(a, b, out=out)
+        if params and library is not np and out.dtype in KERNEL_DTYPES:
+            return library.redo_nans(out, a, b)
+        if params and may_have_nan(library, out):
+            return library.where(library.isnan(out), _product_where_zero_wins(library, a, b), out)
+        return out
+
+    def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: bool) -> Value:
+        rank = max(len(value.shape) - has for value, has in zip(inputs, batched))
+        return self.bind(
+            [aligned(value, rank) if has else value for value, has in zip(inputs, batched)], params
+        )
+
+    def push(
+        self, out: Value, inputs: Sequence[Value], tangents: Sequence[Value | None], params: bool
+    ) -> Value:
+        (a, b), (da, db) = inputs, tangents
+        terms = [self.batch((da, b), (True, False), True)] if da else []
+        terms += [self.batch((a, db), (False, True), True)] if db else []
+        return add(*terms) if len(terms) == 2 else terms[0]
+
+    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: bool) -> Pullback:
+        a, b = inputs
+        return (_to_left, (b,)) if index == 0 else (_to_right, (a, len(b.shape) == 2))
+
+
+def _to_left(cotangent: Value, b: Value) -> Value | Addend:
+    return _share(cotangent, b, 1)
+
+
+def _to_right(cotangent: Value, a: Value, single: bool) -> Value | Addend:
+    # Sum over the stack inside the product, rather than store a product for each matrix.
+    if single and len(a.shape) > 2:
+        a, cotangent = (reshape(x, (math.prod(x.shape[:-1]), x.shape[-1])) for x in (a, cotangent))
+    return _share(a, cotangent, 0)
+
+
+def _share(left: Value, right: Value, axis: int) -> Value | Addend:
+    """A product that is larger than its factors is left for the sweep, which may join it with others."""
+    matrices = len(left.shape) == len(right.shape) == 2
+    if matrices and left.size + right.size < left.shape[1 - axis] * right.shape[1 - axis]:
+        return Addend(add_product, (left, right, axis))
+    return contracted(left, right, axis)
+
+
+def contracted(left: Value, right: Value, axis: int) -> Value:
+    """The product that sums over the rows of both (`axis` 0) or over their columns (1). Zero wins in it."""
+    return _MATMUL.bind((left, transposed(right)) if axis else (transposed(left), right), True)
+
+
+def add_product(total: Value, left: Value, right: Value, axis: int) -> Value:
+    return add(total, contracted(left, right, axis))
+
+
+def _dense(library: Any, x: Buffer) -> Buffer:
+    """The BLAS needs rows or columns to be contiguous; without that NumPy may use a slow loop."""
+    if library is np and x.flags.forc:
+        return x
+    rows, columns = x.strides[-2:]
+    return x if min(rows, columns) == x.itemsize else library.ascontiguousarray(x)
+
+
+def _product_where_zero_wins(library: Any, a: Buffer, b: Buffer) -> Buffer:
+    """The product of the finite entries, and infinity or NaN where another entry meets a nonzero."""
+    bad_a, bad_b = ~library.isfinite(a), ~library.isfinite(b)
+    finite = library.where(bad_a, 0, a) @ library.where(bad_b, 0, b)
+    met = bad_a.astype(FLOAT64) @ (b != 0).astype(FLOAT64) + (a != 0).astype(FLOAT64) @ bad_b.astype(FLOAT64)
+    if a.dtype.kind == "c":
+        return library.where(met > 0, np.nan, finite).astype(a.dtype)
+    sign_a, sign_b = ((x > 0).astype(FLOAT64) - (x < 0) for x in (a, b))
+    balance = (sign_a * bad_a) @ sign_b + sign_a @ (sign_b * bad_b)
+    unbounded = library.where(abs(balance) == met, library.copysign(np.inf, balance), np.nan)
+    return library.where(met > 0, unbounded, finite).astype(a.dtype)
+
+
+_MATMUL = Matmul("matmul")
+
+
+def transposed(x: Value) -> Value:
+    rank = len(x.shape)
+    return permute(x, (1, 0) if rank == 2 else (*range(rank - 2), rank - 1, rank - 2))
+
+
+def matmul(a: Value, b: Value) -> Value:
+    return _MATMUL.bind((a, b), False)

@@ -1,0 +1,230 @@
+"""`checkpoint` and `scan`, which run their steps again in the reverse pass. See Note [Recording]."""
+
+import functools
+import operator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+
+from dualarray.array.base import SCALAR, WEAK
+from dualarray.array.dualarray import DualArray
+from dualarray.autodiff import recording
+from dualarray.autodiff.checkpoints import strides_for
+from dualarray.autodiff.levels import running
+from dualarray.autodiff.tape import Tape
+from dualarray.core.settings import default_device, settings
+from dualarray.core.values import Value, evaluate
+from dualarray.ir.dtypes import DType
+from dualarray.ops.broadcast import astype
+from dualarray.ops.joining import concatenate
+from dualarray.ops.linear import full
+from dualarray.ops.shaping import narrow, reshape
+from dualarray.transforms import trees
+from dualarray.transforms.adoption import adopted
+from dualarray.transforms.argnums import require_function
+from dualarray.transforms.conversion import Boundary, Results, Style, common_form, form_of
+from dualarray.transforms.trees import Structure, Tree
+
+
+@contextmanager
+def _recorded(name: str, strides: Sequence[int]) -> Iterator[list[Tape]]:
+    """Make every open tape record. They are given outermost first."""
+    tapes = [level for level in running() if isinstance(level, Tape) and level.open][::-1]
+    if settings().debug_nans:  # a replay would not know the user's lines
+        tapes = []
+    with ExitStack() as stack:
+        for tape in tapes:
+            recording.begin(tape, (), (name, strides))
+            stack.callback(recording.end, tape, (), None)
+        yield tapes
+
+
+def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
+    """`f`, but reverse mode keeps only what it reads, and computes the values in between again.
+
+    It is the operations that are repeated, not the Python: `f` is called once, and may branch, draw random
+    numbers, close over arrays and write into them.
+    """
+    require_function("checkpoint", f)
+
+    @functools.wraps(f, updated=())
+    def transformed(*args: Any, **kwargs: Any) -> Any:
+        with _recorded("checkpoint", (1,)):
+            return f(*args, **kwargs)
+
+    return transformed
+
+
+def _length(xs: Sequence[Any], structure: Structure, length: int | None) -> int:
+    lengths = {} if length is None else {operator.index(length): "length"}
+    for index, leaf in enumerate(xs):
+        name = trees.path("xs", structure, index)
+        if form_of(leaf) is None or not np.shape(leaf):
+            raise ValueError(
+                f"scan: {name} must be an array with an axis to scan along, received {type(leaf).__name__} "
+                "with none; close over what is the same in every step"
+            )
+        lengths.setdefault(len(leaf), name)
+    if not lengths:
+        raise ValueError("scan: xs holds no arrays, so the number of steps is unknown; give length")
+    if len(lengths) > 1 or min(lengths) < 0:
+        found = ", ".join(f"{count} for {source}" for count, source in lengths.items())
+        raise ValueError(f"scan: needs one number of steps that is not negative, received {found}")
+    return next(iter(lengths))
+
+
+class _Loop:
+    """The state of a scan between its steps."""
+
+    def __init__(self, boundary: Boundary, step: Callable[..., Any], init: Tree, tapes: list[Tape]) -> None:
+        self._boundary, self._step, self._tapes = boundary, step, tapes
+        leaves, self.structure = trees.flatten(init)
+        #: Python's integers stay as they are, so that they keep their weak type and can count and index.
+        self.carry: list[Any] = [self._carried(leaf, "init", index) for index, leaf in enumerate(leaves)]
+        #: The leaves of each step's `y`, and their containers.
+        self.rows: list[list[Value]] = []
+        self.row_structure: Structure = None
+        #: By leaf of `y`, the dtypes that it has had, other than weak ones.
+        self._dtypes: defaultdict[int, set[DType]] = defaultdict(set)
+
+    def followed(self, value: Value) -> Value:
+        for tape in self._tapes:
+            (value,) = recording.follow(tape, [value], None)
+        return value
+
+    def _carried(self, leaf: Any, root: str, index: int) -> Any:
+        form = form_of(leaf)
+        if form is None:
+            raise TypeError(
+                f"scan: {trees.path(root, self.structure, index)} must be a number or an array, received "
+                f"{type(leaf).__name__}; close over anything else"
+            )
+        if isinstance(leaf, int):
+            return leaf
+        return DualArray._of(self.followed(self._boundary.value(leaf)), form.kind)
+
+    def advance(self, x: Tree) -> None:
+        before = [_described(leaf) for leaf in self.carry]
+        returned = self._step(trees.unflatten(self.structure, self.carry), x)
+        if not isinstance(returned, (tuple, list)) or len(returned) != 2:
+            raise TypeError(
+                f"scan: the step must return a pair (carry, y), received {type(returned).__name__}; "
+                "return (carry, None) if there is nothing to collect"
+            )
+        leaves = trees.flatten_like("scan", "carry", returned[0], "initial carry", self.structure)
+        self.carry = [self._carried(leaf, "carry", index) for index, leaf in enumerate(leaves)]
+        for index, (leaf, (shape, dtype)) in enumerate(zip(self.carry, before)):
+            new_shape, new_dtype = _described(leaf)
+            if new_shape != shape or (dtype and new_dtype and new_dtype != dtype):
+                raise TypeError(
+                    f"scan: {trees.path('carry', self.structure, index)} went into a step as "
+                    f"{dtype or 'a number'} of shape {shape} and came out as {new_dtype or 'a number'} of shape "
+                    f"{new_shape}; give init the dtype and shape that the step returns"
+                )
+        self._collect(returned[1])
+
+    def _collect(self, y: Tree) -> None:
+        row, structure = self._boundary.results(y, "Return None if there is nothing to collect.")
+        if self.rows:
+            trees.flatten_like("scan", "y of each step", y, "first", self.row_structure)
+            for index, (value, first) in enumerate(zip(row, self.rows[0])):
+                if value.shape != first.shape:
+                    raise TypeError(
+                        f"scan: {trees.path('y', structure, index)} had shape {first.shape} in the first step "
+                        f"and {value.shape} in step {len(self.rows)}; it must keep one shape to be stacked"
+                    )
+        for index, (leaf, value) in enumerate(zip(trees.flatten(y)[0], row)):
+            if (form := form_of(leaf)) and form.kind != WEAK:
+                self._dtypes[index].add(value.dtype)
+        self.rows.append(row)
+        self.row_structure = structure
+
+    def stacks(self, reverse: bool) -> list[Value]:
+        """Each leaf of `y` over all the steps."""
+        stacks = []
+        for index, items in enumerate(zip(*(self.rows[::-1] if reverse else self.rows))):
+            seen = {item.dtype for item in items}
+            weak = [np.zeros((), dtype).item() for dtype in seen - self._dtypes[index]]
+            dtype = np.result_type(*self._dtypes[index], *weak)
+            stacks.append(concatenate([reshape(astype(x, dtype), (1, *x.shape)) for x in items], 0))
+        return stacks
+
+    def settle(self) -> None:
+        """End a step. Evaluating each one by itself lets them all share one plan."""
+        arrays = [leaf._read() for leaf in self.carry if isinstance(leaf, DualArray)]
+        evaluate([*arrays, *self.rows[-1]], "the end of a step of scan")
+        for tape in self._tapes:
+            recording.cut(tape, (), None)
+
+
+def _described(leaf: Any) -> tuple[tuple[int, ...], str | None]:
+    """The shape, and the dtype unless that is weak."""
+    if isinstance(leaf, int) or leaf._kind == WEAK:
+        return (), None
+    return leaf.shape, leaf.dtype.name
+
+
+def _element(xs: Value, index: int) -> DualArray:
+    return DualArray._of(DualArray._of(xs)[index]._read(), SCALAR)
+
+
+def scan(
+    step: Callable[[Any, Any], tuple[Any, Any]],
+    init: Tree,
+    xs: Tree = None,
+    length: int | None = None,
+    *,
+    levels: int = 1,
+    reverse: bool = False,
+) -> tuple[Any, Any]:
+    """Run ``carry, y = step(carry, x)`` for each `x` along the first axis of `xs`. Gives ``(carry, ys)``.
+
+    Reverse mode keeps carries and nothing from inside a step, which it computes again as `checkpoint` does.
+
+    Args:
+        init: the first carry. Every later one must have its containers, shapes and dtypes.
+        xs: arrays in any containers, or None.
+        length: the number of steps, which is needed only without `xs`.
+        levels: with k levels, reverse mode keeps about ``k * n**(1/k)`` of the n carries at a time, and
+            computes each step k more times.
+        reverse: go from the last `x` to the first. Each `y` still lands at the place of its `x`.
+    """
+    if not callable(step):
+        raise TypeError(f"scan: the step must be a function, received {type(step).__name__}")
+    if isinstance(levels, bool) or not isinstance(levels, (int, np.integer)) or levels < 1:
+        raise ValueError(f"scan: levels must be a positive integer, received {levels!r}")
+    (starts, _), (sequences, structure) = trees.flatten(init), trees.flatten(xs)
+    count = _length(sequences, structure, length)
+    forms = [form for leaf in (*starts, *sequences) if (form := form_of(leaf))]
+    form = common_form(forms)
+    device = default_device() if form.style < Style.NUMPY else None  # numbers live nowhere
+
+    def run(boundary: Boundary) -> Results:
+        values = [boundary.value(leaf) for leaf in sequences]
+        evaluate(values, "the inputs of scan")
+        with _recorded("scan", strides_for(count, int(levels))) as tapes:
+            loop = _Loop(boundary, step, init, tapes)
+            values = [loop.followed(value) for value in values]
+            for index in reversed(range(count)) if reverse else range(count):
+                loop.advance(trees.unflatten(structure, [_element(value, index) for value in values]))
+                loop.settle()
+            carry = [boundary.value(leaf) for leaf in (loop.carry if count else starts)]
+            if not count:  # only a step can show the shapes of `y`
+                blanks = [DualArray._of(full(0, x.shape[1:], x.dtype, x.device)) for x in values]
+                with np.errstate(all="ignore"):
+                    loop.advance(trees.unflatten(structure, blanks))
+        results = Results()
+        kinds = [leaf._kind if isinstance(leaf, DualArray) else SCALAR for leaf in loop.carry]
+        results.add(loop.structure, carry, [form._replace(kind=kind) for kind in kinds])
+        results.add(loop.row_structure, [narrow(y, 0, range(count)) for y in loop.stacks(reverse)], form)
+        return results
+
+    with (
+        Boundary("scan", step, [*starts, *sequences], device, borrow=False) as boundary,
+        adopted(step, init, xs),
+    ):
+        carry, ys = run(boundary).finish("scan")
+    return carry, ys

@@ -2,6 +2,7 @@
 
 import itertools
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -202,12 +203,46 @@ METHODS = {
 STEEP = (np.power, np.float_power, np.left_shift)
 
 
+class ExplicitFold:
+    """A ufunc that reduces ndarrays one pair of elements at a time.
+
+    With AVX-512, NumPy's vector loops for these two read operands that the reduction has not yet written.
+    """
+
+    UFUNCS = (np.power, np.arctan2)
+
+    def __init__(self, ufunc):
+        self.ufunc = ufunc
+
+    def __getattr__(self, name):
+        return getattr(self.ufunc, name)
+
+    def folded(self, method, x, result, *args, **options):
+        """`result`, which gives the shape and the dtype, with the values of the fold."""
+        if isinstance(x, xp.DualArray) or result.dtype.kind != "f" or not np.ndim(x):
+            return result
+        number = options.pop("dtype", None) or result.dtype.type
+        pairwise = np.frompyfunc(lambda a, b: self.ufunc(number(a), number(b)), 2, 1)
+        return np.asarray(getattr(pairwise, method)(x.astype(object), *args, **options), result.dtype)
+
+    def reduce(self, x, axis=0, dtype=None, out=None, **options):
+        result = self.ufunc.reduce(x, axis, dtype, out, **options)
+        return self.folded("reduce", x, result, axis, **options, dtype=dtype)
+
+    def reduceat(self, x, *args):
+        return self.folded("reduceat", x, self.ufunc.reduceat(x, *args), *args)
+
+
+def with_sound_oracle(ufunc):
+    return ExplicitFold(ufunc) if ufunc in ExplicitFold.UFUNCS else ufunc
+
+
 @each([u for u in BINARY if u is not np.ldexp])  # whose result cannot be its second operand
 def test_methods(ufunc):
     for (name, method), dtype in itertools.product(METHODS.items(), "?id"):
         x = numbers(dtype, 4, 3)
         try:
-            agree(lambda x: method(ufunc, x), abs(x) if ufunc in STEEP else x, ulps=256)  # noqa: B023
+            agree(partial(method, with_sound_oracle(ufunc)), abs(x) if ufunc in STEEP else x, ulps=256)
         except BaseException as error:
             error.add_note(f"{name}, {dtype}")
             raise
@@ -238,7 +273,7 @@ SMOOTH = ["reduce", "reduce where", "accumulate far", "outer", "reduceat", "at",
 
 @each([u for u in FOLDED if u not in (np.floor_divide, np.heaviside)])
 def test_derivatives_of_methods(ufunc):
-    call = lambda x: np.concatenate([METHODS[name](ufunc, x).ravel() for name in SMOOTH])
+    call = lambda x: np.concatenate([METHODS[name](with_sound_oracle(ufunc), x).ravel() for name in SMOOTH])
     check_first_derivatives(call, (between(0.6, 1.7, 4, 3),), call)
 
 
@@ -256,7 +291,7 @@ def test_methods_on_every_path(ufunc, name, path):
 @each([np.logaddexp, np.multiply, np.fmin])
 def test_second_derivatives_and_batches_of_methods(ufunc):
     x = between(0.6, 1.7, 2, 4, 3)
-    call = lambda x: np.concatenate([METHODS[name](ufunc, x).ravel() for name in SMOOTH])
+    call = lambda x: np.concatenate([METHODS[name](with_sound_oracle(ufunc), x).ravel() for name in SMOOTH])
     check_second_derivatives(call, (x[0],))
     assert_allclose(xp.vmap(call)(x), [call(x[0]), call(x[1])])
 

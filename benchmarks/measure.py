@@ -19,13 +19,13 @@ PROBLEMS = workloads.WORKLOADS | other_workloads.WORKLOADS
 _SQUARE = ("hmlstm", "hmlstm_rows", "arity10", "nbody", "reaction_diffusion")
 
 _SECONDS = 1.5
-_FEWEST_CALLS = 7
+_MIN_CALLS = 7
 
 
 def median_seconds(call: Callable[[], Any], seconds: float = _SECONDS) -> float:
     times: list[float] = []
     deadline = time.perf_counter() + seconds
-    while len(times) < _FEWEST_CALLS or time.perf_counter() < deadline:
+    while len(times) < _MIN_CALLS or time.perf_counter() < deadline:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)

@@ -10,7 +10,7 @@ import random
 
 import numpy as np
 
-from dualarray.core.settings import SMALL
+from dualarray.core.settings import MIN_FUSED_ELEMENTS
 from tests.layouts import LAYOUTS
 
 SHORT_AXES = (1, 1, 2, 3, 3, 4, 5, 7, 17, 37)
@@ -99,7 +99,7 @@ class Program:
     """
 
     def __init__(self, seed, large=False):
-        self.seed, self.largest = seed, 8 * SMALL if large else 2000
+        self.seed, self.largest = seed, 8 * MIN_FUSED_ELEMENTS if large else 2000
         self.random = random.Random(seed)
         self.choose, self.rng = self.random.choice, np.random.default_rng(seed)
         self.dtypes = self.choose(
@@ -142,7 +142,7 @@ class Program:
         while True:
             axes = LONG_AXES if large else SHORT_AXES + (0,) * self.chance(0.15)
             shape = tuple(self.random.choices(axes, k=self.choose((0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 5))))
-            if (SMALL if large else -1) < math.prod(shape) < self.largest // 2:
+            if (MIN_FUSED_ELEMENTS if large else -1) < math.prod(shape) < self.largest // 2:
                 return shape
 
     def data(self, shape, dtype):

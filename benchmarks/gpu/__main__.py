@@ -23,7 +23,7 @@ _ROOT = Path(__file__).resolve().parents[2]
 _FIRST_CONTACT = "tests/backends/cuda/test_first_contact.py"
 #: The shares of the time that is left which the checks and the tests may take.
 _CHECKS_SHARE, _TESTS_SHARE = 0.15, 0.45
-_MOST_TEST_PROCESSES = 8
+_MAX_TEST_PROCESSES = 8
 _LINES_KEPT = 60
 
 
@@ -67,7 +67,7 @@ class Session:
     def sections(self) -> Iterator[str]:
         yield f"# dualarray on a GPU\n\n{time.strftime('%Y-%m-%d')}\n\n{_fenced(info())}"
         yield self._pytest("First-contact checks", [_FIRST_CONTACT], _CHECKS_SHARE)
-        workers = min(_MOST_TEST_PROCESSES, os.cpu_count() or 1)
+        workers = min(_MAX_TEST_PROCESSES, os.cpu_count() or 1)
         parallel = ["-n", str(workers)] if importlib.util.find_spec("xdist") else []
         yield self._pytest("Device tests", ["-m", "gpu", "--ignore", _FIRST_CONTACT, *parallel], _TESTS_SHARE)
         yield "## Benchmarks"

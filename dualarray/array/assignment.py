@@ -8,7 +8,7 @@ import numpy as np
 from dualarray.array.base import ArrayBase
 from dualarray.array.indexing import element_view, select
 from dualarray.array.operands import holds_arrays, to_value
-from dualarray.array.view_chain import Lens
+from dualarray.array.view_chain import ViewChain
 from dualarray.backends.protocol import DeviceError
 from dualarray.core.errors import DerivativeError, user_line
 from dualarray.core.values import Value, has_derivative
@@ -19,7 +19,7 @@ from dualarray.ops.linear import broadcast_to
 from dualarray.ops.shaping import reshape
 
 
-def writable_lens(name: str, array: ArrayBase, scalars: bool = False) -> Lens:
+def writable_lens(name: str, array: ArrayBase, scalars: bool = False) -> ViewChain:
     lens = array._whole()
     if array._kind and not scalars:
         raise TypeError(f"{name}: a scalar cannot be changed; make it an array with asarray")
@@ -75,7 +75,7 @@ def assign(array: ArrayBase, key: Any, new: Any, add: bool = False) -> None:
         # One element from a scalar of the same dtype, which is what loops write.
         same = new._kind and new._lens is None and new.dtype is array.dtype and new.device is array.device
         if same and (window := element_view(shape, key)):
-            storage.write(Lens(shape, (window,), ()), new._read())
+            storage.write(ViewChain(shape, (window,), ()), new._read())
             return
     name, device = "assignment", array.device
     # NumPy's scalars refuse, but the standard has only 0-d arrays, and SciPy masks its results this way.

@@ -3,7 +3,7 @@
 from typing import Final, Self
 
 from dualarray.array.storage import Storage, recordings
-from dualarray.array.view_chain import Lens
+from dualarray.array.view_chain import ViewChain
 from dualarray.core.devices import Device
 from dualarray.core.values import Value
 from dualarray.core.views import View
@@ -23,7 +23,7 @@ class ArrayBase:
     __slots__ = ("__weakref__", "_kind", "_lens", "_storage")
 
     _storage: Storage
-    _lens: Lens | None
+    _lens: ViewChain | None
     _kind: int
 
     @classmethod
@@ -36,7 +36,7 @@ class ArrayBase:
         return array
 
     @classmethod
-    def _on(cls, storage: Storage, lens: Lens | None) -> Self:
+    def _on(cls, storage: Storage, lens: ViewChain | None) -> Self:
         array = _new(cls)
         array._storage = storage
         array._lens = lens
@@ -57,13 +57,13 @@ class ArrayBase:
         """The value of the whole storage, to tell what it carries. While `jit` records, that is a twin's."""
         return (self._storage.in_use() if recordings else self._storage).value
 
-    def _whole(self) -> Lens:
+    def _whole(self) -> ViewChain:
         if self._lens is not None:
             return self._lens
         shape = self._storage.value.shape
-        return Lens(shape, (), shape)
+        return ViewChain(shape, (), shape)
 
-    def _through(self, lens: Lens) -> Self:
+    def _through(self, lens: ViewChain) -> Self:
         return self._on(Storage(self._read()) if self._kind else self._storage, lens)
 
     def _view(self, index_map: View) -> Self:

@@ -15,15 +15,15 @@ import numpy as np
 
 from dualarray.backends.protocol import Buffer
 from dualarray.core.devices import CPU, Device, gpu
-from dualarray.core.errors import Refusal
-from dualarray.core.settings import SMALL
+from dualarray.core.errors import UnsupportedError
+from dualarray.core.settings import MIN_FUSED_ELEMENTS
 from dualarray.core.values import Data, Value
 from dualarray.ir.dtypes import CANONICAL, DType
 from dualarray.ops.linear import broadcast_to
 from dualarray.ops.primitive import copied
 
 
-class UnsupportedDataError(Refusal):
+class UnsupportedDataError(UnsupportedError):
     """Strings, dates, objects, masks and the like, which NumPy's arrays can hold and ours cannot."""
 
 
@@ -104,7 +104,12 @@ def copy_in(buffer: Buffer, device: Device) -> Value:
 
 def snapshot(buffer: Buffer, device: Device) -> Value:
     """Like `copy_in`, but a large ndarray that is used again unchanged gives the same value."""
-    if buffer.size < SMALL or device is not CPU or type(buffer) is not np.ndarray or 0 in buffer.strides:
+    if (
+        buffer.size < MIN_FUSED_ELEMENTS
+        or device is not CPU
+        or type(buffer) is not np.ndarray
+        or 0 in buffer.strides
+    ):
         return copy_in(buffer, device)
     if workspaces and hooks.current(buffer) is not buffer:
         return copy_in(buffer, device)

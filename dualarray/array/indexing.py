@@ -13,9 +13,9 @@ from dualarray.array.conversions import peek
 from dualarray.array.foreign import UnsupportedDataError
 from dualarray.array.operands import to_value
 from dualarray.array.storage import recordings
-from dualarray.array.view_chain import Lens
+from dualarray.array.view_chain import ViewChain
 from dualarray.core.devices import Device
-from dualarray.core.values import Data, Traced, Value, buffer_of, current, host_array, primal_data
+from dualarray.core.values import Data, Traced, Value, buffer_of, host_array, live_value, primal_data
 from dualarray.core.views import FIXED, View, along
 from dualarray.ir.dtypes import BOOL, FLOAT64, INT64, Shape
 from dualarray.ops import ufuncs as ew
@@ -118,7 +118,7 @@ def _item(key: Any, device: Device) -> Any:
             raise _not_an_index(f"a {type(key).__name__}")
         return operator.index(key)
     try:
-        value = current(to_value("indexing", key, device))
+        value = live_value(to_value("indexing", key, device))
     except UnsupportedDataError:
         raise _not_an_index(f"a {type(key).__name__} of other objects") from None
     if not value.size and isinstance(key, (list, tuple, range)):
@@ -178,7 +178,7 @@ def subscript(array: A, key: Any) -> A:
             return array._on(storage, _sliced(source, start, stop, step))
     selection = (select if lens else _select_any)(source, key, storage.value.device)
     window = selection.view
-    lens = lens.then(window) if lens else _new(Lens, (source, (window,), window.shape, True, ""))
+    lens = lens.then(window) if lens else _new(ViewChain, (source, (window,), window.shape, True, ""))
     if selection.indices or selection.copies:
         kind = ARRAY if type(key) is tuple and any(item is ... for item in key) else SCALAR
         return array._of(selection.arranged(storage.read(lens, selection.indices)), kind)
@@ -186,9 +186,9 @@ def subscript(array: A, key: Any) -> A:
 
 
 @functools.lru_cache(maxsize=4096)
-def _sliced(shape: Shape, *bounds: int | None) -> Lens:
+def _sliced(shape: Shape, *bounds: int | None) -> ViewChain:
     window = _select(shape, [slice(*bounds)]).view
-    return Lens(shape, (window,), window.shape)
+    return ViewChain(shape, (window,), window.shape)
 
 
 def select(shape: Shape, key: Any, device: Device) -> Selection:

@@ -20,9 +20,9 @@ import numpy as np
 
 from dualarray.array import foreign
 from dualarray.backends.locks import process_lock
-from dualarray.core.cleanup import owe, settled
+from dualarray.core.cleanup import cancel_cleanup, register_cleanup
 from dualarray.core.devices import CPU
-from dualarray.core.settings import SMALL, settings
+from dualarray.core.settings import MIN_FUSED_ELEMENTS, settings
 from dualarray.core.values import Borrowed
 
 #: The loans that hold each array, by id, of those that were writable.
@@ -30,7 +30,7 @@ _protected: dict[int, set["Loan"]] = {}
 _lock = process_lock()
 
 # Both are sized to cost a few microseconds, beside the hundred or more of a call on a large array.
-_MOST_SEARCHED, _SAMPLED = 48, 64
+_MAX_SEARCHED, _SAMPLED = 48, 64
 
 
 def _is_whole(array: np.ndarray[Any, Any]) -> bool:
@@ -64,7 +64,7 @@ def _held_by(obj: Any) -> Sequence[Any]:
     if kind is FunctionType:
         return [*_named_by(obj), *(obj.__defaults__ or ())]
     if issubclass(kind, (ModuleType, type)) or (
-        kind in (dict, list, set, tuple) and len(obj) > _MOST_SEARCHED
+        kind in (dict, list, set, tuple) and len(obj) > _MAX_SEARCHED
     ):
         return ()
     return gc.get_referents(obj)
@@ -79,7 +79,7 @@ def _has_other_ways_to(function: Any, array: np.ndarray[Any, Any]) -> bool:
         if issubclass(type(each), np.ndarray):
             if each is not array and each.base is not None and np.may_share_memory(array, each):
                 return True
-        elif len(found) < _MOST_SEARCHED:
+        elif len(found) < _MAX_SEARCHED:
             found += _held_by(each)
     return False
 
@@ -95,12 +95,16 @@ class Loan:
 
     def borrow(self, array: np.ndarray[Any, Any]) -> Borrowed | None:
         """None if the array must be copied."""
-        if array.size < max(SMALL, settings().eager_below) or not array.flags.aligned or not _is_whole(array):
+        if (
+            array.size < max(MIN_FUSED_ELEMENTS, settings().eager_below)
+            or not array.flags.aligned
+            or not _is_whole(array)
+        ):
             return None
         if foreign.workspaces or _has_other_ways_to(self._function, array):
             return None
         value = Borrowed(array, CPU)
-        owe(self._give_back)
+        register_cleanup(self._give_back)
         self._lent.append((array, weakref.ref(value), _sample(array)))
         with _lock:
             if array.flags.writeable or id(array) in _protected:
@@ -113,7 +117,7 @@ class Loan:
             return
         changed = [array for array, _, sample in self._lent if _sample(array) != sample]
         self._give_back()
-        settled(self._give_back)
+        cancel_cleanup(self._give_back)
         if isinstance(error, ValueError) and "read-only" in str(error):
             error.add_note(
                 "A large ndarray is read-only while a transform runs on it. If the function must change "

@@ -21,7 +21,7 @@ from dualarray.array.derived import Derived
 from dualarray.array.flags import Flags, is_owner
 from dualarray.array.foreign import copy_in
 from dualarray.array.storage import Storage, shared_storage
-from dualarray.array.view_chain import Lens, part_of
+from dualarray.array.view_chain import ViewChain, part_of
 from dualarray.backends.protocol import Buffer
 from dualarray.core import views
 from dualarray.core.devices import CPU
@@ -57,7 +57,7 @@ class _Reinterpretation(Derived):
     def __init__(self, source: Any) -> None:
         super().__init__(source, lambda array: array._of(_reinterpreted(array._read())))
 
-    def write(self, lens: Lens, part: Value, indices: Sequence[Value] = (), add: bool = False) -> None:
+    def write(self, lens: ViewChain, part: Value, indices: Sequence[Value] = (), add: bool = False) -> None:
         scratch = Storage(self.value)
         scratch.write(lens, part, indices, add)
         self._source._storage.write(self._source._whole(), _reinterpreted(scratch.value))
@@ -170,7 +170,7 @@ class Memory(Conversions):
             return self._of(copy_in(view, self.device))
         storage = shared_storage(view, CPU) if self.device is CPU else Storage(copy_in(view, self.device))
         return self._on(
-            storage, Lens(view.shape, (), view.shape, self.device is CPU and view.flags.writeable)
+            storage, ViewChain(view.shape, (), view.shape, self.device is CPU and view.flags.writeable)
         )
 
     def getfield(self, dtype: Any, offset: int = 0) -> Any:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from dualarray.core.ownership import Cell
 from dualarray.core.values import bytes_used, evaluate, primal_data
-from dualarray.ops.primitive import MOST_HELD_BUFFERS, MOST_HELD_BYTES
+from dualarray.ops.primitive import MAX_HELD_BUFFERS, MAX_HELD_BYTES
 
 #: A value is a summary if its largest buffer has this many bytes for each of its own elements.
 BYTES_PER_ELEMENT = 64
@@ -33,4 +33,4 @@ def watch(reference: Callable[[], Cell | None], widest: int) -> None:
             evaluate((storage.value,), "the memory that deferred operations held")
         else:
             _waiting.append((earlier, due))
-    _waiting.append((reference, now + max(MOST_HELD_BYTES, MOST_HELD_BUFFERS * widest)))
+    _waiting.append((reference, now + max(MAX_HELD_BYTES, MAX_HELD_BUFFERS * widest)))

@@ -11,14 +11,23 @@ import numpy as np
 
 from dualarray.array import small_results
 from dualarray.array.foreign import snapshot
-from dualarray.array.view_chain import Lens
+from dualarray.array.view_chain import ViewChain
 from dualarray.backends.locks import process_lock
 from dualarray.backends.protocol import Buffer
-from dualarray.core.cleanup import owe
+from dualarray.core.cleanup import register_cleanup
 from dualarray.core.devices import CPU
 from dualarray.core.errors import DerivativeError, user_line
 from dualarray.core.ownership import Cell, is_sole_owner
-from dualarray.core.values import Data, Pending, Value, buffer_of, current, evaluate, is_active, primal_data
+from dualarray.core.values import (
+    Data,
+    Pending,
+    Value,
+    buffer_of,
+    evaluate,
+    is_active,
+    live_value,
+    primal_data,
+)
 from dualarray.ops.linear import excerpt
 from dualarray.ops.primitive import copied
 from dualarray.ops.ufuncs import where
@@ -81,7 +90,7 @@ class Storage(Cell):
                     twins.strays.add((self, threading.current_thread()))
         return storage
 
-    def read(self, lens: Lens | None, indices: Sequence[Value] = ()) -> Value:
+    def read(self, lens: ViewChain | None, indices: Sequence[Value] = ()) -> Value:
         if recordings:
             self = self.in_use()
         if self.sharer is None or (buffer := self.shared_buffer()) is None:
@@ -96,7 +105,7 @@ class Storage(Cell):
                 buffer = buffer[tuple(buffer_of(primal_data(index), "indexing") for index in indices)]
             return snapshot(np.asarray(buffer) if device is CPU else buffer, device)
 
-    def write(self, lens: Lens, part: Value, indices: Sequence[Value] = (), add: bool = False) -> None:
+    def write(self, lens: ViewChain, part: Value, indices: Sequence[Value] = (), add: bool = False) -> None:
         """`part` has the dtype of the storage and the shape of what `read` would give."""
         if recordings:
             self = self.in_use()
@@ -107,11 +116,11 @@ class Storage(Cell):
             self._claim(None)
             self.written = True
             if self.value.height:
-                self.value = current(self.value)
+                self.value = live_value(self.value)
             lens.write(self, part, indices, add)
             self._claim(weakref.ref(self))
 
-    def write_where(self, lens: Lens, mask: Value, part: Value) -> None:
+    def write_where(self, lens: ViewChain, mask: Value, part: Value) -> None:
         """Write the elements under `mask`. The others are written back, so no other write may come between."""
         with _writing:
             self.write(lens, where(mask, part, self.read(lens)))
@@ -121,7 +130,7 @@ class Storage(Cell):
         if type(data) is Pending:
             data.claim = claim
 
-    def _write_shared(self, lens: Lens, part: Value, indices: Sequence[Value], add: bool) -> None:
+    def _write_shared(self, lens: ViewChain, part: Value, indices: Sequence[Value], add: bool) -> None:
         if any(map(is_active, (part, *indices))):
             raise DerivativeError(
                 f"assignment: the target shares its memory with a NumPy or CuPy array, which cannot hold the "
@@ -195,7 +204,7 @@ class Twins(dict[Storage, Storage]):
         return twin
 
     def __enter__(self) -> Self:
-        owe(self._end)
+        register_cleanup(self._end)
         recordings[self._born] = self
         self._token = _twins.set(self)
         return self
@@ -206,7 +215,7 @@ class Twins(dict[Storage, Storage]):
 
     def _end(self) -> None:
         recordings.pop(self._born, None)
-        self._traced = current  # a cycle through the recording would keep its arrays
+        self._traced = live_value  # a cycle through the recording would keep its arrays
 
 
 def is_recording() -> bool:

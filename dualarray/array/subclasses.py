@@ -7,7 +7,7 @@ import numpy as np
 from dualarray.array.base import SCALAR
 from dualarray.array.dualarray import DualArray
 from dualarray.array.storage import Storage
-from dualarray.array.view_chain import Lens
+from dualarray.array.view_chain import ViewChain
 from dualarray.core.values import Value
 
 #: The ufunc of each operator that has reflected and augmented forms, and of each that has none.
@@ -47,5 +47,5 @@ class Variant(DualArray):
         return DualArray._of(value, kind)
 
     @classmethod
-    def _on(cls, storage: Storage, lens: Lens | None) -> Any:
+    def _on(cls, storage: Storage, lens: ViewChain | None) -> Any:
         return DualArray._on(storage, lens)

@@ -27,7 +27,7 @@ Step: TypeAlias = View | Shape
 _TINY = 4096
 
 
-class Lens(NamedTuple):
+class ViewChain(NamedTuple):
     """Adjacent index maps are composed, so that only views of reshapes take several steps."""
 
     source: Shape
@@ -37,15 +37,15 @@ class Lens(NamedTuple):
     #: "real" or "imag", if only that part of each complex element is seen.
     part: str = ""
 
-    def then(self, index_map: View, repeats: bool = False) -> Lens:
+    def then(self, index_map: View, repeats: bool = False) -> ViewChain:
         steps = self.steps
         if steps and isinstance(last := steps[-1], View):
             steps, index_map = steps[:-1], last.then(index_map)
-        return Lens(
+        return ViewChain(
             self.source, (*steps, index_map), index_map.shape, self.writable and not repeats, self.part
         )
 
-    def reshaped(self, shape: Shape) -> Lens | None:
+    def reshaped(self, shape: Shape) -> ViewChain | None:
         """None where NumPy would copy, if the storage were in C order."""
         if index_map := views.reshaping(self.shape, shape):
             return self.then(index_map)
@@ -55,9 +55,9 @@ class Lens(NamedTuple):
         if len(self.steps) > 2 and self._is_one_run():  # start afresh, or a loop adds steps forever
             flat = (math.prod(self.source),)
             run = views.slicing(flat, 0, range(offset, offset + math.prod(shape)))
-            return Lens(self.source, (flat, run, shape), shape, self.writable, self.part)
+            return ViewChain(self.source, (flat, run, shape), shape, self.writable, self.part)
         earlier = self.steps[:-1] if self.steps and not isinstance(self.steps[-1], View) else self.steps
-        return Lens(self.source, (*earlier, shape), shape, self.writable, self.part)
+        return ViewChain(self.source, (*earlier, shape), shape, self.writable, self.part)
 
     def layout(self) -> tuple[int, Sequence[int]]:
         """The offset and the strides of the view, in elements of a storage in C order."""
@@ -81,7 +81,9 @@ class Lens(NamedTuple):
 
     def of_buffer(self, library: Any, buffer: Buffer) -> Buffer:
         for step in self.steps:
-            buffer = views.look(library, buffer, step) if isinstance(step, View) else buffer.reshape(step)
+            buffer = (
+                views.apply_view(library, buffer, step) if isinstance(step, View) else buffer.reshape(step)
+            )
         return getattr(buffer, self.part) if self.part else buffer
 
     def is_simple(self) -> bool:

@@ -17,7 +17,7 @@ from dualarray.backends.protocol import Buffer
 from dualarray.core import nans, views
 from dualarray.core.devices import CPU
 from dualarray.core.ownership import Cell, is_sole_owner, rewrite
-from dualarray.core.settings import SMALL, settings
+from dualarray.core.settings import MIN_FUSED_ELEMENTS, settings
 from dualarray.core.values import Data, Value, constant
 from dualarray.ops.broadcast import astype
 from dualarray.ops.linear import full
@@ -152,7 +152,7 @@ def _watched(totals: Totals, node: Any) -> None:
 
 
 def _zeros(node: Node) -> Value:
-    if node.device is CPU and math.prod(node.shape) < min(SMALL, settings().eager_below):
+    if node.device is CPU and math.prod(node.shape) < min(MIN_FUSED_ELEMENTS, settings().eager_below):
         return Data(np.zeros(node.shape, node.dtype), CPU)
     return full(0, node.shape, node.dtype, node.device)
 

@@ -7,7 +7,7 @@ from typing import Any
 from dualarray.autodiff.levels import Bundle, Scope
 from dualarray.autodiff.recording import Recorded
 from dualarray.core.errors import user_line
-from dualarray.core.values import Tracer, Value, current
+from dualarray.core.values import Tracer, Value, live_value
 from dualarray.ops.linear import with_batch
 from dualarray.ops.scalar.program import Symbol
 
@@ -47,7 +47,7 @@ class BatchLevel(Scope):
 
     def stack(self, value: Value) -> Value:
         """All the slices of a result, which need not depend on the batch."""
-        value = current(value)
+        value = live_value(value)
         if isinstance(value, Batched) and value.level is self:
             return value.primal
         return with_batch(value, False, self.count)
@@ -78,7 +78,7 @@ class _Detach:
     def bind(self, inputs: Sequence[Value], params: None) -> Value:
         return detached(inputs[0])
 
-    def pull(self, *unused: object) -> None:
+    def vjp(self, *unused: object) -> None:
         return None
 
 

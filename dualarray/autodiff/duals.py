@@ -9,7 +9,7 @@ from dualarray.autodiff.levels import Bundle, Scope, innermost
 from dualarray.core import nans
 from dualarray.core.errors import DerivativeError, user_line
 from dualarray.core.settings import settings
-from dualarray.core.values import Tracer, Value, current, open_levels
+from dualarray.core.values import Tracer, Value, live_value, open_levels
 from dualarray.ops.linear import full
 from dualarray.ops.shaping import narrow
 
@@ -57,7 +57,7 @@ class ForwardLevel(Scope):
             if settings().debug_nans and not self.hidden:
                 partials = _push_watched(primitive, out, primals, tangents, params)
             else:
-                partials = primitive.push(out, primals, tangents, params)
+                partials = primitive.jvp(out, primals, tangents, params)
         return Dual(self, out, partials or full(0, (count, *out.shape), out.dtype, out.device))
 
     def _remaining(self, partials: Value) -> Value:
@@ -78,7 +78,7 @@ def _push_watched(
     watching, origin = nans.is_watching(), nans.line()
     inherited = not watching or nans.in_any([out, *tangents])
     with nans.unwatched(origin):
-        partials = primitive.push(out, primals, tangents, params)
+        partials = primitive.jvp(out, primals, tangents, params)
     if not inherited and nans.in_any([partials]):
         raise nans.refuse(
             f"the derivative of {primitive.name} made a NaN in forward mode", origin, nans.SINGULAR
@@ -144,7 +144,7 @@ def make_dual(primal: Value, partials: Value) -> Dual:
 
 def split_dual(name: str, value: Value) -> tuple[Value, Value | None]:
     """What ``.primal`` and ``.partials`` give."""
-    value = current(value)
+    value = live_value(value)
     if isinstance(value, Dual) and isinstance(value.level, SharedLevel):
         return value.primal, value.partials
     if value.height:

@@ -11,13 +11,13 @@ from contextvars import ContextVar
 from typing import Any, Self
 
 from dualarray.core.errors import user_line
-from dualarray.core.values import Level, Tracer, Value, current
+from dualarray.core.values import Level, Tracer, Value, live_value
 
 #: Height 1 is that of the `dual` arrays made outside any transform.
 _heights = itertools.count(2)
 
 #: Each level takes some ten frames of Python's stack.
-MOST_LEVELS = 64
+MAX_LEVELS = 64
 
 _innermost: ContextVar["Scope | None"] = ContextVar("dualarray_scope", default=None)
 
@@ -53,9 +53,9 @@ class Scope(Level):
     def __enter__(self) -> Self:
         outer = innermost()
         self.depth: int = outer.depth + 1 if outer else 1
-        if self.depth > MOST_LEVELS:
+        if self.depth > MAX_LEVELS:
             raise RecursionError(
-                f"transforms are nested more than {MOST_LEVELS} deep, at {user_line()}; look for a function that "
+                f"transforms are nested more than {MAX_LEVELS} deep, at {user_line()}; look for a function that "
                 "transforms itself, or use jacfwd or dual for several directions at once"
             )
         self._token = _innermost.set(self)
@@ -69,7 +69,7 @@ class Scope(Level):
 
     def bypass(self, primitive: Any, inputs: Sequence[Value], params: Any) -> Value:
         """What a closed level does with an operation: its tracers have become constants."""
-        return primitive.bind([current(value) for value in inputs], params)
+        return primitive.bind([live_value(value) for value in inputs], params)
 
 
 def running() -> Iterator[Scope]:

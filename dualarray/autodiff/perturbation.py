@@ -13,7 +13,7 @@ from dualarray.autodiff.batching import Batched
 from dualarray.autodiff.duals import Dual, ForwardLevel
 from dualarray.autodiff.recording import Recorder
 from dualarray.autodiff.tape import Tape
-from dualarray.core.values import Value, current, open_levels
+from dualarray.core.values import Value, live_value, open_levels
 from dualarray.ops.linear import full
 from dualarray.ops.shaping import reshape
 from dualarray.ops.ufuncs import add
@@ -64,7 +64,7 @@ def nudged(tape: Tape, value: Value, direction: Value) -> Value:
 
 def rate_of(cotangent: Value) -> Value | None:
     """How it changes with the nudge. None if it does not."""
-    value = current(cotangent)
+    value = live_value(cotangent)
     if isinstance(value, Batched):
         rate = rate_of(value.primal)
         return rate and value.replaced(primal=rate)

@@ -19,8 +19,8 @@ from dualarray.autodiff.levels import Bundle, Scope
 from dualarray.autodiff.replay import Action, Instruction, Program
 from dualarray.autodiff.tape import Joint, Node, Tape, Taped
 from dualarray.backends.locks import process_lock
-from dualarray.core.ownership import withhold
-from dualarray.core.values import Constant, Data, Tracer, Value, current, evaluate
+from dualarray.core.ownership import cancel_donation
+from dualarray.core.values import Constant, Data, Tracer, Value, evaluate, live_value
 
 #: How deep two deferred expressions are compared before they count as different.
 _COMPARED_DEPTH = 6
@@ -77,7 +77,7 @@ class Recorder(Scope):
         with _drafting:
             slots, primals, moving = self._read(inputs)
         out: Value = primitive.bind(primals, params)
-        moves = out.dtype.kind in "fc" and any(primitive.pull(i, out, primals, params) for i in moving)
+        moves = out.dtype.kind in "fc" and any(primitive.vjp(i, out, primals, params) for i in moving)
         if not moves and not out.shape:  # as cheap to capture as to record, and then it can be a plain index
             return out
         with _drafting:
@@ -95,17 +95,17 @@ class Recorder(Scope):
         """The operands' slots and primals, and the positions of those that have a derivative."""
         draft, number, stride = self._draft, len(self._steps), self._strides[0]
         slots, primals, moving = [], [], []
-        for position, value in enumerate(map(current, operands)):
+        for position, value in enumerate(map(live_value, operands)):
             if isinstance(value, Recorded) and value.level is self:
                 primal, port, slot, moves = value.primal, value.port, value.slot, not value.passive
                 if port and not port.value and port.maker // stride != number // stride:
                     port.value = primal
-                    withhold(primal)
+                    cancel_donation(primal)
             else:
                 primal, node = self.tape.split(value)
                 if id(value) not in draft.captured:
                     draft.captured[id(value)] = value, Port(-1, node, primal)
-                    withhold(primal)
+                    cancel_donation(primal)
                 port, moves = draft.captured[id(value)][1], node is not None
             if port:
                 port.reader = number
@@ -237,7 +237,7 @@ def end(tape: Tape, operands: Sequence[Value], params: None) -> Sequence[Value]:
 
 def follow(tape: Tape, operands: Sequence[Value], params: None) -> Sequence[Value]:
     """Record what is computed from a value that has no derivative, rather than capture each result."""
-    value, recorder = current(operands[0]), tape.recorder
+    value, recorder = live_value(operands[0]), tape.recorder
     if not isinstance(recorder, Recorder) or not value.shape:
         return operands
     if value.height > recorder.height:

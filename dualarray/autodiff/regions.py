@@ -14,7 +14,7 @@ import numpy as np
 
 from dualarray.autodiff.tape import Joint, Node
 from dualarray.core.values import Value, constant
-from dualarray.ops.broadcast import Elementwise, astype, times
+from dualarray.ops.broadcast import Elementwise, astype, times_partial
 from dualarray.ops.ufuncs import add
 
 
@@ -67,5 +67,5 @@ def store(region: Region) -> list[Value]:
                 share = astype(function(diagonal, *saved), parent.dtype)
                 diagonals[parent] = add(diagonals[parent], share) if parent in diagonals else share
             node.edges = ()
-    head.edges = [(parent, times, (diagonal,)) for parent, diagonal in diagonals.items()]
+    head.edges = [(parent, times_partial, (diagonal,)) for parent, diagonal in diagonals.items()]
     return list(diagonals.values())

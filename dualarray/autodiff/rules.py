@@ -16,7 +16,7 @@ from dualarray.autodiff.batching import Batched, BatchLevel
 from dualarray.autodiff.duals import Dual, ForwardLevel
 from dualarray.autodiff.recording import Recorder
 from dualarray.autodiff.tape import Joint, Node, Tape, Taped, Totals
-from dualarray.core.values import Level, Tracer, Value, current
+from dualarray.core.values import Level, Tracer, Value, live_value
 from dualarray.ops.linear import full
 from dualarray.ops.shaping import move_axis
 
@@ -54,9 +54,9 @@ def _beneath(
     """Apply `change` to the stacks of the batch levels above `level`. It is also told their lengths."""
     ceiling = (getattr(level, "recorder", None) or level).height
     exposed = []
-    for value in map(current, values):
+    for value in map(live_value, values):
         while isinstance(value, Tracer) and value.passive and value.height > ceiling:
-            value = current(value.primal)
+            value = live_value(value.primal)
         exposed.append(value)
     top = max(exposed, key=lambda value: value.height)
     if not isinstance(top, Tracer) or top.height <= ceiling:

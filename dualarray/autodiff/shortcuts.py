@@ -16,7 +16,7 @@ from dualarray.backends.protocol import Buffer
 from dualarray.core.devices import CPU
 from dualarray.core.values import Constant, Data, Level, Tracer, Value
 from dualarray.ir.dtypes import FLOAT32, FLOAT64, DType
-from dualarray.ops.broadcast import Elementwise, scale
+from dualarray.ops.broadcast import Elementwise, strong_multiply
 from dualarray.ops.kinks import Kinked, Square
 from dualarray.ops.powers import Power
 from dualarray.ops.primitive import Primitive
@@ -62,7 +62,7 @@ class _Writer(Level):
         if not isinstance(primitive, Elementwise):
             raise TypeError(f"{primitive} is not elementwise")
         operands, name = [self.operand(value) for value in inputs], f"v{len(self.lines)}"
-        if primitive is scale:
+        if primitive is strong_multiply:
             self.scales = True
             self.lines.append(f"{name} = {' * '.join(operands)}")
         else:

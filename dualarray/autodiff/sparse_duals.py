@@ -16,8 +16,8 @@ from dualarray.autodiff.levels import Scope
 from dualarray.autodiff.terms import Array, Term, assembled, merged, numbered, on_host, terms_of
 from dualarray.core import views
 from dualarray.core.devices import CPU
-from dualarray.core.values import Data, Tracer, Value, current
-from dualarray.ops.broadcast import Elementwise, times
+from dualarray.core.values import Data, Tracer, Value, live_value
+from dualarray.ops.broadcast import Elementwise, times_partial
 from dualarray.ops.indexed import Gather, Scatter
 from dualarray.ops.joining import Concatenate
 from dualarray.ops.linear import Linear, full, view
@@ -27,7 +27,7 @@ from dualarray.ops.shaping import Reshape, Update, ViewOp, reshape
 from dualarray.ops.transfer import Transfer
 
 #: With more terms than this, a value's Jacobian becomes a matrix, which holds only the entries that are there.
-_MOST_TERMS = 24
+_MAX_TERMS = 24
 #: A sum of up to this many elements is taken as a sum of slices, which keeps its terms.
 _SHORT = 4
 
@@ -51,7 +51,7 @@ class _Operation(NamedTuple):
     def pushed(self, index: int, tangents: Value) -> Value | None:
         """The result's tangents when one input alone has some."""
         given = [tangents if place == index else None for place in range(len(self.inputs))]
-        return self.primitive.push(self.out, self.inputs, given, self.params)
+        return self.primitive.jvp(self.out, self.inputs, given, self.params)
 
 
 class SparseLevel(Scope):
@@ -70,7 +70,7 @@ class SparseLevel(Scope):
         return Sparse(self, value, [Term(None, numbered(value.shape, start), ones)]) if value.size else value
 
     def terms(self, value: Value) -> Sequence[Term]:
-        value = current(value)
+        value = live_value(value)
         return value.terms if isinstance(value, Sparse) and value.level is self else ()
 
     def process(self, primitive: Any, inputs: Sequence[Any], params: Any) -> Value:
@@ -83,7 +83,7 @@ class SparseLevel(Scope):
         given = [value.terms if value.height == self.height else () for value in inputs]
         with np.errstate(all="ignore"):
             terms = self._propagated(_Operation(primitive, params, primals, given, out))
-            if len(terms) > _MOST_TERMS:
+            if len(terms) > _MAX_TERMS:
                 terms = self._collapsed(terms, out)
         return Sparse(self, out, terms) if terms else out
 
@@ -106,11 +106,13 @@ class SparseLevel(Scope):
             targets = numbered(op.out.shape)[tuple(map(on_host, op.inputs[2:]))]
             added = op.terms[1] and self._collapsed(op.terms[1], op.out, [targets] * len(op.terms[1]))
             return [*op.terms[0], *added]
-        if isinstance(primitive, Concatenate) and len(_layers(op)) > _MOST_TERMS:
+        if isinstance(primitive, Concatenate) and len(_layers(op)) > _MAX_TERMS:
             windows = primitive.windows([value.shape for value in op.inputs], op.params)
             places = numbered(op.out.shape)
             spots = [
-                views.look(np, places, window) for window, terms in zip(windows, op.terms) for _ in terms
+                views.apply_view(np, places, window)
+                for window, terms in zip(windows, op.terms)
+                for _ in terms
             ]
             return self._collapsed([term for terms in op.terms for term in terms], op.out, spots)
         if isinstance(primitive, (ViewOp, Reshape, Gather, Scatter, Update, Concatenate, Transfer)):
@@ -122,7 +124,7 @@ class SparseLevel(Scope):
     def _summed(self, op: _Operation) -> list[Term]:
         (x,), (terms,), axes = op.inputs, op.terms, op.params
         if math.prod(x.shape[axis] for axis in axes) > _SHORT:
-            targets = views.look(np, numbered(op.out.shape), views.spreading(x.shape, axes))
+            targets = views.apply_view(np, numbered(op.out.shape), views.spreading(x.shape, axes))
             return self._collapsed(terms, op.out, [targets] * len(terms))
         kept = iter(views.whole(op.out.shape).axes)
         choices = [
@@ -131,7 +133,7 @@ class SparseLevel(Scope):
         ]
         slices = [views.View(op.out.shape, entries) for entries in itertools.product(*choices)]
         return merged(
-            Term(base, views.look(np, rows, each), view(weights, each))
+            Term(base, views.apply_view(np, rows, each), view(weights, each))
             for each in slices
             for base, rows, weights in terms
         )
@@ -144,7 +146,9 @@ class SparseLevel(Scope):
             other = reshape(op.inputs[1 - side], shapes[1 - side])
             for base, rows, weights in self._collapsed(terms, op.inputs[side]) if len(terms) > 2 else terms:
                 products.append(
-                    Term(base, rows.reshape(shapes[side]), times(reshape(weights, shapes[side]), other))
+                    Term(
+                        base, rows.reshape(shapes[side]), times_partial(reshape(weights, shapes[side]), other)
+                    )
                 )
         return self._collapsed(products, op.out, [numbered(op.out.shape)[..., None, :]] * len(products))
 
@@ -158,7 +162,7 @@ class SparseLevel(Scope):
         ]
         self._expanding.add(op.primitive)
         try:
-            pushed = op.primitive.push(op.out, op.inputs, tangents, op.params)
+            pushed = op.primitive.jvp(op.out, op.inputs, tangents, op.params)
         finally:
             self._expanding.remove(op.primitive)
         return list(self.terms(reshape(pushed, op.out.shape))) if pushed else []

@@ -151,9 +151,9 @@ class Tape(Scope):
         out = primitive.bind(primals, params)
         if out.dtype.kind not in "fc":
             return out
-        if second and (pullback := primitive.pull(1, out, primals, params)):
+        if second and (pullback := primitive.vjp(1, out, primals, params)):
             edges = ((y.node, pullback[0], pullback[1]),)
-        if first and (pullback := primitive.pull(0, out, primals, params)):
+        if first and (pullback := primitive.vjp(0, out, primals, params)):
             edges += ((x.node, pullback[0], pullback[1]),)
         if not edges:
             return out
@@ -172,7 +172,7 @@ class Tape(Scope):
         edges = [
             (inputs[index].node, *pullback)
             for index in reversed(watched)
-            if (pullback := primitive.pull(index, out, primals, params))
+            if (pullback := primitive.vjp(index, out, primals, params))
         ]
         if not edges:
             return out

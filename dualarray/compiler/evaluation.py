@@ -10,7 +10,7 @@ from dualarray.backends.protocol import Buffer
 from dualarray.compiler.graph import capture
 from dualarray.compiler.plans import Plan, plan_for
 from dualarray.core.devices import CPU, Device
-from dualarray.core.settings import SMALL, settings
+from dualarray.core.settings import MIN_FUSED_ELEMENTS, settings
 from dualarray.core.values import Data
 from dualarray.ops.primitive import copied
 
@@ -28,7 +28,7 @@ may_chain: ContextVar[bool] = ContextVar("dualarray_chains", default=True)
 def run_pending(targets: Sequence[Data], reason: str, share: bool) -> None:
     for device in dict.fromkeys(target.device for target in targets):
         graph, values = capture([target for target in targets if target.device is device])
-        calls_below = SMALL if device is CPU and settings().eager_below else 0
+        calls_below = MIN_FUSED_ELEMENTS if device is CPU and settings().eager_below else 0
         with device.backend.current(), np.errstate(all="ignore"):
             plan = plan_for(graph, device, calls_below, share, may_chain.get())
             if watching := observer.get():

@@ -17,7 +17,7 @@ from dualarray.core.views import FIXED, View
 from dualarray.ir.builder import Builder, Term, joined
 from dualarray.ir.dtypes import BOOL, INT64, DType, contiguous_strides, part_offsets, real_dtype
 from dualarray.ir.kernel import AFTER, BEFORE, WITHIN, Placement
-from dualarray.ops.broadcast import Elementwise, scale
+from dualarray.ops.broadcast import Elementwise, strong_multiply
 from dualarray.ops.indexed import GATHER
 from dualarray.ops.reductions import Reduction
 from dualarray.ops.scalar.primitive import SCALAR, lowered
@@ -137,12 +137,12 @@ class _Writer:
         Elsewhere these are scalars like any other, so that a parameter which passes through them compiles
         nothing new.
         """
-        if node.op not in (scale, divide, where) or node.dtype.kind != "f":
+        if node.op not in (strong_multiply, divide, where) or node.dtype.kind != "f":
             return None
         sources = [self.nodes[self.behind_views(arg)] for arg in node.args]
         literals = [None if source.op else source.params.literal for source in sources]
         reads = self.accesses.reads(node, access)
-        if node.op is scale and 1 in literals:
+        if node.op is strong_multiply and 1 in literals:
             return self._term(*reads[1 - literals.index(1)])
         if node.op is divide and (literals[0] == 1 or (literals[0] == 0.5 and sources[1].op is sqrt)):
             inverse = 1 / self._term(*reads[1])  # that of a root neither overflows nor underflows

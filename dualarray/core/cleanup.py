@@ -13,10 +13,10 @@ from typing import Any, ParamSpec, TypeVar
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_owed: ContextVar[dict[Callable[[], object], None] | None] = ContextVar("dualarray_owed", default=None)
+_cleanups: ContextVar[dict[Callable[[], object], None] | None] = ContextVar("dualarray_owed", default=None)
 
 
-def sheltered(transform: Callable[P, R]) -> Callable[P, R]:
+def in_copied_context(transform: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(transform, updated=())
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         return _run(transform, args, kwargs)
@@ -26,11 +26,11 @@ def sheltered(transform: Callable[P, R]) -> Callable[P, R]:
 
 def _run(transform: Callable[..., R], args: Any, kwargs: Any) -> R:
     """Apart from `call`, which cloudpickle sends with its globals, as it cannot send a context variable."""
-    if _owed.get() is not None:
+    if _cleanups.get() is not None:
         return transform(*args, **kwargs)
     context = copy_context()
     owed: dict[Callable[[], object], None] = {}
-    context.run(_owed.set, owed)
+    context.run(_cleanups.set, owed)
     try:
         return context.run(transform, *args, **kwargs)
     finally:
@@ -38,12 +38,12 @@ def _run(transform: Callable[..., R], args: Any, kwargs: Any) -> R:
             owed.popitem()[0]()
 
 
-def owe(undo: Callable[[], object]) -> None:
-    """Have `undo` called when the transform ends, unless it is `settled` by then. It may have run in part."""
-    if (owed := _owed.get()) is not None:
+def register_cleanup(undo: Callable[[], object]) -> None:
+    """Have `undo` called when the transform ends, unless it is `cancel_cleanup` by then. It may have run in part."""
+    if (owed := _cleanups.get()) is not None:
         owed[undo] = None
 
 
-def settled(undo: Callable[[], object]) -> None:
-    if owed := _owed.get():
+def cancel_cleanup(undo: Callable[[], object]) -> None:
+    if owed := _cleanups.get():
         owed.pop(undo, None)

@@ -11,7 +11,7 @@ import numpy as np
 
 from dualarray.backends.protocol import DeviceError
 
-__all__ = ["DerivativeError", "DeviceError", "Refusal", "traps_errors", "user_frame", "user_line"]
+__all__ = ["DerivativeError", "DeviceError", "UnsupportedError", "traps_errors", "user_frame", "user_line"]
 
 _LIBRARIES = tuple(
     folder + os.sep for folder in (os.path.dirname(os.path.dirname(__file__)), os.path.dirname(np.__file__))
@@ -22,19 +22,19 @@ _CLIENTS = sys.stdlib_module_names | frozenset(
 )
 
 
-class Refusal(TypeError):
+class UnsupportedError(TypeError):
     """An error that the program would not have met with NumPy's arrays."""
 
     #: It is told of each, so that none can be caught and go unnoticed. Adoption provides it.
-    observer: ClassVar[Callable[["Refusal"], None] | None] = None
+    observer: ClassVar[Callable[["UnsupportedError"], None] | None] = None
 
     def __init__(self, *args: object) -> None:
         super().__init__(*args)
-        if Refusal.observer is not None:
-            Refusal.observer(self)
+        if UnsupportedError.observer is not None:
+            UnsupportedError.observer(self)
 
 
-class DerivativeError(Refusal):
+class DerivativeError(UnsupportedError):
     """A derivative cannot be computed, or would be lost."""
 
     __module__ = "dualarray"

@@ -74,7 +74,7 @@ def rewrite(holder: Cell, change: Callable[..., Value], *args: Any) -> None:
     holder.value = changed
 
 
-def withhold(value: Value) -> None:
+def cancel_donation(value: Value) -> None:
     """Take a value back from a running `rewrite`, in order to keep it."""
     if _donated:
         _donated.difference_update(map(id, all_data(value)))

@@ -12,9 +12,9 @@ from dualarray.core.devices import Device, as_device, best_device
 
 #: The fewest elements that the CPU fuses under ``fusion="auto"``. Below this, NumPy has finished an
 #: operation in the time it takes to defer it, and its temporaries stay in the cache.
-SMALL = 1 << 15
+MIN_FUSED_ELEMENTS = 1 << 15
 
-_EAGER_BELOW = {"auto": SMALL, "always": 0, "off": math.inf}
+_EAGER_BELOW = {"auto": MIN_FUSED_ELEMENTS, "always": 0, "off": math.inf}
 _SWITCHES = {"on": True, "1": True, "true": True, "off": False, "0": False, "false": False}
 
 
@@ -65,7 +65,7 @@ def _packages(origin: str, adopt: Any) -> tuple[str, ...] | None:
 def _from_environment() -> Settings:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     given = {name: os.environ.get(f"DUALARRAY_{name.upper()}") or None for name in Settings._fields[:-1]}
-    return Settings(None, "auto", cores, 100_000, (), False, SMALL).changed(
+    return Settings(None, "auto", cores, 100_000, (), False, MIN_FUSED_ELEMENTS).changed(
         "the DUALARRAY_* environment variables", **given
     )
 

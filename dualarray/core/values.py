@@ -201,7 +201,7 @@ class Tracer(Value):
         self.device = primal.device
 
 
-def current(value: Value) -> Value:
+def live_value(value: Value) -> Value:
     """The value without the outer levels that have closed."""
     while isinstance(value, Tracer) and not value.level.open:
         value = value.primal
@@ -250,7 +250,7 @@ def all_data(value: Value) -> Iterator[Data]:
 
 
 _constants: dict[Any, Constant] = {}
-_MOST_CONSTANTS = 4096
+_MAX_CONSTANTS = 4096
 
 
 def constant(number: Any, dtype: DType, device: Device) -> Constant:
@@ -259,7 +259,7 @@ def constant(number: Any, dtype: DType, device: Device) -> Constant:
     key = (number if number and type(number) is not complex else repr(number), dtype, device.name)
     value = _constants.get(key)
     if value is None:
-        if len(_constants) >= _MOST_CONSTANTS:
+        if len(_constants) >= _MAX_CONSTANTS:
             _constants.clear()
         value = _constants[key] = Constant(np.array(number, dtype)[()], device)
     return value

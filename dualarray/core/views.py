@@ -151,7 +151,7 @@ def plain_index(view: View) -> Any:
     return None if order or expansion else key
 
 
-def look(library: Any, buffer: Buffer, view: View) -> Buffer:
+def apply_view(library: Any, buffer: Buffer, view: View) -> Buffer:
     """The view of a buffer, sharing its memory."""
     key, order, expansion, repeats = _recipe(view)
     buffer = buffer[key]

@@ -54,7 +54,7 @@ class Transform(Linear):
     def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: Line) -> Value:
         return self(inputs[0], params)
 
-    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: Line) -> Pullback:
+    def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: Line) -> Pullback:
         return self.transpose, (params,)
 
     def transpose(self, cotangent: Value, line: Line) -> Value:

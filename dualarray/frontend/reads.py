@@ -35,7 +35,7 @@ LIBRARIES = frozenset({"builtins", "cmath", "dualarray", "math", "numpy", "opera
 LABELS = (str, Enum)
 
 #: The longest captured sequence. Each of its items is an input of its own.
-MOST_ITEMS = 128
+MAX_ITEMS = 128
 
 
 def is_array(obj: object) -> bool:
@@ -140,9 +140,9 @@ class Captures:
 
     def items(self, outside: Outside) -> tuple[Any, ...]:
         count = self.fixed(outside, len)
-        if count > MOST_ITEMS:
+        if count > MAX_ITEMS:
             raise TypeError(
-                f"a captured sequence of {count} items is indexed or looped over, and the most is {MOST_ITEMS}; "
+                f"a captured sequence of {count} items is indexed or looped over, and the most is {MAX_ITEMS}; "
                 "index the array outside the function and pass the result in"
             )
         return tuple(self.part(outside, operator.getitem, index) for index in range(count))

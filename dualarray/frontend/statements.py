@@ -21,11 +21,11 @@ from dualarray.ops.scalar.program import Failure
 #: A ``for`` over a known range up to this long is unrolled, so that its variable is known too.
 _UNROLLED = 16
 #: The most copies that nested ranges may make of a body.
-_MOST_COPIES = 64
+_MAX_COPIES = 64
 #: What follows a jump runs in a branch. After this many they are closed, so that the stack stays shallow.
 _NESTED_JUMPS = 24
 #: The most statements and operations. The wait for the compiler grows faster than their number.
-_MOST_STEPS = 10_000
+_MAX_STEPS = 10_000
 
 
 class Call(Calls):
@@ -78,9 +78,9 @@ class Call(Calls):
         flow = self.flow
         with self.at(node):
             flow.statements += 1
-            if max(flow.statements, len(flow.recorder.builder.body)) > _MOST_STEPS:
+            if max(flow.statements, len(flow.recorder.builder.body)) > _MAX_STEPS:
                 raise TypeError(
-                    f"with its calls inlined and its loops unrolled the function has over {_MOST_STEPS:,} steps, "
+                    f"with its calls inlined and its loops unrolled the function has over {_MAX_STEPS:,} steps, "
                     "which is too large for one kernel; split it, or write the repetition as a while loop"
                 )
             match node:
@@ -221,7 +221,7 @@ class Call(Calls):
             del flow.state[counter]
             return
 
-        longest = min(_UNROLLED, _MOST_COPIES // flow.copies)
+        longest = min(_UNROLLED, _MAX_COPIES // flow.copies)
         if not isinstance(source, Range) or (all(map(is_known, source)) and not range(*source)[longest:]):
             items, copies = self.items(source), flow.copies
             flow.copies *= len(items)

@@ -18,7 +18,7 @@ Case: TypeAlias = frozenset[tuple[int, bool]]
 Guard: TypeAlias = frozenset[Case]
 
 _ALWAYS: Guard = frozenset({frozenset()})
-_MOST_CASES = 4
+_MAX_CASES = 4
 #: Less work than this, in additions, is quicker to do than to test for.
 _WORTH_SKIPPING = 16
 
@@ -47,7 +47,7 @@ def _simplified(cases: Guard) -> Guard:
             if any(other - {(test, not holds)} <= rest for other in least)
         }
         if not shorter:
-            return frozenset(least if len(least) <= _MOST_CASES else [frozenset.intersection(*least)])
+            return frozenset(least if len(least) <= _MAX_CASES else [frozenset.intersection(*least)])
         cases = frozenset(shorter.union(least))
 
 

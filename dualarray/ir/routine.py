@@ -14,7 +14,7 @@ from dualarray.ir.kernel import Launch
 COPIED_BELOW = 1 << 14
 
 #: Up to this many points, a CPU is quicker with an instruction for each than with a loop nest.
-MOST_POINTS = 8
+MAX_POINTS = 8
 
 _LINE = 64
 
@@ -33,7 +33,7 @@ class Block:
         self.buffer = buffer
 
 
-class Place(NamedTuple):
+class BufferView(NamedTuple):
     """An array in a block. The offset and the strides are in bytes."""
 
     block: Block
@@ -50,10 +50,10 @@ class Place(NamedTuple):
         )
 
 
-class Start(NamedTuple):
+class KernelCall(NamedTuple):
     """A kernel. Its `places` are its results and then its operands."""
 
-    places: Sequence[Place]
+    places: Sequence[BufferView]
     launch: Launch | Chain
     scalars: Sequence[np.generic] = ()
 
@@ -64,7 +64,7 @@ class Call(NamedTuple):
     Where it computes a new array, `name` and `params` are those of its primitive.
     """
 
-    places: Sequence[Place]
+    places: Sequence[BufferView]
     function: Callable[..., None]
     name: str = ""
     params: Any = None
@@ -73,7 +73,7 @@ class Call(NamedTuple):
 class Product(NamedTuple):
     """A call that computes ``out = a @ b``. With `zero_wins`, only `function` is right where that is not finite."""
 
-    places: Sequence[Place]
+    places: Sequence[BufferView]
     function: Callable[..., None]
     zero_wins: bool
 
@@ -81,7 +81,7 @@ class Product(NamedTuple):
 class Scattering(NamedTuple):
     """A call that does ``target[indices] = part``, or adds. Its places, in that order, are contiguous."""
 
-    places: Sequence[Place]
+    places: Sequence[BufferView]
     function: Callable[..., None]
     adds: bool
 
@@ -89,13 +89,13 @@ class Scattering(NamedTuple):
 class Check(NamedTuple):
     """The replay has missed unless the one place, which is contiguous, holds these bytes."""
 
-    places: Sequence[Place]
+    places: Sequence[BufferView]
     expected: bytes
 
 
 #: A back end may do these in its own way, or else by their `function`.
 AnyCall: TypeAlias = Call | Product | Scattering
-Action: TypeAlias = Start | AnyCall | Check
+Action: TypeAlias = KernelCall | AnyCall | Check
 
 
 def succeeds(call: AnyCall, arrays: Sequence[Any]) -> bool:
@@ -110,9 +110,9 @@ def succeeds(call: AnyCall, arrays: Sequence[Any]) -> bool:
 class Routine(NamedTuple):
     """Each output is a temporary of its own, in C order. So is each input below `COPIED_BELOW`."""
 
-    inputs: Sequence[Place]
+    inputs: Sequence[BufferView]
     actions: Sequence[Action]
-    outputs: Sequence[Place]
+    outputs: Sequence[BufferView]
 
 
 def lay_out(blocks: Iterable[Block]) -> tuple[dict[Block, int], int]:

@@ -24,7 +24,7 @@ from dualarray.ops.primitive import TABLE, Primitive, Pullback
 #: The derivative with respect to one operand, as a function of those among ``x``, ``y``, ``z`` (the
 #: operands) and ``out`` that it names; the tape keeps only those. It gives the local partial. If it names
 #: ``t`` first, it gives the product with the tangent or cotangent ``t`` instead. None means zero.
-Slope: TypeAlias = Callable[..., Any] | None
+Partial: TypeAlias = Callable[..., Any] | None
 
 #: An opcode, or a function that writes an operation in kernel instructions.
 Lowering: TypeAlias = str | Callable[..., Term]
@@ -88,7 +88,7 @@ class Elementwise(Primitive):
         self,
         name: str,
         lower: Lowering,
-        *slopes: Slope,
+        *slopes: Partial,
         kinds: str = "biuf",
         on_complex: Lowering | None = None,
         result: Callable[[DType], DType] | None = None,
@@ -165,17 +165,17 @@ class Elementwise(Primitive):
             [aligned(value, rank) if has else value for value, has in zip(inputs, batched)], params
         )
 
-    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: Any) -> Pullback | None:
+    def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: Any) -> Pullback | None:
         rule = self.rules[index]
         return rule and (rule[0], rule[1]((*inputs, out)))
 
-    def push(
+    def jvp(
         self, out: Value, inputs: Sequence[Value], tangents: Sequence[Value | None], params: Any
     ) -> Value | None:
         # A diagonal is its own transpose, so the rule for cotangents serves tangents too.
         total: Any = None
         for index, tangent in enumerate(tangents):
-            if tangent is not None and (pullback := self.pull(index, out, inputs, params)):
+            if tangent is not None and (pullback := self.vjp(index, out, inputs, params)):
                 term: Any = pullback[0](aligned(tangent, len(out.shape)), *pullback[1])
                 term = astype(term, out.dtype)
                 total = term if total is None else TABLE["add"].bind((total, term))
@@ -197,7 +197,7 @@ def _rule(slope: Callable[..., Any]) -> tuple[Callable[..., Value], Callable[[An
         pick: Any = operator.itemgetter(*places)
     else:  # a slice, for one item alone would not be a tuple
         pick = operator.itemgetter(slice(places[0], places[0] + 1 or None) if places else slice(0))
-    return slope if names[:1] == ("t",) else lambda t, *saved: times(t, slope(*saved)), pick
+    return slope if names[:1] == ("t",) else lambda t, *saved: times_partial(t, slope(*saved)), pick
 
 
 class Cast(Elementwise):
@@ -232,7 +232,7 @@ def may_have_nan(library: Any, x: Buffer) -> bool:
     return bool(witness != witness)
 
 
-def _scale(library: Any, x: Buffer, y: Buffer) -> Buffer:
+def _strong_multiply(library: Any, x: Buffer, y: Buffer) -> Buffer:
     product = x * y
     # Without a NaN, no zero has met an infinity.
     if library is np and not (may_have_nan(np, product) if product.shape else product != product):
@@ -242,17 +242,17 @@ def _scale(library: Any, x: Buffer, y: Buffer) -> Buffer:
 
 #: ``x * y``, except that zero wins over infinity and NaN. It is a primitive of its own because
 #: ``where(x == 0, 0, x * y)`` would have the wrong derivative at zero.
-scale: Elementwise = Elementwise(
+strong_multiply: Elementwise = Elementwise(
     "scale",
     lambda x, y: x.apply("scale", y) if x.dtype.kind == "f" else (x.eq(0) | y.eq(0)).select(0, x * y),
     lambda y: y,
     lambda x: x,
     kinds=ALL_KINDS,
-    evaluate=_scale,
+    evaluate=_strong_multiply,
 )
 
 
-def times(t: Value, partial: Any) -> Value:
+def times_partial(t: Value, partial: Any) -> Value:
     """A tangent or cotangent times a local partial, which may be a Python number or of another dtype."""
     if (
         type(t) is Data is type(partial)
@@ -277,7 +277,7 @@ def times(t: Value, partial: Any) -> Value:
             return t
         if number and math.isfinite(number):
             return TABLE["multiply"].bind((t, partial))
-    return scale.bind((t, partial))
+    return strong_multiply.bind((t, partial))
 
 
 def predicate(name: str, lower: Lowering, **options: Any) -> Elementwise:

@@ -15,7 +15,7 @@ from dualarray.ops.lowerings import isfinite, isinf, repeated_product
 _LN2 = math.log(2)
 
 #: NumPy multiplies out whole exponents below this, which keeps ``1j ** 2`` exact.
-_MOST_FACTORS = 100
+_MAX_FACTORS = 100
 
 
 def _signed(magnitude: Term | float, sign: Term) -> Term:
@@ -85,11 +85,11 @@ def _power_of_zero(z: Pair, exponent: Term, otherwise: Term) -> Term:
 
 def power(z: Pair, exponent: Pair) -> Term:
     count = abs(exponent.real)
-    whole = exponent.imag.eq(0) & (count < _MOST_FACTORS) & count.eq(count.apply("rint"))
+    whole = exponent.imag.eq(0) & (count < _MAX_FACTORS) & count.eq(count.apply("rint"))
     bits = whole.select(count, 0).cast(np.dtype("int32"))
     product: Term = z.like(1)
     square: Term = z
-    for bit in range(_MOST_FACTORS.bit_length()):
+    for bit in range(_MAX_FACTORS.bit_length()):
         # The first factor is taken as it is: one times an infinity would give a NaN.
         more = (bits & ((1 << bit) - 1)).eq(0).select(square, product * square)
         product, square = (bits & (1 << bit)).eq(0).select(product, more), square * square

@@ -11,7 +11,7 @@ from typing import Any
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core.devices import Device
 from dualarray.core.ownership import Cell, rewrite
-from dualarray.core.settings import SMALL, settings
+from dualarray.core.settings import MIN_FUSED_ELEMENTS, settings
 from dualarray.core.values import Data, Value
 from dualarray.ir.dtypes import FUSED_DTYPES, INT64, DType, Shape
 from dualarray.ops.linear import (
@@ -52,7 +52,7 @@ class Gather(Linear):
 
     def must_run_now(self, inputs: Sequence[Data], params: None) -> bool:
         size = math.prod(self.infer(inputs, params)[0])
-        return size < settings().eager_below and inputs[0].size >= SMALL
+        return size < settings().eager_below and inputs[0].size >= MIN_FUSED_ELEMENTS
 
     def evaluate(self, backend: Backend, params: None, *buffers: Buffer) -> Buffer:
         return buffers[0][buffers[1:]] if buffers[1].shape else buffers[0][buffers[1:]].copy()
@@ -60,13 +60,15 @@ class Gather(Linear):
     def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: None) -> Value:
         (source, *indices), count = inputs, count_of(inputs, batched)
         # A view of a large source would be copied whole if that is on loan, however little is read.
-        few = source.size >= SMALL and is_sliver(indices[0].size, source.shape[1 : 1 + len(indices)])
+        few = source.size >= MIN_FUSED_ELEMENTS and is_sliver(
+            indices[0].size, source.shape[1 : 1 + len(indices)]
+        )
         if not any(batched[1:]) and not few:
             return move_axis(gather(move_axis(source, 0, len(indices)), indices), len(indices[0].shape), 0)
         indices = _batched_indices(indices, batched[1:], count)
         return gather(source, indices if batched[0] else indices[1:])
 
-    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: None) -> Pullback:
+    def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: None) -> Pullback:
         return _ungather, tuple(inputs[1:])
 
 
@@ -89,7 +91,7 @@ class Scatter(Overwriting):
         base, part = (with_batch(value, has, count) for value, has in zip(inputs[:2], batched))
         return self.bind((base, part, *_batched_indices(inputs[2:], batched[2:], count)), params)
 
-    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: bool) -> Pullback:
+    def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: bool) -> Pullback:
         indices = tuple(inputs[2:])
         if params:
             return (_gathered, indices) if index else (unchanged, ())

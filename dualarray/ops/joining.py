@@ -18,7 +18,7 @@ from dualarray.ops.primitive import Pullback, count_of
 from dualarray.ops.shaping import Piecewise, narrow, reshape
 
 #: A kernel computes every piece at every point, so many pieces are better copied.
-_MOST_FUSED_PIECES = 4
+_MAX_FUSED_PIECES = 4
 
 
 class Concatenate(Linear, Piecewise):
@@ -28,7 +28,7 @@ class Concatenate(Linear, Piecewise):
         return _joined(inputs[0].shape, params), inputs[0].dtype
 
     def fuses(self, inputs: Sequence[Any], dtype: DType, params: Any) -> bool:
-        return dtype in FUSED_DTYPES and len(inputs) <= _MOST_FUSED_PIECES
+        return dtype in FUSED_DTYPES and len(inputs) <= _MAX_FUSED_PIECES
 
     def windows(self, shapes: Sequence[Shape], params: tuple[int, Shape]) -> list[View]:
         return [_window(_joined(shapes[0], params), index, params) for index in range(len(shapes))]
@@ -42,7 +42,7 @@ class Concatenate(Linear, Piecewise):
             [with_batch(value, has, count) for value, has in zip(inputs, batched)], params[0] + 1
         )
 
-    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: tuple[int, Shape]) -> Pullback:
+    def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: tuple[int, Shape]) -> Pullback:
         return view, (_window(out.shape, index, params),)
 
 
@@ -79,7 +79,7 @@ class Stack(Concatenate):
         count = count_of(inputs, batched)
         return stack([with_batch(value, has, count) for value, has in zip(inputs, batched)], params + 1)
 
-    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: Any) -> Pullback:
+    def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: Any) -> Pullback:
         return view, (_layer(inputs[0].shape, index, params),)
 
 
@@ -96,7 +96,7 @@ _CONCATENATE, _STACK = Concatenate("concatenate"), Stack("stack")
 def stack(pieces: Sequence[Value], axis: int = 0) -> Value:
     """The pieces have one shape and dtype."""
     first = pieces[0]
-    if len(pieces) > _MOST_FUSED_PIECES or (first.size < settings().eager_below and first.device is CPU):
+    if len(pieces) > _MAX_FUSED_PIECES or (first.size < settings().eager_below and first.device is CPU):
         return _STACK.bind(pieces, axis)
     shape = (*first.shape[:axis], 1, *first.shape[axis:])
     return concatenate([reshape(piece, shape) for piece in pieces], axis)

@@ -16,13 +16,13 @@ from dualarray.ops.primitive import TABLE, Primitive, copied
 #: A part this many times smaller than its array is copied when read, and written in place.
 SLIVER = 8
 #: A few slivers, such as the edges of a stencil, fuse. More are a loop, in which each must cost its own size.
-MOST_DEFERRED_SLIVERS = 8
+MAX_DEFERRED_SLIVERS = 8
 
 
 class Linear(Primitive):
     """Linear in all of its inexact inputs together. Any other inputs are indices."""
 
-    def push(
+    def jvp(
         self, out: Value, inputs: Sequence[Value], tangents: Sequence[Value | None], params: Any
     ) -> Value | None:
         operands = [
@@ -55,7 +55,7 @@ class Overwriting(Linear):
             return False
         if is_donated(base) or not self.fuses(inputs, base.dtype, params):
             return True
-        for _ in range(MOST_DEFERRED_SLIVERS):
+        for _ in range(MAX_DEFERRED_SLIVERS):
             expression = base.expression
             if expression is None or not expression[0].overwrites:
                 return False

@@ -9,7 +9,7 @@ import numpy as np
 from dualarray.backends.cpu.backend import CpuBackend
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core.devices import CPU
-from dualarray.core.settings import SMALL, settings
+from dualarray.core.settings import MIN_FUSED_ELEMENTS, settings
 from dualarray.core.values import Data, Value
 from dualarray.ir.dtypes import FLOAT64, KERNEL_DTYPES, DType, Shape
 from dualarray.ops.broadcast import broadcast_shapes, may_have_nan
@@ -49,7 +49,7 @@ class Matmul(Primitive):
             and a.expression is None is b.expression
             and a.device is CPU is b.device
             and 0 < a.shape[0] * b.shape[1] < _FEW
-            and a.size < SMALL > b.size
+            and a.size < MIN_FUSED_ELEMENTS > b.size
             and settings().eager_below >= _FEW
         ):
             out = _dense(np, a.buffer) @ _dense(np, b.buffer)
@@ -62,7 +62,9 @@ class Matmul(Primitive):
         a, b = _dense(library, buffers[0]), _dense(library, buffers[1])
         out = backend.empty(*self.infer(buffers, params))
         # Only where there are kernels to share the threads with: small arrays never wait for the compiler.
-        beside_kernels = library is np and max(a.size, b.size, out.size) >= max(SMALL, settings().eager_below)
+        beside_kernels = library is np and max(a.size, b.size, out.size) >= max(
+            MIN_FUSED_ELEMENTS, settings().eager_below
+        )
         if beside_kernels and CpuBackend.multiply(out, a, b, params, settings().threads):
             return out
         if (
@@ -83,7 +85,7 @@ class Matmul(Primitive):
             [aligned(value, rank) if has else value for value, has in zip(inputs, batched)], params
         )
 
-    def push(
+    def jvp(
         self, out: Value, inputs: Sequence[Value], tangents: Sequence[Value | None], params: bool
     ) -> Value:
         (a, b), (da, db) = inputs, tangents
@@ -91,7 +93,7 @@ class Matmul(Primitive):
         terms += [self.batch((a, db), (False, True), True)] if db else []
         return add(*terms) if len(terms) == 2 else terms[0]
 
-    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: bool) -> Pullback:
+    def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: bool) -> Pullback:
         a, b = inputs
         return (_to_left, (b,)) if index == 0 else (_to_right, (a, len(b.shape) == 2))
 

@@ -40,13 +40,13 @@ class Sort(AlongLines):
             after[after == 0] = before[before == 0]
         return out
 
-    def push(
+    def jvp(
         self, out: Value, inputs: Sequence[Value], tangents: Sequence[Any], params: tuple[int, bool]
     ) -> Value:
         order = with_batch(argsort(inputs[0], params[0]), False, tangents[0].shape[0])
         return picked(tangents[0], order, params[0])
 
-    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: tuple[int, bool]) -> Pullback:
+    def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: tuple[int, bool]) -> Pullback:
         return _unsorted, (inputs[0], params[0])
 
 

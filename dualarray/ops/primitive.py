@@ -17,7 +17,7 @@ from dualarray.backends.protocol import Backend, Buffer, DeviceError
 from dualarray.core import nans
 from dualarray.core.devices import CPU, Device
 from dualarray.core.errors import traps_errors
-from dualarray.core.settings import SMALL, settings
+from dualarray.core.settings import MIN_FUSED_ELEMENTS, settings
 from dualarray.core.values import Borrowed, Data, Pending, Traced, Value, buffer_of, evaluate
 from dualarray.ir.dtypes import DType, Shape
 
@@ -28,11 +28,11 @@ TABLE: dict[str, Primitive] = {}
 # planning them costs more than running them; they are deferred only while they wait on a large one.
 _DEEPEST = 4096
 _SMALL_EFFORT = 32
-MOST_HELD_BYTES = 1 << 28
-MOST_HELD_BUFFERS = 32
+MAX_HELD_BYTES = 1 << 28
+MAX_HELD_BUFFERS = 32
 
 #: NumPy's limit, and one under which no offset in bytes overflows.
-MOST_AXES, MOST_ELEMENTS = 64, 1 << 58
+MAX_AXES, MAX_ELEMENTS = 64, 1 << 58
 
 
 class Addend(NamedTuple):
@@ -85,13 +85,13 @@ class Primitive:
         """Apply it to each slice of the inputs that have an extra first axis, and stack the results."""
         raise NotImplementedError
 
-    def push(
+    def jvp(
         self, out: Value, inputs: Sequence[Value], tangents: Sequence[Value | None], params: Any
     ) -> Value | None:
         """The result's tangents from the inputs', all with the direction axis first. None means zero."""
         raise NotImplementedError
 
-    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: Any) -> Pullback | None:
+    def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: Any) -> Pullback | None:
         """How to get the cotangent of one input. None means that it is zero."""
         raise NotImplementedError
 
@@ -128,16 +128,16 @@ class Primitive:
         if not work or eager_below == math.inf or self.must_run_now(inputs, params) or traps_errors():
             evaluate(inputs, f"{self.name}, which runs at once")
             return self.run(inputs, params, device)
-        effort = _SMALL_EFFORT if work < SMALL and eager_below and device is CPU else 1
+        effort = _SMALL_EFFORT if work < MIN_FUSED_ELEMENTS and eager_below and device is CPU else 1
         out = Pending((self, tuple(inputs), params), shape, dtype, device, effort)
-        if out.size > MOST_ELEMENTS or len(shape) > MOST_AXES:
+        if out.size > MAX_ELEMENTS or len(shape) > MAX_AXES:
             raise ValueError(
-                f"{self.name}: the result would have the shape {shape}, but an array has at most {MOST_AXES} axes "
-                f"and 2**{MOST_ELEMENTS.bit_length() - 1} elements; check what is broadcast against what"
+                f"{self.name}: the result would have the shape {shape}, but an array has at most {MAX_AXES} axes "
+                f"and 2**{MAX_ELEMENTS.bit_length() - 1} elements; check what is broadcast against what"
             )
         if out.depth > _DEEPEST:
             evaluate((out,), "a long chain of deferred operations")
-        elif out.held > MOST_HELD_BYTES and out.held > MOST_HELD_BUFFERS * out.widest:
+        elif out.held > MAX_HELD_BYTES and out.held > MAX_HELD_BUFFERS * out.widest:
             evaluate((out,), "the memory that deferred operations held")
         return out
 

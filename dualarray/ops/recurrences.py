@@ -1,7 +1,7 @@
 """Solves linear recurrences on buffers, along axis 0, in arithmetic whose products stay in range.
 
 A run of factors can overflow or underflow although every result is an ordinary number, as in the partials of
-``prod([1e200, 1e-200, 1e200, 1e-200])``. Everywhere here zero wins over infinity, as in `scale`.
+``prod([1e200, 1e-200, 1e200, 1e-200])``. Everywhere here zero wins over infinity, as in `strong_multiply`.
 """
 
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.ir.dtypes import FLOAT64
-from dualarray.ops.broadcast import scale
+from dualarray.ops.broadcast import strong_multiply
 
 #: While running products stay within this factor of one, that of any run is far from overflow.
 _ROOM = 2.0**400
@@ -34,7 +34,7 @@ class Doubles:
         return x + y
 
     def product(self, x: Buffer, y: Buffer) -> Buffer:
-        return scale.evaluate(self._backend, None, x, y)
+        return strong_multiply.evaluate(self._backend, None, x, y)
 
     def products_before(self, x: Buffer) -> Buffer:
         products = self._library.empty_like(x)

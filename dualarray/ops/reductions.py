@@ -13,7 +13,7 @@ from dualarray.core.devices import CPU
 from dualarray.core.settings import settings
 from dualarray.core.values import Data, Value
 from dualarray.ir.dtypes import FUSED_DTYPES, DType, Shape
-from dualarray.ops.broadcast import astype, times
+from dualarray.ops.broadcast import astype, times_partial
 from dualarray.ops.joining import concatenate
 from dualarray.ops.linear import full, view
 from dualarray.ops.primitive import Primitive, Pullback
@@ -61,22 +61,22 @@ class Reduction(Primitive):
     def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: tuple[int, ...]) -> Value:
         return self(inputs[0], _after_batch(params))
 
-    def push(
+    def jvp(
         self, out: Value, inputs: Sequence[Value], tangents: Sequence[Any], params: tuple[int, ...]
     ) -> Value:
         (tangent,) = tangents
         if self._weights:
-            tangent = times(tangent, self._weights(inputs[0], out, params))
+            tangent = times_partial(tangent, self._weights(inputs[0], out, params))
         return sum_over(tangent, _after_batch(params))
 
-    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: tuple[int, ...]) -> Pullback:
+    def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: tuple[int, ...]) -> Pullback:
         if self._weights is None:
             return view, (views.spreading(inputs[0].shape, params),)
         return self._weigh, (inputs[0], out, params)
 
     def _weigh(self, cotangent: Value, x: Value, out: Value, axes: tuple[int, ...]) -> Value:
         assert self._weights
-        return times(spread(cotangent, x.shape, axes), self._weights(x, out, axes))
+        return times_partial(spread(cotangent, x.shape, axes), self._weights(x, out, axes))
 
 
 def _after_batch(axes: tuple[int, ...]) -> tuple[int, ...]:

@@ -11,7 +11,7 @@ import numpy as np
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core.values import Value, has_derivative
 from dualarray.ir.dtypes import DType, Shape
-from dualarray.ops.broadcast import times
+from dualarray.ops.broadcast import times_partial
 from dualarray.ops.linear import Linear, with_batch
 from dualarray.ops.lines import AlongLines, flipped, from_end, prepended, without_first, without_last
 from dualarray.ops.primitive import Primitive, Pullback, count_of
@@ -25,7 +25,7 @@ class CumulativeSum(AlongLines, Linear):
     def evaluate(self, backend: Backend, params: int, *buffers: Buffer) -> Buffer:
         return backend.library.cumsum(buffers[0], axis=params, dtype=buffers[0].dtype)
 
-    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: int) -> Pullback:
+    def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: int) -> Pullback:
         return _sums_from_the_end, (params,)
 
 
@@ -43,10 +43,10 @@ class CumulativeProduct(AlongLines):
     def evaluate(self, backend: Backend, params: int, *buffers: Buffer) -> Buffer:
         return backend.library.cumprod(buffers[0], axis=params, dtype=buffers[0].dtype)
 
-    def push(self, out: Value, inputs: Sequence[Value], tangents: Sequence[Any], params: int) -> Value:
+    def jvp(self, out: Value, inputs: Sequence[Value], tangents: Sequence[Any], params: int) -> Value:
         return _PUSHED.bind((with_batch(inputs[0], False, tangents[0].shape[0]), tangents[0]), params)
 
-    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: int) -> Pullback:
+    def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: int) -> Pullback:
         return _to_elements, (inputs[0], params)
 
 
@@ -110,14 +110,14 @@ class Recurrence(OfRuns):
     def formula(self, arithmetic: Doubles, *lines: Buffer) -> Buffer:
         return arithmetic.solved(*lines)
 
-    def push(self, out: Value, inputs: Sequence[Value], tangents: Sequence[Any], params: int) -> Value:
+    def jvp(self, out: Value, inputs: Sequence[Value], tangents: Sequence[Any], params: int) -> Value:
         of_factors, terms = tangents
         if of_factors is not None:
-            carried = prepended(0, times(of_factors, without_last(out, params)), params)
+            carried = prepended(0, times_partial(of_factors, without_last(out, params)), params)
             terms = carried if terms is None else add(terms, carried)
         return self.batch((inputs[0], terms), (False, True), params)
 
-    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: int) -> Pullback:
+    def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: int) -> Pullback:
         return (_to_terms, (inputs[0], params)) if index else (_to_factors, (inputs[0], out, params))
 
 
@@ -126,7 +126,7 @@ def _to_terms(cotangent: Value, factors: Value, axis: int) -> Value:
 
 
 def _to_factors(cotangent: Value, factors: Value, out: Value, axis: int) -> Value:
-    return times(without_first(_to_terms(cotangent, factors, axis), axis), without_last(out, axis))
+    return times_partial(without_first(_to_terms(cotangent, factors, axis), axis), without_last(out, axis))
 
 
 _SUM, _PRODUCT = CumulativeSum("cumulative_sum"), CumulativeProduct("cumulative_prod")
@@ -134,12 +134,12 @@ _RECURRENCE = Recurrence("recurrence")
 _PUSHED = FirstDerivative(
     "cumulative_prod_tangent",
     lambda a, x, t: a.solved(x[1:], a.product(t, a.products_before(x))),
-    lambda x, t, axis: recurrence(without_first(x, axis), times(t, _products_before(x, axis)), axis),
+    lambda x, t, axis: recurrence(without_first(x, axis), times_partial(t, _products_before(x, axis)), axis),
 )
 _PULLED = FirstDerivative(
     "cumulative_prod_cotangent",
     lambda a, x, t: a.product(a.solved(x[:0:-1], t[::-1])[::-1], a.products_before(x)),
-    lambda x, t, axis: times(_to_terms(t, without_first(x, axis), axis), _products_before(x, axis)),
+    lambda x, t, axis: times_partial(_to_terms(t, without_first(x, axis), axis), _products_before(x, axis)),
 )
 
 

@@ -10,13 +10,13 @@ from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core import views
 from dualarray.core.devices import CPU
 from dualarray.core.ownership import Cell, is_donated, is_sole_owner
-from dualarray.core.settings import SMALL, settings
+from dualarray.core.settings import MIN_FUSED_ELEMENTS, settings
 from dualarray.core.values import Borrowed, Data, Value, evaluate
 from dualarray.core.views import FIXED, View
 from dualarray.ir.builder import Term
 from dualarray.ir.dtypes import FUSED_DTYPES, DType, Shape
 from dualarray.ops.linear import (
-    MOST_DEFERRED_SLIVERS,
+    MAX_DEFERRED_SLIVERS,
     Linear,
     Overwriting,
     excerpt,
@@ -50,7 +50,7 @@ class ViewOp(Linear):
             # A sliver stays a step of its own: once evaluated, it lets go of the large array behind it.
             if expression[0] is self and not is_sliver(source.size, expression[1][0].shape):
                 (source,), params = expression[1], expression[2].then(params)
-            if getattr(source, "uses", 0) > MOST_DEFERRED_SLIVERS and is_sliver(
+            if getattr(source, "uses", 0) > MAX_DEFERRED_SLIVERS and is_sliver(
                 math.prod(params.shape), source.shape
             ):
                 evaluate((source,), "reading an array piece by piece")
@@ -67,14 +67,14 @@ class ViewOp(Linear):
         return super().apply((source,), params)
 
     def evaluate(self, backend: Backend, params: View, *buffers: Buffer) -> Buffer:
-        part = views.look(backend.library, buffers[0], params)
+        part = views.apply_view(backend.library, buffers[0], params)
         # A copy lets go of the source, which can then be freed or written in place.
         return part.copy() if is_sliver(part.size, buffers[0].shape) else part
 
     def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: View) -> Value:
         return view(inputs[0], params.batched(inputs[0].shape[0]))
 
-    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: View) -> Pullback:
+    def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: View) -> Pullback:
         if not params.shape and inputs[0].size > 1:
             return _to_element, (params,)
         return _unview, (params, inputs[0].shape)
@@ -135,7 +135,7 @@ class Reshape(Linear):
     def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: Shape) -> Value:
         return reshape(inputs[0], (inputs[0].shape[0], *params))
 
-    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: Shape) -> Pullback:
+    def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: Shape) -> Pullback:
         return reshape, (inputs[0].shape,)
 
 
@@ -176,7 +176,7 @@ class Update(Overwriting, Piecewise):
     def write(self, backend: Backend, params: tuple[View, bool], target: Buffer, *buffers: Buffer) -> None:
         window, add = params
         if window.shape:
-            target, key = views.look(backend.library, target, window), ...
+            target, key = views.apply_view(backend.library, target, window), ...
         else:
             key = views.plain_index(window)
         if add:
@@ -189,7 +189,7 @@ class Update(Overwriting, Piecewise):
         operands = [with_batch(value, has, count) for value, has in zip(inputs, batched)]
         return self.bind(operands, (params[0].batched(count), params[1]))
 
-    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: tuple[View, bool]) -> Pullback:
+    def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: tuple[View, bool]) -> Pullback:
         window, add = params
         if index == 1:
             return (view if add else _taken), (window,)
@@ -202,7 +202,7 @@ def _is_at_hand(part: Any, window: View) -> bool:
         not part.height
         and part.expression is None
         and part.device is CPU
-        and (math.prod(window.shape) if window.shape else 1) < min(SMALL, settings().eager_below)
+        and (math.prod(window.shape) if window.shape else 1) < min(MIN_FUSED_ELEMENTS, settings().eager_below)
     )
 
 

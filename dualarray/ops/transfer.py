@@ -21,7 +21,7 @@ class Transfer(Linear):
     def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: Device) -> Value:
         return to_device(inputs[0], params)
 
-    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: Device) -> Pullback:
+    def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: Device) -> Pullback:
         return to_device, (inputs[0].device,)
 
 

@@ -14,7 +14,7 @@ from dualarray.ir.builder import Pair
 from dualarray.ir.dtypes import complex_dtype, real_dtype
 from dualarray.ops import complex_lowerings as cx
 from dualarray.ops import corrections, interpreter, lowerings
-from dualarray.ops.broadcast import ALL_KINDS, Elementwise, astype, predicate, times
+from dualarray.ops.broadcast import ALL_KINDS, Elementwise, astype, predicate, times_partial
 from dualarray.ops.kinks import Kinked, Square
 from dualarray.ops.powers import Power
 
@@ -36,7 +36,7 @@ divide: Op = Op(
     "divide",
     "div",
     lambda y: inverse(y),
-    lambda t, y, out: times(times(t, inverse(y)), negative(out)),
+    lambda t, y, out: times_partial(times_partial(t, inverse(y)), negative(out)),
     on_complex=cx.divide,
 )
 negative: Op = Op("negative", "neg", lambda t: negative(t), kinds=ALL_KINDS)
@@ -45,7 +45,7 @@ square: Op = Square("square", lambda x: x * x, lambda x: add(x, x), kinds=ALL_KI
 reciprocal: Op = Op(
     "reciprocal",
     lowerings.reciprocal,
-    lambda t, out: times(times(t, out), negative(out)),
+    lambda t, out: times_partial(times_partial(t, out), negative(out)),
     on_complex=cx.reciprocal,
 )
 sqrt: Op = Kinked("sqrt", "sqrt", lambda out: divide(0.5, out), on_complex=cx.sqrt)
@@ -53,8 +53,8 @@ cbrt: Op = Op("cbrt", "cbrt", lambda out: divide(1 / 3, square(out)))
 power: Op = Power(
     "power",
     lowerings.power,
-    lambda x, y: times(power(x, _less_one(y)), y),
-    lambda x, out: times(out, log(x)),
+    lambda x, y: times_partial(power(x, _less_one(y)), y),
+    lambda x, out: times_partial(out, log(x)),
     corrected={"f": corrections.power},
     on_complex=cx.power,
 )
@@ -63,8 +63,8 @@ hypot: Op = Op("hypot", "hypot", lambda x, y, out: cosine(x, y, out), lambda x, 
 cosine: Op = Op(
     "cosine",
     lambda x, y, z: abs(x).eq(math.inf).select(x.like(1).apply("copysign", x), x / z.eq(0).select(1, z)),
-    lambda x, y, z: times(cosine(y, x, z), _ratio(cosine(y, x, z), z)),
-    lambda x, y, z, out: negative(times(out, _ratio(cosine(y, x, z), z))),
+    lambda x, y, z: times_partial(cosine(y, x, z), _ratio(cosine(y, x, z), z)),
+    lambda x, y, z, out: negative(times_partial(out, _ratio(cosine(y, x, z), z))),
     None,
     kinds="f",
     evaluate=interpreter.cosine,
@@ -122,7 +122,7 @@ conjugate: Op = Op("conjugate", lowerings.same, lambda t: conjugate(t), on_compl
 imag: Op = Op(
     "imag",
     lambda x: x.like(0),
-    lambda t, x: times(astype(t, x.dtype), -1j) if x.dtype.kind == "c" else times(t, 0),
+    lambda t, x: times_partial(astype(t, x.dtype), -1j) if x.dtype.kind == "c" else times_partial(t, 0),
     result=real_dtype,
     evaluate=lambda library, x: x.imag.copy(),
     on_complex=lambda z: z.imag,
@@ -245,7 +245,7 @@ right_shift = Op("right_shift", lowerings.right_shift)
 
 
 def inverse(x: Value) -> Value:
-    """``1 / x``. That of a constant is a constant, which `times` can use without testing for zero."""
+    """``1 / x``. That of a constant is a constant, which `times_partial` can use without testing for zero."""
     if type(x) is Constant and x.buffer:
         return constant(1 / x.buffer.item(), x.dtype, x.device)
     return reciprocal(x)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
-from dualarray.core.cleanup import owe, settled
+from dualarray.core.cleanup import cancel_cleanup, register_cleanup
 from dualarray.core.errors import DerivativeError
 from dualarray.core.settings import settings
 
@@ -68,7 +68,7 @@ class adopted:
         self._context = None if packages is None or self._function is None else _context()(packages)
         self._token = _adopter.set(self._context)
         if self._context is not None:
-            owe(self._context.end)
+            register_cleanup(self._context.end)
             try:
                 self._context.begin(self._function, self._others)
             except BaseException:
@@ -81,7 +81,7 @@ class adopted:
         _adopter.reset(self._token)
         if self._context is not None:
             self._context.end()
-            settled(self._context.end)
+            cancel_cleanup(self._context.end)
         # Compiled code hides a refusal behind "setting an array element with a sequence" and the like.
         if kind in (ValueError, SystemError) and error and isinstance(error.__cause__, DerivativeError):
             raise DerivativeError(*error.__cause__.args).with_traceback(traceback) from None

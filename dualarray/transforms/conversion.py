@@ -20,8 +20,8 @@ from dualarray.autodiff.batching import require_running
 from dualarray.autodiff.levels import innermost
 from dualarray.core.devices import CPU, Device, as_device
 from dualarray.core.errors import DeviceError
-from dualarray.core.settings import SMALL, default_device, enter_device
-from dualarray.core.values import Data, Value, current, evaluate, host_array, is_active, primal_data
+from dualarray.core.settings import MIN_FUSED_ELEMENTS, default_device, enter_device
+from dualarray.core.values import Data, Value, evaluate, host_array, is_active, live_value, primal_data
 from dualarray.ir.dtypes import CANONICAL, is_supported
 from dualarray.ops.broadcast import astype
 from dualarray.ops.transfer import to_device
@@ -126,14 +126,14 @@ class Boundary:
         if isinstance(leaf, DualArray) or is_cupy_array(leaf):
             value = to_value(self.name, leaf)
             return to_device(
-                require_running(self.name, current(value)) if value.height else value, self.device
+                require_running(self.name, live_value(value)) if value.height else value, self.device
             )
         array = as_ndarray(self.name, leaf)
         if not array.shape:  # not a constant, which kernels would be specialised on
             return Data(
                 array[()] if self.device is CPU else self.device.backend.from_host(array), self.device
             )
-        if self._lender is None or array.size < SMALL:
+        if self._lender is None or array.size < MIN_FUSED_ELEMENTS:
             return snapshot(array, self.device)
         self._loan = self._loan or Loan(self._lender)
         return self._loan.borrow(array) or snapshot(array, self.device)
@@ -214,7 +214,7 @@ class Results:
         items = []
         for value, form in zip(values, each):
             moved = to_device(value, form.device) if form.device else value
-            items.append(Storage(current(moved) if moved.height else moved))
+            items.append(Storage(live_value(moved) if moved.height else moved))
         self._trees.append((structure, items, each))
 
     def add_aux(self, tree: Tree, form: Form) -> None:
@@ -223,7 +223,7 @@ class Results:
         forms = [Form(form.style, leaf._kind) if isinstance(leaf, DualArray) else None for leaf in leaves]
         if not any(forms):
             leaves, structure, forms = [tree], None, [None]
-        items = [Storage(current(leaf._read())) if each else leaf for leaf, each in zip(leaves, forms)]
+        items = [Storage(live_value(leaf._read())) if each else leaf for leaf, each in zip(leaves, forms)]
         self._trees.append((structure, items, forms))
 
     def finish(self, name: str, share: bool = True) -> list[Tree]:

@@ -13,7 +13,7 @@ from dualarray.ops.scalar.primitive import call
 from dualarray.transforms import trees
 
 #: Programs kept for one function: one for each combination of dtypes and of captured objects.
-_MOST_TRACES = 32
+_MAX_TRACES = 32
 
 
 class _Traces(deque[Any]):
@@ -45,7 +45,7 @@ def elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
             raise TypeError(f"elementwise: needs a function, received {type(function).__name__}")
         return elementwise(forwarding(function))
     source, parameters = source_of(function), inspect.signature(function, follow_wrapped=False)
-    traces = _Traces(maxlen=_MOST_TRACES)
+    traces = _Traces(maxlen=_MAX_TRACES)
 
     @functools.wraps(function)
     def broadcast(*args: Any, **kwargs: Any) -> Any:

@@ -11,10 +11,10 @@ from dualarray.array.dualarray import DualArray
 from dualarray.array.operands import device_among, to_value
 from dualarray.autodiff.batching import detached
 from dualarray.autodiff.duals import Dual, ForwardLevel, make_dual
-from dualarray.core.cleanup import sheltered
+from dualarray.core.cleanup import in_copied_context
 from dualarray.core.devices import Device
 from dualarray.core.errors import DeviceError
-from dualarray.core.values import current
+from dualarray.core.values import live_value
 from dualarray.ops.broadcast import astype
 from dualarray.ops.linear import full
 from dualarray.ops.shaping import reshape
@@ -32,7 +32,7 @@ def dual(value: ArrayLike, partials: ArrayLike) -> DualArray:
         partials: of shape ``(k, *value.shape)``. All dual arrays in one computation must have the same k.
     """
     device = device_among((value, partials))
-    primal, directions = (current(to_value("dual", each, device)) for each in (value, partials))
+    primal, directions = (live_value(to_value("dual", each, device)) for each in (value, partials))
     if primal.dtype.kind not in "fc":
         raise TypeError(f"dual: an array of {primal.dtype} has no derivatives; convert the value to float")
     if directions.shape[1:] != primal.shape or not directions.shape:
@@ -67,7 +67,7 @@ def jvp(
     return push_forward("jvp", f, primals, tangents, has_aux, device, with_value=True)
 
 
-@sheltered
+@in_copied_context
 def push_forward(
     name: str,
     f: Callable[..., Any],

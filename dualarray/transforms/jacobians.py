@@ -13,7 +13,7 @@ from dualarray.autodiff.backward import conjugated
 from dualarray.autodiff.batching import Batched, BatchLevel
 from dualarray.autodiff.duals import Dual, ForwardLevel
 from dualarray.autodiff.tape import Joint
-from dualarray.core.cleanup import sheltered
+from dualarray.core.cleanup import in_copied_context
 from dualarray.core.devices import Device
 from dualarray.core.values import Value, evaluate
 from dualarray.ir.dtypes import FLOAT64
@@ -122,7 +122,7 @@ def _swept(job: _Job, recording: Recording) -> _Blocks:
                 for end, stack in zip(recording.ends, unit_vectors(values, chunk))
                 if stack
             ]
-            rows = [level.stack(each) for each in recording.pull(seeds, consume=chunk.stop == total)]
+            rows = [level.stack(each) for each in recording.vjp(seeds, consume=chunk.stop == total)]
         chunks.append([conjugated(each) for each in rows] if job.holomorphic else rows)
         if width < total:
             evaluate(chunks[-1], "a chunk of a Jacobian")
@@ -170,7 +170,7 @@ def _jacobian_of(
         return results, structure
 
     @functools.wraps(f, updated=())
-    @sheltered
+    @in_copied_context
     def transformed(*args: Any, **kwargs: Any) -> Any:
         call = Call(name, argnums, args, kwargs)
         with Boundary(name, f, call.leaves, device, borrow=True) as boundary:

@@ -10,9 +10,9 @@ import numpy as np
 from dualarray.array.dualarray import DualArray
 from dualarray.autodiff.batching import Batched, BatchLevel
 from dualarray.autodiff.duals import Dual, make_dual
-from dualarray.core.cleanup import sheltered
+from dualarray.core.cleanup import in_copied_context
 from dualarray.core.devices import Device
-from dualarray.core.values import Value, current
+from dualarray.core.values import Value, live_value
 from dualarray.ops.shaping import move_axis
 from dualarray.transforms import trees
 from dualarray.transforms.adoption import call_adopted
@@ -67,7 +67,7 @@ def _count(leaves: Sequence[Any], axes: Sequence[int | None], structure: Structu
 
 def _restacked(level: BatchLevel, value: Value, axis: int | None, name: str, lead: int = 0) -> Value:
     """All the slices of a result, along `axis` of those that follow the first `lead`."""
-    value = current(value)
+    value = live_value(value)
     if axis is None:
         if isinstance(value, Batched) and value.level is level:
             raise ValueError(
@@ -80,7 +80,7 @@ def _restacked(level: BatchLevel, value: Value, axis: int | None, name: str, lea
 
 def _result(level: BatchLevel, value: Value, axis: int | None, name: str) -> tuple[Value, Value | None]:
     """The stacked result, and its partials if `dual` gave it some inside the function."""
-    value = current(value)
+    value = live_value(value)
     if isinstance(value, Dual) and value.level is level.companion:
         return _restacked(level, value.primal, axis, name), _restacked(level, value.partials, axis, name, 1)
     return _restacked(level, value, axis, name), None
@@ -134,7 +134,7 @@ def vmap(
         return results
 
     @functools.wraps(f, updated=())
-    @sheltered
+    @in_copied_context
     def transformed(*args: Any, **kwargs: Any) -> Any:
         leaves, structure = trees.flatten((args, kwargs))
         axes = _axes("in_axes", in_axes, "positional arguments", args)

@@ -13,7 +13,7 @@ from dualarray.transforms.source_lines import SourceLine
 # Text is monospaced, so that its width follows from its length.
 _CHARACTER, _ROW, _MARGIN, _GAP = 7.3, 18, 12, 56
 _CARD_COLUMNS, _SOURCE_COLUMNS = 34, 72
-_MOST_CARDS, _MOST_LINES = 12, 48
+_MAX_CARDS, _MAX_LINES = 12, 48
 _INK, _FAINT = "#1f2328", "#656d76"
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#b0578d", "#a87400", "#5a4fcf")
 
@@ -75,13 +75,13 @@ def picture(summary: str, tape: Sequence[Card], kernels: Sequence[Card]) -> str:
 
 def _heaviest(cards: Sequence[Card]) -> list[Card]:
     numbers = sorted(range(len(cards)), key=lambda number: -cards[number].weight)
-    return [cards[number] for number in sorted(numbers[:_MOST_CARDS])]
+    return [cards[number] for number in sorted(numbers[:_MAX_CARDS])]
 
 
 def _listing(places: set[Place]) -> list[tuple[Place | None, str]]:
     """The rows of the source column: each file's name, then its lines."""
     rows: list[tuple[Place | None, str]] = []
-    kept = sorted(places)[:_MOST_LINES]
+    kept = sorted(places)[:_MAX_LINES]
     for file in dict.fromkeys(file for file, _ in kept):
         own = [place for place in kept if place[0] == file]
         texts = textwrap.dedent("\n".join(SourceLine(*place).text.expandtabs(4) for place in own)).split("\n")

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 from dualarray.autodiff import regions
 from dualarray.autodiff.backward import conjugated, sweep
 from dualarray.autodiff.tape import Node, Tape
-from dualarray.core.cleanup import sheltered
+from dualarray.core.cleanup import in_copied_context
 from dualarray.core.devices import Device
 from dualarray.core.settings import settings
 from dualarray.core.values import Value, constant, evaluate
@@ -51,7 +51,7 @@ class Recording:
             evaluate([*self.values, *diagonals], "partials='store'")
         note_tape(self.nodes, reached, found, partials)
 
-    def pull(self, seeds: Sequence[tuple[Node | None, Value]], consume: bool) -> list[Value]:
+    def vjp(self, seeds: Sequence[tuple[Node | None, Value]], consume: bool) -> list[Value]:
         """The cotangent of each variable. See Note [Cotangents] for the conjugates."""
         started = [(node, conjugated(seed)) for node, seed in seeds if node]
         if self._nudge is None:
@@ -109,7 +109,7 @@ def gradient_of(
         loss = _loss(name, recording.values, recording.structure)
         recording.settle(partials)
         seed = constant(1, loss.dtype, loss.device)
-        recording.deliver(recording.pull([(recording.ends[0], seed)], True), results)
+        recording.deliver(recording.vjp([(recording.ends[0], seed)], True), results)
         if with_value:
             results.add(None, [loss], recording.form)
         if has_aux:
@@ -117,7 +117,7 @@ def gradient_of(
         return results
 
     @functools.wraps(f, updated=())
-    @sheltered
+    @in_copied_context
     def transformed(*args: Any, **kwargs: Any) -> Any:
         call = Call(name, argnums, args, kwargs)
         with Boundary(name, f, call.leaves, device, borrow=True) as boundary:
@@ -169,7 +169,7 @@ def value_and_grad(
     return gradient_of("value_and_grad", f, argnums, has_aux, device, partials)
 
 
-@sheltered
+@in_copied_context
 def vjp(
     f: Callable[..., Any],
     *primals: Tree,
@@ -196,7 +196,7 @@ def vjp(
         recording.values, recording.aux = [], None
         result, aux = results.finish("vjp")
 
-    @sheltered
+    @in_copied_context
     def pullback(cotangent: Tree) -> tuple[Tree, ...]:
         given = trees.flatten_like("vjp", "cotangent", cotangent, "result", structure)
         cotangents = Results()
@@ -206,7 +206,7 @@ def vjp(
                 for index, (leaf, model, end) in enumerate(zip(given, models, recording.ends))
                 if model.dtype.kind in "fc"
             ]
-            recording.deliver(recording.pull(seeds, False), cotangents)
+            recording.deliver(recording.vjp(seeds, False), cotangents)
             return tuple(cotangents.finish("a pullback", share=partials != "recompute"))
 
     return (result, pullback, aux) if has_aux else (result, pullback)

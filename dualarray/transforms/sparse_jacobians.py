@@ -10,7 +10,7 @@ import numpy as np
 
 from dualarray.autodiff.sparse_duals import SparseLevel
 from dualarray.autodiff.terms import Matrix, assembled
-from dualarray.core.cleanup import sheltered
+from dualarray.core.cleanup import in_copied_context
 from dualarray.core.devices import Device
 from dualarray.core.values import Value
 from dualarray.transforms.argnums import Call, checked_argnums, require_function
@@ -65,7 +65,7 @@ def sparse_jacobian(
         raise ImportError("sparse_jacobian: needs SciPy; install it with pip install scipy")
 
     @functools.wraps(f, updated=())
-    @sheltered
+    @in_copied_context
     def transformed(*args: Any, **kwargs: Any) -> Any:
         call = Call("sparse_jacobian", numbers, args, kwargs)
         with Boundary("sparse_jacobian", f, call.leaves, device, borrow=True) as boundary:

@@ -106,8 +106,8 @@ def test_one_element_of_a_transposed_array_costs_one_element():
 
 @pytest.mark.parametrize("summary", [lambda x: np.sum(x * x), lambda x: x[0], lambda x: x[:3].copy()])
 def test_a_log_of_unread_summaries_does_not_keep_every_step(summary, monkeypatch):
-    monkeypatch.setattr(small_results, "MOST_HELD_BYTES", 0)
-    monkeypatch.setattr(small_results, "MOST_HELD_BUFFERS", 4)
+    monkeypatch.setattr(small_results, "MAX_HELD_BYTES", 0)
+    monkeypatch.setattr(small_results, "MAX_HELD_BUFFERS", 4)
 
     def simulate(x, log):
         for _ in range(60):

@@ -90,8 +90,8 @@ def check_random_program(seed):
 def short_slabs(monkeypatch):
     for name, number in {
         "SMALL": 1,
-        "_FEWEST_SLABS": 5,
-        "_FEWEST_LANES": 1,
+        "_MIN_SLABS": 5,
+        "_MIN_LANES": 1,
         "_SHORTEST_PIECE": 1,
         "_PARTIAL_SHARE": 0,
     }.items():

@@ -29,7 +29,7 @@ _SANITIZERS = [
     *(f"--param=asan-{each}=0" for each in ("instrumentation-with-call-threshold", "stack", "globals")),
 ]
 _ALIGNMENT = 256
-_MOST_ARGUMENT_BYTES = 32764
+_MAX_ARGUMENT_BYTES = 32764
 
 
 class Fault(RuntimeError):
@@ -191,7 +191,7 @@ class Function:
         if not (type(grid) is type(block) is type(args) is tuple and list(map(type, args)) == [np.void]):
             raise TypeError("a launch takes tuples, and here the arguments must be one numpy.void")
         (columns, rows), (threads,), packed = (*grid, 1)[:2], block, args[0].tobytes()
-        fits = 0 < columns < 1 << 31 and 0 < rows < 1 << 16 and len(packed) <= _MOST_ARGUMENT_BYTES
+        fits = 0 < columns < 1 << 31 and 0 < rows < 1 << 16 and len(packed) <= _MAX_ARGUMENT_BYTES
         if not fits or threads not in range(32, 1025, 32):
             raise Fault(f"invalid launch of {grid} blocks of {block}, with {len(packed)} bytes of arguments")
         if self._device != this_thread.device:

@@ -12,7 +12,7 @@ import numpy as np
 import dualarray as xp
 from dualarray.array.dualarray import wrap
 from dualarray.ops import math_functions, scans, ufuncs
-from dualarray.ops.broadcast import scale
+from dualarray.ops.broadcast import strong_multiply
 from dualarray.ops.primitive import TABLE
 
 
@@ -167,7 +167,7 @@ CASES = [
         for name in ("absolute", "sqrt")
         for x in (between(0.5, 2, 3), complex_(3))
     ),
-    Case("scale", internal(scale), (real(2, 3), real(3, seed=1)), np.multiply),
+    Case("scale", internal(strong_multiply), (real(2, 3), real(3, seed=1)), np.multiply),
     Case("sech2", internal(ufuncs.sech2), (real(5),), lambda x: np.cosh(x) ** -2),
     Case("sech2", internal(ufuncs.sech2), (complex_(5),), lambda x: np.cosh(x) ** -2),
     Case("from_parts", internal(ufuncs.from_parts), (real(2, 3), real(3, seed=1)), lambda x, y: x + 1j * y),

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import dualarray as xp
 from dualarray.backends.cache import counts
-from dualarray.core.settings import SMALL
+from dualarray.core.settings import MIN_FUSED_ELEMENTS
 
 
 def kernels():
@@ -32,7 +32,7 @@ def optimiser(steps, marks=10):
     gives the step, the kernels so far, the live Python objects and the resident memory.
     """
     rng = np.random.default_rng(0)
-    times = rng.uniform(-1, 1, 2 * SMALL)
+    times = rng.uniform(-1, 1, 2 * MIN_FUSED_ELEMENTS)
     heights = 2 * np.tanh(1.5 * times) - 0.5
 
     def loss(w, t, y, penalty):
@@ -41,7 +41,11 @@ def optimiser(steps, marks=10):
     gradient, w = xp.grad(loss), np.ones(3)
     replayed = xp.jit(gradient)
     for step in range(1, steps + 1):
-        length = SMALL + rng.integers(SMALL) if step % 10 == 0 else rng.integers(20, 2000)
+        length = (
+            MIN_FUSED_ELEMENTS + rng.integers(MIN_FUSED_ELEMENTS)
+            if step % 10 == 0
+            else rng.integers(20, 2000)
+        )
         function, length = (replayed, 100 + step // 10 % 7) if step % 10 == 5 else (gradient, length)
         w = w - (0.5 + 1 / (step + 9)) * function(w, times[:length], heights[:length], 1e-3 / step)
         if step % (steps // marks) == 0:
@@ -78,7 +82,12 @@ def beyond_32_bits():
 if __name__ == "__main__":
     for mark in optimiser(100_000):
         print("step {}: {} kernels, {} objects, {:.1f} MiB".format(*mark), flush=True)
-    for run, *args in ((chain, 10**6, 0), (chain, 10**6, 3), (chain, 10**6, SMALL), (beyond_32_bits,)):
+    for run, *args in (
+        (chain, 10**6, 0),
+        (chain, 10**6, 3),
+        (chain, 10**6, MIN_FUSED_ELEMENTS),
+        (beyond_32_bits,),
+    ):
         start, before = time.process_time(), kernels()
         run(*args)
         print(

@@ -46,7 +46,7 @@ def test_the_deepest_nesting():
 
 
 def test_a_scalar_function_that_unrolls_without_end(monkeypatch):
-    monkeypatch.setattr("dualarray.frontend.statements._MOST_STEPS", 500)
+    monkeypatch.setattr("dualarray.frontend.statements._MAX_STEPS", 500)
 
     def tree(x, depth):
         return x if depth == 0 else tree(x / 2, depth - 1) + tree(math.sin(x), depth - 1)

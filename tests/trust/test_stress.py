@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import dualarray as xp
 from dualarray.autodiff.levels import innermost
 from dualarray.backends.cpu import pool
-from dualarray.core.settings import SMALL, settings
+from dualarray.core.settings import MIN_FUSED_ELEMENTS, settings
 from tests.checks import LARGE
 from tests.trust import endurance
 
@@ -61,7 +61,7 @@ def test_ctrl_c_at_any_moment(name, monkeypatch):
     monkeypatch.setattr(
         sys, "unraisablehook", lambda report: None
     )  # Python drops an interrupt in a finalizer
-    x = np.linspace(0, 1, SMALL)
+    x = np.linspace(0, 1, MIN_FUSED_ELEMENTS)
     rows, replayed = x.reshape(2, -1).copy(), xp.jit(xp.grad(energy))
     call = {
         "grad": lambda: xp.grad(energy)(x),
@@ -191,7 +191,7 @@ def test_repeated_calls_keep_no_objects():
     assert objects_after(300) - before < 100
 
 
-@pytest.mark.parametrize(("operations", "size"), [(50_000, 0), (20_000, 3), (6_000, SMALL)])
+@pytest.mark.parametrize(("operations", "size"), [(50_000, 0), (20_000, 3), (6_000, MIN_FUSED_ELEMENTS)])
 def test_a_long_chain_differentiates(operations, size):
     before = endurance.kernels()
     endurance.chain(operations, size)

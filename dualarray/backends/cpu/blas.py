@@ -33,7 +33,7 @@ from dualarray.ir.dtypes import DType, Shape
 _WORK_PER_THREAD = 400_000
 #: Multiplications below which no BLAS starts its threads.
 _NEVER_THREADED = 8192
-_MOST_ITEMS = 4096
+_MAX_ITEMS = 4096
 
 
 @functools.cache
@@ -118,7 +118,7 @@ def code_of(out: Layout, a: Layout, b: Layout, dtype: DType, zero_wins: bool, th
         rows *= axes.pop()[0]  # one tall product beats many short
     *others, (matrices, *between) = sorted(axes) or [(1, 0, 0, 0)]
     repeats = math.prod(axis[0] for axis in others)
-    if loop is None or not inner or repeats > _MOST_ITEMS:
+    if loop is None or not inner or repeats > _MAX_ITEMS:
         return None
 
     useful = min(threads, repeats * matrices * rows * inner * columns // _WORK_PER_THREAD)

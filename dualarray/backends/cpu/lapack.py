@@ -27,7 +27,7 @@ _UFUNCS = {
     "cofactors": ("inv", 2),
 }
 #: Beyond this many rows Python's share of the time is small, and LAPACK may start threads.
-_MOST_ROWS = 64
+_MAX_ROWS = 64
 
 #: The number of a buffer, an offset, the stride of the outer loop, and those of the other axes.
 _Operand = tuple[int, int, int, tuple[int, ...]]
@@ -70,7 +70,7 @@ def _cofactors(code: Code, dtype: DType, rows: int, a: _Operand, out: _Operand) 
 def code_of(name: str, dtype: DType, out: Layout, *inputs: Layout) -> Code | None:
     """Its buffers are the result, which is contiguous, and then the inputs. None if NumPy must do it."""
     # NumPy computes in double precision whatever it is given.
-    if name not in _UFUNCS or dtype.char not in "dD" or not 0 < inputs[0][0][-1] <= _MOST_ROWS:
+    if name not in _UFUNCS or dtype.char not in "dD" or not 0 < inputs[0][0][-1] <= _MAX_ROWS:
         return None
     ufunc, rank = _UFUNCS[name]
     depth, rows = len(out[0]) - rank, inputs[0][0][-1]

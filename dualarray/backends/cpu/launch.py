@@ -20,7 +20,7 @@ from dualarray.ir.kernel import ANY, UNIT, ZERO, Instruction, Kernel, Launch, Ou
 _ITEM_POINTS = 8192
 _FEW_PARTIALS = 1 << 17
 #: Enough rows to pay for what is done once per item, and few enough to keep column sums accurate.
-_FEWEST_ROWS, _MOST_ROWS = 32, 128
+_MIN_ROWS, _MAX_ROWS = 32, 128
 #: Work that pays for waking one more thread, in additions: some 10 microseconds.
 _WORK_PER_THREAD = 300_000
 
@@ -90,7 +90,7 @@ def _passes(code: Code, launch: Launch, variant: Variant) -> list[_Pass]:
     """The launch, and then those that total its partial results, for which `code` gets scratch memory."""
     printed, extents = _printed(variant), launch.extents
     tile = min(printed.tile, extents[-1])
-    band = min(extents[-2], _MOST_ROWS, max(_ITEM_POINTS // tile, _FEWEST_ROWS if printed.shares_rows else 1))
+    band = min(extents[-2], _MAX_ROWS, max(_ITEM_POINTS // tile, _MIN_ROWS if printed.shares_rows else 1))
     grid = (*extents[:-2], -(-extents[-2] // band), -(-extents[-1] // tile))
     stores, totals = list(launch.stores), []
     for number, output in enumerate(launch.kernel.outputs):

@@ -19,7 +19,7 @@ from dualarray.backends.locks import process_lock
 
 _lock = process_lock(wait_at_fork=True)
 #: Each takes some tens of megabytes.
-_MOST_COMPILERS = 4
+_MAX_COMPILERS = 4
 #: An engine remembers all that it ever linked, and each link takes longer than the last.
 _LINKS_PER_ENGINE = 128
 
@@ -99,7 +99,7 @@ class Toolchain:
                 work(self._new_machine())
 
         with _lock:
-            count = min(len(waiting) + bool(meanwhile), os.cpu_count() or 1, _MOST_COMPILERS) - 1
+            count = min(len(waiting) + bool(meanwhile), os.cpu_count() or 1, _MAX_COMPILERS) - 1
             assistants = []
             try:
                 with contextlib.suppress(RuntimeError):  # out of threads, or the interpreter is shutting down

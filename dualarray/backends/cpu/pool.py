@@ -16,8 +16,8 @@ from dualarray.ir.dtypes import DType, Shape
 SMALLEST = 1 << 16
 
 #: Idle memory is capped, so that a program that has finished with its arrays gets their memory back.
-_MOST_IDLE_BYTES = 1 << 30
-_MOST_IDLE_BLOCKS = 1024
+_MAX_IDLE_BYTES = 1 << 30
+_MAX_IDLE_BLOCKS = 1024
 
 _LINE = 64
 _PAGE = 4096
@@ -61,8 +61,8 @@ class _Pool:
 
     def give_back(self, block: _Block) -> None:
         self.idle.append(block)
-        excess = self.idle_bytes() - _MOST_IDLE_BYTES
-        while excess > 0 or len(self.idle) > _MOST_IDLE_BLOCKS:
+        excess = self.idle_bytes() - _MAX_IDLE_BYTES
+        while excess > 0 or len(self.idle) > _MAX_IDLE_BLOCKS:
             try:
                 excess -= self.idle.popleft().size
             except IndexError:

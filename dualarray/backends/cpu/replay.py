@@ -36,12 +36,12 @@ from dualarray.ir.routine import (
     COPIED_BELOW,
     AnyCall,
     Block,
+    BufferView,
     Check,
-    Place,
+    KernelCall,
     Product,
     Routine,
     Scattering,
-    Start,
     lay_out,
     succeeds,
 )
@@ -60,7 +60,7 @@ def _code_of(each: Launch | Chain) -> Code:
 
 
 def _compile_ahead(routine: Routine) -> None:
-    starts = {id(action.launch): action.launch for action in routine.actions if type(action) is Start}
+    starts = {id(action.launch): action.launch for action in routine.actions if type(action) is KernelCall}
     needed = [
         pair for each in starts.values() if isinstance(each, Chain) for pair in chains.launches_of(each)
     ]
@@ -98,7 +98,7 @@ class _Assembly:
         self._codes: dict[int, Code] = {}  # by the id of a launch, which is slow to hash
         _compile_ahead(routine)
         for number, action in enumerate(routine.actions):
-            if type(action) is Start:
+            if type(action) is KernelCall:
                 self._start(number, action)
             elif type(action) is Check:
                 self._check(number, action)
@@ -107,12 +107,12 @@ class _Assembly:
         self.end = self.code.add(runtime().stop, ()) - 2
         self.code.libraries += self._codes.values()
 
-    def _append(self, number: int, code: Code, places: Sequence[Place]) -> int:
+    def _append(self, number: int, code: Code, places: Sequence[BufferView]) -> int:
         words = self.code.words
         start = len(words)
         words += code.words
         if code.scratch:
-            places = [*places, Place(Block(code.scratch, number), 0, (), (), UINT8)]
+            places = [*places, BufferView(Block(code.scratch, number), 0, (), (), UINT8)]
         for word, buffer in code.links:
             place = places[buffer]
             words[start + word] += place.offset
@@ -122,7 +122,7 @@ class _Assembly:
             self.code.threads = code.threads
         return start
 
-    def _start(self, number: int, action: Start) -> None:
+    def _start(self, number: int, action: KernelCall) -> None:
         code = self._codes.get(id(action.launch))
         if code is None:
             code = self._codes[id(action.launch)] = _code_of(action.launch)
@@ -209,10 +209,10 @@ class _Instance:
         self.inputs: list[Buffer] = list(map(self._small, image.inputs))
         self.outputs: list[Buffer] = list(map(self._small, image.outputs))
 
-    def _small(self, place: Place) -> Buffer | None:
+    def _small(self, place: BufferView) -> Buffer | None:
         return self._array(place) if place.block.size < COPIED_BELOW else None
 
-    def _array(self, place: Place) -> Buffer:
+    def _array(self, place: BufferView) -> Buffer:
         base, offset = self._image.homes[place.block]
         data = (self._bases[base] + offset + place.offset, False)
         interface = {"shape": place.shape, "strides": place.strides, "typestr": place.dtype.str, "data": data}

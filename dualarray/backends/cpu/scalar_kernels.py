@@ -18,7 +18,7 @@ from dualarray.backends.cpu.control import BodyPrinter
 from dualarray.backends.cpu.instructions import Code
 from dualarray.backends.cpu.vectors import Vectors
 from dualarray.ir.kernel import Instruction, Kernel, Launch, Output, needed_by
-from dualarray.ir.routine import MOST_POINTS
+from dualarray.ir.routine import MAX_POINTS
 
 _NEED_A_NEST = frozenset({"inside", "parameter", "loop", "abandon"})
 
@@ -26,7 +26,7 @@ _NEED_A_NEST = frozenset({"inside", "parameter", "loop", "abandon"})
 def suits(launch: Launch) -> bool:
     kernel = launch.kernel
     return (
-        math.prod(launch.extents) <= MOST_POINTS
+        math.prod(launch.extents) <= MAX_POINTS
         and not any(output.reduction for output in kernel.outputs)
         and not any(op in _NEED_A_NEST or (op == "load" and args) for op, _, args, _ in kernel.body)
     )

@@ -31,9 +31,9 @@ POLLS: Final = 1 << 12
 #: Claims per thread: enough to even out late starts and uneven cores.
 CLAIMS: Final = 16
 
-_MOST_WORKERS = 255
+_MAX_WORKERS = 255
 
-_team = np.zeros((1 + _MOST_WORKERS, DESK), np.int64)
+_team = np.zeros((1 + _MAX_WORKERS, DESK), np.int64)
 ctypes.pythonapi.Py_IncRef(ctypes.py_object(_team))  # workers outlive the module
 TEAM: Final[int] = _team.ctypes.data
 
@@ -56,7 +56,7 @@ def _held_lock() -> int:
 
 def hire(threads: int, serve: int) -> None:
     """Start workers in the function `serve`, until they and the caller are `threads`, or no more can start."""
-    wanted = min(threads - 1, _MOST_WORKERS)
+    wanted = min(threads - 1, _MAX_WORKERS)
     if _team.item(HIRED) >= wanted:
         return
     with _hiring:

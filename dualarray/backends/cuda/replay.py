@@ -19,18 +19,28 @@ from dualarray.backends.cuda.toolchain import Toolchain
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.ir.dtypes import UINT8
 from dualarray.ir.kernel import Launch
-from dualarray.ir.routine import COPIED_BELOW, Action, Block, Check, Place, Routine, Start, lay_out, succeeds
+from dualarray.ir.routine import (
+    COPIED_BELOW,
+    Action,
+    Block,
+    BufferView,
+    Check,
+    KernelCall,
+    Routine,
+    lay_out,
+    succeeds,
+)
 
 #: A GPU copies this many bytes in about the time of one launch.
 _KEPT_BELOW = 1 << 22
 #: The fewest actions for which inputs up to that size are copied, and the fewest kernels that make a graph.
-_MANY_ACTIONS, _FEWEST_IN_GRAPH = 16, 3
+_MANY_ACTIONS, _MIN_IN_GRAPH = 16, 3
 
 
 class _Kernel:
-    """A `Start`. Kernels take their results to be aligned, so the rest of an offset goes into the launch."""
+    """A `KernelCall`. Kernels take their results to be aligned, so the rest of an offset goes into the launch."""
 
-    def __init__(self, toolchain: Toolchain, action: Start, known: dict[Any, PreparedLaunch]) -> None:
+    def __init__(self, toolchain: Toolchain, action: KernelCall, known: dict[Any, PreparedLaunch]) -> None:
         launch, self.scalars = action.launch, action.scalars
         assert isinstance(launch, Launch)
         shifts = tuple(place.offset % VECTOR_BYTES for place in action.places[: len(launch.results)])
@@ -76,7 +86,7 @@ class _Homes:
         self.passing, self.workspace_size = lay_out(block for block in temporaries if block.size >= limit)
 
     def suits_a_graph(self, action: Action) -> bool:
-        return type(action) is Start and all(
+        return type(action) is KernelCall and all(
             p.block in self.kept or p.block in self.constants for p in action.places
         )
 
@@ -92,8 +102,10 @@ class Replay:
         #: Whether each stretch of actions is a graph, and its actions.
         self._stretches: list[tuple[bool, list[Any]]] = []
         for fixed, actions in itertools.groupby(routine.actions, self._homes.suits_a_graph):
-            steps = [_Kernel(toolchain, each, known) if type(each) is Start else each for each in actions]
-            self._stretches.append((fixed and len(steps) >= _FEWEST_IN_GRAPH, steps))
+            steps = [
+                _Kernel(toolchain, each, known) if type(each) is KernelCall else each for each in actions
+            ]
+            self._stretches.append((fixed and len(steps) >= _MIN_IN_GRAPH, steps))
 
     def __call__(self, inputs: Sequence[Buffer]) -> list[Buffer] | None:
         with self._backend.current():
@@ -135,11 +147,11 @@ class _Call:
             return self._workspace.data, homes.passing[block]
         return homes.constants.get(block) or (self._own[block], 0)
 
-    def _address(self, place: Place) -> int:
+    def _address(self, place: BufferView) -> int:
         pointer, offset = self._home(place.block)
         return pointer.ptr + offset + place.offset
 
-    def array(self, place: Place) -> Buffer:
+    def array(self, place: BufferView) -> Buffer:
         """CuPy is given strides that go forwards, and reverses the axes itself."""
         if 0 in place.shape:
             return self._cupy.empty(place.shape, place.dtype)

@@ -25,18 +25,18 @@ WARPS_PER_BLOCK = 4
 #: The widest access that one instruction makes, in bytes.
 VECTOR_BYTES = 16
 
-_MOST_BLOCKS = 1 << 16
+_MAX_BLOCKS = 1 << 16
 #: About twice the warps that the largest GPUs hold at once.
 _ENOUGH_ITEMS = 1 << 14
 #: A thread adds this many terms in sequence at most, which keeps sums as accurate as pairwise ones.
 #: Columns get more, as on the CPU, because their partial results take memory.
-_MOST_STEPS, _MOST_COLUMN_STEPS = 32, 128
+_MAX_STEPS, _MAX_COLUMN_STEPS = 32, 128
 #: Steps that pay for what is done once outside the inner loop.
 _SHARING_STEPS = 8
 #: A warp runs this many steps in less time than the launch of a second pass takes.
 _STEPS_PER_LAUNCH = 16
 #: Bounds on one thread's lanes: the registers that their operands take, and their work in additions.
-_MOST_REGISTERS, _MOST_WORK, _MOST_UNPACKED_WORK = 184, 4000, 512
+_MAX_REGISTERS, _MAX_WORK, _MAX_UNPACKED_WORK = 184, 4000, 512
 _SHUFFLE_COST = 16
 
 
@@ -80,7 +80,7 @@ class Schedule(NamedTuple):
 
     @property
     def blocks(self) -> int:
-        return min(_MOST_BLOCKS, -(-self.tiling.items // WARPS_PER_BLOCK))
+        return min(_MAX_BLOCKS, -(-self.tiling.items // WARPS_PER_BLOCK))
 
 
 def is_column(output: Output) -> bool:
@@ -143,7 +143,7 @@ def _variant(launch: Launch, misalignment: Sequence[int], work: Counter[tuple[bo
 
     width = VECTOR_BYTES // max(sizes, default=4)
     while width > 1 and (
-        width * registers > _MOST_REGISTERS or width * per_lane > _MOST_WORK or 2 * width > lanes
+        width * registers > _MAX_REGISTERS or width * per_lane > _MAX_WORK or 2 * width > lanes
     ):
         width //= 2
 
@@ -162,7 +162,7 @@ def _variant(launch: Launch, misalignment: Sequence[int], work: Counter[tuple[bo
     # Adjacent lanes make the other accesses skip, which the cache absorbs for a few loads but not for stores.
     if width == 1 or len(outputs) < len(plain) or 2 * (len(inputs) + len(outputs)) < len(loads) + len(plain):
         inputs = outputs = frozenset()
-        width = min(width, 4) if lanes >= WARP * width and width * per_lane <= _MOST_UNPACKED_WORK else 1
+        width = min(width, 4) if lanes >= WARP * width and width * per_lane <= _MAX_UNPACKED_WORK else 1
     ragged = lanes % width != 0 if inputs or outputs else True
 
     saved_by_lanes_inside = work[True, False] + _SHUFFLE_COST * sum(map(is_row, kernel.outputs))
@@ -193,7 +193,7 @@ def _tiling(launch: Launch, variant: Variant, work: Counter[tuple[bool, bool]]) 
     total = math.prod(outer) * layers * stretches
 
     along_lanes = any(output.reduction and output.pattern[-1] == ZERO for output in outputs)
-    most = _MOST_COLUMN_STEPS if any(map(is_column, outputs)) and not along_lanes else _MOST_STEPS
+    most = _MAX_COLUMN_STEPS if any(map(is_column, outputs)) and not along_lanes else _MAX_STEPS
     steps = max(1, min(most, total // _ENOUGH_ITEMS))
     reduces = any(output.reduction for output in outputs)
     if reduces and layers * stretches <= _STEPS_PER_LAUNCH:

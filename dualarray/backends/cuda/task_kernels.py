@@ -8,7 +8,7 @@ from dualarray.backends.cuda.toolchain import Loaded
 from dualarray.ir.dtypes import INT64
 
 _THREADS = 256
-_MOST_BLOCKS = 1 << 16
+_MAX_BLOCKS = 1 << 16
 
 LOOP = (
     f"constexpr int THREADS = {_THREADS};\n"
@@ -38,5 +38,5 @@ def arguments(
 
 def run(kernel: Loaded, tasks: int, *values: Any) -> None:
     if tasks:
-        blocks = min(_MOST_BLOCKS, -(-tasks // _THREADS))
+        blocks = min(_MAX_BLOCKS, -(-tasks // _THREADS))
         kernel.function((blocks,), (_THREADS,), kernel.arguments.pack(*values, tasks))

@@ -12,7 +12,7 @@ from dualarray.ir.kernel import ZERO, Launch, Placement
 
 THREADS = 512
 _SHIFT = THREADS.bit_length() - 1
-_MOST_BLOCKS = 1 << 12
+_MAX_BLOCKS = 1 << 12
 _PARTS_PER_THREAD = 4
 
 #: What decides the source: for each output its reduction, its dtype, and how many axes it keeps.
@@ -70,7 +70,7 @@ def signature(partials: Sequence[Partials]) -> Signature:
 
 
 def grid(partials: Sequence[Partials]) -> tuple[int, int]:
-    return min(_MOST_BLOCKS, max(-(-each.kept >> each.shift) for each in partials)), len(partials)
+    return min(_MAX_BLOCKS, max(-(-each.kept >> each.shift) for each in partials)), len(partials)
 
 
 def geometry(partials: Sequence[Partials]) -> dict[str, int]:

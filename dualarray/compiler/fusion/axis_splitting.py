@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 
 from dualarray.compiler.graph import Graph, Node, Rewriter
 from dualarray.core import views
-from dualarray.core.settings import SMALL
+from dualarray.core.settings import MIN_FUSED_ELEMENTS
 from dualarray.core.views import FIXED, View
 from dualarray.ir.dtypes import Shape
 from dualarray.ops.broadcast import Elementwise
@@ -36,7 +36,7 @@ def with_split_axes(graph: Graph) -> tuple[Graph, Sequence[int]]:
     used = {arg for node in nodes if _can_split(node) or type(node.op) is Reshape for arg in node.args}
     reshapes: set[int] = set()
     for number, node in enumerate(nodes):
-        if type(node.op) is Reshape and number in used and math.prod(node.shape) >= SMALL:
+        if type(node.op) is Reshape and number in used and math.prod(node.shape) >= MIN_FUSED_ELEMENTS:
             (source,) = node.args
             if _can_split(nodes[source]) or source in reshapes:
                 reshapes.add(number)

@@ -8,9 +8,9 @@ import math
 from collections.abc import Sequence
 
 from dualarray.compiler.graph import Graph, Node, Rewriter
-from dualarray.core.settings import SMALL
+from dualarray.core.settings import MIN_FUSED_ELEMENTS
 from dualarray.core.views import View, along
-from dualarray.ops.broadcast import scale
+from dualarray.ops.broadcast import strong_multiply
 from dualarray.ops.matmul import Matmul
 from dualarray.ops.reductions import sum_over
 from dualarray.ops.shaping import VIEW
@@ -29,7 +29,7 @@ def _fuses(node: Node, a: Node, b: Node) -> bool:
         return False
     least, middle, _ = sorted((*a.shape[-2:], b.shape[-1]))
     largest = max(math.prod(each.shape) for each in (node, a, b))
-    return least > 0 and largest >= 2 * SMALL and (least == 1 or least * middle <= _FEW)
+    return least > 0 and largest >= 2 * MIN_FUSED_ELEMENTS and (least == 1 or least * middle <= _FEW)
 
 
 def with_fused_products(graph: Graph) -> tuple[Graph, Sequence[int]]:
@@ -64,5 +64,7 @@ def _contraction(rewriter: Rewriter, node: Node) -> int:
         axes = (*range(first + 2 - len(shape), first), *matrix_axes)
         spread = View(box, tuple(map(along, axes, shape)))
         factors.append(rewriter.add(Node(VIEW, spread, (number,), box, node.dtype)))
-    terms = rewriter.add(Node(scale if node.params else multiply, TERMS, tuple(factors), box, node.dtype))
+    terms = rewriter.add(
+        Node(strong_multiply if node.params else multiply, TERMS, tuple(factors), box, node.dtype)
+    )
     return rewriter.add(Node(sum_over, (first + 1,), (terms,), node.shape, node.dtype))

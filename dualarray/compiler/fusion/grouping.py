@@ -11,7 +11,7 @@ _THROUGH_MEMORY = 16, 32
 #: Reading this many costs as much as writing one value and reading it back.
 _MANY_TEMPORARIES = 3
 #: Outputs that share nothing are merged only up to this many; more streams defeat the prefetcher.
-_MOST_UNRELATED = 8
+_MAX_UNRELATED = 8
 
 
 @dataclass(eq=False)
@@ -188,7 +188,7 @@ class Grouping:
         if any(self.b.sizes[number] > 1 for number in shared):
             return True
         roots = group.roots.keys() | other.roots.keys()
-        return roots <= self.targets and len(roots) <= _MOST_UNRELATED
+        return roots <= self.targets and len(roots) <= _MAX_UNRELATED
 
     def _column_axes(self, root: int, first: int, domain: Shape) -> set[int]:
         if self.b.kinds[root] is not Kind.REDUCE:

@@ -30,9 +30,9 @@ CHEAP = 6
 #: The most operations that are planned together, which bounds the size of a kernel.
 _SEGMENT = 512
 #: The most values that one kernel stores whole for the sake of a few of their elements.
-_MOST_SAMPLED = 16
+_MAX_SAMPLED = 16
 #: The most copies of an operation that unrolled reductions may make.
-_MOST_COPIES = 16
+_MAX_COPIES = 16
 
 
 class Kind(enum.Enum):
@@ -173,7 +173,7 @@ class Boundaries:
             # Beside a piece of a concatenation, a kernel computes points that do not exist. They must not fail.
             risky = node.op is SCALAR and node.params.program.status is not None and any(paths[number])
             if kind is Kind.POINT and (
-                risky or (repeated and chains[number] > CHEAP) or copies[number] * unrolled > _MOST_COPIES
+                risky or (repeated and chains[number] > CHEAP) or copies[number] * unrolled > _MAX_COPIES
             ):
                 self.opaque[number] = self.stored[number] = True
             if self.opaque[number]:
@@ -233,7 +233,7 @@ class Boundaries:
         for number, kind in enumerate(self.kinds):
             in_flight += change[number]
             if kind in (Kind.POINT, Kind.REDUCE):
-                length = _SEGMENT // _MOST_SAMPLED if number in sampled else 0
+                length = _SEGMENT // _MAX_SAMPLED if number in sampled else 0
                 fused += [(in_flight, -number)] * max(length, self._length(number, programs))
                 if len(fused) > _SEGMENT:
                     best = min(fused[_SEGMENT * 3 // 4 : _SEGMENT])

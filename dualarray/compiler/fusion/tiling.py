@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from dualarray.compiler.fusion.grouping import Group, Grouping
 from dualarray.compiler.fusion.index_maps import Accesses
 from dualarray.compiler.fusion.materialization import Kind
-from dualarray.core.settings import SMALL
+from dualarray.core.settings import MIN_FUSED_ELEMENTS
 from dualarray.core.views import FIXED
 from dualarray.ir.dtypes import contiguous_strides
 from dualarray.ops.indexed import GATHER
@@ -18,14 +18,14 @@ from dualarray.ops.scalar.primitive import SCALAR
 #: The cost of reading and of writing one element of a temporary, in additions.
 _THROUGH_CACHE = 2, 4
 #: What a slab should come back to, and at most may: a share of the second-level cache, and of the third.
-_SLAB_BYTES, _MOST_SLAB_BYTES = 1 << 17, 1 << 21
+_SLAB_BYTES, _MAX_SLAB_BYTES = 1 << 17, 1 << 21
 #: Shorter pieces of a large array waste the prefetcher, and can fall into the same few cache sets.
 _SHORTEST_PIECE = 1024
 #: A partial result for each slab may add this share to the memory traffic.
 _PARTIAL_SHARE = 16
 #: More than `SHORT`, so the axis that is cut is never unrolled.
-_FEWEST_SLABS = 8
-_FEWEST_LANES = 64
+_MIN_SLABS = 8
+_MIN_LANES = 64
 
 
 @dataclass(eq=False)
@@ -81,7 +81,7 @@ class _Finder:
             if (
                 isinstance(seed, int)
                 or seed in taken
-                or math.prod(seed.domain) < 4 * SMALL
+                or math.prod(seed.domain) < 4 * MIN_FUSED_ELEMENTS
                 or not any(self.b.kinds[root] is Kind.REDUCE for root in seed.roots)
             ):
                 continue
@@ -161,7 +161,7 @@ class _Finder:
         # A kernel on a small array is better started once than for every slab.
         needed: set[int] = set()
         for group in reversed(list(run.axes)):
-            if math.prod(group.domain) < SMALL and needed.isdisjoint(group.roots):
+            if math.prod(group.domain) < MIN_FUSED_ELEMENTS and needed.isdisjoint(group.roots):
                 del run.axes[group]
                 run.cut = {root: cut for root, cut in run.cut.items() if root not in group.roots}
             else:
@@ -214,14 +214,10 @@ class _Finder:
         least += [
             self._shortest(number, cut) for number, cut in cuts.items() if number not in run.temporaries
         ]
-        least += [_FEWEST_LANES for group, axis in run.axes.items() if 0 < axis == len(group.domain) - 1]
-        slab = max(
-            *least, min(_SLAB_BYTES * run.length // (revisited + 1), run.length // (2 * _FEWEST_SLABS))
-        )
+        least += [_MIN_LANES for group, axis in run.axes.items() if 0 < axis == len(group.domain) - 1]
+        slab = max(*least, min(_SLAB_BYTES * run.length // (revisited + 1), run.length // (2 * _MIN_SLABS)))
         run.slab = slab if slab < 16 else slab // 16 * 16
-        return (
-            run.slab * revisited <= _MOST_SLAB_BYTES * run.length and run.slab * _FEWEST_SLABS <= run.length
-        )
+        return run.slab * revisited <= _MAX_SLAB_BYTES * run.length and run.slab * _MIN_SLABS <= run.length
 
     def _most_in_use(self, run: Run, numbers: Container[int]) -> int:
         """The most bytes of these buffers that some kernel has touched and a later one will."""

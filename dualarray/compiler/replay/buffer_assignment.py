@@ -27,13 +27,13 @@ from dualarray.ir.routine import (
     COPIED_BELOW,
     Action,
     Block,
+    BufferView,
     Call,
     Check,
-    Place,
+    KernelCall,
     Product,
     Routine,
     Scattering,
-    Start,
 )
 from dualarray.ops.indexed import Scatter
 from dualarray.ops.joining import Concatenate
@@ -42,9 +42,9 @@ from dualarray.ops.shaping import VIEW, Reshape, Update
 from dualarray.ops.ufuncs import add
 
 
-def _window(place: Place, index_map: View) -> Place:
+def _window(place: BufferView, index_map: View) -> BufferView:
     offset, strides = index_map.strides(place.strides)
-    return Place(place.block, place.offset + offset, index_map.shape, tuple(strides), place.dtype)
+    return BufferView(place.block, place.offset + offset, index_map.shape, tuple(strides), place.dtype)
 
 
 def _evaluated(backend: Backend, node: Node, out: Buffer, *operands: Buffer) -> None:
@@ -64,7 +64,7 @@ class Placement:
     ) -> None:
         self._nodes, self._device = plan.nodes, device
         self._actions: list[Action] = []
-        self._places: dict[int, Place] = {}
+        self._places: dict[int, BufferView] = {}
         #: For each block that may be written to, the nodes in it that will yet be read.
         self._tenants: dict[Block, set[int]] = {}
         self._given = {symbol: self._input(symbol) for symbol in inputs}
@@ -83,40 +83,40 @@ class Placement:
             for number in step.finished:
                 if number not in self._wanted and (place := self._places.pop(number, None)):
                     self._tenants.get(place.block, set()).discard(number)
-        results: list[Place] = []
+        results: list[BufferView] = []
         for value in outputs:
             place = self._place(numbers[value]) if value in numbers else self._leaf(value)
             results.append(self._handed_over(place))
         self.routine = Routine(list(self._given.values()), self._actions, results)
 
-    def _input(self, symbol: Data) -> Place:
+    def _input(self, symbol: Data) -> BufferView:
         block = Block(symbol.size * symbol.dtype.itemsize, -1)
         if block.size < COPIED_BELOW:
             self._tenants[block] = set()
-        return Place(block, 0, symbol.shape, symbol.buffer.strides, symbol.dtype)
+        return BufferView(block, 0, symbol.shape, symbol.buffer.strides, symbol.dtype)
 
-    def _leaf(self, value: Data) -> Place:
+    def _leaf(self, value: Data) -> BufferView:
         if value in self._given:
             return self._given[value]
         buffer = buffer_of(value, "a constant of jit's recording")
         buffer = np.asarray(buffer) if self._device is CPU else buffer
-        return Place(Block(buffer.nbytes, -1, buffer), 0, buffer.shape, buffer.strides, buffer.dtype)
+        return BufferView(Block(buffer.nbytes, -1, buffer), 0, buffer.shape, buffer.strides, buffer.dtype)
 
-    def _place(self, number: int) -> Place:
+    def _place(self, number: int) -> BufferView:
         place = self._places.get(number)
         if place is None:
             place = self._places[number] = self._leaf(self._leaves[number])
         return place
 
-    def _settle(self, number: int, place: Place) -> None:
+    def _settle(self, number: int, place: BufferView) -> None:
         self._places[number] = place
         if (tenants := self._tenants.get(place.block)) is not None:
             tenants.add(number)
 
-    def _new(self, shape: Shape, dtype: DType) -> Place:
+    def _new(self, shape: Shape, dtype: DType) -> BufferView:
         block = Block(math.prod(shape) * dtype.itemsize, len(self._actions))
         self._tenants[block] = set()
-        return Place(block, 0, shape, contiguous_strides(shape, dtype.itemsize), dtype)
+        return BufferView(block, 0, shape, contiguous_strides(shape, dtype.itemsize), dtype)
 
     def _do(self, action: Action) -> None:
         number = len(self._actions)
@@ -125,21 +125,21 @@ class Placement:
                 place.block.last = number
         self._actions.append(action)
 
-    def _copy(self, source: Place, target: Place | None = None) -> Place:
+    def _copy(self, source: BufferView, target: BufferView | None = None) -> BufferView:
         target = target or self._new(source.shape, source.dtype)
         if 0 not in source.shape:
             self._do(
-                Start(
+                KernelCall(
                     (target, source),
                     single.copying(source.shape, source.dtype, target.strides, source.strides),
                 )
             )
         return target
 
-    def _dense(self, place: Place) -> Place:
+    def _dense(self, place: BufferView) -> BufferView:
         return place if place.is_dense() else self._copy(place)
 
-    def _handed_over(self, place: Place) -> Place:
+    def _handed_over(self, place: BufferView) -> BufferView:
         whole = place.block.size == math.prod(place.shape) * place.dtype.itemsize and place.is_dense()
         if not whole or place.block not in self._tenants:
             place = self._copy(place)
@@ -150,12 +150,12 @@ class Placement:
     def _start(
         self,
         launch: Launch | Chain,
-        operands: Sequence[Place],
+        operands: Sequence[BufferView],
         scalars: Sequence[Any],
         checked: Sequence[Any],
-    ) -> list[Place]:
+    ) -> list[BufferView]:
         results = [self._new(shape, dtype) for shape, dtype in launch.results]
-        self._do(Start((*results, *operands), launch, scalars))
+        self._do(KernelCall((*results, *operands), launch, scalars))
         for _ in checked:
             status = results.pop()
             self._do(Check((status,), bytes(status.dtype.itemsize)))
@@ -195,7 +195,7 @@ class Placement:
             place = self._computed(node, operands)
         self._settle(number, self._dense(place) if step.dense else place)
 
-    def _computed(self, node: Node, operands: Sequence[Place]) -> Place:
+    def _computed(self, node: Node, operands: Sequence[BufferView]) -> BufferView:
         function = functools.partial(_evaluated, self._device.backend, node)
         if type(node.op) is Matmul:
             # The BLAS needs rows or columns to be contiguous.
@@ -215,7 +215,7 @@ class Placement:
         self._do(Call((out, *operands), function, node.op.name, node.params))
         return out
 
-    def _write(self, step: Step, op: Any, params: Any) -> Place:
+    def _write(self, step: Step, op: Any, params: Any) -> BufferView:
         base = self._overwritable(step)
         part, *indices = (self._place(number) for number in step.operands[1:])
         if type(op) is Scatter:
@@ -231,7 +231,7 @@ class Placement:
         self._copy(part, window)
         return base
 
-    def _overwritable(self, step: Step) -> Place:
+    def _overwritable(self, step: Step) -> BufferView:
         """The place of the step's first operand, or of a copy if that must stay as it is."""
         first, *rest = step.operands
         base = self._place(first)

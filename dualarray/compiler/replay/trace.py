@@ -19,10 +19,10 @@ from dualarray.compiler.replay.printing import is_printing
 from dualarray.core import views
 from dualarray.core.devices import CPU, Device
 from dualarray.core.errors import traps_errors, user_frame, user_line
-from dualarray.core.ownership import Cell, is_given_up, rewrite, withhold
+from dualarray.core.ownership import Cell, cancel_donation, is_given_up, rewrite
 from dualarray.core.values import Data, Pending, Traced, buffer_of, evaluate
 from dualarray.ir.dtypes import BOOL, DType, Shape, contiguous_strides
-from dualarray.ir.routine import COPIED_BELOW, MOST_POINTS, Routine
+from dualarray.ir.routine import COPIED_BELOW, MAX_POINTS, Routine
 from dualarray.ops.indexed import GATHER, Scatter
 from dualarray.ops.linear import Linear, is_sliver
 from dualarray.ops.primitive import Primitive, bound
@@ -91,7 +91,7 @@ class Trace:
             if value.trace is self:
                 return value.symbol
             value = Data(buffer_of(value, "another recording"), value.device)
-        withhold(value)
+        cancel_donation(value)
         # A broadcast that is far larger than what it is made from is better made in each replay.
         if type(value) is Pending and value.size * value.dtype.itemsize <= SHORT * value.widest:
             evaluate((value,), "a constant of jit's recording")
@@ -167,7 +167,7 @@ class Trace:
     def routine(self, outputs: Sequence[Data]) -> Routine:
         """What computes these symbols, on the path that was recorded."""
         graph, values = capture([*outputs, *self._last_guard, *self._may_raise])
-        calls_below = _UNFUSED_BELOW if len(values) > _LONG else MOST_POINTS + 1
+        calls_below = _UNFUSED_BELOW if len(values) > _LONG else MAX_POINTS + 1
         with self.device.backend.current():
             # Past the cache of plans, which would keep this one long after it has served.
             plan = plan_for.__wrapped__(graph, self.device, calls_below if self.device is CPU else 0, True)

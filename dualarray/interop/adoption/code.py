@@ -11,7 +11,7 @@ _REFLECTIVE = frozenset({"eval", "exec", "getattr", "globals", "modules", "vars"
 _ERRORS = frozenset(
     {"ArithmeticError", "BaseException", "Exception", "OverflowError", "ValueError", "ZeroDivisionError"}
 )
-_MOST_CODES = 1 << 14
+_MAX_CODES = 1 << 14
 
 
 class Usage(NamedTuple):
@@ -32,7 +32,7 @@ _usages: dict[int, Usage] = {}
 def usage_of(code: CodeType) -> Usage:
     usage = _usages.get(id(code))
     if usage is None:
-        if len(_usages) >= _MOST_CODES:
+        if len(_usages) >= _MAX_CODES:
             _usages.clear()
         usage = _usages[id(code)] = _read(code)
     return usage

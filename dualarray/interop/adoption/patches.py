@@ -13,7 +13,7 @@ UNBOUND: Any = object()
 #: By (id of the holder, key): [how many transforms need it, holder, original, stand-in].
 _installed: dict[tuple[int, Any], list[Any]] = {}
 lock = process_lock()
-_MOST_SWEPT = 256
+_MAX_SWEPT = 256
 SEQUENCES = (list, deque)
 
 
@@ -98,6 +98,6 @@ def sweep(holder: Any) -> None:
     """Put their originals in the place of stand-ins that no transform has installed."""
     with lock:
         items = holder.items() if isinstance(holder, dict) else enumerate(holder)
-        for key, found in list(items) if len(holder) <= _MOST_SWEPT else ():
+        for key, found in list(items) if len(holder) <= _MAX_SWEPT else ():
             if (plain := unadopted(found)) is not found and (id(holder), key) not in _installed:
                 holder[key] = plain

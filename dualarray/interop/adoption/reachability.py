@@ -17,7 +17,7 @@ import numpy as np
 from dualarray.array import float_errors, workspaces
 from dualarray.array.dualarray import DualArray
 from dualarray.capture.libraries import is_foundation, library_of, library_of_class
-from dualarray.core.errors import Refusal
+from dualarray.core.errors import UnsupportedError
 from dualarray.interop.adoption import catalogue, exports, imports, patches, wrappers
 from dualarray.interop.adoption.captured import capture
 from dualarray.interop.adoption.classes import BUILTINS
@@ -33,8 +33,8 @@ _INERT = frozenset(
 )
 #: How far data is followed: the items of one container, and the containers and instances in all. What lies
 #: beyond is nearly always more of the same.
-_MOST_ITEMS = 256
-_MOST_OBJECTS = 512
+_MAX_ITEMS = 256
+_MAX_OBJECTS = 512
 #: Where the wrappers of Python, NumPy and their like keep the function that they call.
 _CALLEES = ("__wrapped__", "__func__", "fget", "fset", "func", "pyfunc", "py_func")
 
@@ -70,7 +70,7 @@ class Adoption(Context):
         self._attributes: set[str] | None = set()
         #: For the user's modules, the names that nothing has read so far.
         self._waiting: list[tuple[dict[str, Any], set[str]]] = []
-        self._room = _MOST_OBJECTS
+        self._room = _MAX_OBJECTS
         self._captures = False
         #: The function, if it is known to be the user's own.
         self._own: Any = None
@@ -78,7 +78,7 @@ class Adoption(Context):
         self._is_outermost = outer is None
         #: Whether any of the code has a handler for the errors of arithmetic.
         self.handles_errors: bool = outer is not None and outer.handles_errors
-        self.refusals: list[Refusal] = [] if outer is None else outer.refusals
+        self.refusals: list[UnsupportedError] = [] if outer is None else outer.refusals
 
     def begin(self, function: Any, others: Iterable[Any]) -> None:
         if type(function) is FunctionType and library_of(function.__globals__) is None:
@@ -202,12 +202,12 @@ class Adoption(Context):
 
     def _tuple(self, items: tuple[Any, ...]) -> tuple[Any, ...] | None:
         self._room -= 1
-        if self._room < 0 or _INERT.issuperset(map(type, items[:_MOST_ITEMS])):
+        if self._room < 0 or _INERT.issuperset(map(type, items[:_MAX_ITEMS])):
             return None
-        found = [self._stand_in(item) for item in items[:_MOST_ITEMS]]
+        found = [self._stand_in(item) for item in items[:_MAX_ITEMS]]
         if all(each is None for each in found):
             return None
-        return (*[item if new is None else new for item, new in zip(items, found)], *items[_MOST_ITEMS:])
+        return (*[item if new is None else new for item, new in zip(items, found)], *items[_MAX_ITEMS:])
 
     def _read_names(self, names: dict[str, Any], read: Iterable[str]) -> None:
         for name in read:
@@ -311,9 +311,9 @@ class Adoption(Context):
         if obj is vars(builtins):  # the namespace of any exec holds it, and the stand-ins themselves read it
             return
         items = (
-            enumerate(list(itertools.islice(obj, _MOST_ITEMS)))
+            enumerate(list(itertools.islice(obj, _MAX_ITEMS)))
             if type(obj) in patches.SEQUENCES
-            else list(itertools.islice(dict.items(obj), _MOST_ITEMS))
+            else list(itertools.islice(dict.items(obj), _MAX_ITEMS))
         )
         for key, item in items:
             if type(item) not in _INERT and item is not self._own:
@@ -326,7 +326,7 @@ class Adoption(Context):
         if issubclass(kind, dict) or kind is deque:
             self._open_items(obj)
         elif issubclass(kind, (tuple, list, set, frozenset)):
-            self._tuple(tuple(itertools.islice(obj, _MOST_ITEMS)))
+            self._tuple(tuple(itertools.islice(obj, _MAX_ITEMS)))
         if kind is tuple:
             return
         if kind is not SimpleNamespace and not self._adopts(library_of_class(kind)):
@@ -344,7 +344,7 @@ class Adoption(Context):
             self._meet(plain)
             return
         if type(obj).__dictoffset__ and type(obj) is not FunctionType:  # the callbacks that it was given
-            for member in list(object.__getattribute__(obj, "__dict__").values())[:_MOST_ITEMS]:
+            for member in list(object.__getattribute__(obj, "__dict__").values())[:_MAX_ITEMS]:
                 if type(member) in (FunctionType, MethodType):
                     self._meet(member)
         if callable(obj) or isinstance(obj, (property, classmethod, functools.cached_property)):
@@ -355,12 +355,12 @@ class Adoption(Context):
                     continue
 
 
-def _note(refusal: Refusal) -> None:
+def _note(refusal: UnsupportedError) -> None:
     if isinstance(adoption := adopter(), Adoption) and adoption.handles_errors:
         adoption.refusals.append(refusal)
 
 
-Refusal.observer = _note
+UnsupportedError.observer = _note
 float_errors.hooks.are_handled = lambda: getattr(adopter(), "handles_errors", False)
 
 

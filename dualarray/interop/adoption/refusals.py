@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from types import FrameType
 
 from dualarray.capture.libraries import library_of
-from dualarray.core.errors import Refusal
+from dualarray.core.errors import UnsupportedError
 from dualarray.interop.adoption.code import usage_of
 from dualarray.transforms.adoption import call_adopted
 
@@ -19,7 +19,7 @@ def _has_handler(frame: FrameType) -> bool:
     return usage.handles_errors and "DerivativeError" not in (*usage.globals, *usage.attributes)
 
 
-def _catcher(error: Refusal) -> FrameType | None:
+def _catcher(error: UnsupportedError) -> FrameType | None:
     frame = error.__traceback__.tb_frame if error.__traceback__ else None  # the last that it reached
     if frame and frame.f_code.co_name == "__float__":  # NumPy has passed on a ValueError in its place
         while frame := frame.f_back:
@@ -28,7 +28,7 @@ def _catcher(error: Refusal) -> FrameType | None:
     return frame if frame and _has_handler(frame) else None
 
 
-def raise_swallowed(refusals: Iterable[Refusal]) -> None:
+def raise_swallowed(refusals: Iterable[UnsupportedError]) -> None:
     for error in refusals:
         if frame := _catcher(error):
             error.add_note(

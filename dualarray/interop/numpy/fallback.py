@@ -10,7 +10,7 @@ from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import copy_in, is_writable
 from dualarray.array.nests import mapped
 from dualarray.array.storage import Storage, shared_storage
-from dualarray.array.view_chain import Lens
+from dualarray.array.view_chain import ViewChain
 from dualarray.autodiff.batching import detached
 from dualarray.core.devices import CPU, Device
 from dualarray.core.errors import DerivativeError, user_line
@@ -58,7 +58,7 @@ def through_numpy(
             return DualArray._of(copy_in(obj, device), 0)
         # A view of an argument. On a GPU it is of a copy, where a write would be lost.
         storage = shared_storage(obj, CPU) if device is CPU else Storage(copy_in(obj, device))
-        return DualArray._on(storage, Lens(obj.shape, (), obj.shape, device is CPU and is_writable(obj)))
+        return DualArray._on(storage, ViewChain(obj.shape, (), obj.shape, device is CPU and is_writable(obj)))
 
     plain_args, plain_kwargs = mapped(unwrap, args), mapped(unwrap, kwargs)
     device = devices[0] if devices else default_device()

@@ -55,13 +55,13 @@ class Slide(Primitive):
         rank = max(len(x.shape) - has for x, has in zip(inputs, batched))
         return self.bind([aligned(x, rank) if has else x for x, has in zip(inputs, batched)], params)
 
-    def push(self, out: Value, inputs: Sequence[Value], tangents: Sequence[Any], params: int) -> Value:
+    def jvp(self, out: Value, inputs: Sequence[Value], tangents: Sequence[Any], params: int) -> Value:
         (x, k), (dx, dk) = inputs, tangents
         by_signal = dx and self.batch((dx, k), (True, False), params)
         by_kernel = dk and self.batch((x, dk), (False, True), params)
         return add(by_signal, by_kernel) if dx and dk else by_signal or by_kernel
 
-    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: int) -> Pullback:
+    def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: int) -> Pullback:
         return (_to_kernel, (inputs[0], params)) if index else (convolve, (inputs[1], params))
 
 

@@ -15,7 +15,7 @@ from scipy import special
 _STEP = 1e-60
 _TOLERANCE = 1e-15
 #: The terms needed grow as the square root of the shape parameters. Beyond this many the result is NaN.
-_MOST_TERMS = 100_000
+_MAX_TERMS = 100_000
 
 
 def _log_slope(approximations: Iterator[Any]) -> Any:
@@ -28,7 +28,7 @@ def _log_slope(approximations: Iterator[Any]) -> Any:
         else:
             settled = ~done & ~(abs(slope - before) > _TOLERANCE * (abs(slope) + 1))
             result[settled], done = slope[settled], done | settled
-            if done.all() or count > _MOST_TERMS:
+            if done.all() or count > _MAX_TERMS:
                 break
         before = slope
     return result

@@ -16,7 +16,7 @@ from dualarray.core.values import Value
 from dualarray.interop.scipy.host import on_host
 from dualarray.ir.builder import Term
 from dualarray.ir.dtypes import FLOAT32, FLOAT64, DType, Shape
-from dualarray.ops.broadcast import Elementwise, broadcast_shapes, scale, times
+from dualarray.ops.broadcast import Elementwise, broadcast_shapes, strong_multiply, times_partial
 from dualarray.ops.primitive import Pullback
 
 
@@ -49,7 +49,7 @@ def as_operand(name: str, x: Any, device: Any) -> DualArray:
 
 def scaled(x: Any, y: Any) -> DualArray:
     """``x * y``, in which zero wins over infinity and NaN. Unlike a `where`, it has the slope in x at zero."""
-    return wrap(scale(*promoted("scale", x, y)))
+    return wrap(strong_multiply(*promoted("scale", x, y)))
 
 
 class Special:
@@ -88,7 +88,7 @@ class Special:
 
     def _rule(self, slope: Callable[..., Any]) -> tuple[Callable[..., Value], list[int]]:
         def multiplied(t: Value, *saved: Value) -> Value:
-            return times(t, slope(*map(wrap, saved))._read())
+            return times_partial(t, slope(*map(wrap, saved))._read())
 
         names = slope.__code__.co_varnames[: slope.__code__.co_argcount]
         return multiplied, [(*self.operands, "out").index(name) for name in names]
@@ -121,7 +121,7 @@ class Pointwise(Elementwise):
         assert params.lower is not None
         return params.lower(*terms)
 
-    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: Special) -> Pullback:
+    def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: Special) -> Pullback:
         rule, is_complex = params.rules[index], out.dtype.kind == "c" and not params.holomorphic
         if rule is None or is_complex:
             which = "a complex argument" if rule else f"its argument {params.operands[index]}"

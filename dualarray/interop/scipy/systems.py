@@ -20,7 +20,7 @@ from dualarray.linalg.primitives.inverses import unless_singular
 from dualarray.linalg.primitives.matrix_primitive import MatrixFunction, Tangents
 from dualarray.linalg.primitives.stacks import as_column, columns, dot, offsets, rows
 from dualarray.ops import ufuncs as ew
-from dualarray.ops.broadcast import times
+from dualarray.ops.broadcast import times_partial
 from dualarray.ops.lines import flipped
 from dualarray.ops.matmul import transposed
 from dualarray.ops.primitive import Pullback
@@ -86,7 +86,7 @@ class Banded:
     def product(self, a: Value, x: Value) -> Value:
         lines = transposed(x)
         bands = reshape(a, (*a.shape[:-2], 1, *a.shape[-2:]))
-        terms = self.by_rows(times(bands, transposed(as_column(lines))))
+        terms = self.by_rows(times_partial(bands, transposed(as_column(lines))))
         return transposed(sum_over(terms, (len(terms.shape) - 2,)))
 
     def transposed_solution(self, cotangent: Value, a: Value) -> Value:
@@ -140,9 +140,9 @@ class StructuredSolve(MatrixFunction):
         moved = da and params.product(da, ew.negative(out))
         return solve(params, inputs[0], ew.add(db, moved) if da and db else db or moved)
 
-    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: Structure) -> Pullback | None:
+    def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: Structure) -> Pullback | None:
         return (
-            (params.transposed_solution, (inputs[0],)) if index else super().pull(index, out, inputs, params)
+            (params.transposed_solution, (inputs[0],)) if index else super().vjp(index, out, inputs, params)
         )
 
 

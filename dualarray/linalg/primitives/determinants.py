@@ -20,7 +20,7 @@ from dualarray.linalg.primitives.matrix_primitive import (
 )
 from dualarray.linalg.primitives.stacks import real, total
 from dualarray.ops import ufuncs as ew
-from dualarray.ops.broadcast import times
+from dualarray.ops.broadcast import times_partial
 from dualarray.ops.matmul import transposed
 from dualarray.ops.primitive import Pullback
 
@@ -35,7 +35,7 @@ class Determinant(MatrixFunction):
         return backend.library.linalg.det(buffers[0])
 
     def tangent(self, out: Value, inputs: Sequence[Value], tangents: Tangents, params: None) -> Value:
-        return total(times(tangents[0], cofactors(inputs[0])))
+        return total(times_partial(tangents[0], cofactors(inputs[0])))
 
 
 class Cofactors(MatrixFunction):
@@ -63,7 +63,7 @@ class Cofactors(MatrixFunction):
             first = ew.add(first, term)
         return first
 
-    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: None) -> Pullback:
+    def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: None) -> Pullback:
         return _along, (index, inputs)
 
 
@@ -129,8 +129,8 @@ class LogDeterminant(Factorization):
 
     def tangent(self, out: Value, inputs: Sequence[Value], tangents: Tangents, params: None) -> Value:
         sign, _ = self.unpack(out, inputs[0], params)
-        t = total(times(tangents[0], transposed(inverse(inputs[0]))))
-        turn = times(ew.imag(t), ew.multiply(sign, 1j)) if t.dtype.kind == "c" else zeros_like(t)
+        t = total(times_partial(tangents[0], transposed(inverse(inputs[0]))))
+        turn = times_partial(ew.imag(t), ew.multiply(sign, 1j)) if t.dtype.kind == "c" else zeros_like(t)
         return pack(t.shape, out.dtype, turn, real(t))
 
 

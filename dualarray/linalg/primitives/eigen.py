@@ -29,7 +29,7 @@ from dualarray.linalg.primitives.stacks import (
     real,
 )
 from dualarray.ops import ufuncs as ew
-from dualarray.ops.broadcast import astype, times
+from dualarray.ops.broadcast import astype, times_partial
 from dualarray.ops.reductions import max_over, sum_over
 
 
@@ -53,9 +53,9 @@ class Hermitian(Spectral):
         _, v = factors
         p = dot(adjoint(v), hermitian_from_lower(da), v)
         gaps = astype(divisors[0], p.dtype)
-        dv = dot(v, quotient(times(p, 0.5), gaps, spectral.HERMITIAN_OVER_DIFFERENCES))
+        dv = dot(v, quotient(times_partial(p, 0.5), gaps, spectral.HERMITIAN_OVER_DIFFERENCES))
         if v.dtype.kind == "c":
-            dv = ew.add(dv, times(spectral.phase_rates(v, dv), v))
+            dv = ew.add(dv, times_partial(spectral.phase_rates(v, dv), v))
         return real(diagonal(p)), dv
 
 
@@ -94,15 +94,15 @@ class General(Spectral):
         defective = ew.greater(largest(detached(undo)), epsilon(v.dtype) ** (-2 / 3))
         p = dot(ew.where(defective, np.nan, undo), astype(da, v.dtype), v)
         dv = dot(v, quotient(p, divisors[0]))
-        stretch = real(_down_columns(sum_over, times(dv, conjugate(v))))
+        stretch = real(_down_columns(sum_over, times_partial(dv, conjugate(v))))
         sizes = ew.absolute(real(detached(v)))
         pivots = ew.where(ew.equal(sizes, _down_columns(max_over, sizes)), real(v), 0)
-        turn = times(
-            _down_columns(sum_over, times(ew.imag(dv), pivots)),
+        turn = times_partial(
+            _down_columns(sum_over, times_partial(ew.imag(dv), pivots)),
             ew.reciprocal(_down_columns(sum_over, ew.square(pivots))),
         )
-        along = ew.add(astype(stretch, v.dtype), times(astype(turn, v.dtype), 1j))
-        return diagonal(p), ew.subtract(dv, times(along, v))
+        along = ew.add(astype(stretch, v.dtype), times_partial(astype(turn, v.dtype), 1j))
+        return diagonal(p), ew.subtract(dv, times_partial(along, v))
 
 
 eigh, eig = Hermitian("eigh"), General("eig")

@@ -10,7 +10,7 @@ from dualarray.core.values import Data, Value, constant
 from dualarray.linalg.primitives.matrix_primitive import MatrixFunction, Tangents
 from dualarray.linalg.primitives.stacks import epsilon
 from dualarray.ops import ufuncs as ew
-from dualarray.ops.broadcast import times
+from dualarray.ops.broadcast import times_partial
 from dualarray.ops.primitive import Pullback
 
 #: A numerator has cancelled if it is below this many roundings of its terms, for each row of the matrix.
@@ -53,13 +53,13 @@ class Quotient(MatrixFunction):
         gaps, (dx, dgaps) = inputs[1], tangents
         terms = [quotient(dx, _spoiled(gaps, out), params)] if dx else []
         if dgaps:
-            rate = times(ew.negative(out), ew.reciprocal(ew.where(ew.equal(gaps, 0), np.inf, gaps)))
-            terms.append(times(dgaps, rate))
+            rate = times_partial(ew.negative(out), ew.reciprocal(ew.where(ew.equal(gaps, 0), np.inf, gaps)))
+            terms.append(times_partial(dgaps, rate))
         return ew.add(*terms) if len(terms) > 1 else terms[0]
 
-    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: Symmetry) -> Pullback | None:
+    def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: Symmetry) -> Pullback | None:
         if index:
-            return super().pull(index, out, inputs, params)
+            return super().vjp(index, out, inputs, params)
         return quotient, (_spoiled(inputs[1], out), Symmetry(params.numerator * params.gaps, params.gaps))
 
 

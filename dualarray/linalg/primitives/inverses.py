@@ -69,8 +69,8 @@ class Solve(MatrixFunction):
             db = ew.subtract(db, dot(da, out)) if db else dot(da, ew.negative(out))
         return solve(inputs[0], db)
 
-    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: str | None) -> Pullback | None:
-        return (_solve_transposed, (inputs[0],)) if index else super().pull(index, out, inputs, params)
+    def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: str | None) -> Pullback | None:
+        return (_solve_transposed, (inputs[0],)) if index else super().vjp(index, out, inputs, params)
 
 
 def _solve_transposed(cotangent: Value, a: Value) -> Value:

@@ -23,7 +23,7 @@ class Mark(Linear):
     def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: int) -> Value:
         return self.bind(inputs, params)
 
-    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: int) -> Pullback:
+    def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: int) -> Pullback:
         return _marked, (params,)
 
 

@@ -30,7 +30,7 @@ class _Unevaluated:
 
     def __init__(self, primitive: Primitive) -> None:
         self._infer = primitive.infer
-        self.pull = primitive.pull
+        self.vjp = primitive.vjp
         self.overwrites = primitive.overwrites
 
     def bind(self, inputs: Sequence[Value], params: Any) -> Value:
@@ -68,7 +68,7 @@ class MatrixFunction(Primitive):
 
     Forward mode runs `tangent` with the directions as one more axis of the stack. Reverse mode records it
     and sweeps back, which transposes it. A primitive that `tangent` applies to the tangent itself has to
-    override `pull` for that input, or this would never end.
+    override `vjp` for that input, or this would never end.
     """
 
     def result(self, inputs: Sequence[Any], params: Any) -> Shape:
@@ -90,12 +90,12 @@ class MatrixFunction(Primitive):
         rank = max(len(x.shape) - has for x, has in zip(inputs, batched))
         return self.bind([aligned(x, rank) if has else x for x, has in zip(inputs, batched)], params)
 
-    def push(self, out: Value, inputs: Sequence[Value], tangents: Tangents, params: Any) -> Value:
+    def jvp(self, out: Value, inputs: Sequence[Value], tangents: Tangents, params: Any) -> Value:
         rank = max(len(x.shape) for x in inputs)
         pushed = self.tangent(out, inputs, [each and aligned(each, rank) for each in tangents], params)
         return broadcast_to(pushed, (pushed.shape[0], *out.shape))
 
-    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: Any) -> Pullback | None:
+    def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: Any) -> Pullback | None:
         return self.cotangent, (index, out, inputs, params)
 
     def cotangent(self, seed: Value, index: int, out: Value, inputs: Sequence[Value], params: Any) -> Value:

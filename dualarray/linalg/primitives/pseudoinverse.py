@@ -13,7 +13,7 @@ from dualarray.linalg.primitives.matrix_primitive import MatrixFunction, Tangent
 from dualarray.linalg.primitives.singular import svd
 from dualarray.linalg.primitives.stacks import adjoint, as_column, as_row, columns, dot, epsilon
 from dualarray.ops import ufuncs as ew
-from dualarray.ops.broadcast import times
+from dualarray.ops.broadcast import times_partial
 from dualarray.ops.matmul import transposed
 
 
@@ -71,7 +71,7 @@ def _truncation_term(a: Value, rtol: Value, da: Value) -> Value:
     weight = ew.divide(ratio, ew.multiply(ew.subtract(large, small), ew.add(large, small)))
     direct, crossed = (ew.add(each, transposed(each)) for each in (weight, ew.multiply(weight, ratio)))
     p = dot(adjoint(u), da, v)
-    return dot(v, ew.add(times(p, direct), times(adjoint(p), crossed)), adjoint(u))
+    return dot(v, ew.add(times_partial(p, direct), times_partial(adjoint(p), crossed)), adjoint(u))
 
 
 _PSEUDOINVERSE = Pseudoinverse("pinv")

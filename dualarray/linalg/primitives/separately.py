@@ -41,7 +41,7 @@ class Separately(MatrixFunction):
             result, partials = level.split(params(*duals))
         return reshape(partials, result.shape) if partials else zeros_like(result)
 
-    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: Invariant) -> Pullback:
+    def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: Invariant) -> Pullback:
         return functools.partial(separately, functools.partial(pulled_back, params, index)), tuple(inputs)
 
 

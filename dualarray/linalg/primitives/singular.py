@@ -22,7 +22,7 @@ from dualarray.linalg.primitives.stacks import (
     total,
 )
 from dualarray.ops import ufuncs as ew
-from dualarray.ops.broadcast import astype, times
+from dualarray.ops.broadcast import astype, times_partial
 from dualarray.ops.joining import concatenate
 from dualarray.ops.matmul import transposed
 from dualarray.ops.shaping import reshape
@@ -76,27 +76,27 @@ class Singular(Spectral):
         v, (height, width) = whole_v, da.shape[-2:]
         u, moved = columns(whole_u, 0, width), dot(da, v)
         p = dot(adjoint(u), moved)
-        half = times(p, 0.5)
+        half = times_partial(p, 0.5)
         together = quotient(half, astype(gaps, p.dtype), spectral.HERMITIAN_OVER_DIFFERENCES)
         against = quotient(half, astype(sums, p.dtype), _SKEW_OVER_SUMS)
         du, dv = dot(u, ew.add(together, against)), dot(v, ew.subtract(together, against))
         if p.dtype.kind == "c":
             rates = spectral.phase_rates(v, dv)
-            du, dv = ew.add(du, times(rates, u)), ew.add(dv, times(rates, v))
+            du, dv = ew.add(du, times_partial(rates, u)), ew.add(dv, times_partial(rates, v))
         if height > width:
             over_s = as_row(ew.reciprocal(s))
-            du = ew.add(du, times(ew.subtract(moved, dot(u, p)), over_s))
+            du = ew.add(du, times_partial(ew.subtract(moved, dot(u, p)), over_s))
             if whole_u.shape[-1] > width:
                 rest = columns(whole_u, width, height)
-                following = dot(ew.negative(u), adjoint(times(dot(adjoint(rest), moved), over_s)))
+                following = dot(ew.negative(u), adjoint(times_partial(dot(adjoint(rest), moved), over_s)))
                 du = concatenate([du, following], len(du.shape) - 1)
         return real(diagonal(p)), du, dv
 
     # The columns that complete a full basis may also turn among themselves, as LAPACK pleases, unless there is
     # just one and it is real. That turn is unknown: it has a NaN tangent, and must have no cotangent.
 
-    def push(self, out: Value, inputs: Sequence[Value], tangents: Sequence[Any], params: Extent) -> Value:
-        pushed, side = super().push(out, inputs, tangents, params), _arbitrary_side(inputs[0], params)
+    def jvp(self, out: Value, inputs: Sequence[Value], tangents: Sequence[Any], params: Extent) -> Value:
+        pushed, side = super().jvp(out, inputs, tangents, params), _arbitrary_side(inputs[0], params)
         if side is None:
             return pushed
         parts, count = self.unpack(pushed, inputs[0], params), min(inputs[0].shape[-2:])

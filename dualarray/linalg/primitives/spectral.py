@@ -29,7 +29,7 @@ from dualarray.autodiff.batching import detached
 from dualarray.autodiff.duals import Dual, ForwardLevel
 from dualarray.autodiff.perturbation import nudged, only_tape, rate_of
 from dualarray.backends.protocol import Buffer
-from dualarray.core.values import Value, current, host_array, open_levels, primal_data
+from dualarray.core.values import Value, host_array, live_value, open_levels, primal_data
 from dualarray.ir.dtypes import BOOL, FLOAT32, FLOAT64, Shape, real_dtype
 from dualarray.linalg.primitives.gaps import Symmetry, nan_unless_zero
 from dualarray.linalg.primitives.marks import MARKS, NUDGED, VALUES, VECTORS, mark
@@ -50,7 +50,7 @@ from dualarray.linalg.primitives.stacks import (
     total,
 )
 from dualarray.ops import ufuncs as ew
-from dualarray.ops.broadcast import astype, times
+from dualarray.ops.broadcast import astype, times_partial
 from dualarray.ops.indexed import iota
 from dualarray.ops.joining import concatenate
 from dualarray.ops.linear import broadcast_to, full
@@ -160,7 +160,7 @@ class Spectral(Factorization):
         return factors if params == "values" else [*factors, library.zeros((*factors[0].shape[:-1], MARKS))]
 
     def bind(self, inputs: Sequence[Value], params: Any = None) -> Value:
-        x = current(inputs[0])
+        x = live_value(inputs[0])
         if params == "values" and is_differentiated(x):  # their derivative needs the vectors
             values = self.factors(self.bind((x,), "vectors"), x, "vectors")[0]
             return astype(values, self.infer(inputs, params)[1])
@@ -234,8 +234,8 @@ def _with_rounding_of(values: Value, vectors: Value, cotangent: Value, rate: Val
     """
     count = values.shape[-1]
     sizes = max_over(ew.absolute(columns(rate, 0, count)), (len(rate.shape) - 2,))
-    weights = times(ew.absolute(values), ew.where(ew.isfinite(sizes), times(sizes, 4), 0))
-    own = times(conjugate(columns(vectors, 0, count)), as_row(weights))
+    weights = times_partial(ew.absolute(values), ew.where(ew.isfinite(sizes), times_partial(sizes, 4), 0))
+    own = times_partial(conjugate(columns(vectors, 0, count)), as_row(weights))
     rest = zeros_like(columns(vectors, count, vectors.shape[-1]))
     return ew.add(cotangent, concatenate([own, rest], len(own.shape) - 1))
 
@@ -287,5 +287,5 @@ def phase_rates(vectors: Value, tangents: Value) -> Value:
     """
     first = real(rows(vectors, 0, 1))
     vanishes = ew.less(ew.absolute(first), math.sqrt(epsilon(first.dtype)))
-    rate = times(ew.imag(rows(tangents, 0, 1)), ew.reciprocal(ew.where(vanishes, np.inf, first)))
-    return times(astype(rate, vectors.dtype), -1j)
+    rate = times_partial(ew.imag(rows(tangents, 0, 1)), ew.reciprocal(ew.where(vanishes, np.inf, first)))
+    return times_partial(astype(rate, vectors.dtype), -1j)

@@ -25,14 +25,14 @@ from dualarray.linalg.primitives.stacks import (
     rows,
 )
 from dualarray.ops import ufuncs as ew
-from dualarray.ops.broadcast import times
+from dualarray.ops.broadcast import times_partial
 from dualarray.ops.joining import concatenate
 from dualarray.ops.linear import full
 
 
 def _lower_half(x: Value) -> Value:
     """The lower triangle, with half of the diagonal."""
-    return ew.where(on_diagonal(x), times(x, 0.5), below_diagonal(x))
+    return ew.where(on_diagonal(x), times_partial(x, 0.5), below_diagonal(x))
 
 
 class Cholesky(MatrixFunction):

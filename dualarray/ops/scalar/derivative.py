@@ -117,7 +117,7 @@ class _Differentiator:
         inputs = [self.values[arg] for arg in args]
         for index, arg in enumerate(args):
             tangent = self.tangents[arg].get(j)
-            if tangent and (pullback := TABLE[op].pull(index, self.values[position], inputs, attr)):
+            if tangent and (pullback := TABLE[op].vjp(index, self.values[position], inputs, attr)):
                 term: Any = pullback[0](tangent, *pullback[1])
                 total = add(total, astype(term, dtype)) if total else astype(term, dtype)
         # As a constant, a known tangent multiplies without a test for zero.

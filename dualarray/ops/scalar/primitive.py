@@ -9,7 +9,7 @@ from dualarray.core.values import Data, Value, open_levels
 from dualarray.ir.builder import Term, joined
 from dualarray.ir.dtypes import BOOL, FUSED_DTYPES, DType, Shape, part_offsets, real_dtype
 from dualarray.ir.kernel import needed_by
-from dualarray.ops.broadcast import Elementwise, broadcast_shapes, times
+from dualarray.ops.broadcast import Elementwise, broadcast_shapes, times_partial
 from dualarray.ops.primitive import TABLE, Primitive, Pullback
 from dualarray.ops.scalar import masked
 from dualarray.ops.scalar.derivative import differentiated
@@ -51,7 +51,7 @@ class Scalar(Elementwise):
     def lower(self, terms: Sequence[Term], params: Output) -> Term:
         return lowered(params.program, tuple(terms))[params.program.outputs[params.number]]
 
-    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: Output) -> Pullback | None:
+    def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: Output) -> Pullback | None:
         program, number = params
         if (number, index) not in program.partials:
             program = differentiated(program, program.wrt | {index})
@@ -59,7 +59,7 @@ class Scalar(Elementwise):
         return None if partial is None else (self._times_partial, (Output(program, partial), *inputs))
 
     def _times_partial(self, t: Value, partial: Output, *inputs: Value) -> Value:
-        return times(t, self.bind(inputs, partial))
+        return times_partial(t, self.bind(inputs, partial))
 
 
 @functools.lru_cache(maxsize=1024)

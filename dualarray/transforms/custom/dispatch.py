@@ -15,7 +15,7 @@ from dualarray.autodiff.batching import Batched, BatchLevel
 from dualarray.autodiff.duals import ForwardLevel, count_directions
 from dualarray.autodiff.linearity import Linearity
 from dualarray.core.errors import DerivativeError, user_line
-from dualarray.core.values import Level, Value, current, has_derivative
+from dualarray.core.values import Level, Value, has_derivative, live_value
 from dualarray.ops.shaping import reshape
 from dualarray.transforms import trees
 from dualarray.transforms.argnums import require_function
@@ -139,7 +139,7 @@ class CustomFunction:
             ]
             results, pushed, structure = self._push(site, primals, tangents)
             # If the rule had to be called once for each direction, each call gave the same results.
-            results = [slice_of(batch, current(value), 0) for value in results]
+            results = [slice_of(batch, live_value(value), 0) for value in results]
             stacks = [each and batch.stack(each) for each in pushed]
         site.refuse_closures([*results, *filter(None, stacks)])
         return [rules.with_partials(level, y, dy) if dy else y for y, dy in zip(results, stacks)], structure

@@ -14,7 +14,7 @@ from dualarray.array.conversions import peek
 from dualarray.array.dualarray import DualArray
 from dualarray.array.operands import to_value
 from dualarray.autodiff.batching import Batched, BatchLevel
-from dualarray.core.values import Tracer, Value, current, is_active
+from dualarray.core.values import Tracer, Value, is_active, live_value
 from dualarray.ops.indexed import gather, iota
 from dualarray.ops.shaping import narrow, reshape
 from dualarray.transforms import trees
@@ -52,7 +52,7 @@ def separated(name: str, tree: Tree) -> tuple[Layout, list[Value]]:
             entries.append((None, leaf))
         else:
             entries.append((form.kind, None))
-            values.append(current(to_value(name, leaf)))
+            values.append(live_value(to_value(name, leaf)))
     return Layout(structure, entries), values
 
 
@@ -115,7 +115,7 @@ def _batched(name: str, batch: BatchLevel, column: Sequence[Any]) -> Any:
                 f"{name}: under vmap, a {type(column[0]).__name__} that differs between slices cannot be "
                 "stacked; keep only arrays and numbers as results and residuals"
             )
-    stack = current(to_value(name, [DualArray._of(to_value(name, each)) for each in column]))
+    stack = live_value(to_value(name, [DualArray._of(to_value(name, each)) for each in column]))
     if stack.height < batch.height:
         return DualArray._of(Batched(batch, stack), form.kind)
     # An operand that a higher level differentiates could not be sliced. Each slice picks the result meant for it.

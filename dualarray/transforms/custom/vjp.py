@@ -12,7 +12,7 @@ from dualarray.autodiff.tape import Node, Tape
 from dualarray.core.errors import DerivativeError
 from dualarray.core.values import Value
 from dualarray.ir.dtypes import FLOAT64
-from dualarray.ops.broadcast import astype, times
+from dualarray.ops.broadcast import astype, times_partial
 from dualarray.ops.linear import full
 from dualarray.ops.reductions import sum_over
 from dualarray.ops.ufuncs import add
@@ -24,7 +24,7 @@ from dualarray.transforms.custom.foreign_calls import Layout, call_leniently, se
 from dualarray.transforms.trees import Structure
 
 #: The largest Jacobian that forward mode builds from a backward rule that cannot be transposed.
-_MOST_ENTRIES = 1 << 24
+_MAX_ENTRIES = 1 << 24
 
 
 class _Pullback:
@@ -172,7 +172,7 @@ class custom_vjp(CustomFunction):
     ) -> list[Value]:
         """The tangents from the whole Jacobian, of which each call of the backward rule gives one row."""
         rows, columns = (sum(value.size for value in values) for values in (results, tangents))
-        if rows * columns > _MOST_ENTRIES or any(value.dtype.kind == "c" for value in results):
+        if rows * columns > _MAX_ENTRIES or any(value.dtype.kind == "c" for value in results):
             raise DerivativeError(
                 f"{self._name}: its backward rule cannot be transposed, and forward mode would have to call it for "
                 f"each row of a {rows} by {columns} Jacobian, which must be small and real. Use reverse mode, or "
@@ -185,7 +185,7 @@ class custom_vjp(CustomFunction):
         total = full(0, (rows,), FLOAT64, results[0].device)
         for stack, tangent in zip(stacks, tangents):
             if stack:
-                product = sum_over(times(tangent, stack), tuple(range(1, len(stack.shape))))
+                product = sum_over(times_partial(tangent, stack), tuple(range(1, len(stack.shape))))
                 total = add(total, astype(product, total.dtype))
         pushed = split_images([total], [value.shape for value in results], 0)
         return [astype(each, value.dtype) for each, value in zip(pushed, results)]

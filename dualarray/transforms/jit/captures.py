@@ -21,7 +21,7 @@ Getter = Callable[[], Any]
 Binding = tuple[Getter, Any]
 
 #: The search ends after about so many. Beyond it, a replaced array is noticed only once it has died.
-_MOST_STEPS = 20_000
+_MAX_STEPS = 20_000
 _ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, np.float64, np.ndarray, np.ufunc})
 _LIBRARIES = sys.stdlib_module_names | {
     "cupy",
@@ -66,7 +66,7 @@ def _fixed_parts(holder: Any) -> Iterable[Any]:
         return holder.func, holder.args, holder.keywords
     if issubclass(kind, type):
         return holder.__bases__
-    return (kind, *holder[:_MOST_STEPS]) if issubclass(kind, tuple) and not _are_atoms(holder) else (kind,)
+    return (kind, *holder[:_MAX_STEPS]) if issubclass(kind, tuple) and not _are_atoms(holder) else (kind,)
 
 
 def _getters(holder: Any) -> Iterator[Getter]:
@@ -75,10 +75,10 @@ def _getters(holder: Any) -> Iterator[Getter]:
     if kind is CellType:
         yield partial(getattr, holder, "cell_contents")
     elif issubclass(kind, dict):
-        items = list(islice(dict.items(holder), _MOST_STEPS))
+        items = list(islice(dict.items(holder), _MAX_STEPS))
         yield from (partial(dict.get, holder, key) for key, item in items if type(item) not in _ATOMS)
     elif (kind is list or kind is deque) and not _are_atoms(holder):
-        yield from (partial(getitem, holder, index) for index in range(-1, min(len(holder), _MOST_STEPS)))
+        yield from (partial(getitem, holder, index) for index in range(-1, min(len(holder), _MAX_STEPS)))
     for base in kind.__mro__:
         if "__slots__" in vars(base) and not _is_library(base.__module__):
             slots = (each for each in vars(base).values() if type(each) is MemberDescriptorType)
@@ -108,7 +108,7 @@ class Reach:
             self._visit(holder)
             if visits == len(self._found):
                 self._visit_namespaces()
-            if self._steps > _MOST_STEPS:
+            if self._steps > _MAX_STEPS:
                 break
 
     def _add(self, found: Any, holder: Any, get: Getter | None) -> None:

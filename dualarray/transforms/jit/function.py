@@ -25,8 +25,8 @@ from dualarray.transforms.trees import Tree
 P = ParamSpec("P")
 R = TypeVar("R")
 
-MOST_PATHS = 8
-_MOST_KEYS = 64
+MAX_PATHS = 8
+_MAX_KEYS = 64
 #: After this many new keys with no replay in between, a key is recorded only when it comes a second time.
 _PATIENCE = 16
 
@@ -125,7 +125,7 @@ class _Jitted:
         return getattr(self._f, "__name__", "the function")
 
     def _new_entry(self, key: Hashable) -> _Entry:
-        for stale in list(self._entries)[:-_MOST_KEYS]:
+        for stale in list(self._entries)[:-_MAX_KEYS]:
             self._entries.pop(stale, None)
         entry = self._entries[key] = _Entry()
         self._new_keys += 1
@@ -137,9 +137,9 @@ class _Jitted:
         self, entry: _Entry, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[Any]
     ) -> Tree:
         explaining = observer.get() is not None  # then it records in order to show, and keeps nothing
-        if entry.recorded >= MOST_PATHS and not entry.refusal and not explaining:
+        if entry.recorded >= MAX_PATHS and not entry.refusal and not explaining:
             entry.refusal = (
-                f"it has taken more than {MOST_PATHS} paths: {_divergence(entry.paths, entry.flaw)}"
+                f"it has taken more than {MAX_PATHS} paths: {_divergence(entry.paths, entry.flaw)}"
             )
             entry.paths = ()
         if inspect.isgeneratorfunction(self._f) or inspect.iscoroutinefunction(self._f):

@@ -14,10 +14,10 @@ from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import is_cupy_array
 from dualarray.array.storage import Twins
 from dualarray.compiler.replay.trace import Trace
-from dualarray.core.cleanup import sheltered
+from dualarray.core.cleanup import in_copied_context
 from dualarray.core.devices import CPU, Device
 from dualarray.core.settings import settings
-from dualarray.core.values import Data, Traced, Value, current, primal_data
+from dualarray.core.values import Data, Traced, Value, live_value, primal_data
 from dualarray.transforms import trees
 from dualarray.transforms.adoption import call_adopted, unadopted
 from dualarray.transforms.conversion import Boundary, form_of
@@ -60,7 +60,7 @@ class Recording:
         if len(self._holders) != len(inputs):
             raise Unreplayable("an argument is a container of a kind that it does not know")
 
-    @sheltered
+    @in_copied_context
     def run(self, callers: Collection[Thread]) -> tuple[Path | None, Tree]:
         """A path that has replayed, if there is one, and the result of the call.
 
@@ -113,11 +113,11 @@ class Recording:
             raise Unreplayable("it changes the shape of an argument")
         last = [array._read() for array in arrays] + [twin.read(None) for twin in self._twins.values()]
         self._holders += self._twins
-        self._writes = {n: current(value) for n, value in enumerate(last) if self._is_write(n, value)}
+        self._writes = {n: live_value(value) for n, value in enumerate(last) if self._is_write(n, value)}
         results.require_apart(self._holders, self._writes)
 
     def _captured(self, value: Value) -> Value:
-        value = current(value)
+        value = live_value(value)
         if type(value) is Traced and not value.trace.open:
             value = value.actual
         if not isinstance(value, Data):
@@ -161,7 +161,7 @@ class Recording:
         return bool(host(plain_buffer(value)).tobytes() != host(plain_buffer(first.actual)).tobytes())
 
     def _symbol(self, value: Value) -> Any:
-        value = current(value)
+        value = live_value(value)
         if not isinstance(value, Data):
             return self.trace.spoil("it returns or stores an array that carries a derivative")
         if value.device is not self.trace.device:

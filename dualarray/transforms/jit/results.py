@@ -10,7 +10,7 @@ from dualarray.array.base import ARRAY, WEAK
 from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import is_cupy_array
 from dualarray.array.storage import Storage
-from dualarray.array.view_chain import Lens
+from dualarray.array.view_chain import ViewChain
 from dualarray.backends.protocol import Buffer
 from dualarray.core.devices import CPU, Device
 from dualarray.core.values import Data, Value, buffer_of, evaluate, is_active, primal_data
@@ -62,7 +62,7 @@ def mirrored(returned: Tree, style: Style) -> Tree:
 
 def commit(target: Target, value: Value) -> None:
     if isinstance(target, Storage):
-        target.write(Lens(value.shape, (), value.shape), value)
+        target.write(ViewChain(value.shape, (), value.shape), value)
     elif type(target) is DualArray or is_active(value):
         target[...] = DualArray._of(value)
     else:

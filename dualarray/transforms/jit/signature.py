@@ -14,7 +14,7 @@ import numpy as np
 from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import is_cupy_array
 from dualarray.backends.protocol import Buffer
-from dualarray.core.values import Data, Value, buffer_of, current
+from dualarray.core.values import Data, Value, buffer_of, live_value
 from dualarray.ir.dtypes import CANONICAL, is_supported
 from dualarray.ir.routine import COPIED_BELOW
 from dualarray.transforms import trees
@@ -49,7 +49,7 @@ def flattened(args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[list[Any], l
 
 
 def plain_buffer(value: Value) -> Buffer:
-    if value.height and (value := current(value)).height:
+    if value.height and (value := live_value(value)).height:
         raise Unreplayable("one of its arrays carries a derivative")
     return buffer_of(value, "an input of jit")  # type: ignore[arg-type]
 

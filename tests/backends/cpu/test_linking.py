@@ -9,7 +9,7 @@ SOURCE = "define double @kernel(double %x) {\n %y = fadd double %x, 1.5\n ret do
 
 SCATTERED = f"""
 import ctypes, mmap
-from dualarray.backends.cpu.jit import toolchain
+from dualarray.backends.cpu.llvm import toolchain
 
 kept = []
 for _ in range(20):

@@ -17,7 +17,7 @@ def test_a_block_is_reused_only_after_its_last_view_dies():
 
 
 def test_idle_memory_is_bounded(monkeypatch):
-    monkeypatch.setattr(pool, "_MOST_IDLE_BYTES", 5_000_000)
+    monkeypatch.setattr(pool, "_MAX_IDLE_BYTES", 5_000_000)
     for length in range(100_000, 400_000, 10_000):
         pool.empty((length,), FLOAT)
     assert 0 < pool._pool.idle_bytes() <= 5_000_000

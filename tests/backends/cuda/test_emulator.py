@@ -56,8 +56,8 @@ def test_the_unchanged_kernels_pass_in_both_thread_orders(run, emulator, backwar
 @pytest.mark.parametrize("backwards", [False, True])
 def test_grid_stride_loops_finish_what_a_small_grid_leaves(run, emulator, monkeypatch, backwards):
     emulator.backwards = backwards
-    monkeypatch.setattr(schedule, "_MOST_BLOCKS", 3)
-    monkeypatch.setattr(totals, "_MOST_BLOCKS", 1)
+    monkeypatch.setattr(schedule, "_MAX_BLOCKS", 3)
+    monkeypatch.setattr(totals, "_MAX_BLOCKS", 1)
     run()
 
 
@@ -69,7 +69,7 @@ def test_a_missing_barrier_before_reading_shared_memory(run, plant):
 
 def test_a_missing_barrier_before_reusing_shared_memory(run, plant, emulator, monkeypatch):
     emulator.backwards = True
-    monkeypatch.setattr(totals, "_MOST_BLOCKS", 1)
+    monkeypatch.setattr(totals, "_MAX_BLOCKS", 1)
     plant("= total;\n    __syncthreads();", "= total;")
     with pytest.raises(AssertionError):
         run()

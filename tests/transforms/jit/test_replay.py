@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 import dualarray as xp
 from benchmarks.workloads import WORKLOADS
 from dualarray.backends.cpu.backend import CpuBackend
-from dualarray.ir.routine import Call, Start, lay_out
+from dualarray.ir.routine import Call, KernelCall, lay_out
 from tests.checks import assert_same
 from tests.ops.test_table import each_case
 from tests.test_workloads import SMALL_SIZES
@@ -100,7 +100,7 @@ def test_the_steps_of_a_loop_share_kernels_and_never_return_to_python(routines):
     loss, params, data = WORKLOADS["lstm"](xp, steps=80, batch=4, width=8)
     xp.jit(xp.grad(loss))(params, *data)
     actions = routines[0].actions
-    kernels = [action.launch.kernel for action in actions if type(action) is Start]
+    kernels = [action.launch.kernel for action in actions if type(action) is KernelCall]
     assert len(set(kernels)) < len(kernels) / 10
     assert not any(type(action) is Call for action in actions)
 
@@ -114,7 +114,9 @@ def test_element_writes_cost_their_elements(routines):
 
     x = np.linspace(0, 1, 1000)
     assert_allclose(xp.jit(xp.grad(f))(x), xp.grad(f)(x))
-    points = sum(np.prod(action.launch.extents) for action in routines[0].actions if type(action) is Start)
+    points = sum(
+        np.prod(action.launch.extents) for action in routines[0].actions if type(action) is KernelCall
+    )
     assert points < 10 * x.size
 
 

@@ -26,7 +26,7 @@ from dualarray.interop.numpy.functions.support import (
     somewhere,
 )
 from dualarray.ops import ufuncs as ew
-from dualarray.ops.broadcast import astype, scale
+from dualarray.ops.broadcast import astype, strong_multiply
 from dualarray.ops.indexed import gather
 from dualarray.ops.lines import without_first
 from dualarray.ops.ordering import searchsorted
@@ -148,7 +148,7 @@ def _polyline(x: Value, knots: Value, heights: Value, left: Value | None, right:
     beyond = ew.logical_or(ew.less(x, start), ew.logical_and(ew.equal(near, last), ew.greater(x, start)))
     level = ew.logical_or(ew.logical_or(beyond, ew.equal(run, 0)), ew.isinf(height))
     slope = ew.where(level, 0, ew.divide(rise, astype(run, rise.dtype)))
-    result = ew.add(scale(slope, astype(ew.subtract(x, start), rise.dtype)), height)
+    result = ew.add(strong_multiply(slope, astype(ew.subtract(x, start), rise.dtype)), height)
     for side, end in ((ew.less, left), (ew.greater, right)):
         if end is not None:
             result = ew.where(ew.logical_and(beyond, side(x, start)), end, result)

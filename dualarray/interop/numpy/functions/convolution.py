@@ -7,7 +7,7 @@ from dualarray.api.elementwise import conj, isfinite
 from dualarray.api.manipulation import flip
 from dualarray.array.dualarray import DualArray, wrap
 from dualarray.array.operands import promoted
-from dualarray.core.settings import SMALL
+from dualarray.core.settings import MIN_FUSED_ELEMENTS
 from dualarray.core.values import Value
 from dualarray.interop.numpy.functions.dispatch import implements
 from dualarray.interop.numpy.functions.strided_views import windows
@@ -21,7 +21,7 @@ from dualarray.ops.shaping import reshape
 from dualarray.ops.ufuncs import add, multiply
 
 #: A filter this short is a sum of shifted copies of the signal, which fuses.
-_MOST_TAPS = 16
+_MAX_TAPS = 16
 #: The most results in one row of the matrix product that applies a longer filter.
 _BLOCK = 64
 
@@ -77,9 +77,9 @@ def _convolved(name: str, a: DualArray, v: DualArray, mode: Any, mirrored: bool 
         start, count = 0, signal.size + taps.size - 1
     else:
         raise ValueError(f"{name}: mode must be 'valid', 'same' or 'full', received {mode!r}")
-    if signal.size * taps.size < SMALL // 2:
+    if signal.size * taps.size < MIN_FUSED_ELEMENTS // 2:
         way = _by_shearing
-    elif taps.size <= _MOST_TAPS or somewhere(name, ~(isfinite(a).all() & isfinite(v).all())):
+    elif taps.size <= _MAX_TAPS or somewhere(name, ~(isfinite(a).all() & isfinite(v).all())):
         way = _by_shifts  # the zeros around the band would spread an infinity or NaN to its whole block
     else:
         way = _by_blocks

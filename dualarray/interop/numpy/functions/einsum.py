@@ -24,7 +24,7 @@ Labels = tuple[int, ...]
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 #: NumPy finds the best order by trying all. For more operands than this it is asked for a good one.
-_MOST_FOR_BEST_ORDER = 5
+_MAX_FOR_BEST_ORDER = 5
 #: A stack of products with sums this short, which a kernel unrolls, is quicker fused than in the BLAS.
 _SHORT_SUM = 4
 
@@ -127,7 +127,7 @@ def _order(operands: tuple[tuple[Shape, Labels], ...], output: Labels) -> list[t
     arguments: list[Any] = []
     for shape, labels in operands:
         arguments += [np.broadcast_to(0.0, shape), list(map(known.index, labels))]
-    search = "optimal" if len(operands) <= _MOST_FOR_BEST_ORDER else "greedy"
+    search = "optimal" if len(operands) <= _MAX_FOR_BEST_ORDER else "greedy"
     return np.einsum_path(*arguments, list(map(known.index, output)), optimize=(search, 1 << 62))[0][1:]
 
 

@@ -48,7 +48,7 @@ _PLACES: dict[str, Any] = {
 _WHOLE = ("lower", "higher", "nearest", "inverted_cdf", "closest_observation")
 
 #: Up to this many order statistics find their elements by comparison, which is quicker than an argsort.
-_MOST_COMPARED = 8
+_MAX_COMPARED = 8
 
 
 def _variation(a: DualArray) -> DualArray:
@@ -85,7 +85,7 @@ class _Order:
             )
         index = elementwise.maximum(elementwise.minimum(cast(places, np.int64), self.count - 1), 0)
         values = pick_along(self._sorted, index)
-        if self._shares and values.shape[-1] <= _MOST_COMPARED:
+        if self._shares and values.shape[-1] <= _MAX_COMPARED:
             ties = self.lines[..., None, :] == values[..., None]
             shares = statistical.sum(where(ties, _variation(self.lines)[..., None, :], 0), axis=-1)
             values = values + shares / cast(

@@ -10,7 +10,7 @@ from dualarray.interop.numpy.functions.dispatch import implements
 from dualarray.interop.numpy.functions.support import pick, positions
 
 #: Up to this many shifted slices are stacked, which fuses.
-_MOST_SHIFTS = 4
+_MAX_SHIFTS = 4
 
 
 def windows(x: DualArray, width: int, axis: int) -> DualArray:
@@ -20,7 +20,7 @@ def windows(x: DualArray, width: int, axis: int) -> DualArray:
     few, many = sorted((width, length - width + 1))
     if not few:
         table = manipulation.broadcast_to(lines[..., None, :1], (*others, 0, many))
-    elif few <= _MOST_SHIFTS:
+    elif few <= _MAX_SHIFTS:
         table = manipulation.stack([lines[..., shift : shift + many] for shift in range(few)], axis=-2)
     else:
         # Copies of a line, end to end and cut into rows that are longer by one, each start one element later.

@@ -14,7 +14,7 @@ from dualarray.core.settings import default_device
 from dualarray.core.values import has_derivative, host_array, open_levels, primal_data
 from dualarray.ir.dtypes import BOOL, INT64, DType, Shape
 from dualarray.ops import lines, shaping
-from dualarray.ops.broadcast import astype, scale
+from dualarray.ops.broadcast import astype, strong_multiply
 from dualarray.ops.indexed import gather, iota
 from dualarray.ops.linear import full
 
@@ -110,7 +110,7 @@ def carries_derivative(a: DualArray) -> bool:
 
 def zero_wins(a: Any, b: Any) -> DualArray:
     """``a * b``, and zero where either is, even if the other is infinite or NaN."""
-    return wrap(scale(*promoted("multiply", a, b)))
+    return wrap(strong_multiply(*promoted("multiply", a, b)))
 
 
 def somewhere(name: str, condition: DualArray) -> bool:

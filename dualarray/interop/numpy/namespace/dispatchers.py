@@ -18,7 +18,7 @@ from dualarray.array.foreign import copy_in, is_cupy_array, is_writable
 from dualarray.array.nests import rebuilt
 from dualarray.array.operands import holds_arrays
 from dualarray.array.storage import shared_storage
-from dualarray.array.view_chain import Lens
+from dualarray.array.view_chain import ViewChain
 from dualarray.core.devices import CPU
 from dualarray.core.settings import default_device
 from dualarray.core.values import is_active
@@ -50,7 +50,7 @@ def adopted(result: Any, arguments: Sequence[Any] = ()) -> Any:
         ):
             if default_device() is not CPU:
                 return result
-            lens = Lens(result.shape, (), result.shape, is_writable(result))
+            lens = ViewChain(result.shape, (), result.shape, is_writable(result))
             return DualArray._on(shared_storage(result, CPU), lens)
     return wrap_array(copy_in(result, default_device()))
 

@@ -17,7 +17,7 @@ from dualarray.ir.dtypes import Shape
 from dualarray.linalg.primitives.matrix_primitive import MatrixFunction, Tangents, zeros_like
 from dualarray.linalg.primitives.stacks import below_diagonal, columns, dot, identity_like, largest, rows
 from dualarray.ops import ufuncs as ew
-from dualarray.ops.broadcast import astype, broadcast_shapes, times
+from dualarray.ops.broadcast import astype, broadcast_shapes, times_partial
 from dualarray.ops.indexed import iota
 from dualarray.ops.joining import concatenate
 from dualarray.ops.linear import broadcast_to
@@ -107,7 +107,7 @@ class Analytic(MatrixFunction):
         a, e = broadcast_to(a, shape), broadcast_to(ew.divide(e, size), shape)
         halves = [concatenate(half, len(shape) - 1) for half in ([a, e], [zeros_like(a), a])]
         doubled = self.bind((concatenate(halves, len(shape) - 2),), params)
-        return times(columns(rows(doubled, 0, n), n, 2 * n), size)
+        return times_partial(columns(rows(doubled, 0, n), n, 2 * n), size)
 
     def cotangent(self, seed: Value, index: int, out: Value, inputs: Sequence[Value], params: str) -> Value:
         return self.tangent(out, (transposed(inputs[0]),), (seed,), params)

@@ -251,7 +251,7 @@ def _pinvh(
 
 def _sum_of_products(name: str, q: Any, *pairs: tuple[Any, Any]) -> Any:
     """The ``x`` for which the products ``left @ x @ right`` sum to `q`, as one system in all of its entries."""
-    if q.ndim != 2 or q.size > _MOST_UNKNOWNS:
+    if q.ndim != 2 or q.size > _MAX_UNKNOWNS:
         return NotImplemented
     matrix = sum(left[:, None, :, None] * right.T[None, :, None, :] for left, right in pairs)
     if np.shape(matrix) != q.shape * 2:
@@ -260,7 +260,7 @@ def _sum_of_products(name: str, q: Any, *pairs: tuple[Any, Any]) -> Any:
 
 
 #: The matrix of such a system then takes 128 MiB.
-_MOST_UNKNOWNS = 4096
+_MAX_UNKNOWNS = 4096
 
 
 @covers("solve_sylvester")

@@ -16,7 +16,7 @@ from dualarray.interop.scipy.sparse.patterns import Pattern
 from dualarray.interop.scipy.standins import any_active
 
 #: A selection up to this size is looked up entry by entry, so that it costs nothing like the whole matrix.
-_MOST_LOOKED_UP = 4096
+_MAX_LOOKED_UP = 4096
 
 
 def _places(key: Any, shape: tuple[int, int]) -> tuple[Any, Any]:
@@ -72,7 +72,7 @@ class Assembly(SparseMatrix):
         rows, columns = _places(key, self.shape)
         if not rows.ndim and not columns.ndim:
             return self._held.get((int(rows), int(columns)), self.dtype.type(0))
-        if rows.ndim < 2 or rows.size * columns.size > _MOST_LOOKED_UP:
+        if rows.ndim < 2 or rows.size * columns.size > _MAX_LOOKED_UP:
             return self._whole[key]
         rows, columns = np.broadcast_arrays(rows, columns)
         found = {at: self._held.get((rows.item(at), columns.item(at))) for at in np.ndindex(rows.shape)}

@@ -17,7 +17,7 @@ from dualarray.interop.scipy import systems
 from dualarray.interop.scipy.host import on_host
 from dualarray.ir.dtypes import Shape
 from dualarray.linalg.primitives.matrix_primitive import MatrixFunction, Tangents
-from dualarray.ops.broadcast import times
+from dualarray.ops.broadcast import times_partial
 from dualarray.ops.indexed import gather, scatter_add
 from dualarray.ops.linear import full
 from dualarray.ops.matmul import transposed
@@ -51,7 +51,7 @@ class Pattern:
         if x.device not in self._indices:
             self._indices[x.device] = copy_in(self.rows, x.device), copy_in(self.columns, x.device)
         rows, columns = self._indices[x.device][:: -1 if transpose else 1]
-        terms = times(
+        terms = times_partial(
             move_axis(gather(move_axis(x, len(x.shape) - 2, 0), [columns]), 0, len(x.shape) - 2), data
         )
         axis = len(terms.shape) - 2
@@ -112,9 +112,9 @@ class SparseProduct(MatrixFunction):
         by_entries, by_factor = da and params.product(da, x), dx and params.times(a, dx)
         return add(by_entries, by_factor) if da and dx else by_entries or by_factor
 
-    def pull(self, index: int, out: Value, inputs: Sequence[Value], params: Sparse) -> Pullback | None:
+    def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: Sparse) -> Pullback | None:
         if not index:
-            return super().pull(index, out, inputs, params)
+            return super().vjp(index, out, inputs, params)
         return _to_factor, (inputs[0], Sparse(params.pattern, not params.transpose))
 
 

@@ -14,7 +14,7 @@ from dualarray.backends.protocol import DeviceError
 from dualarray.core.devices import gpu
 from dualarray.core.settings import default_device, settings
 
-_PACKAGES = ("numpy", "llvmlite", "array-api-compat", "optree", "cupy", "cupy-cuda12x", "cupy-cuda13x")
+_PACKAGES = ("numpy", "llvmlite", "optree", "cupy", "cupy-cuda12x", "cupy-cuda13x")
 
 Line = tuple[str, str]
 

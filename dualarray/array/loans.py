@@ -19,11 +19,11 @@ from typing import Any
 import numpy as np
 
 from dualarray.array import foreign
-from dualarray.backends.locks import process_lock
 from dualarray.core.cleanup import cancel_cleanup, register_cleanup
 from dualarray.core.devices import CPU
 from dualarray.core.settings import MIN_FUSED_ELEMENTS, settings
 from dualarray.core.values import Borrowed
+from dualarray.pyinternals.locks import process_lock
 
 #: The loans that hold each array, by id, of those that were writable.
 _protected: dict[int, set["Loan"]] = {}

@@ -12,7 +12,6 @@ import numpy as np
 from dualarray.array import small_results
 from dualarray.array.foreign import snapshot
 from dualarray.array.view_chain import ViewChain
-from dualarray.backends.locks import process_lock
 from dualarray.backends.protocol import Buffer
 from dualarray.core.cleanup import register_cleanup
 from dualarray.core.devices import CPU
@@ -31,6 +30,7 @@ from dualarray.core.values import (
 from dualarray.ops.linear import excerpt
 from dualarray.ops.primitive import copied
 from dualarray.ops.ufuncs import where
+from dualarray.pyinternals.locks import process_lock
 
 #: A write reads the value and rebinds it. Threads that write to different parts must not interleave.
 _writing = process_lock()

@@ -18,9 +18,9 @@ from dualarray.autodiff.checkpoints import Port, Step, reverse_steps
 from dualarray.autodiff.levels import Bundle, Scope
 from dualarray.autodiff.replay import Action, Instruction, Program
 from dualarray.autodiff.tape import Joint, Node, Tape, Taped
-from dualarray.backends.locks import process_lock
 from dualarray.core.ownership import cancel_donation
 from dualarray.core.values import Constant, Data, Tracer, Value, evaluate, live_value
+from dualarray.pyinternals.locks import process_lock
 
 #: How deep two deferred expressions are compared before they count as different.
 _COMPARED_DEPTH = 6

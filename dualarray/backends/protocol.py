@@ -37,6 +37,9 @@ class Backend(Protocol):
     def empty(self, shape: Shape, dtype: DType) -> Buffer:
         """A new C-contiguous buffer."""
 
+    def is_lease(self, base: object) -> bool:
+        """Whether a buffer with this ``base`` came from `empty`, and so is the only way to its memory."""
+
     def from_host(self, array: np.ndarray[Any, Any]) -> Buffer:
         """A C-contiguous copy of an ndarray on this device."""
 

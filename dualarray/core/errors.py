@@ -1,6 +1,5 @@
 """The library's own exceptions, the user's line for their messages, and NumPy's error state."""
 
-import functools
 import os
 import sys
 from collections.abc import Callable
@@ -10,6 +9,8 @@ from typing import ClassVar
 import numpy as np
 
 from dualarray.backends.protocol import DeviceError
+from dualarray.pyinternals.frames import callers
+from dualarray.pyinternals.numpy_errstate import traps_errors
 
 __all__ = ["DerivativeError", "DeviceError", "UnsupportedError", "traps_errors", "user_frame", "user_line"]
 
@@ -42,30 +43,14 @@ class DerivativeError(UnsupportedError):
 
 def user_frame() -> FrameType | None:
     """The innermost caller outside dualarray, NumPy and the libraries that are built on them."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None:
+    for frame in callers():
         package = frame.f_globals.get("__name__", "").partition(".")[0]
         if not frame.f_code.co_filename.startswith(_LIBRARIES) and package not in _CLIENTS:
-            break
-        frame = frame.f_back
-    return frame
+            return frame
+    return None
 
 
 def user_line() -> str:
     """``file:line`` of the `user_frame`."""
     frame = user_frame()
     return f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else "an unknown line"
-
-
-@functools.lru_cache(maxsize=16)
-def _traps(state: object) -> bool:
-    return not {"ignore", "warn"}.issuperset(np.geterr().values())
-
-
-# numpy.geterr takes microseconds, so its answer is kept for as long as NumPy keeps the same state object.
-_STATE = getattr(sys.modules.get("numpy._core._multiarray_umath"), "_extobj_contextvar", None)
-
-
-def traps_errors() -> bool:
-    """Whether ``numpy.errstate`` asks for more than a warning, which a kernel could not give."""
-    return _traps(object() if _STATE is None else _STATE.get())

@@ -4,18 +4,14 @@ Note [Overwriting]. Values are immutable, so a write makes a new value. To cost 
 written, it reuses the old value's buffer whenever nothing could tell: when the old value is held only
 by the variable that is about to be rebound, and the buffer only by that value. CPython's reference counts
 say so exactly. Anything else that needs the old contents (a pending expression, the tape, a view, another
-thread) holds a reference, and so causes a copy. The counts are read through attribute accesses, which
-give one temporary reference in every version of CPython.
+thread) holds a reference, and so causes a copy.
 """
 
 from collections.abc import Callable
-from sys import getrefcount
 from typing import Any
 
-from dualarray.backends.cpu import pool
 from dualarray.core.values import Data, Tracer, Value, all_data
-
-_SOLE = 2  # the owner's reference and the argument of getrefcount
+from dualarray.pyinternals.refcounts import SOLE, getrefcount
 
 #: The ids of the data that a running `rewrite` has given up.
 _donated: set[int] = set()
@@ -32,20 +28,20 @@ class Cell:
 
 def _owns_buffer(data: Data) -> bool:
     """Whether the buffer is dense, writable, and reachable through this value alone."""
-    if data.buffer is None or not data.overwritable or getrefcount(data.buffer) != _SOLE:
+    if data.buffer is None or not data.overwritable or getrefcount(data.buffer) != SOLE:
         return False
     flags = data.buffer.flags
     if not (flags.c_contiguous or flags.f_contiguous) or not getattr(flags, "writeable", True):
         return False
-    if data.buffer.base is None or pool.is_lease(data.buffer.base):
+    if data.buffer.base is None or data.device.backend.is_lease(data.buffer.base):
         return True
-    if type(data.buffer.base) is not type(data.buffer) or getrefcount(data.buffer.base) != _SOLE:
+    if type(data.buffer.base) is not type(data.buffer) or getrefcount(data.buffer.base) != SOLE:
         return False
-    return data.buffer.base.base is None or pool.is_lease(data.buffer.base.base)
+    return data.buffer.base.base is None or data.device.backend.is_lease(data.buffer.base.base)
 
 
 def _collect(owner: Any, attribute: str, ids: list[int]) -> None:
-    if getrefcount(getattr(owner, attribute)) == _SOLE:
+    if getrefcount(getattr(owner, attribute)) == SOLE:
         value = getattr(owner, attribute)
         if isinstance(value, Tracer):
             for part in value.parts:
@@ -56,9 +52,7 @@ def _collect(owner: Any, attribute: str, ids: list[int]) -> None:
 
 def is_sole_owner(holder: Cell) -> bool:
     """Whether the holder's value, which is data, has a buffer that nothing else can reach."""
-    return (
-        getrefcount(holder.value) == _SOLE and isinstance(holder.value, Data) and _owns_buffer(holder.value)
-    )
+    return getrefcount(holder.value) == SOLE and isinstance(holder.value, Data) and _owns_buffer(holder.value)
 
 
 def rewrite(holder: Cell, change: Callable[..., Value], *args: Any) -> None:

@@ -3,22 +3,16 @@
 import __future__
 
 import ast
-import bisect
 import copy
-import dis
 import functools
 import linecache
 import sys
 from types import CodeType
 from typing import Any, NamedTuple, TypeAlias
 
-from dualarray.frontend.bytecode import decompiled
-from dualarray.frontend.instructions import Unreadable
+from dualarray.pyinternals.decompiler import Unreadable, decompile, fingerprint
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
-
-#: Instructions that differ with how the rest of the file was compiled, and carry no meaning of their own.
-_INCIDENTAL = frozenset({"EXTENDED_ARG", "NOP", "PUSH_NULL", "RESUME"})
 
 
 class Source(NamedTuple):
@@ -30,23 +24,6 @@ class Source(NamedTuple):
         """The place of a node, and its line, for the end of a message."""
         text = self.lines[node.lineno - 1].strip() if self.lines else "(the text of this line is lost)"
         return f"at {self.filename}:{node.lineno}:\n    {text}"
-
-
-def _fingerprint(code: CodeType) -> list[Any]:
-    instructions = [each for each in dis.get_instructions(code) if each.opname not in _INCIDENTAL]
-    offsets = [each.offset for each in instructions]
-    marks: list[Any] = [code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]]
-    for instruction in instructions:
-        value = instruction.argval
-        if isinstance(value, CodeType):
-            marks.append(_fingerprint(value))
-        elif instruction.opcode in dis.hasname:
-            marks.append(value)
-        elif instruction.opcode in dis.hasjrel:
-            marks.append((instruction.opname, bisect.bisect_left(offsets, value)))
-        else:
-            marks.append((instruction.opname, value if isinstance(value, frozenset) else repr(value)))
-    return marks
 
 
 @functools.lru_cache(maxsize=256)
@@ -64,8 +41,8 @@ def _compiles_to(definition: Definition, code: CodeType) -> bool:
     except SyntaxError:
         return False
     outer = next(each for each in module.co_consts if isinstance(each, CodeType))
-    mine = _fingerprint(code)
-    return any(isinstance(each, CodeType) and _fingerprint(each) == mine for each in outer.co_consts)
+    mine = fingerprint(code)
+    return any(isinstance(each, CodeType) and fingerprint(each) == mine for each in outer.co_consts)
 
 
 @functools.lru_cache(maxsize=16)
@@ -94,7 +71,7 @@ def source_of(function: Any) -> Source:
             if _first_line(definition) == code.co_firstlineno and _compiles_to(definition, code):
                 return Source(definition, filename, lines)
     try:
-        return Source(decompiled(code), filename, [])
+        return Source(decompile(code), filename, [])
     except Unreadable as error:
         what, line = error.args
     if lines:

@@ -7,6 +7,8 @@ import numpy as np
 
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
+#: An array's shape and strides.
+Layout: TypeAlias = tuple[Shape, tuple[int, ...]]
 
 BOOL: DType = np.dtype("bool")
 INT8: DType = np.dtype("int8")
@@ -71,6 +73,18 @@ def contiguous_strides(shape: Shape, itemsize: int) -> tuple[int, ...]:
         strides.append(itemsize if extent != 1 else 0)
         itemsize *= extent
     return tuple(reversed(strides))
+
+
+def as_one_axis(shape: Shape, strides: tuple[int, ...]) -> tuple[int, int] | None:
+    """The length and the stride of these axes taken together, if they have one stride."""
+    length, step = 1, 0
+    for extent, stride in zip(reversed(shape), reversed(strides)):
+        if length == 1:
+            step = stride
+        elif extent != 1 and stride != length * step:
+            return None
+        length *= extent
+    return length, step if length > 1 else 0
 
 
 def is_supported(dtype: DType) -> bool:

@@ -1,5 +1,6 @@
 """A routine: all the work of one recorded call, in order, on memory that is planned in advance."""
 
+import enum
 import heapq
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -58,16 +59,26 @@ class KernelCall(NamedTuple):
     scalars: Sequence[np.generic] = ()
 
 
+class Scan(NamedTuple):
+    """A running total of one operand along an axis, by the opcode ``add`` or ``mul``."""
+
+    opcode: str
+    axis: int
+
+
+#: Routines on stacks of square matrices. `LOG_DETERMINANT` gives the sign and then the logarithm.
+Lapack = enum.Enum("Lapack", "INVERSE SOLVE CHOLESKY DETERMINANT LOG_DETERMINANT COFACTORS")
+
+
 class Call(NamedTuple):
     """``function(*arrays)``, which writes to the first. If it raises an error, the replay has missed.
 
-    Where it computes a new array, `name` and `params` are those of its primitive.
+    `native` says what it computes, if that is something that a back end may do without Python.
     """
 
     places: Sequence[BufferView]
     function: Callable[..., None]
-    name: str = ""
-    params: Any = None
+    native: Scan | Lapack | None = None
 
 
 class Product(NamedTuple):

@@ -20,6 +20,7 @@ from dualarray.core.errors import traps_errors
 from dualarray.core.settings import MIN_FUSED_ELEMENTS, settings
 from dualarray.core.values import Borrowed, Data, Pending, Traced, Value, buffer_of, evaluate
 from dualarray.ir.dtypes import DType, Shape
+from dualarray.ir.routine import Lapack, Scan
 
 #: Every primitive, by name.
 TABLE: dict[str, Primitive] = {}
@@ -80,6 +81,10 @@ class Primitive:
     def fuses(self, inputs: Sequence[Any], dtype: DType, params: Any) -> bool:
         """Whether a generated kernel can compute it. `inputs` have a shape and a dtype."""
         return False
+
+    def native(self, params: Any) -> Scan | Lapack | None:
+        """The library routine that a back end may run for it in a replay, in place of `evaluate`."""
+        return None
 
     def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: Any) -> Value:
         """Apply it to each slice of the inputs that have an extra first axis, and stack the results."""

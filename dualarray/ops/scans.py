@@ -11,6 +11,7 @@ import numpy as np
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core.values import Value, has_derivative
 from dualarray.ir.dtypes import DType, Shape
+from dualarray.ir.routine import Scan
 from dualarray.ops.broadcast import times_partial
 from dualarray.ops.linear import Linear, with_batch
 from dualarray.ops.lines import AlongLines, flipped, from_end, prepended, without_first, without_last
@@ -24,6 +25,9 @@ class CumulativeSum(AlongLines, Linear):
 
     def evaluate(self, backend: Backend, params: int, *buffers: Buffer) -> Buffer:
         return backend.library.cumsum(buffers[0], axis=params, dtype=buffers[0].dtype)
+
+    def native(self, params: int) -> Scan:
+        return Scan("add", params)
 
     def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: int) -> Pullback:
         return _sums_from_the_end, (params,)
@@ -42,6 +46,9 @@ class CumulativeProduct(AlongLines):
 
     def evaluate(self, backend: Backend, params: int, *buffers: Buffer) -> Buffer:
         return backend.library.cumprod(buffers[0], axis=params, dtype=buffers[0].dtype)
+
+    def native(self, params: int) -> Scan:
+        return Scan("mul", params)
 
     def jvp(self, out: Value, inputs: Sequence[Value], tangents: Sequence[Any], params: int) -> Value:
         return _PUSHED.bind((with_batch(inputs[0], False, tangents[0].shape[0]), tangents[0]), params)

@@ -12,9 +12,9 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from dualarray.autodiff import backward, regions, tape
-from dualarray.backends.locks import process_lock
 from dualarray.core.errors import user_frame
 from dualarray.core.values import Pending
+from dualarray.pyinternals.locks import process_lock
 
 
 class SourceLine(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from dualarray.array.dualarray import DualArray
-from dualarray.backends.locks import process_lock
+from dualarray.pyinternals.locks import process_lock
 
 Tree: TypeAlias = Any
 #: The containers of a tree without its leaves. None stands for a bare leaf.

@@ -18,6 +18,7 @@ _MANY_SCATTERED = 1 << 15
 
 class CpuBackend:
     library: Any = np
+    is_lease = staticmethod(pool.is_lease)
 
     def current(self) -> AbstractContextManager[Any]:
         return nullcontext()

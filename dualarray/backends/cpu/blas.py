@@ -20,14 +20,12 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from dualarray.backends.cpu import frame
 from dualarray.backends.cpu.instructions import Code
 from dualarray.backends.cpu.runtime import runtime
-from dualarray.backends.cpu.ufuncs import Layout, loop_of
-from dualarray.backends.locks import process_lock
-from dualarray.ir.dtypes import DType, Shape
+from dualarray.ir.dtypes import DType, Layout, Shape
+from dualarray.pyinternals.locks import process_lock
+from dualarray.pyinternals.numpy_structs import loop_of
 
 #: Multiplications that pay for one more thread: some 20 microseconds.
 _WORK_PER_THREAD = 400_000
@@ -101,7 +99,7 @@ def _cut(extents: Sequence[int], parts: int) -> list[list[range]]:
 def code_of(out: Layout, a: Layout, b: Layout, dtype: DType, zero_wins: bool, threads: int) -> Code | None:
     """Its buffers are (out, a, b). With `zero_wins`, it stops if a factor is not finite. None if NumPy must do it."""
     *stack, rows, columns = out[0]
-    inner, loop = a[0][-1], loop_of(np.matmul, dtype.char) if dtype.char in "fdFD" else None
+    inner, loop = a[0][-1], loop_of("matmul", dtype.char) if dtype.char in "fdFD" else None
     # For each axis of the stack: its length, and the strides of a, b and out.
     axes = [
         (

@@ -4,7 +4,6 @@ An instruction is a run of int64 words: a function, its own length, and the func
 runtime calls each in turn, until one returns true.
 """
 
-import ctypes
 from array import array
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -15,18 +14,11 @@ from dualarray.backends.cpu import pool, threads
 from dualarray.backends.cpu.runtime import runtime
 from dualarray.backends.protocol import Buffer
 from dualarray.ir.dtypes import UINT8
+from dualarray.pyinternals.numpy_structs import address
 
 #: As the number of a buffer: the scratch memory.
 SCRATCH = -1
 _LINE = 64
-
-_word_at = ctypes.c_size_t.from_address
-_DATA_FIELD = object.__basicsize__
-
-
-def address(buffer: np.ndarray[Any, Any]) -> int:
-    """That of the first element. It is the first field of NumPy's struct; ``.ctypes`` takes five times as long."""
-    return _word_at(id(buffer) + _DATA_FIELD).value
 
 
 def packed(scalar: np.generic) -> int:

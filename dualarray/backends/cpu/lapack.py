@@ -6,25 +6,22 @@ primitive then does the work again in its own way.
 
 import functools
 import math
-import sys
 from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
 
 from dualarray.backends.cpu.instructions import SCRATCH, Code
 from dualarray.backends.cpu.runtime import runtime
-from dualarray.backends.cpu.ufuncs import Layout, as_one_axis, loop_of
-from dualarray.ir.dtypes import DType
+from dualarray.ir.dtypes import DType, Layout, as_one_axis
+from dualarray.ir.routine import Lapack
+from dualarray.pyinternals.numpy_structs import loop_of
 
-#: For the primitive of each name: NumPy's ufunc, and how many axes the result for one matrix has.
+#: NumPy's ufunc for each routine, and how many axes the result for one matrix has.
 _UFUNCS = {
-    "inv": ("inv", 2),
-    "solve": ("solve", 2),
-    "cholesky": ("cholesky_lo", 2),
-    "det": ("det", 0),
-    "slogdet": ("slogdet", 1),
-    "cofactors": ("inv", 2),
+    Lapack.INVERSE: ("inv", 2),
+    Lapack.SOLVE: ("solve", 2),
+    Lapack.CHOLESKY: ("cholesky_lo", 2),
+    Lapack.DETERMINANT: ("det", 0),
+    Lapack.LOG_DETERMINANT: ("slogdet", 1),
+    Lapack.COFACTORS: ("inv", 2),
 }
 #: Beyond this many rows Python's share of the time is small, and LAPACK may start threads.
 _MAX_ROWS = 64
@@ -33,13 +30,9 @@ _MAX_ROWS = 64
 _Operand = tuple[int, int, int, tuple[int, ...]]
 
 
-def _linalg(name: str) -> Any:
-    return getattr(sys.modules.get("numpy.linalg._umath_linalg"), name, None)
-
-
-def _call(code: Code, ufunc: Any, dtype: DType, extents: Sequence[int], *operands: _Operand) -> bool:
+def _call(code: Code, ufunc: str, dtype: DType, extents: Sequence[int], *operands: _Operand) -> bool:
     """Append the runtime's ``apply``, if the ufunc has the loop."""
-    loop = loop_of(ufunc, dtype.char) if isinstance(ufunc, np.ufunc) else None
+    loop = loop_of(ufunc, dtype.char)
     if loop is not None:
         offsets = [offset for _, offset, _, _ in operands]
         steps = [step for _, _, step, _ in operands] + [step for *_, inner in operands for step in inner]
@@ -57,22 +50,22 @@ def _cofactors(code: Code, dtype: DType, rows: int, a: _Operand, out: _Operand) 
     det, inverse = ((SCRATCH, code.reserve(dtype.itemsize), 0, ()) for _ in range(2))
     elements = (0, 0, dtype.itemsize, ())
     found = (
-        _call(code, _linalg("inv"), dtype, (1, rows), a, (*out[:3], out[3][::-1]))
-        and _call(code, _linalg("det"), dtype, (1, rows), a, det)
-        and _call(code, np.reciprocal, dtype, (1,), det, inverse)
-        and _call(code, np.multiply, dtype, (rows * rows,), elements, det, elements)
+        _call(code, "inv", dtype, (1, rows), a, (*out[:3], out[3][::-1]))
+        and _call(code, "det", dtype, (1, rows), a, det)
+        and _call(code, "reciprocal", dtype, (1,), det, inverse)
+        and _call(code, "multiply", dtype, (rows * rows,), elements, det, elements)
     )
     _require_finite(code, SCRATCH, inverse[1], dtype.itemsize)
     return found
 
 
 @functools.lru_cache(maxsize=1024)
-def code_of(name: str, dtype: DType, out: Layout, *inputs: Layout) -> Code | None:
+def code_of(routine: Lapack, dtype: DType, out: Layout, *inputs: Layout) -> Code | None:
     """Its buffers are the result, which is contiguous, and then the inputs. None if NumPy must do it."""
     # NumPy computes in double precision whatever it is given.
-    if name not in _UFUNCS or dtype.char not in "dD" or not 0 < inputs[0][0][-1] <= _MAX_ROWS:
+    if dtype.char not in "dD" or not 0 < inputs[0][0][-1] <= _MAX_ROWS:
         return None
-    ufunc, rank = _UFUNCS[name]
+    ufunc, rank = _UFUNCS[routine]
     depth, rows = len(out[0]) - rank, inputs[0][0][-1]
     count, operands = math.prod(out[0][:depth]), []
     for buffer, (shape, strides) in enumerate(inputs, 1):
@@ -82,10 +75,10 @@ def code_of(name: str, dtype: DType, out: Layout, *inputs: Layout) -> Code | Non
         operands.append((buffer, 0, stack[1], strides[-2:]))
     code, size = Code(), math.prod(out[0][depth:]) * dtype.itemsize
     result = (0, 0, size, out[1][depth:])
-    if name == "cofactors":
+    if routine is Lapack.COFACTORS:
         found = count == len(inputs) == 1 and _cofactors(code, dtype, rows, operands[0], result)
     else:
-        results = [(0, start, size, ()) for start in (0, dtype.itemsize)] if name == "slogdet" else [result]
-        found = _call(code, _linalg(ufunc), dtype, (count, rows, inputs[-1][0][-1]), *operands, *results)
+        results = [(0, start, size, ()) for start in (0, dtype.itemsize)] if rank == 1 else [result]
+        found = _call(code, ufunc, dtype, (count, rows, inputs[-1][0][-1]), *operands, *results)
     _require_finite(code, 0, 0, count * size)
     return code if found else None

@@ -1,7 +1,6 @@
 """Turns LLVM IR into callable machine code for this processor, through llvmlite."""
 
 import contextlib
-import ctypes
 import functools
 import itertools
 import os
@@ -15,7 +14,8 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from dualarray.backends import cache
-from dualarray.backends.locks import process_lock
+from dualarray.pyinternals.llvm_emit import emit_object
+from dualarray.pyinternals.locks import process_lock
 
 _lock = process_lock(wait_at_fork=True)
 #: Each takes some tens of megabytes.
@@ -48,8 +48,10 @@ class Toolchain:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         target = llvm.Target.from_triple(llvm.get_process_triple())
+        # On Windows only this code model makes llvmlite emit ELF. LLVM's linker for COFF aborts on common code.
+        model = {"codemodel": "jitdefault"} if os.name == "nt" else {"reloc": "pic", "codemodel": "small"}
         self._new_machine = functools.partial(
-            target.create_target_machine, processor, features, opt=2, reloc="pic", codemodel="small"
+            target.create_target_machine, processor, features, opt=2, **model
         )
         self.machine = self._new_machine()
         self.description = f"llvmlite {llvmlite.__version__} {self.machine.triple} {processor} {features}"
@@ -118,7 +120,7 @@ class Toolchain:
 
     def _object(self, source: str, machine: Any) -> bytes:
         return cache.compiled(
-            source, self.description, lambda text: _emit(machine, self._module(text, machine))
+            source, self.description, lambda text: emit_object(machine, self._module(text, machine))
         )
 
     def _linked(self, code: bytes, names: Sequence[str] = ("kernel",)) -> Any:
@@ -130,23 +132,6 @@ class Toolchain:
             # The older linker maps code and constants apart, and aborts if that is by more than 2 GiB.
             self._engine = llvm.create_lljit_compiler(use_jit_link=os.name != "nt")
         return _Library(builder.link(self._engine, f"kernel{number}"), self._engine)
-
-
-def _emit(machine: Any, module: Any) -> bytes:
-    """``machine.emit_object(module)``, if possible without the one lock that llvmlite takes for every call.
-
-    LLVM needs no lock here, since no other thread has this machine or this module's context.
-    """
-    native = llvm.ffi.lib
-    unlocked = getattr(native.LLVMPY_TargetMachineEmitToMemory, "_cfn", None)
-    with llvm.ffi.OutputString() as error:
-        buffer = unlocked and unlocked(machine, module, 1, error)
-    if not buffer:
-        return machine.emit_object(module)
-    try:
-        return ctypes.string_at(native.LLVMPY_GetBufferStart(buffer), native.LLVMPY_GetBufferSize(buffer))
-    finally:
-        native.LLVMPY_DisposeMemoryBuffer(buffer)
 
 
 @functools.cache

@@ -25,7 +25,7 @@ from dualarray.backends.cpu import (
     scatter,
     threads,
 )
-from dualarray.backends.cpu.instructions import Code, address, packed
+from dualarray.backends.cpu.instructions import Code, packed
 from dualarray.backends.cpu.runtime import runtime
 from dualarray.backends.cpu.specialization import variant_of
 from dualarray.backends.protocol import Buffer
@@ -41,10 +41,12 @@ from dualarray.ir.routine import (
     KernelCall,
     Product,
     Routine,
+    Scan,
     Scattering,
     lay_out,
     succeeds,
 )
+from dualarray.pyinternals.numpy_structs import address
 
 # The bases that addresses are counted from. The large inputs and then the large outputs follow these.
 _ABSOLUTE, _ARENA, _WORKSPACE = range(3)
@@ -79,9 +81,9 @@ def _native(call: AnyCall, most_threads: int) -> Code | None:
         return scatter.code_of(out[0], dtype, math.prod(inputs[1][0]), len(inputs) - 1, call.adds)
     if isinstance(call, Product):
         return blas.code_of(out, inputs[0], inputs[1], dtype, call.zero_wins, most_threads)
-    if call.name in running.OPCODES:
-        return running.code_of(call.name, dtype, inputs[0], call.params)
-    return lapack.code_of(call.name, dtype, out, *inputs)
+    if isinstance(call.native, Scan):
+        return running.code_of(call.native, dtype, inputs[0])
+    return call.native and lapack.code_of(call.native, dtype, out, *inputs)
 
 
 class _Assembly:

@@ -10,24 +10,21 @@ from typing import Any
 from dualarray.backends.cpu import llvm
 from dualarray.backends.cpu.assembler import Assembler
 from dualarray.backends.cpu.instructions import Code
-from dualarray.backends.cpu.ufuncs import Layout, as_one_axis
 from dualarray.backends.cpu.vectors import Vectors
-from dualarray.ir.dtypes import FUSED_DTYPES, DType
-
-#: By the name of the primitive.
-OPCODES = {"cumulative_sum": "add", "cumulative_prod": "mul"}
+from dualarray.ir.dtypes import FUSED_DTYPES, DType, Layout, as_one_axis
+from dualarray.ir.routine import Scan
 
 
 @functools.lru_cache(maxsize=1024)
-def code_of(name: str, dtype: DType, source: Layout, axis: int) -> Code | None:
+def code_of(scan: Scan, dtype: DType, source: Layout) -> Code | None:
     """Its buffers are the result, which is contiguous, and the input. None if NumPy must do it."""
     shape, strides = source
-    axis %= len(shape)
+    axis = scan.axis % len(shape)
     parts = (slice(axis), slice(axis, axis + 1), slice(axis + 1, None))
     axes = [found for part in parts if (found := as_one_axis(shape[part], strides[part]))]
     if dtype not in FUSED_DTYPES or dtype.kind not in "fiu" or len(axes) < len(parts):
         return None
-    code, library = Code(), _compile(OPCODES[name], dtype)
+    code, library = Code(), _compile(scan.opcode, dtype)
     start = code.add(library["kernel"], (0, 0, *(word for each in axes for word in each)))
     code.links = [(start, 0), (start + 1, 1)]
     code.libraries.append(library)

@@ -15,7 +15,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from dualarray.backends.locks import process_lock
+from dualarray.pyinternals.locks import process_lock
 
 HIRED: Final = 1  #: in the header: how many workers there are
 DESK: Final = 16  #: the words of the header and of each desk: two cache lines

@@ -43,6 +43,9 @@ class CudaBackend:
         with self.current():
             return self._cupy.empty(shape, dtype)
 
+    def is_lease(self, base: object) -> bool:
+        return False
+
     def from_host(self, array: np.ndarray[Any, Any]) -> Buffer:
         with self.current():
             if not array.shape:  # CuPy would fill, not copy, and fills with +0 for -0
@@ -82,8 +85,11 @@ def open_backend(index: int) -> Backend:
         if index < count:
             return _tried(CudaBackend(cupy, index))
     except Exception as error:  # a partial installation fails with errors of many unrelated types
+        reason = (
+            str(error) if isinstance(error, DeviceError) else f"{type(error).__name__}: {str(error).strip()}"
+        )
         raise DeviceError(
-            f"cuda:{index} is not usable: {str(error).strip()}. A GPU needs NVIDIA's driver and "
+            f"cuda:{index} is not usable: {reason}. A GPU needs NVIDIA's driver and "
             f"`{discovery.install_command()}`; or use device='cpu'."
         ) from error
     names = ", ".join(["cpu", *(f"cuda:{each}" for each in range(count))])

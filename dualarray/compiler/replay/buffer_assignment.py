@@ -212,7 +212,7 @@ class Placement:
                 launch, lowered = found
                 return self._start(launch, [operands[n] for n in lowered.operands], (), lowered.checked)[0]
         out = self._new(node.shape, node.dtype)
-        self._do(Call((out, *operands), function, node.op.name, node.params))
+        self._do(Call((out, *operands), function, node.op.native(node.params)))
         return out
 
     def _write(self, step: Step, op: Any, params: Any) -> BufferView:

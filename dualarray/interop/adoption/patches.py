@@ -4,7 +4,7 @@ from collections import deque
 from types import CellType
 from typing import Any
 
-from dualarray.backends.locks import process_lock
+from dualarray.pyinternals.locks import process_lock
 from dualarray.transforms.adoption import unadopted
 
 #: What a name holds if it is not bound, as a module's ``float`` is not.

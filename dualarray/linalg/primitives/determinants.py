@@ -10,6 +10,7 @@ import numpy as np
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core.values import Value
 from dualarray.ir.dtypes import FLOAT64, Shape
+from dualarray.ir.routine import Lapack
 from dualarray.linalg.primitives.inverses import inverse, unless_singular
 from dualarray.linalg.primitives.matrix_primitive import (
     Factorization,
@@ -134,7 +135,8 @@ class LogDeterminant(Factorization):
         return pack(t.shape, out.dtype, turn, real(t))
 
 
-_DETERMINANT, _COFACTORS, _LOG = Determinant("det"), Cofactors("cofactors"), LogDeterminant("slogdet")
+_DETERMINANT, _COFACTORS = Determinant("det", Lapack.DETERMINANT), Cofactors("cofactors", Lapack.COFACTORS)
+_LOG = LogDeterminant("slogdet", Lapack.LOG_DETERMINANT)
 
 
 def det(a: Value) -> Value:

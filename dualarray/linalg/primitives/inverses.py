@@ -14,6 +14,7 @@ from numpy.linalg import LinAlgError
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core.values import Value
 from dualarray.ir.dtypes import Shape
+from dualarray.ir.routine import Lapack
 from dualarray.linalg.primitives.matrix_primitive import MatrixFunction, Tangents
 from dualarray.linalg.primitives.stacks import dot
 from dualarray.ops import ufuncs as ew
@@ -87,7 +88,7 @@ class Inverse(MatrixFunction):
         return dot(ew.negative(out), tangents[0], out)
 
 
-_SOLVE, _INVERSE = Solve("solve"), Inverse("inv")
+_SOLVE, _INVERSE = Solve("solve", Lapack.SOLVE), Inverse("inv", Lapack.INVERSE)
 
 
 def solve(a: Value, b: Value, name: str | None = None) -> Value:

@@ -10,6 +10,7 @@ from dualarray.autodiff.tape import Tape
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core.values import Data, Value
 from dualarray.ir.dtypes import DType, Shape
+from dualarray.ir.routine import Lapack
 from dualarray.linalg.primitives.stacks import columns
 from dualarray.ops.broadcast import astype, broadcast_shapes
 from dualarray.ops.joining import concatenate
@@ -70,6 +71,13 @@ class MatrixFunction(Primitive):
     and sweeps back, which transposes it. A primitive that `tangent` applies to the tangent itself has to
     override `vjp` for that input, or this would never end.
     """
+
+    def __init__(self, name: str, routine: Lapack | None = None) -> None:
+        super().__init__(name)
+        self._routine = routine
+
+    def native(self, params: Any) -> Lapack | None:
+        return self._routine
 
     def result(self, inputs: Sequence[Any], params: Any) -> Shape:
         """The shape of the result for one matrix of each input."""

@@ -9,6 +9,7 @@ from numpy.linalg import LinAlgError
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core.values import Value
 from dualarray.ir.dtypes import Shape
+from dualarray.ir.routine import Lapack
 from dualarray.linalg.primitives.inverses import inverse
 from dualarray.linalg.primitives.matrix_primitive import Factorization, MatrixFunction, Tangents, pack
 from dualarray.linalg.primitives.stacks import (
@@ -109,7 +110,7 @@ def _completion_tangent(q: Value, rest: Value, dq: Value) -> Value:
     return ew.subtract(dot(rest, turn), dot(q, dot(adjoint(dq), rest)))
 
 
-_CHOLESKY, _QR = Cholesky("cholesky"), QR("qr")
+_CHOLESKY, _QR = Cholesky("cholesky", Lapack.CHOLESKY), QR("qr")
 
 
 def cholesky(a: Value) -> Value:

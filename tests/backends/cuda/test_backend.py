@@ -70,7 +70,7 @@ def test_a_broken_compiler_makes_the_gpu_unusable(emulator, monkeypatch):
         raise OSError("libnvrtc.so.13: cannot open shared object file")
 
     monkeypatch.setattr(sys.modules["cupy"].cuda.nvrtc, "getSupportedArchs", refuse)
-    with pytest.raises(xp.DeviceError, match=r"cuda:0 is not usable: libnvrtc.*pip install"):
+    with pytest.raises(xp.DeviceError, match=r"cuda:0 is not usable: OSError: libnvrtc.*pip install"):
         open_backend(0)
 
 

@@ -6,17 +6,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import dualarray as xp
 from dualarray.backends.cpu import replay
+from dualarray.ir.routine import Lapack
 from tests.transforms.jit.counting import counted
 
 
 @pytest.fixture
 def in_python(monkeypatch):
-    """The names of the calls that Python has made for replays."""
-    names, succeeds = [], replay.succeeds
-    monkeypatch.setattr(
-        replay, "succeeds", lambda call, arrays: names.append(call[2]) or succeeds(call, arrays)
-    )
-    return names
+    """The calls that Python has made for replays."""
+    calls, succeeds = [], replay.succeeds
+    monkeypatch.setattr(replay, "succeeds", lambda call, arrays: calls.append(call) or succeeds(call, arrays))
+    return calls
 
 
 def algebra(a, b):
@@ -45,7 +44,9 @@ def test_small_matrices(shape, dtype, view, rng, in_python):
         with np.errstate(over="ignore"):
             for got, expected in zip(jitted(a, b), f(a, b), strict=True):
                 assert_allclose(got, expected, rtol=1e-12, atol=1e-15)
-    assert dtype == "f4" or set(in_python) == ({"slogdet"} if dtype == "c16" else set())
+    assert dtype == "f4" or {call.native for call in in_python} == (
+        {Lapack.LOG_DETERMINANT} if dtype == "c16" else set()
+    )
 
 
 @pytest.mark.parametrize("stacks", [((), (3,)), ((2, 1), (3,)), ((2, 3), (3,))])

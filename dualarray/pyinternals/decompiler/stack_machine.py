@@ -10,7 +10,10 @@ from typing import Any
 #: The placeholder that the machine keeps beside a function that is about to be called.
 _NULL = ast.Constant(None)
 
-_IDLE = "CACHE COPY_FREE_VARS EXTENDED_ARG GET_ITER MAKE_CELL NOP PRECALL RESUME TO_BOOL CONVERT_VALUE FORMAT_SIMPLE"
+#: How many entries of the stack a ``for`` loop holds. From 3.15 on, an index lies above the iterator.
+ITERATOR_SLOTS = 1 + (sys.version_info >= (3, 15))
+
+_IDLE = "CACHE COPY_FREE_VARS EXTENDED_ARG MAKE_CELL NOP NOT_TAKEN PRECALL RESUME TO_BOOL CONVERT_VALUE FORMAT_SIMPLE"
 _UNARY = {"UNARY_NEGATIVE": "-", "UNARY_NOT": "not ", "UNARY_INVERT": "~", "UNARY_POSITIVE": "+"}
 
 
@@ -62,7 +65,7 @@ class Machine:
     def push(self, *nodes: Any) -> None:
         self.stack += [located(node, self.line) for node in nodes]
 
-    def settle(self) -> None:
+    def spill(self) -> None:
         """Evaluate what is on the stack now, before something can change its meaning."""
         for place, node in enumerate(self.stack):
             if not isinstance(node, ast.Constant) and not getattr(node, "id", "").startswith("."):
@@ -71,14 +74,18 @@ class Machine:
                 self.stack[place] = located(load(name), self.line)
 
     def emit(self, statement: ast.stmt) -> None:
-        self.settle()
+        self.spill()
         self.statements.append(located(statement, self.line))
 
     def step(self, instruction: dis.Instruction) -> None:
-        op, value, arg = instruction.opname, instruction.argval, instruction.arg or 0
+        op, value, arg = instruction.opname.replace("_BORROW", ""), instruction.argval, instruction.arg or 0
         stack, pop, push = self.stack, self.pop, self.push
         match op:
-            case "LOAD_CONST":
+            case "LOAD_CONST" if isinstance(value, slice):
+                push(ast.Slice(*map(ast.Constant, (value.start, value.stop, value.step))))
+            case "LOAD_COMMON_CONSTANT" if not instruction.argrepr.startswith("<"):
+                push(ast.parse("\n" * (self.line - 1) + instruction.argrepr, mode="eval").body)
+            case "LOAD_CONST" | "LOAD_SMALL_INT":
                 constant: Any = tuple(value) if isinstance(value, frozenset) else value
                 push(ast.Constant(constant))
             case "LOAD_FAST" | "LOAD_FAST_CHECK" | "LOAD_DEREF" | "LOAD_CLOSURE":
@@ -92,8 +99,8 @@ class Machine:
             case "LOAD_ATTR" | "LOAD_METHOD":
                 method = op == "LOAD_METHOD" or (sys.version_info >= (3, 12) and arg & 1)
                 push(*[_NULL] * method, ast.Attribute(stack.pop(), value, ast.Load()))
-            case "PUSH_NULL":
-                push(_NULL)
+            case "PUSH_NULL" | "GET_ITER":
+                push(*[_NULL] * (ITERATOR_SLOTS - 1 if op == "GET_ITER" else 1))
             case "STORE_FAST" | "STORE_DEREF":
                 self.emit(store(value, stack.pop()))
             case "STORE_FAST_STORE_FAST":
@@ -106,16 +113,19 @@ class Machine:
                 if not isinstance(top := stack.pop(), (ast.Constant, ast.Name)):
                     self.emit(ast.Expr(top))
             case "COPY":
-                self.settle()
+                self.spill()
                 push(stack[-arg])
             case "SWAP":
-                self.settle()
+                self.spill()
                 stack[-1], stack[-arg] = stack[-arg], stack[-1]
             case "UNPACK_SEQUENCE":
                 names = [f".{self.offset}.item{place}" for place in range(arg)]
                 target = ast.Tuple([ast.Name(name, ast.Store()) for name in names], ast.Store())
                 self.emit(ast.Assign([target], stack.pop()))
                 push(*map(load, reversed(names)))
+            case "BINARY_SUBSCR" | "BINARY_OP" if op == "BINARY_SUBSCR" or instruction.argrepr == "[]":
+                owner, index = pop(2)
+                push(ast.Subscript(owner, index, ast.Load()))
             case "BINARY_OP":
                 push(_operation(f"a {instruction.argrepr.rstrip('=')} b", *pop(2)))
             case "COMPARE_OP":
@@ -126,9 +136,6 @@ class Machine:
                 push(_operation("a not in b" if arg else "a in b", *pop(2)))
             case _ if op in _UNARY:
                 push(_operation(f"{_UNARY[op]}a", stack.pop()))
-            case "BINARY_SUBSCR":
-                owner, index = pop(2)
-                push(ast.Subscript(owner, index, ast.Load()))
             case "BINARY_SLICE":
                 owner, lower, upper = pop(3)
                 push(ast.Subscript(owner, ast.Slice(lower, upper, None), ast.Load()))
@@ -151,7 +158,7 @@ class Machine:
                 self.keywords = value
             case "CALL" | "CALL_KW":
                 self._call(arg, stack.pop().value if op == "CALL_KW" else self.keywords)
-            case "CALL_FUNCTION_EX" if not arg:
+            case "CALL_FUNCTION_EX" if not arg and (sys.version_info < (3, 14) or stack.pop() is _NULL):
                 push(ast.Starred(stack.pop(), ast.Load()))
                 self._call(1, ())
             case "MAKE_FUNCTION":
@@ -159,11 +166,11 @@ class Machine:
                 definition.name = f".{self.offset}.function"
                 for flag in (8, 4, 2, 1):
                     if arg & flag:
-                        self._furnish(definition, flag, stack.pop())
+                        self._set_defaults(definition, flag, stack.pop())
                 self.statements.append(definition)
                 push(load(definition.name))
             case "SET_FUNCTION_ATTRIBUTE":
-                self._furnish(self.statements[-1], arg, stack.pop(-2))
+                self._set_defaults(self.statements[-1], arg, stack.pop(-2))
             case "IMPORT_NAME":
                 level, names = (each.value for each in pop(2))
                 self._import(value, level, names)
@@ -177,7 +184,7 @@ class Machine:
         split, self.keywords = len(args) - len(keywords), ()
         self.push(ast.Call(function, args[:split], list(map(ast.keyword, keywords, args[split:]))))
 
-    def _furnish(self, definition: Any, flag: int, value: Any) -> None:
+    def _set_defaults(self, definition: Any, flag: int, value: Any) -> None:
         """Give a local function its defaults. Its closure goes by name, and annotations do not matter."""
         if flag == 1:
             constants = getattr(value, "value", ())

@@ -13,7 +13,14 @@ from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any, TypeAlias
 
-from dualarray.frontend.instructions import Machine, Unreadable, load, located, store
+from dualarray.pyinternals.decompiler.stack_machine import (
+    ITERATOR_SLOTS,
+    Machine,
+    Unreadable,
+    load,
+    located,
+    store,
+)
 
 #: Statements, and the stack after them, which is None if control does not get there.
 Region: TypeAlias = tuple[list[Any], list[Any] | None]
@@ -35,7 +42,7 @@ def _is_exit(place: int, loop: _Loop | None) -> bool:
     return loop is not None and (place in (loop.header, loop.follow) or _is_exit(place, loop.outer))
 
 
-def decompiled(code: CodeType) -> ast.FunctionDef:
+def read_function(code: CodeType) -> ast.FunctionDef:
     if code.co_exceptiontable or code.co_flags & inspect.CO_GENERATOR or ".0" in code.co_varnames:
         raise Unreadable("a comprehension, a generator, `try` or `with`", code.co_firstlineno)
     names = iter(ast.arg(name) for name in code.co_varnames)
@@ -89,7 +96,7 @@ class _Reader:
         """The code from `place` to `stop`. It is `entering` if `place` is where a turn of `loop` starts."""
         key = place, stop, tuple(map(ast.dump, stack)), loop, entering
         if key not in self.known:
-            self.known[key] = self._region(place, stop, Machine(stack, decompiled), loop, entering)
+            self.known[key] = self._region(place, stop, Machine(stack, read_function), loop, entering)
         return self.known[key]
 
     def _region(
@@ -140,9 +147,9 @@ class _Reader:
     ) -> tuple[Region, int]:
         op, target = self.instructions[place].opname, self.jumps[place]
         if op.endswith("OR_POP"):
-            machine.settle()
+            machine.spill()
         test = machine.stack.pop()
-        machine.settle()
+        machine.spill()
         jumping = [*machine.stack, test] if op.endswith("OR_POP") else machine.stack
         if op.endswith("NONE"):
             test = ast.Compare(test, [ast.Is()], [ast.Constant(None)])
@@ -165,23 +172,19 @@ class _Reader:
         return ([_conditional(test, yes, no)], stack), join
 
     def _loop(self, header: int, machine: Machine, outer: _Loop | None) -> tuple[Region, int]:
-        machine.settle()
-        end, stack, counted = (
-            self.loops[header],
-            machine.stack,
-            self.instructions[header].opname == "FOR_ITER",
-        )
+        machine.spill()
+        end, stack = self.loops[header], machine.stack
         if self.instructions[end:] and self.instructions[end].opname == "END_FOR":
             end += 1 + (sys.version_info >= (3, 13))  # what pops the iterator
         loop = _Loop(header, self._join(header, end, outer), outer)
         statement: ast.stmt
-        if counted:
+        if self.instructions[header].opname == "FOR_ITER":
             item = f".{header}.item"
             body = self.region(header + 1, None, [*stack, located(load(item), machine.line)], loop)[0]
-            otherwise, left = self.region(end, loop.follow, stack[:-1], outer)
-            statement = ast.For(ast.Name(item, ast.Store()), stack[-1], body, otherwise)
+            otherwise, left = self.region(end, loop.follow, stack[:-ITERATOR_SLOTS], outer)
+            statement = ast.For(ast.Name(item, ast.Store()), stack[-ITERATOR_SLOTS], body, otherwise)
             loop.left_with = loop.left_with if left is None else left
-            stack = stack[:-1]
+            stack = stack[:-ITERATOR_SLOTS]
         else:
             statement = ast.While(
                 ast.Constant(True), self.region(header, None, stack, loop, entering=True)[0], []

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 #: B(2k) / (2k (2k - 1)), the coefficients of Stirling's series, last first.
 _STIRLING = (-691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
 #: From here on, the terms left out are below a rounding error.
@@ -44,13 +46,14 @@ def lgamma(x: float) -> float:
     return math.log(math.pi) - math.log(abs(_sin_pi(x))) - value if x < 0.5 else value
 
 
-def fsum(terms: tuple[float, ...]) -> float:
-    """With Neumaier's compensation: as if summed in twice the precision."""
+def fsum(terms: tuple[float, ...]) -> Any:
+    """The sum as if in twice the precision: each rounding error is found exactly, and they are summed apart."""
     total = lost = 0.0
     for term in terms:
         before, total = total, total + term
-        lost += (before - total) + term if abs(before) >= abs(term) else (term - total) + before
-    return total + lost if math.isfinite(total) else total
+        added = total - before
+        lost += (before - (total - added)) + (term - added)
+    return total + np.where(np.isfinite(total), lost, 0.0)
 
 
 def factorial(n: int) -> float:

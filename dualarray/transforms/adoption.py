@@ -3,8 +3,6 @@
 `dualarray.interop.adoption` does the work, and is imported on first use. See Note [Adoption] there.
 """
 
-import functools
-import importlib
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from typing import Any
@@ -15,7 +13,7 @@ from dualarray.core.settings import settings
 
 
 class Context:
-    """What the layer above provides."""
+    """The patches of one call."""
 
     __slots__ = ()
 
@@ -31,25 +29,31 @@ class Context:
 
 _adopter: ContextVar[Context | None] = ContextVar("dualarray_adopter", default=None)
 
-#: The innermost adoption of this thread or task. Where there is none, stand-ins act as their originals.
+#: The innermost adoption of this thread or task. Where there is none, proxies act as their originals.
 adopter = _adopter.get
 
-_stand_in_classes: set[type] = set()
+_proxy_classes: set[type] = set()
 
 
-def register_stand_in(kind: type) -> None:
-    """Its instances have their original as ``__wrapped__``."""
-    _stand_in_classes.add(kind)
+def register_proxy(kind: Any) -> Any:
+    """Declare a class whose instances are proxies, with their original as ``__wrapped__``."""
+    _proxy_classes.add(kind)
+    return kind
 
 
 def unadopted(obj: Any) -> Any:
-    """The original of a stand-in, and anything else as it is."""
-    return obj.__wrapped__ if type(obj) in _stand_in_classes else obj
+    """The original of a proxy, and anything else as it is."""
+    return obj.__wrapped__ if type(obj) in _proxy_classes else obj
 
 
-@functools.cache
-def _context() -> Callable[[tuple[str, ...]], Context]:
-    return importlib.import_module("dualarray.interop.adoption").Adoption
+class _Hooks:
+    """What the layer above provides."""
+
+    #: Makes the `Context` of one call, from the packages that are asked for.
+    context: Callable[[tuple[str, ...]], Context]
+
+
+hooks = _Hooks()
 
 
 class adopted:
@@ -65,7 +69,7 @@ class adopted:
 
     def __enter__(self) -> None:
         packages = settings().adopt
-        self._context = None if packages is None or self._function is None else _context()(packages)
+        self._context = None if packages is None or self._function is None else hooks.context(packages)
         self._token = _adopter.set(self._context)
         if self._context is not None:
             register_cleanup(self._context.end)
@@ -90,7 +94,7 @@ class adopted:
 def call_adopted(
     function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any] | None = None
 ) -> Any:
-    """``function(*args, **kwargs)``, with stand-ins for these objects themselves too, as for `math.sin`."""
+    """``function(*args, **kwargs)``, with proxies for these objects themselves too, as for `math.sin`."""
     call, keywords = [function, *args], dict(kwargs) if kwargs else None
     with adopted(function, call, keywords):
         result = call[0](*call[1:], **(keywords or {}))

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import dualarray as xp
-import dualarray.interop.numpy.ufuncs
 from dualarray.interop.numpy.functions import dispatch
+from dualarray.interop.numpy.ufuncs import ufunc_dispatch
 from tests.checks import assert_same
 
 X = np.array([[3.0, 1.0, 3.0, 0.5], [2.0, 8.0, -1.0, 2.0]])
@@ -67,7 +67,7 @@ CALLS = [
 
 @pytest.mark.parametrize("call", CALLS)
 def test_result_is_numpys_without_a_call_of_numpy(call, path, monkeypatch):
-    for module in (dispatch, dualarray.interop.numpy.ufuncs):
+    for module in (dispatch, ufunc_dispatch):
         monkeypatch.setattr(module, "through_numpy", lambda name, *_: pytest.fail(f"{name} went to NumPy"))
     got, expected = call(xp.asarray(X)), call(X)
     for ours, theirs in zip(got, expected, strict=True) if isinstance(expected, tuple) else [(got, expected)]:

@@ -13,7 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import dualarray as xp
 import dualarray.numpy as dnp
-from dualarray.interop.numpy import mirror, namespace
+from dualarray.interop.lookup import replacement_for
+from dualarray.interop.numpy import modules
 from tests.checks import assert_same, check_first_derivatives
 from tests.processes import python
 
@@ -205,7 +206,7 @@ each_case = pytest.mark.parametrize(
 
 
 def test_every_name_of_numpys_resolves():
-    for name in ("numpy", *mirror.MIRRORED):
+    for name in ("numpy", *modules.SUBMODULES):
         ours, original = importlib.import_module(f"dualarray.{name}"), importlib.import_module(name)
         assert {each for each in getattr(original, "__all__", ()) if each[0] != "_"} <= set(dir(ours))
         for each in set(dir(ours)) - {"core", "f2py"}:
@@ -221,7 +222,7 @@ def test_every_name_that_dispatch_does_not_reach_has_a_case():
     own = {
         name
         for name in dir(dnp)
-        if namespace.is_replaced(found := vars(numpy).get(name)) and not isinstance(found, dispatched)
+        if replacement_for(found := vars(numpy).get(name)) is not None and not isinstance(found, dispatched)
     }
     scalar_types = {
         name
@@ -334,7 +335,7 @@ def test_a_subclass_derives_from_numpys_class():
     assert Tagged.__bases__ == (numpy.ndarray,) and isinstance(X.view(Tagged), dnp.ndarray)
 
 
-def test_stand_ins_look_like_the_originals():
+def test_replacements_look_like_the_originals():
     assert (dnp.add.nin, dnp.add.__name__, dnp.add) == (2, "add", numpy.add) and dnp.abs is dnp.absolute
     assert inspect.signature(dnp.mean) == inspect.signature(numpy.mean)
     for each in (dnp.mean, dnp.zeros, dnp.exp, dnp.linalg.norm, dnp.float32, dnp.random.normal):
@@ -348,7 +349,7 @@ def test_stand_ins_look_like_the_originals():
 def test_imports_are_lazy_and_of_every_form():
     program = """
 import sys, dualarray
-assert not {"dualarray.interop.numpy.namespace", "numpy.random", "numpy.polynomial"} & set(sys.modules)
+assert not {"dualarray.interop.lookup", "numpy.random", "numpy.polynomial"} & set(sys.modules)
 import dualarray.numpy.linalg as la
 from dualarray.numpy.polynomial.chebyshev import chebval
 from dualarray.numpy import *

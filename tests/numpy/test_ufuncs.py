@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import dualarray as xp
-from dualarray.interop.numpy import ufuncs
+from dualarray.interop.registry import implementation_of
 from dualarray.ops.primitive import TABLE
 from tests.checks import assert_same, check_first_derivatives, check_second_derivatives
 from tests.ops.cases import between
@@ -59,7 +59,7 @@ def agree(call, *args, ulps=16):
 
 
 def test_every_numeric_ufunc_is_implemented():
-    assert set(UFUNCS) <= set(ufuncs.CALLS)
+    assert all(map(implementation_of, UFUNCS))
 
 
 @each(ELEMENTWISE)

@@ -16,7 +16,7 @@ from dualarray.core.devices import CPU
 from dualarray.core.settings import default_device
 from dualarray.core.values import is_active
 from dualarray.ir.dtypes import CANONICAL
-from dualarray.transforms.adoption import adopter, register_stand_in, unadopted
+from dualarray.transforms.adoption import adopter, register_proxy, unadopted
 
 _Array = np.ndarray[Any, Any]
 _view, _item = np.ndarray.view, np.ndarray.__getitem__
@@ -226,7 +226,7 @@ _IN_PLACE = ("fill", "partition", "put", "sort")
 for _name in (*_METHODS.split(), *_IN_PLACE):
     setattr(Captured, _name, _method(_name))
 
-register_stand_in(Captured)
+register_proxy(Captured)
 
 
 def captured_if_possible(obj: Any) -> Any:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from dualarray.array.workspaces import all_current, opened
-from dualarray.interop.adoption.standins import Proxy
 from dualarray.interop.numpy.namespace.random import draw
+from dualarray.interop.proxy import Proxy, Replacement
 from dualarray.transforms.adoption import unadopted
 
 
@@ -20,22 +20,19 @@ def _draw(original: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _wrapped(result: Any) -> Any:
     if isinstance(result, (np.random.Generator, np.random.RandomState)):
-        return Proxy(result, Draws)
+        return Proxy(result, Draws(result))
     return [_wrapped(each) for each in result] if type(result) is list else result  # a list is of spawn
 
 
-def draw_function(original: Any) -> Callable[..., Any]:
+def drawing(original: Any) -> Callable[..., Any]:
     return functools.partial(_draw, original)
 
 
-class Draws:
-    """A generator's methods."""
-
-    def __init__(self, generator: Any) -> None:
-        self._generator = generator
+class Draws(Replacement):
+    """A generator whose methods give DualArrays."""
 
     def __getattr__(self, name: str) -> Any:
-        found = getattr(self._generator, name)
+        found = super().__getattr__(name)
         if callable(found):
-            found = vars(self)[name] = draw_function(found)
+            found = vars(self)[name] = drawing(found)
         return found

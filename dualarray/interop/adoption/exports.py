@@ -16,13 +16,13 @@ from dualarray.array.workspaces import current
 from dualarray.capture.libraries import library_of
 from dualarray.interop.adoption import patches
 from dualarray.interop.adoption.captured import captured_if_possible
-from dualarray.interop.numpy.namespace.dispatchers import adopted, is_numeric
+from dualarray.interop.marshalling import from_numpy, is_numeric
 from dualarray.transforms.adoption import adopter
 
 
 def _dense(result: Any) -> Any:
     is_matrix = type(result) is np.matrix and is_numeric(result.A)
-    return as_matrix(adopted(result.A)) if is_matrix else adopted(result)
+    return as_matrix(from_numpy(result.A)) if is_matrix else from_numpy(result)
 
 
 #: For each method: a module, its classes that have the method, and what becomes of the result.
@@ -37,7 +37,7 @@ NAMES = frozenset(_METHODS)
 
 
 @functools.cache
-def _stand_in(original: Any, convert: Callable[[Any], Any]) -> Any:
+def _proxy(original: Any, convert: Callable[[Any], Any]) -> Any:
     function: Any = original.fget if isinstance(original, property) else original
 
     @functools.wraps(function)
@@ -50,20 +50,20 @@ def _stand_in(original: Any, convert: Callable[[Any], Any]) -> Any:
 
 
 def _patch(
-    home: str, classes: str, name: str, stand_in: Callable[[Any], Any], held: list[tuple[int, Any]]
+    home: str, classes: str, name: str, proxy: Callable[[Any], Any], held: list[tuple[int, Any]]
 ) -> None:
     """Wherever these classes inherit the method from, if their module is loaded."""
     kinds = [getattr(sys.modules.get(home), each, object) for each in classes.split()]
     for kind in {base for each in kinds for base in each.__mro__ if name in vars(base)}:
         original = patches.original_at(kind, name, vars(kind)[name])
-        patches.install(kind, name, original, stand_in(original), held)
+        patches.install(kind, name, original, proxy(original), held)
 
 
 def intercept(names: Collection[str], held: list[tuple[int, Any]]) -> None:
     """Patch the methods of these names until `held` is released."""
     for name in names:
         home, classes, convert = _METHODS[name]
-        _patch(home, classes, name, functools.partial(_stand_in, convert=convert), held)
+        _patch(home, classes, name, functools.partial(_proxy, convert=convert), held)
 
 
 @functools.cache

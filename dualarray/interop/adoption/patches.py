@@ -10,7 +10,7 @@ from dualarray.transforms.adoption import unadopted
 #: What a name holds if it is not bound, as a module's ``float`` is not.
 UNBOUND: Any = object()
 
-#: By (id of the holder, key): [how many transforms need it, holder, original, stand-in].
+#: By (id of the holder, key): [how many transforms need it, holder, original, proxy].
 _installed: dict[tuple[int, Any], list[Any]] = {}
 lock = process_lock()
 _MAX_SWEPT = 256
@@ -46,19 +46,19 @@ def _set(holder: Any, key: Any, value: Any) -> None:
 
 
 def original_at(holder: Any, key: Any, found: Any) -> Any:
-    """What a name held before `found`, if that is a stand-in which is installed there."""
+    """What a name held before `found`, if that is a proxy which is installed there."""
     entry = _installed.get((id(holder), key)) if _installed else None
     return entry[2] if entry is not None and entry[3] is found else found
 
 
-def install(holder: Any, key: Any, original: Any, stand_in: Any, held: list[tuple[int, Any]]) -> None:
+def install(holder: Any, key: Any, original: Any, proxy: Any, held: list[tuple[int, Any]]) -> None:
     """Call it with the lock. `held` is what `release` takes."""
     place = id(holder), key
     entry = _installed.get(place)
     if entry is None:
-        entry = _installed[place] = [0, holder, original, stand_in]
+        entry = _installed[place] = [0, holder, original, proxy]
     elif entry[2] is not original:  # the program has rebound the name since
-        entry[2:] = original, stand_in
+        entry[2:] = original, proxy
     entry[0] += 1
     held.append(place)
     if type(holder) is dict:
@@ -83,19 +83,19 @@ def release(held: list[tuple[int, Any]]) -> None:
             del held[-1]
 
 
-def _restore(holder: Any, key: Any, original: Any, stand_in: Any) -> None:
+def _restore(holder: Any, key: Any, original: Any, proxy: Any) -> None:
     found = holder.get(key, UNBOUND) if type(holder) is dict else read(holder, key)
-    if found is stand_in:
+    if found is proxy:
         _set(holder, key, original)
     elif type(holder) in SEQUENCES:  # the program has moved it
-        for place in [place for place, item in enumerate(holder) if item is stand_in]:
+        for place in [place for place, item in enumerate(holder) if item is proxy]:
             holder[place] = original
     elif (plain := unadopted(found)) is not found:  # or has put another there
         _set(holder, key, plain)
 
 
 def sweep(holder: Any) -> None:
-    """Put their originals in the place of stand-ins that no transform has installed."""
+    """Put their originals in the place of proxies that no transform has installed."""
     with lock:
         items = holder.items() if isinstance(holder, dict) else enumerate(holder)
         for key, found in list(items) if len(holder) <= _MAX_SWEPT else ():

@@ -18,12 +18,12 @@ from dualarray.array import float_errors, workspaces
 from dualarray.array.dualarray import DualArray
 from dualarray.capture.libraries import is_foundation, library_of, library_of_class
 from dualarray.core.errors import UnsupportedError
-from dualarray.interop.adoption import catalogue, exports, imports, patches, wrappers
+from dualarray.interop.adoption import decorators, exports, imports, patches, proxy_lookup
 from dualarray.interop.adoption.captured import capture
-from dualarray.interop.adoption.classes import BUILTINS
-from dualarray.interop.adoption.code import usage_of
 from dualarray.interop.adoption.patches import UNBOUND, original_at
-from dualarray.interop.adoption.refusals import raise_swallowed
+from dualarray.interop.adoption.swallowed import raise_swallowed
+from dualarray.interop.adoption.type_tests import BUILTINS
+from dualarray.pyinternals.code_usage import usage_of
 from dualarray.transforms import trees
 from dualarray.transforms.adoption import Context, adopter, unadopted
 
@@ -38,7 +38,7 @@ _MAX_OBJECTS = 512
 #: Where the wrappers of Python, NumPy and their like keep the function that they call.
 _CALLEES = ("__wrapped__", "__func__", "fget", "fset", "func", "pyfunc", "py_func")
 
-#: By id, the modules that are never adopted and have no stand-in.
+#: By id, the modules that are never adopted and have no proxy.
 _dead_ends: dict[int, Any] = {}
 
 
@@ -128,8 +128,8 @@ class Adoption(Context):
         """What an import statement gives to a function with these globals."""
         if not self._adopts(library_of(names)):
             return module
-        if (stand_in := catalogue.stand_in(module)) is not None:
-            return stand_in
+        if (proxy := proxy_lookup.proxy_for(module)) is not None:
+            return proxy
         self.include((module,))
         return module
 
@@ -157,13 +157,13 @@ class Adoption(Context):
             self._pending.append(obj)
 
     def _visit(self, holder: Any, key: Any, found: Any) -> None:
-        """Rebind a name if it holds something with a stand-in, and otherwise look into that."""
+        """Rebind a name if it holds something with a proxy, and otherwise look into that."""
         obj = original_at(holder, key, found)
-        stand_in = self._stand_in(obj)
-        if stand_in is not None:
-            patches.install(holder, key, obj, stand_in, self._held)
+        proxy = self._proxy(obj)
+        if proxy is not None:
+            patches.install(holder, key, obj, proxy, self._held)
 
-    def _stand_in(self, obj: Any) -> Any:
+    def _proxy(self, obj: Any) -> Any:
         kind = type(obj)
         if kind in _INERT or id(obj) in _dead_ends:
             return None
@@ -186,12 +186,12 @@ class Adoption(Context):
             or kind is dict
             or (kind is FunctionType and self._adopts(library_of(obj.__globals__)))
         ):
-            stand_in = None
+            proxy = None
         else:
-            stand_in = catalogue.stand_in(obj)
-        if stand_in is None or catalogue.is_wrapper(obj):
+            proxy = proxy_lookup.proxy_for(obj)
+        if proxy is None or proxy_lookup.is_wrapper(obj):
             self._meet(obj)
-        return stand_in
+        return proxy
 
     def _captured(self, array: np.ndarray[Any, Any]) -> Any:
         """One for all of an array's names."""
@@ -204,7 +204,7 @@ class Adoption(Context):
         self._room -= 1
         if self._room < 0 or _INERT.issuperset(map(type, items[:_MAX_ITEMS])):
             return None
-        found = [self._stand_in(item) for item in items[:_MAX_ITEMS]]
+        found = [self._proxy(item) for item in items[:_MAX_ITEMS]]
         if all(each is None for each in found):
             return None
         return (*[item if new is None else new for item, new in zip(items, found)], *items[_MAX_ITEMS:])
@@ -222,7 +222,7 @@ class Adoption(Context):
         library = None if function is self._own else library_of(names)
         if library is not None and library not in self._packages:
             self._open_wrapper(function)
-            for case in function.registry.values() if wrappers.is_dispatcher(function) else ():
+            for case in function.registry.values() if decorators.is_dispatcher(function) else ():
                 self._meet(case)
             if library != "dualarray":  # a decorator that did not say what it wraps
                 for cell in function.__closure__ or ():
@@ -267,13 +267,13 @@ class Adoption(Context):
                 kind is ModuleType
                 and library is not None
                 and is_foundation(library)
-                and not catalogue.stand_in(obj)
+                and not proxy_lookup.proxy_for(obj)
             ):
                 _dead_ends[id(obj)] = obj
         elif issubclass(kind, type):
             self._open_class(obj)
         elif kind is functools.partial:
-            self._stand_in(obj)
+            self._proxy(obj)
         elif kind is not np.ndarray:
             self._room -= 1
             if self._room >= 0:
@@ -289,12 +289,12 @@ class Adoption(Context):
         if self._adopts(library_of_class(kind)):
             for name, member in list(vars(kind).items()):
                 member = original_at(kind, name, member)
-                if type(member) is staticmethod and (inner := self._stand_in(member.__func__)) is not None:
+                if type(member) is staticmethod and (inner := self._proxy(member.__func__)) is not None:
                     patches.install(kind, name, member, staticmethod(inner), self._held)
-                elif (method := wrappers.cached_method(member)) is not None:
+                elif (method := decorators.cached_method(member)) is not None:
                     patches.install(kind, name, member, method, self._held)
                     self._meet(member)
-                elif hasattr(type(member), "__get__") or name.startswith("__"):  # a stand-in would not bind
+                elif hasattr(type(member), "__get__") or name.startswith("__"):  # a proxy would not bind
                     if name not in ("__annotations__", "__dataclass_fields__", "__dict__", "__weakref__"):
                         self._meet(member)
                 elif not name.startswith("_") or not name.endswith("_"):
@@ -308,7 +308,7 @@ class Adoption(Context):
                     self._meet(base)
 
     def _open_items(self, obj: Any) -> None:
-        if obj is vars(builtins):  # the namespace of any exec holds it, and the stand-ins themselves read it
+        if obj is vars(builtins):  # the namespace of any exec holds it, and the proxies themselves read it
             return
         items = (
             enumerate(list(itertools.islice(obj, _MAX_ITEMS)))

@@ -5,13 +5,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy.fft
 
 from dualarray import fft
 from dualarray.api.arguments import as_array, as_axes, as_integers
 from dualarray.array.dualarray import wrap
 from dualarray.fft.dft import OPPOSITE
-from dualarray.interop.scipy.batched_convolution import padded
-from dualarray.interop.scipy.standins import inexact
+from dualarray.interop.convolution_primitive import padded
+from dualarray.interop.marshalling import inexact
+from dualarray.interop.registry import implements, register
 
 Transform = Callable[..., Any]
 
@@ -102,11 +104,8 @@ def _real_along_several(name: str) -> Transform:
 
 
 _FOURIER = [base + rank for base in ("fft", "ifft", "rfft", "irfft") for rank in ("", "2", "n")]
-COVERED: dict[str, Any] = {
-    name: _as_numpy(name) for name in (*_FOURIER, "hfft", "ihfft", "fftshift", "ifftshift")
-}
+register(scipy.fft, {name: _as_numpy(name) for name in (*_FOURIER, "hfft", "ihfft", "fftshift", "ifftshift")})
 for _name in ("dct", "idct", "dst", "idst"):
-    COVERED[_name] = _real_along_one(_name)
-    COVERED[f"{_name}n"] = _real_along_several(f"{_name}n")
-COVERED["fftfreq"] = lambda n, d=1.0: np.fft.fftfreq(n) / d
-COVERED["rfftfreq"] = lambda n, d=1.0: np.fft.rfftfreq(n) / d
+    register(scipy.fft, {_name: _real_along_one(_name), f"{_name}n": _real_along_several(f"{_name}n")})
+implements(scipy.fft, "fftfreq")(lambda n, d=1.0: np.fft.fftfreq(n) / d)
+implements(scipy.fft, "rfftfreq")(lambda n, d=1.0: np.fft.rfftfreq(n) / d)

@@ -37,8 +37,8 @@ class _Call(NamedTuple):
     stack: Shape
 
 
-class Advice(Primitive):
-    """A choice that SciPy makes, such as of signs or pivots. Its inputs come without their derivatives."""
+class HostCall(Primitive):
+    """A call of SciPy that has no derivative, such as for signs or pivots. Its inputs come without theirs."""
 
     def infer(self, inputs: Sequence[Any], params: _Call) -> tuple[Shape, DType]:
         return params.stack + params.shape, params.dtype
@@ -56,12 +56,12 @@ class Advice(Primitive):
         return self.bind(stacked, params._replace(stack=(count, *params.stack)))
 
 
-_ADVICE = Advice("scipy_advice")
+_HOST_CALL = HostCall("host_call")
 
 
-def advice(
+def host_call(
     function: Callable[..., Any], arrays: Sequence[DualArray], options: Any, shape: Shape, dtype: Any
 ) -> DualArray:
-    """``function(*arrays, *options)`` as a constant. Unlike a look at the values, it batches and replays."""
+    """``function(*arrays, *options)`` as a constant. Unlike a read of the values, it batches and replays."""
     call = _Call(function, tuple(options), shape, np.dtype(dtype), ())
-    return wrap(_ADVICE.bind([detached(x._read()) for x in arrays], call))
+    return wrap(_HOST_CALL.bind([detached(x._read()) for x in arrays], call))

@@ -4,12 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy.integrate
 
 from dualarray.api.arguments import as_axis
-from dualarray.interop.scipy.standins import inexact, registry
-
-COVERED: dict[str, Any] = {}
-covers = registry(COVERED)
+from dualarray.interop.marshalling import inexact
+from dualarray.interop.registry import implements
 
 
 def _samples(name: str, y: Any, x: Any, dx: Any, axis: int) -> tuple[Any, Any]:
@@ -39,12 +38,12 @@ def _running(areas: Any, axis: int, initial: Any) -> Any:
     return np.moveaxis(totals, -1, axis)
 
 
-@covers("trapezoid", "trapz")
+@implements(scipy.integrate, "trapezoid", "trapz")
 def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     return _trapezoids(*_samples("trapezoid", y, x, dx, axis)).sum(axis=-1)
 
 
-@covers("cumulative_trapezoid", "cumtrapz")
+@implements(scipy.integrate, "cumulative_trapezoid", "cumtrapz")
 def _cumulative_trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1, initial: Any = None) -> Any:
     if initial is not None and initial != 0:
         raise ValueError(
@@ -78,7 +77,7 @@ def _simpson_areas(y: Any, h: Any) -> list[Any]:
     return areas
 
 
-@covers("simpson", "simps")
+@implements(scipy.integrate, "simpson", "simps")
 def _simpson(y: Any, x: Any = None, *, dx: Any = 1.0, axis: int = -1) -> Any:
     y, h = _samples("simpson", y, x, dx, axis)
     return sum(
@@ -86,7 +85,7 @@ def _simpson(y: Any, x: Any = None, *, dx: Any = 1.0, axis: int = -1) -> Any:
     )
 
 
-@covers("cumulative_simpson")
+@implements(scipy.integrate, "cumulative_simpson")
 def _cumulative_simpson(y: Any, *, x: Any = None, dx: Any = 1.0, axis: int = -1, initial: Any = None) -> Any:
     y, h = _samples("cumulative_simpson", y, x, dx, axis)
     if y.shape[-1] > 2:
@@ -100,7 +99,7 @@ def _cumulative_simpson(y: Any, *, x: Any = None, dx: Any = 1.0, axis: int = -1,
     return totals if initial is None else totals + initial
 
 
-@covers("romb")
+@implements(scipy.integrate, "romb")
 def _romb(y: Any, dx: Any = 1.0, axis: int = -1) -> Any:
     y = np.moveaxis(inexact("romb", y)[0], axis, -1)
     steps = y.shape[-1] - 1
@@ -118,7 +117,7 @@ def _romb(y: Any, dx: Any = 1.0, axis: int = -1) -> Any:
     return (y * rules[0].astype(y.dtype)).sum(axis=-1) * dx
 
 
-@covers("fixed_quad")
+@implements(scipy.integrate, "fixed_quad")
 def _fixed_quad(func: Callable[..., Any], a: Any, b: Any, args: Any = (), n: int = 5) -> Any:
     from scipy.special import roots_legendre
 

@@ -6,16 +6,17 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy.ndimage
 
 from dualarray.api.arguments import as_array, as_axes, as_axis
 from dualarray.api.manipulation import moveaxis
 from dualarray.array.dualarray import wrap
 from dualarray.array.operands import to_value
-from dualarray.interop.scipy import batched_convolution, systems
+from dualarray.interop import convolution_primitive
+from dualarray.interop.marshalling import inexact
+from dualarray.interop.registry import implements, register
+from dualarray.interop.scipy import systems
 from dualarray.interop.scipy.extension import MODES, extended
-from dualarray.interop.scipy.standins import inexact
-
-COVERED: dict[str, Any] = {}
 
 
 def _covers(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -33,7 +34,7 @@ def _covers(function: Callable[..., Any]) -> Callable[..., Any]:
         return function(image, *args, **options)
 
     call.__wrapped__ = function  # type: ignore[attr-defined]
-    COVERED[name] = call
+    register(scipy.ndimage, {name: call})
     return function
 
 
@@ -68,7 +69,7 @@ def _correlate(
         if not 0 <= n // 2 + shift < n:
             raise ValueError(f"correlate: the origin must lie within the {n} weights, received {shift}")
         x = extended(x, axis, n // 2 + shift, n - 1 - n // 2 - shift, mode, cval)
-    return wrap(batched_convolution.slide(x._read(), _weights(x, weights)._read(), x.ndim))
+    return wrap(convolution_primitive.slide(x._read(), _weights(x, weights)._read(), x.ndim))
 
 
 @_covers
@@ -267,12 +268,10 @@ def _shift(
     return _map_coordinates(x, places, None, order, mode, cval)
 
 
+@implements(scipy.ndimage, "center_of_mass")
 def _center_of_mass(input: Any) -> Any:
     (x,) = inexact("center_of_mass", input)
     return tuple((x * places).sum() / x.sum() for places in np.indices(x.shape, sparse=True))
-
-
-COVERED["center_of_mass"] = _center_of_mass
 
 
 def _outer(t: Any) -> Any:

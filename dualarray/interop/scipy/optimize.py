@@ -6,9 +6,10 @@ one more order of its derivatives right. So there is a step for each transform t
 
 import inspect
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+import scipy.optimize
 
 from dualarray.api.arguments import as_array
 from dualarray.array.conversions import peek
@@ -16,14 +17,10 @@ from dualarray.array.dualarray import wrap
 from dualarray.array.operands import to_value
 from dualarray.core.errors import DerivativeError, user_line
 from dualarray.core.values import open_levels
-from dualarray.interop.scipy.standins import (
-    StandIn,
-    any_active,
-    constant_of,
-    has_arrays,
-    without_derivative,
-    writable,
-)
+from dualarray.interop.marshalling import any_active, constant_of, has_arrays, writable
+from dualarray.interop.proxy import Replacement
+from dualarray.interop.registry import register
+from dualarray.interop.scipy.replacements import without_derivative
 from dualarray.transforms.forward import jvp
 from dualarray.transforms.jacobians import jacfwd
 
@@ -47,12 +44,13 @@ def _differentiable(name: str, residual: Callable[[Any], Any], root: Any, couple
     return x
 
 
-class _Finder(StandIn):
+class _Finder(Replacement):
     """SciPy's search sees the functions without their derivatives."""
 
     def __init__(self, name: str, original: Any, coupled: bool) -> None:
-        super().__init__(name, original)
-        self._coupled = coupled
+        super().__init__(original)
+        #: `coupled` says whether each equation may depend on every unknown.
+        self._name, self._coupled = name, coupled
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         given = inspect.signature(self.__wrapped__).bind(*args, **kwargs).arguments
@@ -89,16 +87,8 @@ class _Finder(StandIn):
         return report[2] == 1 if self._coupled else report.converged.all()
 
 
-class _Root(NamedTuple):
-    #: Whether each equation may depend on every unknown.
-    coupled: bool
-
-    def stand_in(self, name: str, original: Any) -> StandIn:
-        return _Finder(name, original, self.coupled)
-
-
-COVERED: dict[str, Any] = {
-    **dict.fromkeys(("bisect", "brenth", "brentq", "newton", "ridder", "toms748"), _Root(False)),
-    "fsolve": _Root(True),
-    "linear_sum_assignment": without_derivative("optimize", "linear_sum_assignment"),
-}
+_OF_ONE_UNKNOWN = ("bisect", "brenth", "brentq", "newton", "ridder", "toms748")
+register(scipy.optimize, {**dict.fromkeys(_OF_ONE_UNKNOWN, False), "fsolve": True}, _Finder)
+register(
+    scipy.optimize, {"linear_sum_assignment": without_derivative(scipy.optimize, "linear_sum_assignment")}
+)

@@ -8,14 +8,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy.spatial
 from scipy import special as sc
 
 from dualarray import linalg
 from dualarray.api.arguments import as_array
-from dualarray.interop.scipy.standins import constant_of, inexact, is_unbatched, registry
-
-COVERED: dict[str, Any] = {}
-covers = registry(COVERED)
+from dualarray.interop.marshalling import constant_of, inexact, is_unbatched
+from dualarray.interop.registry import implements, register
 
 
 def _sum(terms: Any, w: Any) -> Any:
@@ -98,7 +97,7 @@ def _between_vectors(name: str) -> Callable[..., Any]:
     return distance
 
 
-COVERED.update({f"distance.{name}": _between_vectors(name) for name in _METRICS})
+register(scipy.spatial, {f"distance.{name}": _between_vectors(name) for name in _METRICS})
 
 
 def _points(name: str, *sets: Any) -> list[Any]:
@@ -127,13 +126,13 @@ def _measured(name: str, metric: Any, u: Any, v: Any, sets: list[Any], options: 
     return _METRICS[metric](u, v, **{key: _as_option(name, x) for key, x in options.items()})
 
 
-@covers("distance.cdist")
+@implements(scipy.spatial, "distance.cdist")
 def _cdist(XA: Any, XB: Any, metric: Any = "euclidean", **options: Any) -> Any:
     a, b = _points("cdist", XA, XB)
     return _measured("cdist", metric, a[:, None], b[None], [a, b], options)
 
 
-@covers("distance.pdist")
+@implements(scipy.spatial, "distance.pdist")
 def _pdist(X: Any, metric: Any = "euclidean", **options: Any) -> Any:
     (x,) = _points("pdist", X)
     if not isinstance(metric, str):
@@ -148,7 +147,7 @@ def _condensed(matrix: Any) -> Any:
     return matrix[np.triu_indices(len(matrix), 1)]
 
 
-@covers("distance.squareform")
+@implements(scipy.spatial, "distance.squareform")
 def _squareform(X: Any, force: str = "no", checks: bool = True) -> Any:
     x = as_array("squareform", X)
     count = (1 + math.isqrt(1 + 8 * x.size)) // 2
@@ -168,6 +167,6 @@ def _squareform(X: Any, force: str = "no", checks: bool = True) -> Any:
     return _condensed(x)
 
 
-@covers("distance_matrix")
+@implements(scipy.spatial, "distance_matrix")
 def _distance_matrix(x: Any, y: Any, p: Any = 2, threshold: int = 0) -> Any:
     return _cdist(x, y, "minkowski", p=p)

@@ -9,12 +9,11 @@ from scipy import special as sc
 
 from dualarray.array.dualarray import wrap
 from dualarray.array.formulas import as_one
-from dualarray.interop.scipy import slopes
-from dualarray.interop.scipy.special_primitive import operands_of, scaled
-from dualarray.interop.scipy.standins import constant_of, inexact, registry
-
-COVERED: dict[str, Any] = dict(slopes.FUNCTIONS)
-covers = registry(COVERED)
+from dualarray.interop.marshalling import constant_of, inexact
+from dualarray.interop.numpy.functions.support import strong_product
+from dualarray.interop.registry import implements, register
+from dualarray.interop.scipy import special_partials
+from dualarray.interop.scipy.special_primitive import operands_of
 
 
 def _ufunc(name: str, formula: Callable[..., Any]) -> None:
@@ -24,17 +23,19 @@ def _ufunc(name: str, formula: Callable[..., Any]) -> None:
     def call(*operands: Any) -> Any:
         return as_one(name, formula, *map(wrap, operands_of(ufunc, *operands)))
 
-    COVERED[name] = call
+    register(sc, {name: call})
 
 
 def _rel_entr(x: Any, y: Any) -> Any:
     ratio = x / y
     logarithm = np.where(abs(ratio - 1) < 0.5, np.log1p((x - y) / y), np.log(x) - np.log(y))
-    return np.where(np.isnan(x + y), np.nan, np.where((x < 0) | (y < 0), np.inf, scaled(x, logarithm)))
+    return np.where(
+        np.isnan(x + y), np.nan, np.where((x < 0) | (y < 0), np.inf, strong_product(x, logarithm))
+    )
 
 
 def _boxcox(logarithm: Any, exponent: Any) -> Any:
-    product = np.where(np.isnan(exponent), np.nan, scaled(exponent, logarithm))
+    product = np.where(np.isnan(exponent), np.nan, strong_product(exponent, logarithm))
     return np.where(abs(product) < 1, logarithm * sc.exprel(product), np.expm1(product) / exponent)
 
 
@@ -78,7 +79,7 @@ def _peak(x: Any, axis: Any) -> Any:
     return np.where(np.isfinite(peak), peak, 0)
 
 
-@covers("logsumexp")
+@implements(sc, "logsumexp")
 def logsumexp(
     a: Any, axis: Any = None, b: Any = None, keepdims: bool = False, return_sign: bool = False
 ) -> Any:
@@ -88,42 +89,46 @@ def logsumexp(
         return NotImplemented
     peak = _peak(np.where(weights[0] == 0, -np.inf, a) if weights else a, axis)
     terms = np.exp(a - peak)
-    total = (scaled(weights[0], terms) if weights else terms).sum(axis=axis, keepdims=keepdims)
+    total = (strong_product(weights[0], terms) if weights else terms).sum(axis=axis, keepdims=keepdims)
     peak = peak if keepdims else peak.reshape(total.shape)
     if return_sign:
         return np.log(abs(total)) + peak, np.sign(total)
     return np.log(total) + peak
 
 
-@covers("softmax")
+@implements(sc, "softmax")
 def _softmax(x: Any, axis: Any = None) -> Any:
     (x,) = inexact("softmax", x)
     terms = np.exp(x - _peak(x, axis))
     return terms / terms.sum(axis=axis, keepdims=True)
 
 
-@covers("log_softmax")
+@implements(sc, "log_softmax")
 def _log_softmax(x: Any, axis: Any = None) -> Any:
     (x,) = inexact("log_softmax", x)
     shifted = x - _peak(x, axis)
     return shifted - np.log(np.exp(shifted).sum(axis=axis, keepdims=True))
 
 
-covers("softplus")(lambda x: np.logaddexp(0, *inexact("softplus", x)))
+implements(sc, "softplus")(lambda x: np.logaddexp(0, *inexact("softplus", x)))
 
 # Relatives of the gamma function
 
 
-@covers("polygamma")
+@implements(sc, "polygamma")
 def _polygamma(n: Any, x: Any) -> Any:
     if type(n) is int and n >= 0:
         (x,) = inexact("polygamma", x)
-        return (-1.0) ** (n + 1) * math.factorial(n) * slopes.hurwitz(n + 1.0, x) if n else sc.psi(x)
+        return (
+            (-1.0) ** (n + 1) * math.factorial(n) * special_partials.hurwitz(n + 1.0, x) if n else sc.psi(x)
+        )
     n, x = inexact("polygamma", n, x)
-    return np.where(n == 0, sc.psi(x), slopes.hurwitz(n + 1, x) * (-1.0) ** (n + 1) * sc.gamma(n + 1))
+    return np.where(
+        n == 0, sc.psi(x), special_partials.hurwitz(n + 1, x) * (-1.0) ** (n + 1) * sc.gamma(n + 1)
+    )
 
 
-@covers("multigammaln")
+@implements(sc, "multigammaln")
 def multigammaln(a: Any, d: int) -> Any:
     (a,) = inexact("multigammaln", a)
     if (a <= (d - 1) / 2).any():
@@ -131,13 +136,13 @@ def multigammaln(a: Any, d: int) -> Any:
     return d * (d - 1) / 4 * math.log(math.pi) + sc.gammaln(a[..., None] - np.arange(d) / 2).sum(axis=-1)
 
 
-@covers("factorial")
+@implements(sc, "factorial")
 def _factorial(n: Any, exact: bool = False) -> Any:
     (n,) = inexact("factorial", n)
     return NotImplemented if exact else np.where(n < 0, 0, sc.gamma(n + 1))
 
 
-@covers("comb")
+@implements(sc, "comb")
 def _comb(N: Any, k: Any, *, exact: bool = False, repetition: bool = False) -> Any:
     if exact:
         return NotImplemented
@@ -147,18 +152,18 @@ def _comb(N: Any, k: Any, *, exact: bool = False, repetition: bool = False) -> A
     return np.where((k <= n) & (k >= 0), sc.binom(n, k), 0)
 
 
-@covers("perm")
+@implements(sc, "perm")
 def _perm(N: Any, k: Any, exact: bool = False) -> Any:
     n, k = inexact("perm", N, k)
     return NotImplemented if exact else np.where((k <= n) & (k >= 0), sc.poch(n - k + 1, k), 0)
 
 
-covers("zeta")(lambda x, q=None: NotImplemented if q is None else slopes.hurwitz(x, q))
+implements(sc, "zeta")(lambda x, q=None: NotImplemented if q is None else special_partials.hurwitz(x, q))
 
 
-@covers("lambertw")
+@implements(sc, "lambertw")
 def _lambertw(z: Any, k: Any = 0, tol: float = 1e-8) -> Any:
-    return NotImplemented if np.ndim(k) else slopes.lambertw(int(k), tol)(z)
+    return NotImplemented if np.ndim(k) else special_partials.lambertw(int(k), tol)(z)
 
 
 def _bessel_derivative(function: np.ufunc, below: int, above: int) -> Callable[..., Any]:
@@ -178,4 +183,4 @@ for _name, _function, _below, _above in (
     ("ivp", sc.iv, 1, 1),
     ("kvp", sc.kv, -1, -1),
 ):
-    COVERED[_name] = _bessel_derivative(_function, _below, _above)
+    register(sc, {_name: _bessel_derivative(_function, _below, _above)})

@@ -9,14 +9,14 @@ import numpy as np
 from dualarray.array.base import WEAK
 from dualarray.array.dualarray import DualArray, wrap
 from dualarray.array.foreign import supported_dtype
-from dualarray.array.operands import device_among, promoted, to_value
+from dualarray.array.operands import device_among, to_value
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core.errors import DerivativeError, user_line
 from dualarray.core.values import Value
 from dualarray.interop.scipy.host import on_host
 from dualarray.ir.builder import Term
 from dualarray.ir.dtypes import FLOAT32, FLOAT64, DType, Shape
-from dualarray.ops.broadcast import Elementwise, broadcast_shapes, strong_multiply, times_partial
+from dualarray.ops.broadcast import Elementwise, broadcast_shapes, times_partial
 from dualarray.ops.primitive import Pullback
 
 
@@ -45,11 +45,6 @@ def operands_of(ufunc: np.ufunc, *operands: Any) -> list[Value]:
 
 def as_operand(name: str, x: Any, device: Any) -> DualArray:
     return x if isinstance(x, DualArray) else wrap(to_value(name, x, device))
-
-
-def scaled(x: Any, y: Any) -> DualArray:
-    """``x * y``, in which zero wins over infinity and NaN. Unlike a `where`, it has the slope in x at zero."""
-    return wrap(strong_multiply(*promoted("scale", x, y)))
 
 
 class Special:

@@ -9,7 +9,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import dualarray as xp
-from dualarray.interop.numpy.functions import call_function, dispatch
+from dualarray.interop.numpy.functions import dispatch
+from dualarray.interop.numpy.functions.dispatch import call_function
 from tests.checks import check_first_derivatives, check_second_derivatives, random_like
 from tests.numpy.functions.cases import CASES, FLOATS, lookup
 from tests.numpy.functions.running import as_function, assert_alike, inputs, ours, run
@@ -110,7 +111,7 @@ def test_lists_of_arrays_stand_for_arrays(name):
 
 def test_every_parameter_of_numpys_is_taken():
     for name in CALLS:
-        entry = dispatch._find(lookup(name))
+        entry = dispatch.find_implementation(lookup(name))
         try:
             parameters = inspect.signature(lookup(name)).parameters.values()
         except ValueError:  # before NumPy 2.4, functions written in C have no signature

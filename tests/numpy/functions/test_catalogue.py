@@ -1,6 +1,6 @@
 from numpy.testing.overrides import get_overridable_numpy_array_functions
 
-from dualarray.interop.numpy.functions import is_implemented
+from dualarray.interop.numpy.functions.dispatch import is_implemented
 from tests.numpy.functions import catalogue
 
 

@@ -1,4 +1,4 @@
-"""SciPy with stand-ins, and the checks of one call. On ndarrays a stand-in is SciPy's own function."""
+"""SciPy with replacements, and the checks of one call. On ndarrays a replacement is SciPy's own function."""
 
 import sys
 from types import ModuleType
@@ -8,21 +8,23 @@ import scipy
 from numpy.testing import assert_allclose
 
 import dualarray as xp
-from dualarray.interop.scipy import stand_in
+from dualarray.interop.lookup import replacement_for
 from tests.checks import check_first_derivatives
 from tests.extensions import joined, results
 
 
-class StandIns:
+class Replacements:
     def __init__(self, module):
         self._module = module
 
     def __getattr__(self, name):
         found = getattr(sys.modules[self._module], name)
-        return StandIns(found.__name__) if isinstance(found, ModuleType) else stand_in(found) or found
+        return (
+            Replacements(found.__name__) if isinstance(found, ModuleType) else replacement_for(found) or found
+        )
 
 
-sp = StandIns("scipy")
+sp = Replacements("scipy")
 
 
 def since(version):

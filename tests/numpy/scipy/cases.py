@@ -22,5 +22,5 @@ PRIMITIVE_CASES = [
     Case("sparse_product", lambda d, x: sp.sparse.diags(d) @ x, (real(3), real(3, 2, seed=1))),
     Case("lu", lambda a: sp.linalg.lu_factor(a)[0], (dominant(2)[::-1],)),
     Case("matrix_function", lambda a: sp.linalg.expm(a), (between(0.1, 1, 2, 2),)),
-    Case("scipy_advice", lambda a: sp.linalg.qr(a, pivoting=True)[2], (real(2, 3),)),
+    Case("host_call", lambda a: sp.linalg.qr(a, pivoting=True)[2], (real(2, 3),)),
 ]

@@ -1,6 +1,5 @@
 """``signal``, ``fft``, ``integrate``, ``spatial`` and ``ndimage`` against SciPy and finite differences."""
 
-import importlib
 import itertools
 import operator
 
@@ -12,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import dualarray as xp
 from tests.checks import check_second_derivatives
 from tests.numpy.scipy.calls import check_call, check_value, flat, sp
+from tests.numpy.scipy.registered import implementations
 from tests.ops.cases import between, complex_, real
 
 X, K, IMAGE, STAMP = real(9), real(4, seed=1), real(5, 6), real(2, 3, seed=1)
@@ -170,9 +170,10 @@ CALLS = [*_signal(), *_fft(), *_integrate(), *_spatial(), *_ndimage()]
 
 @pytest.mark.parametrize("package", ["signal", "fft", "integrate", "spatial", "ndimage"])
 def test_every_function_has_a_case(package):
-    covered = importlib.import_module(f"dualarray.interop.scipy.{package}").COVERED
     former = {"trapz", "cumtrapz", "simps"}
-    assert {f"{package}.{name}" for name in covered.keys() - former} <= {case.id for case in CALLS}
+    assert {f"{package}.{name}" for name in implementations(package).keys() - former} <= {
+        case.id for case in CALLS
+    }
 
 
 @pytest.mark.parametrize(("function", "args"), CALLS)

@@ -5,7 +5,7 @@ import pytest
 import scipy.interpolate
 
 import dualarray as xp
-from dualarray.interop.scipy import stand_in
+from dualarray.interop.lookup import replacement_for
 from tests.numpy.scipy.calls import check_call, check_value, sp
 from tests.ops.cases import between, real
 
@@ -76,7 +76,7 @@ CONSTANT = [
 @pytest.mark.parametrize("make", CONSTANT)
 def test_an_interpolant_of_constants_takes_points_with_derivatives(make):
     check_call(make(P), (INSIDE,))
-    check_call(stand_in(make(scipy.interpolate)), (INSIDE,))
+    check_call(replacement_for(make(scipy.interpolate)), (INSIDE,))
 
 
 def test_samples_without_derivatives_keep_all_of_scipy():

@@ -6,10 +6,10 @@ import scipy.linalg
 from numpy.testing import assert_allclose
 
 import dualarray as xp
-from dualarray.interop.scipy.linalg import COVERED
 from tests.checks import check_second_derivatives, peak_bytes
 from tests.numpy.scipy.calls import check_call, check_value, flat, sp
 from tests.numpy.scipy.cases import dominant
+from tests.numpy.scipy.registered import implementations
 from tests.ops.cases import complex_, real
 
 L = sp.linalg
@@ -97,7 +97,7 @@ CALLS = [
 
 
 def test_every_function_has_a_case():
-    assert {case.id for case in CALLS} == set(COVERED)
+    assert {case.id for case in CALLS} == set(implementations("linalg"))
 
 
 @pytest.mark.parametrize(("function", "args"), CALLS)

@@ -99,7 +99,7 @@ def test_in_a_compiled_scalar_function():
     assert_allclose(xp.jacfwd(soft)(TIMES - 1.1), xp.jacfwd(plain)(TIMES - 1.1))
 
 
-def test_a_function_without_a_stand_in_is_refused_by_name():
+def test_a_function_without_an_implementation_is_refused_by_name():
     with pytest.raises(xp.DerivativeError, match=r"scipy.linalg.schur .*test_scripts.py:\d+.*custom_vjp"):
         xp.grad(lambda p: scipy.linalg.schur(np.diag(p))[0].sum())(START)
     with pytest.raises(xp.DerivativeError, match=r"scipy.special.struve .*test_scripts.py:\d+.*custom_vjp"):
@@ -148,8 +148,8 @@ def test_a_root_has_derivatives_of_any_order_but_only_where_it_is_one():
 def test_no_part_of_scipy_is_imported_unasked():
     program = """
 import sys, dualarray as xp
-from dualarray.interop.scipy import stand_in
-assert stand_in(sys) is stand_in(len) is stand_in(3.0) is None and "scipy" not in sys.modules
+from dualarray.interop.lookup import replacement_for
+assert replacement_for(sys) is replacement_for(len) is replacement_for(3.0) is None and "scipy" not in sys.modules
 from scipy.special import gammaln
 parts = lambda: {name.split(".")[1] for name in sys.modules if name.startswith("scipy.")}
 before = parts()

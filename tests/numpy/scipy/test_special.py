@@ -6,9 +6,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import dualarray as xp
-from dualarray.interop.scipy.special import COVERED
 from tests.checks import LARGE, check_second_derivatives
 from tests.numpy.scipy.calls import check_call, check_value, flat, sp
+from tests.numpy.scipy.registered import implementations
 from tests.ops.cases import between, complex_, real
 
 S = sp.special
@@ -88,7 +88,9 @@ ONCE = [
 
 
 def test_every_function_has_a_case():
-    assert {case.id for case in CALLS} == {name for name in COVERED if hasattr(S, name)}
+    assert {getattr(S, case.id) for case in CALLS} == {
+        getattr(S, name) for name in implementations("special")
+    }
 
 
 @pytest.mark.parametrize(("function", "args"), CALLS)

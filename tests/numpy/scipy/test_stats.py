@@ -8,10 +8,10 @@ import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
 
 import dualarray as xp
-from dualarray.interop.scipy import stand_in
-from dualarray.interop.scipy.stats import continuous, descriptive, discrete, multivariate
+from dualarray.interop.lookup import replacement_for
 from tests.checks import LARGE, check_second_derivatives
 from tests.numpy.scipy.calls import check_call, check_value, sp
+from tests.numpy.scipy.registered import implementations
 from tests.ops.cases import between, real
 
 T = sp.stats
@@ -37,12 +37,12 @@ COUNTS = {
 
 
 def methods(name, *wanted):
-    covered = (continuous.COVERED | discrete.COVERED)[name].methods
+    covered = implementations("stats")[name].methods
     return [getattr(getattr(T, name), method) for method in wanted if method in covered]
 
 
 def test_every_distribution_has_a_case():
-    assert (SHAPES.keys(), COUNTS.keys()) == (continuous.COVERED.keys(), discrete.COVERED.keys())
+    assert {*SHAPES, *COUNTS, *CALLS} == set(implementations("stats"))
 
 
 @pytest.mark.parametrize("name", SHAPES)
@@ -123,7 +123,7 @@ CALLS = {
         (lambda x, v: T.multivariate_normal.pdf(x, cov=v, mean=[0, 1]), POINTS[0], np.diag(COV)),
         (lambda x, v: T.multivariate_normal.pdf(x, 1.0, v), POINTS[:, 0], np.array(2.0)),
         (lambda x, c: T.multivariate_normal(cov=c, allow_singular=True).logpdf(x), real(2, 1, 2), COV),
-        (lambda x: stand_in(scipy.stats.multivariate_normal([1, 0], COV @ COV.T)).logpdf(x), POINTS),
+        (lambda x: replacement_for(scipy.stats.multivariate_normal([1, 0], COV @ COV.T)).logpdf(x), POINTS),
     ],
     "multivariate_t": [
         (lambda x, c, df: T.multivariate_t([0, 1], c, df=df).logpdf(x), POINTS, COV, np.array(3.0))
@@ -149,14 +149,14 @@ CALLS = {
 }
 
 
-@pytest.mark.parametrize("name", multivariate.COVERED | descriptive.COVERED)
+@pytest.mark.parametrize("name", CALLS)
 def test_vectors_and_samples(name):
     for function, *args in CALLS[name]:
         check_call(function, args)
 
 
 def test_frozen_distributions():
-    held = stand_in(scipy.stats.gamma(2.0, scale=3.0))
+    held = replacement_for(scipy.stats.gamma(2.0, scale=3.0))
     prior = lambda x, s: (
         T.norm(0, 2).logpdf(x),
         held.cdf(x=x),
@@ -166,7 +166,7 @@ def test_frozen_distributions():
     check_call(prior, (np.array(0.7), np.array(1.3)))
     assert (held.kwds, held.mean(), held.stats("v")) == ({"scale": 3.0}, 6, 18)
     assert pickle.loads(pickle.dumps(held)).mean() == 6
-    assert xp.grad(stand_in(scipy.stats.norm.logpdf))(2.0) == -2
+    assert xp.grad(replacement_for(scipy.stats.norm.logpdf))(2.0) == -2
 
 
 def test_draws_are_those_of_scipy_and_follow_location_and_scale():

@@ -10,7 +10,7 @@ from dualarray.api.arguments import as_axis, as_integers
 from dualarray.api.searching import where
 from dualarray.array.dualarray import DualArray
 from dualarray.core.values import is_active
-from dualarray.interop.numpy.functions.dispatch import implements, operand
+from dualarray.interop.numpy.functions.signatures import implements, operand
 from dualarray.interop.numpy.functions.support import as_mask, filled, flat
 
 

@@ -10,7 +10,7 @@ from dualarray.api.arguments import as_array, as_axes
 from dualarray.array.dualarray import DualArray
 from dualarray.array.operands import holds_arrays
 from dualarray.interop.numpy.fallback import through_numpy
-from dualarray.interop.numpy.functions.dispatch import implements
+from dualarray.interop.numpy.functions.signatures import implements
 
 implements("astype")(data_types.astype)
 implements("result_type")(data_types.result_type)

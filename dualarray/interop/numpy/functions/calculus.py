@@ -13,7 +13,7 @@ from dualarray.array.operands import to_value
 from dualarray.autodiff.batching import detached
 from dualarray.core import nans
 from dualarray.core.values import Value
-from dualarray.interop.numpy.functions.dispatch import implements, operand
+from dualarray.interop.numpy.functions.signatures import implements, operand
 from dualarray.interop.numpy.functions.support import (
     along,
     cast,

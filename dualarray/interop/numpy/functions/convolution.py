@@ -9,7 +9,7 @@ from dualarray.array.dualarray import DualArray, wrap
 from dualarray.array.operands import promoted
 from dualarray.core.settings import MIN_FUSED_ELEMENTS
 from dualarray.core.values import Value
-from dualarray.interop.numpy.functions.dispatch import implements
+from dualarray.interop.numpy.functions.signatures import implements
 from dualarray.interop.numpy.functions.strided_views import windows
 from dualarray.interop.numpy.functions.support import somewhere, with_rank
 from dualarray.ops.joining import concatenate

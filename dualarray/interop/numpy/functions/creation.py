@@ -11,7 +11,7 @@ from dualarray.api.arguments import as_shape
 from dualarray.api.searching import where
 from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import supported_dtype
-from dualarray.interop.numpy.functions.dispatch import implements, operand
+from dualarray.interop.numpy.functions.signatures import implements, operand
 from dualarray.interop.numpy.functions.support import cast, filled, flat, on_axis, positions, somewhere
 
 implements("copy")(lambda a, order="K", subok=False: creation.asarray(a, copy=True))

@@ -12,7 +12,7 @@ import numpy as np
 
 from dualarray.api import manipulation, statistical
 from dualarray.array.dualarray import DualArray, wrap
-from dualarray.interop.numpy.functions.dispatch import implements, operand
+from dualarray.interop.numpy.functions.signatures import implements, operand
 from dualarray.interop.numpy.functions.strided_views import diagonals
 from dualarray.interop.numpy.functions.support import cast, fresh, require_cast
 from dualarray.ir.dtypes import Shape

@@ -5,7 +5,7 @@ from typing import Any
 
 from dualarray import fft
 from dualarray.array.dualarray import DualArray
-from dualarray.interop.numpy.functions.dispatch import implements
+from dualarray.interop.numpy.functions.signatures import implements
 
 Transform = Callable[..., DualArray]
 

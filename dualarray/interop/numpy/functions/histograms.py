@@ -10,7 +10,7 @@ import numpy as np
 from dualarray.api import creation, data_types, elementwise, manipulation, searching, utility
 from dualarray.api.searching import where
 from dualarray.array.dualarray import DualArray, wrap
-from dualarray.interop.numpy.functions.dispatch import implements, operand
+from dualarray.interop.numpy.functions.signatures import implements, operand
 from dualarray.interop.numpy.functions.support import (
     cast,
     flat,

@@ -10,8 +10,8 @@ import numpy as np
 from dualarray.api import creation, manipulation
 from dualarray.api.arguments import as_axes, as_shape
 from dualarray.array.dualarray import DualArray, wrap_array
-from dualarray.interop.numpy.functions.dispatch import implements, operand
 from dualarray.interop.numpy.functions.shapes import with_depth
+from dualarray.interop.numpy.functions.signatures import implements, operand
 from dualarray.interop.numpy.functions.support import (
     along,
     carries_derivative,

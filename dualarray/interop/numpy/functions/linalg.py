@@ -11,7 +11,7 @@ from dualarray import linalg
 from dualarray.api import manipulation, searching
 from dualarray.api.arguments import as_array, as_axes
 from dualarray.array.dualarray import DualArray, wrap
-from dualarray.interop.numpy.functions.dispatch import implements, operand
+from dualarray.interop.numpy.functions.signatures import implements, operand
 from dualarray.interop.numpy.functions.support import somewhere
 from dualarray.linalg.decompositions import EigResult
 from dualarray.linalg.primitives.inverses import inverse

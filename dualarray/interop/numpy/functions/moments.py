@@ -8,9 +8,10 @@ import numpy as np
 from dualarray.api import elementwise, manipulation, statistical
 from dualarray.api.arguments import as_axes
 from dualarray.array.dualarray import DualArray
-from dualarray.interop.numpy.functions.dispatch import implements
+from dualarray.interop.marshalling import constant_of
 from dualarray.interop.numpy.functions.reductions import included, masked
-from dualarray.interop.numpy.functions.support import cast, frozen, inexact, somewhere, with_rank
+from dualarray.interop.numpy.functions.signatures import implements
+from dualarray.interop.numpy.functions.support import cast, inexact, somewhere, with_rank
 from dualarray.ir.dtypes import real_dtype
 
 
@@ -181,5 +182,5 @@ def _corrcoef(
     deviations = elementwise.sqrt(covariance.diagonal().real)
     ratios = covariance / deviations[:, None] / deviations
     # Rounding can take a ratio past 1. Mending that must leave its derivatives alone.
-    real = frozen(ratios.real)
+    real = constant_of(ratios.real)
     return ratios + (elementwise.clip(real, -1, 1) - real)

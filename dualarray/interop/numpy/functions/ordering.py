@@ -7,7 +7,7 @@ import numpy as np
 from dualarray.api import manipulation, searching, sorting
 from dualarray.api.arguments import as_axis, as_integers
 from dualarray.array.dualarray import DualArray
-from dualarray.interop.numpy.functions.dispatch import implements, operand
+from dualarray.interop.numpy.functions.signatures import implements, operand
 from dualarray.interop.numpy.functions.support import cast, flat, flat_unless, pick_along, somewhere
 
 

@@ -10,7 +10,7 @@ from dualarray.api import elementwise, manipulation
 from dualarray.api.arguments import as_axis
 from dualarray.array.dualarray import DualArray, wrap
 from dualarray.array.operands import holds_arrays
-from dualarray.interop.numpy.functions.dispatch import implements, operand
+from dualarray.interop.numpy.functions.signatures import implements, operand
 from dualarray.interop.numpy.functions.support import along, cast, filled, on_host
 from dualarray.ops.joining import concatenate
 from dualarray.ops.linear import broadcast_to

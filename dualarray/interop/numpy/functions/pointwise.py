@@ -11,8 +11,9 @@ from dualarray.api import creation, elementwise, manipulation
 from dualarray.api.searching import where
 from dualarray.array.dualarray import DualArray, wrap
 from dualarray.core import nans
-from dualarray.interop.numpy.functions.dispatch import implements, operand
-from dualarray.interop.numpy.functions.support import cast, double, frozen, inexact, somewhere
+from dualarray.interop.marshalling import constant_of
+from dualarray.interop.numpy.functions.signatures import implements, operand
+from dualarray.interop.numpy.functions.support import cast, double, inexact, somewhere
 from dualarray.ops.ufuncs import from_parts
 
 
@@ -89,7 +90,7 @@ _SINC = [(-1) ** k / math.factorial(2 * k + 1) for k in range(9)]
 def _sinc(x: DualArray) -> DualArray:
     """Near zero the derivatives of ``sin(y) / y`` would cancel, so there it is a series."""
     angle = inexact(x) * math.pi
-    near = abs(frozen(angle)) < 0.5
+    near = abs(constant_of(angle)) < 0.5
     small, large = where(near, angle, 0), where(near, 1, angle)
     return where(near, _series(_SINC, small * small), elementwise.sin(large) / large)
 
@@ -105,7 +106,7 @@ def _i0(x: DualArray) -> DualArray:
     if x.dtype.kind == "c":
         raise TypeError(f"i0: not defined for {x.dtype}; scipy.special.iv is")
     wide = double(x)
-    near = abs(frozen(wide)) <= _I0_SWITCH
+    near = abs(constant_of(wide)) <= _I0_SWITCH
     half, large = where(near, wide / 2, 0), where(near, _I0_SWITCH, abs(wide))
     far = elementwise.exp(large) / elementwise.sqrt(2 * math.pi * large) * _series(_I0_FAR, 1 / large)
     return creation.asarray(where(near, _series(_I0_NEAR, half * half), far), dtype=inexact(x).dtype)
@@ -162,7 +163,7 @@ implements("iscomplex")(lambda x: elementwise.imag(x) != 0)
 
 @implements("isclose")
 def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> DualArray:
-    a, b = (x if isinstance(x, (int, float, complex)) else frozen(operand("isclose", x)) for x in (a, b))
+    a, b = (x if isinstance(x, (int, float, complex)) else constant_of(operand("isclose", x)) for x in (a, b))
     b = inexact(b) if isinstance(b, DualArray) else b * 1.0
     with nans.discarded():
         gap = elementwise.abs(elementwise.subtract(a, b))

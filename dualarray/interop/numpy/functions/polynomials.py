@@ -12,19 +12,19 @@ from dualarray import linalg
 from dualarray.api import creation, elementwise, manipulation, searching, statistical
 from dualarray.array.dualarray import DualArray
 from dualarray.core.values import is_active
+from dualarray.interop.marshalling import constant_of
 from dualarray.interop.numpy.functions.convolution import convolve
 from dualarray.interop.numpy.functions.creation import vander
-from dualarray.interop.numpy.functions.dispatch import implements, operand
+from dualarray.interop.numpy.functions.signatures import implements, operand
 from dualarray.interop.numpy.functions.support import (
     cast,
     flat,
-    frozen,
     inexact,
     on_host,
     positions,
     somewhere,
+    strong_product,
     with_rank,
-    zero_wins,
 )
 
 #: Each of Newton's steps doubles the number of orders to which the derivatives of a root are right.
@@ -137,13 +137,13 @@ def _characteristic(matrix: DualArray) -> DualArray:
 
     Those lose small coefficients to rounding, so the value itself comes from the eigenvalues.
     """
-    eigenvalues, count = linalg.eigvals(frozen(matrix)), len(matrix) + 1
+    eigenvalues, count = linalg.eigvals(constant_of(matrix)), len(matrix) + 1
     radius = statistical.max(abs(eigenvalues))
     radius = searching.where(radius > 0, radius, 1)
     turns = np.exp(2j * np.pi / count * np.arange(count))
     samples = linalg.det(creation.eye(len(matrix)) - turns[:, None, None] / radius * matrix)
     smooth = np.vander(turns.conj(), increasing=True) @ samples / count * radius ** positions(count)
-    p = cast(_with_zeros(eigenvalues) + (smooth - frozen(smooth)), eigenvalues.dtype)
+    p = cast(_with_zeros(eigenvalues) + (smooth - constant_of(smooth)), eigenvalues.dtype)
     return p if matrix.dtype.kind == "c" else p.real.copy()
 
 
@@ -169,7 +169,7 @@ def _roots(p: DualArray) -> DualArray:
         residual = _horner(p, roots)
         with np.errstate(all="ignore"):
             roots = roots - cast(
-                zero_wins(residual - frozen(residual), 1 / _horner(_polyder(p), roots)), roots.dtype
+                strong_product(residual - constant_of(residual), 1 / _horner(_polyder(p), roots)), roots.dtype
             )
     return roots
 

@@ -10,14 +10,14 @@ from dualarray.api.arguments import as_axes
 from dualarray.api.searching import where
 from dualarray.array.base import WEAK
 from dualarray.array.dualarray import DualArray, wrap
-from dualarray.interop.numpy.functions.dispatch import implements, operand
+from dualarray.interop.marshalling import constant_of
 from dualarray.interop.numpy.functions.moments import aligned_weights
+from dualarray.interop.numpy.functions.signatures import implements, operand
 from dualarray.interop.numpy.functions.support import (
     carries_derivative,
     cast,
     flat,
     fresh,
-    frozen,
     inexact,
     pick,
     pick_along,
@@ -54,7 +54,7 @@ _MAX_COMPARED = 8
 def _variation(a: DualArray) -> DualArray:
     """Zeros that have the derivatives of `a`."""
     finite = where(elementwise.isfinite(a), a, 0)
-    return finite - frozen(finite)
+    return finite - constant_of(finite)
 
 
 class _Order:
@@ -65,7 +65,7 @@ class _Order:
         self.lines = self.arranged(a)
         self.skips_nans = name.startswith("nan") and a.dtype.kind in "fc"
         self._shares = a.dtype.kind == "f" and carries_derivative(a)
-        self._sorted = sorting.sort(frozen(self.lines) if self._shares else self.lines, stable=False)
+        self._sorted = sorting.sort(constant_of(self.lines) if self._shares else self.lines, stable=False)
         self.count: Any = self.lines.shape[-1]
         if self.skips_nans:
             self.count = statistical.sum(self.lines == self.lines, axis=-1, keepdims=True)
@@ -129,7 +129,7 @@ def _median(name: str) -> None:
 
 def _weighted_places(name: str, order: _Order, weights: DualArray, q: DualArray) -> DualArray:
     """The first place where the running share of the weight is positive and has reached `q`."""
-    weights = order.arranged(cast(frozen(weights), np.float64))
+    weights = order.arranged(cast(constant_of(weights), np.float64))
     if order.skips_nans:
         weights = where(order.lines == order.lines, weights, 0)
     running = statistical.cumulative_sum(pick_along(weights, sorting.argsort(order.lines)), axis=-1)

@@ -8,7 +8,7 @@ import numpy as np
 from dualarray.api import creation, elementwise, manipulation, searching, statistical, utility
 from dualarray.api.searching import where as choose
 from dualarray.array.dualarray import DualArray
-from dualarray.interop.numpy.functions.dispatch import implements
+from dualarray.interop.numpy.functions.signatures import implements
 from dualarray.interop.numpy.functions.support import as_mask, flat_unless, fresh, somewhere
 
 Reduce = Callable[..., DualArray]

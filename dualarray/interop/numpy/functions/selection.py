@@ -10,7 +10,7 @@ from dualarray.api.arguments import as_shape
 from dualarray.array.base import ARRAY
 from dualarray.array.dualarray import DualArray, wrap_array
 from dualarray.array.operands import promoted
-from dualarray.interop.numpy.functions.dispatch import implements, operand
+from dualarray.interop.numpy.functions.signatures import implements, operand
 from dualarray.interop.numpy.functions.support import (
     cast,
     flat,

@@ -6,8 +6,8 @@ from typing import Any
 from dualarray.api import creation, manipulation, searching, sets, sorting, statistical
 from dualarray.api.arguments import as_axis
 from dualarray.array.dualarray import DualArray
-from dualarray.interop.numpy.functions.dispatch import implements
 from dualarray.interop.numpy.functions.ordering import lexsort
+from dualarray.interop.numpy.functions.signatures import implements
 from dualarray.interop.numpy.functions.support import flat, pick
 
 implements("unique_all")(lambda x: sets.unique_all(x))

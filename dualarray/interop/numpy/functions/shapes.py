@@ -9,7 +9,7 @@ import numpy as np
 from dualarray.api import linear_algebra, manipulation
 from dualarray.api.arguments import as_axes, as_axis, as_integers
 from dualarray.array.dualarray import DualArray
-from dualarray.interop.numpy.functions.dispatch import implements, operand
+from dualarray.interop.numpy.functions.signatures import implements, operand
 from dualarray.interop.numpy.functions.support import along, on_host, with_rank
 
 implements("matrix_transpose")(linear_algebra.matrix_transpose)

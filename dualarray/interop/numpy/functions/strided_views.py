@@ -6,7 +6,7 @@ from dualarray.api import manipulation
 from dualarray.api.arguments import as_axes, as_axis, as_integers, as_shape
 from dualarray.array.derived import following
 from dualarray.array.dualarray import DualArray, wrap
-from dualarray.interop.numpy.functions.dispatch import implements
+from dualarray.interop.numpy.functions.signatures import implements
 from dualarray.interop.numpy.functions.support import pick, positions
 
 #: Up to this many shifted slices are stacked, which fuses.

@@ -9,7 +9,6 @@ from dualarray.api.arguments import as_axis
 from dualarray.array.conversions import peek, require_unbatched
 from dualarray.array.dualarray import DualArray, wrap, wrap_array
 from dualarray.array.operands import holds_arrays, promoted, to_value
-from dualarray.autodiff.batching import detached
 from dualarray.core.settings import default_device
 from dualarray.core.values import has_derivative, host_array, open_levels, primal_data
 from dualarray.ir.dtypes import BOOL, INT64, DType, Shape
@@ -99,17 +98,15 @@ def positions(count: int) -> DualArray:
     return wrap(iota(count, default_device()))
 
 
-def frozen(a: DualArray) -> DualArray:
-    """`a` without its derivative."""
-    return wrap(detached(a._read()))
-
-
 def carries_derivative(a: DualArray) -> bool:
     return has_derivative(a._read())
 
 
-def zero_wins(a: Any, b: Any) -> DualArray:
-    """``a * b``, and zero where either is, even if the other is infinite or NaN."""
+def strong_product(a: Any, b: Any) -> DualArray:
+    """``a * b``, and zero where either is, even if the other is infinite or NaN.
+
+    Unlike a `where`, it has the derivative in a factor that is zero.
+    """
     return wrap(strong_multiply(*promoted("multiply", a, b)))
 
 

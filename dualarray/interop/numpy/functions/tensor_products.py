@@ -4,7 +4,7 @@ from typing import Any
 
 from dualarray.api import creation, elementwise, linear_algebra, manipulation
 from dualarray.array.dualarray import DualArray
-from dualarray.interop.numpy.functions.dispatch import implements
+from dualarray.interop.numpy.functions.signatures import implements
 from dualarray.interop.numpy.functions.support import flat, moved, with_rank
 
 

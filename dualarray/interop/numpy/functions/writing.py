@@ -9,9 +9,9 @@ from dualarray.api.arguments import as_axis
 from dualarray.api.searching import where as choose
 from dualarray.array.dualarray import DualArray
 from dualarray.core.values import primal_data
-from dualarray.interop.numpy.functions.dispatch import implements, operand
 from dualarray.interop.numpy.functions.joining import resize
 from dualarray.interop.numpy.functions.selection import as_indices, unravel_index
+from dualarray.interop.numpy.functions.signatures import implements, operand
 from dualarray.interop.numpy.functions.support import (
     as_mask,
     filled,

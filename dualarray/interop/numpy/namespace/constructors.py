@@ -16,10 +16,10 @@ from dualarray.array.matrices import Matrix, as_matrix
 from dualarray.array.operands import holds_arrays
 from dualarray.capture.libraries import library_of
 from dualarray.core.errors import DerivativeError, user_line
+from dualarray.interop.marshalling import as_objects, from_numpy, holds_active, is_numeric
 from dualarray.interop.numpy.functions.support import on_host
-from dualarray.interop.numpy.namespace.dispatchers import adopted, adopting, carries_anything, is_numeric
-from dualarray.interop.numpy.namespace.table import named_after, originals, replace, replaces
-from dualarray.interop.numpy.ufuncs.objects import as_objects
+from dualarray.interop.numpy.namespace.dispatchers import adopting
+from dualarray.interop.registry import named_after, originals, replace, replaces
 from dualarray.ir.dtypes import CANONICAL
 
 
@@ -63,7 +63,7 @@ def _array(
         with contextlib.suppress(UnsupportedDataError):  # a list that also holds strings, say
             result = creation.asarray(obj, dtype=dtype, device=device, copy=copy)
     if result is None:
-        if not carries_anything(obj):
+        if not holds_active(obj):
             obj = on_host("array", obj)
         elif dtype is not None and np.dtype(dtype).kind == "O":
             obj = as_objects(obj)
@@ -94,7 +94,7 @@ def array(
     ndmax: int = 0,
     like: Any = None,
 ) -> Any:
-    if ndmax and not (carries_anything(object) and _is_held(dtype) and np.ndim(array(object)) <= ndmax):
+    if ndmax and not (holds_active(object) and _is_held(dtype) and np.ndim(array(object)) <= ndmax):
         limit: dict[str, Any] = {"ndmax": ndmax}
         object = np.array(object, dtype, copy=None, subok=subok, **limit)
     return _array(object, dtype, copy, order, subok, ndmin)
@@ -155,14 +155,14 @@ def full(
 @replaces("fromiter")
 def fromiter(iter: Any, dtype: Any, count: int = -1, *, like: Any = None) -> Any:
     items = list(iter) if count < 0 else [item for _, item in zip(range(count), iter)]
-    if not carries_anything(items) or len(items) < count:
-        return adopted(np.fromiter(items, dtype, count))
+    if not holds_active(items) or len(items) < count:
+        return from_numpy(np.fromiter(items, dtype, count))
     return as_array("fromiter", items).astype(np.dtype(dtype).base)
 
 
 @replaces("fromfunction")
 def fromfunction(function: Any, shape: Any, *, dtype: Any = float, like: Any = None, **kwargs: Any) -> Any:
-    return function(*adopted(list(np.indices(shape, dtype))), **kwargs)
+    return function(*from_numpy(list(np.indices(shape, dtype))), **kwargs)
 
 
 def _of_a_number(original: Any) -> Callable[..., Any]:
@@ -173,8 +173,8 @@ def _of_a_number(original: Any) -> Callable[..., Any]:
 
 @replaces("kaiser")
 def kaiser(M: Any, beta: Any) -> Any:
-    if not carries_anything(beta) or M < 2:
-        return adopted(np.kaiser(M, on_host("kaiser", beta)))
+    if not holds_active(beta) or M < 2:
+        return from_numpy(np.kaiser(M, on_host("kaiser", beta)))
     return np.i0(beta * np.sqrt(1 - np.linspace(-1, 1, int(M)) ** 2)) / np.i0(beta)
 
 
@@ -197,15 +197,15 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> D
 @replaces("frombuffer")
 def frombuffer(*args: Any, **kwargs: Any) -> Any:
     shared = np.frombuffer(*args, **kwargs)
-    return adopted(shared[...], (shared,))
+    return from_numpy(shared[...], (shared,))
 
 
-for _original in originals("base_repr binary_repr format_float_positional format_float_scientific"):
+for _original in (np.base_repr, np.binary_repr, np.format_float_positional, np.format_float_scientific):
     replace(_original, _of_a_number(_original))
 
-for _original in originals(
+_WITHOUT_ARRAY_ARGUMENTS = (
     "bartlett blackman diag_indices eye fft.fftfreq fft.rfftfreq fromfile fromstring genfromtxt hamming "
-    "hanning identity indices load loadtxt mask_indices tri tril_indices triu_indices "
-    "row_stack"
-):
+    "hanning identity indices load loadtxt mask_indices row_stack tri tril_indices triu_indices"
+)
+for _original in originals(_WITHOUT_ARRAY_ARGUMENTS.split()):
     replace(_original, adopting(_original))

@@ -11,9 +11,9 @@ from dualarray.array.base import WEAK
 from dualarray.array.derived import following
 from dualarray.array.dualarray import DualArray
 from dualarray.array.operands import holds_arrays
+from dualarray.interop.marshalling import from_numpy, holds_active
 from dualarray.interop.numpy.functions.support import flat, on_axis, on_host, pick
-from dualarray.interop.numpy.namespace.dispatchers import adopted, carries_anything
-from dualarray.interop.numpy.namespace.table import replace, replaces
+from dualarray.interop.registry import replace, replaces
 
 
 def _number(name: str, x: Any) -> Any:
@@ -36,8 +36,8 @@ def arange(
         start, stop = 0, start if stop is None else stop
     ends = (start, stop, 1 if step is None else step)
     plain = np.arange(*[_number("arange", end) for end in ends], dtype=dtype)
-    if plain.dtype.kind not in "fc" or not carries_anything(ends[::2]):
-        return adopted(plain) if device is None else creation.asarray(plain, device=device)
+    if plain.dtype.kind not in "fc" or not holds_active(ends[::2]):
+        return from_numpy(plain) if device is None else creation.asarray(plain, device=device)
     # The length is constant between jumps. NumPy steps by the difference of the first two, once rounded.
     first, second = (as_array("arange", end).astype(plain.dtype) for end in (start, start + ends[2]))
     return first + creation.arange(len(plain), dtype=plain.dtype, device=first.device) * (second - first)
@@ -64,7 +64,7 @@ class _Subscripted:
         replace(original, self)
 
     def __getitem__(self, key: Any) -> Any:
-        return self._build(key) if _has_ours(key) else adopted(self.__wrapped__[key])
+        return self._build(key) if _has_ours(key) else from_numpy(self.__wrapped__[key])
 
     def _build(self, key: Any) -> Any:
         raise NotImplementedError
@@ -130,7 +130,9 @@ def as_strided(
 ) -> Any:
     """The result is read-only, and may not reach outside the array that `x` is a view of."""
     if not isinstance(x, DualArray):
-        return adopted(np.lib.stride_tricks.as_strided(x, shape, strides, subok, writeable, **checks), (x,))
+        return from_numpy(
+            np.lib.stride_tricks.as_strided(x, shape, strides, subok, writeable, **checks), (x,)
+        )
     shape = x.shape if shape is None else as_shape("as_strided", shape)
     strides = x.strides if strides is None else as_integers("as_strided", "strides", strides)
     whole, lens, unit = DualArray._on(x._storage, None), x._whole(), x._storage.value.dtype.itemsize

@@ -8,31 +8,20 @@ import numpy as np
 from dualarray.array.dualarray import DualArray
 from dualarray.array.matrices import Matrix, as_matrix
 from dualarray.interop.numpy.namespace.constructors import array
-from dualarray.interop.numpy.namespace.table import replace, replaces
-from dualarray.interop.numpy.namespace.types import StandIn
-
-_matrix = np.matrix
+from dualarray.interop.proxy import class_proxy
+from dualarray.interop.registry import replace, replaces
 
 
-class _MatrixClass(StandIn):
-    def __call__(cls, data: Any, dtype: Any = None, copy: bool = True) -> Any:
-        if type(data) is Matrix and not copy and dtype is None:
-            return data
-        if isinstance(data, np.ndarray) and not copy:  # it must share the memory
-            return _matrix(data, dtype, copy)
-        elements = array(_matrix(data) if isinstance(data, str) else data, dtype, copy=copy or None)
-        return as_matrix(elements) if isinstance(elements, DualArray) else _matrix(elements, dtype, copy)
-
-    def __instancecheck__(cls, obj: Any) -> bool:
-        return isinstance(obj, (_matrix, Matrix))
+def matrix(data: Any, dtype: Any = None, copy: bool = True) -> Any:
+    if type(data) is Matrix and not copy and dtype is None:
+        return data
+    if isinstance(data, np.ndarray) and not copy:  # it must share the memory
+        return np.matrix(data, dtype, copy)
+    elements = array(np.matrix(data) if isinstance(data, str) else data, dtype, copy=copy or None)
+    return as_matrix(elements) if isinstance(elements, DualArray) else np.matrix(elements, dtype, copy)
 
 
-matrix = _MatrixClass(
-    "matrix",
-    (_matrix,),
-    {"__wrapped__": _matrix, "__doc__": _matrix.__doc__, "__module__": "dualarray.numpy"},
-)
-replace(_matrix, matrix)
+replace(np.matrix, class_proxy(np.matrix, matrix, public=True))
 
 
 @replaces("asmatrix")

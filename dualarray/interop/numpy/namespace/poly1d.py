@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from dualarray.interop.marshalling import holds_active
 from dualarray.interop.numpy.namespace.constructors import array
-from dualarray.interop.numpy.namespace.dispatchers import carries_anything, dispatching
-from dualarray.interop.numpy.namespace.table import named_after, replace
+from dualarray.interop.numpy.namespace.dispatchers import dispatching
+from dualarray.interop.registry import named_after, replace
 
 
 def _keeping_class(original: Any, rewraps: bool = True) -> Callable[..., Any]:
@@ -48,7 +49,7 @@ class poly1d(np.poly1d):
         if isinstance(c_or_r, np.poly1d):
             c_or_r, variable = c_or_r.coeffs, variable or c_or_r.variable
         coefficients = np.atleast_1d(dispatching(np.poly)(c_or_r) if r else array(c_or_r))
-        if not carries_anything(coefficients):
+        if not holds_active(coefficients):
             super().__init__(np.array(coefficients), variable=variable)
             return
         if coefficients.ndim > 1:
@@ -104,7 +105,7 @@ class poly1d(np.poly1d):
             raise ValueError(f"poly1d: there are no negative powers, received {key}")
         coefficients = array([0] * (key - self.order) + list(self.coeffs), self.coeffs.dtype)
         coefficients[-1 - key] = val
-        self._coeffs = coefficients if carries_anything(coefficients) else np.array(coefficients)
+        self._coeffs = coefficients if holds_active(coefficients) else np.array(coefficients)
 
     def deriv(self, m: Any = 1) -> "poly1d":
         return _derivative(self, m)

@@ -10,10 +10,10 @@ from numpy.polynomial import polyutils
 
 from dualarray.api.arguments import as_array
 from dualarray.array.operands import holds_arrays
+from dualarray.interop.marshalling import holds_active, stack_nested
 from dualarray.interop.numpy.fallback import through_numpy
-from dualarray.interop.numpy.namespace.dispatchers import carries_anything, gathered
 from dualarray.interop.numpy.namespace.series import Family
-from dualarray.interop.numpy.namespace.table import CONVERSIONS, named_after, replace
+from dualarray.interop.registry import entry_of, named_after, replace
 
 FAMILIES = {
     originals.Polynomial: Family(originals.polynomial, "poly", lambda k: (1, 0, 0)),
@@ -33,7 +33,7 @@ _ALGEBRA = ("add", "sub", "mul", "div", "pow", "der", "int", "fit", "line", "roo
 
 def _is_active(obj: Any) -> bool:
     """Also of a polynomial that stands where points could."""
-    return carries_anything(getattr(obj, "coef", obj))
+    return holds_active(getattr(obj, "coef", obj))
 
 
 def _function(original: Any, ours: Callable[..., Any] | None, evaluates: bool = False) -> Callable[..., Any]:
@@ -56,7 +56,7 @@ def _from_roots(x: Any, r: Any, tensor: bool = True) -> Any:
 
 def _mapped(x: Any, old: Any, new: Any) -> Any:
     offset, scale = polyutils.mapparms(old, new)
-    x = gathered("a polynomial", x)
+    x = stack_nested("a polynomial", x)
     return offset + scale * (np.asarray(x) if isinstance(x, (list, tuple)) else x)
 
 
@@ -71,7 +71,7 @@ class _Series:
     def __init__(self, coef: Any, domain: Any = None, window: Any = None, symbol: str = "x") -> None:
         given = {"coef": coef, "domain": domain, "window": window}
         active = {
-            key: np.atleast_1d(gathered(key, x)).copy() for key, x in given.items() if carries_anything(x)
+            key: np.atleast_1d(stack_nested(key, x)).copy() for key, x in given.items() if holds_active(x)
         }
         self._original.__init__(
             self, **(given | {key: np.ones(x.shape) for key, x in active.items()}), symbol=symbol
@@ -95,7 +95,7 @@ class _Series:
 
     @classmethod
     def fromroots(cls: Any, roots: Any, domain: Any = (), window: Any = None, symbol: str = "x") -> Any:
-        roots = gathered("fromroots", roots)
+        roots = stack_nested("fromroots", roots)
         domain, window = cls._spans(roots, domain, window)
         scale = polyutils.mapparms(domain, window)[1]
         return cls(
@@ -115,7 +115,7 @@ class _Series:
         window: Any = None,
         symbol: str = "x",
     ) -> Any:
-        x = gathered("fit", x)
+        x = stack_nested("fit", x)
         spans = cls._spans(x, domain, window)
         if domain is None and spans[0][0] == spans[0][1]:
             spans = [spans[0][0] - 1, spans[0][1] + 1], spans[1]
@@ -126,7 +126,7 @@ class _Series:
     def _spans(cls, points: Any, domain: Any, window: Any) -> tuple[Any, Any]:
         """The domain and the window. No domain means that of the points, and an empty one the class's."""
         if domain is None:
-            domain = [points.min(), points.max()] if carries_anything(points) else polyutils.getdomain(points)
+            domain = [points.min(), points.max()] if holds_active(points) else polyutils.getdomain(points)
         return domain if len(domain) else cls.domain, cls.window if window is None else window
 
 
@@ -156,7 +156,7 @@ def _serve(original: Any, family: Family) -> None:
     }
     kind = type(original)(original.__name__, (_Series, original), members)
     replace(original, kind)
-    CONVERSIONS[original] = functools.partial(_converted, kind)
+    entry_of(original).replace_instance = functools.partial(_converted, kind)
 
 
 def _changed(family: Family, change: Any, c: Any = None, pol: Any = None) -> Any:

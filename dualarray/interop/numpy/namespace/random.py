@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from dualarray.array.dualarray import DualArray
+from dualarray.interop.marshalling import from_numpy, stack_nested
 from dualarray.interop.numpy.fallback import through_numpy
-from dualarray.interop.numpy.namespace.dispatchers import adopted, gathered
-from dualarray.interop.numpy.namespace.table import CONVERSIONS, named_after, replace
+from dualarray.interop.registry import entry_of, named_after, replace
 
 
 def _standard(draw: Any, fixed: tuple[Any, ...], size: Any, *parameters: Any) -> Any:
@@ -80,11 +80,11 @@ def draw(original: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call one of NumPy's random functions, or a generator's method."""
     name = f"numpy.random.{original.__name__}"
     if original.__name__ != "shuffle":  # which changes a list in place
-        args = tuple(gathered(name, arg) for arg in args)
-        kwargs = {key: arg if key == "size" else gathered(name, arg) for key, arg in kwargs.items()}
+        args = tuple(stack_nested(name, arg) for arg in args)
+        kwargs = {key: arg if key == "size" else stack_nested(name, arg) for key, arg in kwargs.items()}
     if DualArray not in map(type, (*args, *kwargs.values())):
         result = original(*args, **kwargs)
-        return adopted(result, tuple(kwargs.values())) if type(result) is np.ndarray else result
+        return from_numpy(result, tuple(kwargs.values())) if type(result) is np.ndarray else result
 
     def plain(*args: Any, **kwargs: Any) -> Any:
         return through_numpy(name, original, args, kwargs)
@@ -122,13 +122,14 @@ def _generator_class(original: Any) -> None:
         {**members, "__doc__": original.__doc__, "__module__": "dualarray.numpy.random"},
     )
     replace(original, kind)
-    CONVERSIONS[original] = around
+    entry_of(original).replace_instance = around
 
 
 def _of_our_class(result: Any) -> Any:
     if type(result) is list:  # of spawn
         return [_of_our_class(each) for each in result]
-    return CONVERSIONS[type(result)](result) if type(result) in _GENERATORS else result
+    wrap = entry_of(type(result)).replace_instance if type(result) in _GENERATORS else None
+    return wrap(result) if wrap else result
 
 
 def _function(original: Any) -> Callable[..., Any]:

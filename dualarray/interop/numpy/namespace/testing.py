@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dualarray.interop.numpy.fallback import through_numpy
-from dualarray.interop.numpy.namespace.table import named_after, replace
+from dualarray.interop.registry import named_after, replace
 
 
 def _on_values(original: Any) -> Callable[..., Any]:

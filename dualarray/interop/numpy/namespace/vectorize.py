@@ -10,10 +10,10 @@ from dualarray.api import manipulation
 from dualarray.api.arguments import as_array
 from dualarray.array.dualarray import DualArray
 from dualarray.array.operands import holds_arrays
+from dualarray.interop.marshalling import as_objects, from_numpy, is_numeric, stack_nested
 from dualarray.interop.numpy.namespace.constructors import array
-from dualarray.interop.numpy.namespace.dispatchers import Ufunc, adopted, gathered, is_numeric
-from dualarray.interop.numpy.namespace.table import CONVERSIONS, replace, replaces
-from dualarray.interop.numpy.ufuncs.objects import as_objects
+from dualarray.interop.numpy.namespace.dispatchers import Ufunc
+from dualarray.interop.registry import entry_of, replace, replaces
 
 
 class vectorize(np.vectorize):
@@ -26,7 +26,7 @@ class vectorize(np.vectorize):
             return super().__call__(*args, **kwargs)  # a decorator with options
         given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
         mapped = [key for key in given if key not in self.excluded]
-        operands = [gathered("vectorize", given[key]) for key in mapped]
+        operands = [stack_nested("vectorize", given[key]) for key in mapped]
 
         def call(*items: Any) -> Any:
             current = given | dict(zip(mapped, items))
@@ -40,7 +40,7 @@ class vectorize(np.vectorize):
             self._on_cores(call, operands) if self.signature else self._on_elements(call, operands)
         )
         if not results:
-            return adopted(super().__call__(*args, **kwargs))
+            return from_numpy(super().__call__(*args, **kwargs))
         columns = list(zip(*results)) if isinstance(results[0], tuple) else [results]
         dtypes = self.otypes or [array(column[0]).dtype.char for column in columns]
         outputs = [_assembled(list(column), dtype, shape) for column, dtype in zip(columns, dtypes)]
@@ -61,7 +61,7 @@ class vectorize(np.vectorize):
         cores = [
             re.findall(r"\w+", each) for each in re.findall(r"\(.*?\)", str(self.signature).split("->")[0])
         ]
-        arrays = [x if isinstance(x, DualArray) else adopted(np.array(x)) for x in operands]
+        arrays = [x if isinstance(x, DualArray) else from_numpy(np.array(x)) for x in operands]
         if len(cores) != len(arrays):
             raise TypeError(
                 f"vectorize: {self.signature} takes {len(cores)} arguments, received {len(arrays)}"
@@ -94,7 +94,7 @@ def _converted(original: Any) -> vectorize:
 
 
 replace(np.vectorize, vectorize)
-CONVERSIONS[np.vectorize] = _converted
+entry_of(np.vectorize).replace_instance = _converted
 
 
 @replaces("frompyfunc")

@@ -13,6 +13,7 @@ from dualarray.array.dualarray import DualArray, wrap
 from dualarray.array.foreign import copy_in
 from dualarray.array.operands import call, promoted, resolved
 from dualarray.core.values import Value, constant, is_active
+from dualarray.interop.registry import entry_of, register
 from dualarray.ir.dtypes import FLOAT16, FLOAT64, INT64, UINT64
 from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import Elementwise, astype, broadcast_shapes
@@ -20,21 +21,17 @@ from dualarray.ops.indexed import gather
 from dualarray.ops.linear import broadcast_to
 from dualarray.ops.primitive import TABLE
 from dualarray.ops.reductions import max_over
+from dualarray.pyinternals.library_names import CLIP
 
 
 def _primitive(op: Elementwise, *inputs: Any) -> DualArray:
     return wrap(call(op, *inputs))
 
 
-CALLS: dict[np.ufunc, Callable[..., Any]] = {
-    **{
-        getattr(np, name): functools.partial(_primitive, op)
-        for name, op in TABLE.items()
-        if isinstance(op, Elementwise) and isinstance(getattr(np, name, None), np.ufunc)
-    },
-    np.matmul: linear_algebra.matmul,
-    np.vecdot: linear_algebra.vecdot,
-}
+for _name, _op in TABLE.items():
+    if isinstance(_op, Elementwise) and isinstance(getattr(np, _name, None), np.ufunc):
+        register(np, {_name: functools.partial(_primitive, _op)})
+register(np, {"matmul": linear_algebra.matmul, "vecdot": linear_algebra.vecdot})
 
 
 def _composed(*ufuncs: np.ufunc) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -48,11 +45,12 @@ def _composed(*ufuncs: np.ufunc) -> Callable[[Callable[..., Any]], Callable[...,
             return wrap(astype(results, dtypes[0]))
         return tuple([wrap(astype(result, dtype)) for result, dtype in zip(results, dtypes)])
 
-    def register(formula: Callable[..., Any]) -> Callable[..., Any]:
-        CALLS.update({ufunc: functools.partial(called, ufunc, formula) for ufunc in ufuncs})
+    def decorate(formula: Callable[..., Any]) -> Callable[..., Any]:
+        for ufunc in filter(None, ufuncs):
+            entry_of(ufunc).implementation = functools.partial(called, ufunc, formula)
         return formula
 
-    return register
+    return decorate
 
 
 _composed(np.fabs)(ew.absolute)
@@ -61,7 +59,7 @@ _composed(np.deg2rad, np.radians)(lambda x: ew.multiply(x, math.pi / 180))
 _composed(np.rad2deg, np.degrees)(lambda x: ew.multiply(x, 180 / math.pi))
 _composed(np.divmod)(lambda x, y: (ew.floor_divide(x, y), ew.remainder(x, y)))
 # What ``ndarray.clip`` calls, which reaches us when a bound is a DualArray.
-_composed(np._core.umath.clip)(lambda x, low, high: ew.minimum(ew.maximum(x, low), high))  # type: ignore[attr-defined]
+_composed(CLIP)(lambda x, low, high: ew.minimum(ew.maximum(x, low), high))
 
 
 def past_nans(choose: Callable[[Value, Value], Value], x: Value, y: Value) -> Value:
@@ -206,5 +204,4 @@ def _vecmat(x1: Any, x2: Any) -> DualArray:
     return ((vector.conj() if vector.dtype.kind == "c" else vector)[..., None, :] @ matrix)[..., 0, :].copy()
 
 
-if hasattr(np, "matvec"):  # since NumPy 2.2
-    CALLS.update({np.matvec: _matvec, np.vecmat: _vecmat})
+register(np, {"matvec": _matvec, "vecmat": _vecmat})

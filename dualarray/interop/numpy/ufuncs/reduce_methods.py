@@ -29,6 +29,7 @@ from dualarray.ops.linear import broadcast_to, full
 from dualarray.ops.lines import sliced, without_first
 from dualarray.ops.reductions import max_over, min_over, prod_over, sum_over
 from dualarray.ops.shaping import move_axis, permute, reshape
+from dualarray.pyinternals.library_names import NO_VALUE
 
 _PRIMITIVES = {
     np.add: sum_over,
@@ -38,7 +39,6 @@ _PRIMITIVES = {
     np.logical_or: max_over,
     np.logical_and: min_over,
 }
-_ABSENT: Any = object()
 
 
 def sample(x: Value | DualArray) -> np.ndarray[Any, Any]:
@@ -99,14 +99,12 @@ def reduce(
     dtype: Any = None,
     out: Any = None,
     keepdims: bool = False,
-    initial: Any = _ABSENT,
+    initial: Any = NO_VALUE,
     where: Any = True,
 ) -> Any:
     name, device = op.name, device_among((x, where, initial, *(out or ())))
     value, mask = _operand(op, to_value(name, x, device), dtype, out), where_mask(name, where, device)
-    if initial is np._NoValue:
-        initial = _ABSENT
-    checked: dict[str, Any] = {} if initial is _ABSENT else {"initial": None if initial is None else 1}
+    checked: dict[str, Any] = {} if initial is NO_VALUE else {"initial": None if initial is None else 1}
     op.ufunc.reduce(sample(value), axis, value.dtype, where=True if mask is None else np.True_, **checked)
     axes = reduced_axes(name, value, axis) if value.shape else ()
     if mask is not None and broadcast_shapes(name, mask.shape, value.shape) != value.shape:
@@ -114,14 +112,14 @@ def reduce(
             f"{name}: where has shape {mask.shape}, which does not fit the array's {value.shape}"
         )
     start = (
-        None if initial is _ABSENT or initial is None else to_value(name, initial, value.device, value.dtype)
+        None if initial is NO_VALUE or initial is None else to_value(name, initial, value.device, value.dtype)
     )
     if start is not None and start.shape:
         raise ValueError(f"{name}: initial must be one number, received shape {start.shape}")
 
     if op.ufunc in ASSOCIATIVE:
         neutral = constant(_neutral(op.ufunc, value.dtype), value.dtype, value.device)
-        if initial is _ABSENT and op.ufunc in (np.hypot, np.gcd):  # which drop the sign of a lone element
+        if initial is NO_VALUE and op.ufunc in (np.hypot, np.gcd):  # which drop the sign of a lone element
             start = neutral
         result = _in_any_order(op, value if mask is None else ew.where(mask, value, neutral), axes, neutral)
         result = result if start is None else op.step(start, result)

@@ -1,14 +1,19 @@
 """``scipy.interpolate``: differentiable in the samples and in the points at which an interpolant is called."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import interpolate
 
+from dualarray.interop.marshalling import any_active
+from dualarray.interop.proxy import Replacement
+from dualarray.interop.registry import entry_of, register
 from dualarray.interop.scipy.interpolate import splines, tables
 from dualarray.interop.scipy.interpolate.pieces import Pieces, from_bspline, from_spline
-from dualarray.interop.scipy.standins import Constructor, Function, StandIn, accepts, any_active
+from dualarray.interop.scipy.replacements import Constructor, Function, accepts
+from dualarray.pyinternals.library_names import spline_kind
 
 
 def _translated(original: Any) -> Any:
@@ -30,13 +35,13 @@ def _translated(original: Any) -> Any:
         return tables.regular_grid(
             original.grid, original.values, original.method, original.bounds_error, original.fill_value
         )
-    kind = original._spline.k if original._kind == "spline" else original._kind
+    kind = spline_kind(original)
     options = original.bounds_error, original.fill_value
     fill = options[1].item() if isinstance(options[1], np.ndarray) and not options[1].ndim else options[1]
     return tables.interp1d(original.x, original.y, kind, original.axis, True, options[0], fill)
 
 
-class Interpolant(StandIn):
+class Interpolant(Replacement):
     """One of SciPy's, which can be called at DualArrays too."""
 
     def _method(self, name: str) -> Function:
@@ -44,7 +49,9 @@ class Interpolant(StandIn):
             method = getattr(_translated(self.__wrapped__), name, None)  # each time, for it can be changed
             return method(*args, **kwargs) if method and accepts(method, args, kwargs) else NotImplemented
 
-        return Function(self._name, getattr(self.__wrapped__, name), ours)
+        return Function(
+            f"scipy.interpolate.{type(self.__wrapped__).__name__}", getattr(self.__wrapped__, name), ours
+        )
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._method("__call__")(*args, **kwargs)
@@ -52,7 +59,7 @@ class Interpolant(StandIn):
     def __getattr__(self, name: str) -> Any:
         found = super().__getattr__(name)
         if name in ("derivative", "antiderivative"):
-            return lambda *args, **kwargs: for_instance(found(*args, **kwargs))
+            return lambda *args, **kwargs: _interpolant(found(*args, **kwargs))
         return self._method(name) if name == "integrate" else found
 
 
@@ -65,22 +72,14 @@ _KINDS = (
 )
 
 
-def for_instance(original: Any) -> Any:
-    return (
-        Interpolant(f"scipy.interpolate.{type(original).__name__}", original)
-        if isinstance(original, _KINDS)
-        else None
-    )
+def _interpolant(original: Any, *args: Any, **kwargs: Any) -> Any:
+    return Interpolant(original) if isinstance(original, _KINDS) else original
 
 
-def _constructor(build: Callable[..., Any] | None = None) -> Constructor:
+def _if_active(build: Callable[..., Any] | None, *args: Any, **kwargs: Any) -> Any:
     """Samples without derivatives give SciPy's own object, with all of its methods."""
-
-    def ours(*args: Any, **kwargs: Any) -> Any:
-        wanted = build and any_active((*args, *kwargs.values()))
-        return build(*args, **kwargs) if build and wanted and accepts(build, args, kwargs) else NotImplemented
-
-    return Constructor(ours, lambda original, *args, **kwargs: for_instance(original) or original)
+    wanted = any_active((*args, *kwargs.values()))
+    return build(*args, **kwargs) if build and wanted and accepts(build, args, kwargs) else NotImplemented
 
 
 def _splrep(x: Any, y: Any, *, k: int = 3, s: Any = None) -> Any:
@@ -99,18 +98,23 @@ def _splev(x: Any, tck: Any, der: int = 0) -> Any:
     return from_bspline(spline)(x, der)
 
 
-COVERED = {
-    "CubicSpline": _constructor(splines.cubic_spline),
-    "CubicHermiteSpline": _constructor(splines.cubic_hermite_spline),
-    "PchipInterpolator": _constructor(splines.pchip),
-    "make_interp_spline": _constructor(splines.make_interp_spline),
-    "InterpolatedUnivariateSpline": _constructor(splines.interpolated_univariate_spline),
-    "interp1d": _constructor(tables.interp1d),
-    "RegularGridInterpolator": _constructor(tables.regular_grid),
-    "BSpline": _constructor(splines.b_spline),
-    "Akima1DInterpolator": _constructor(),
-    "UnivariateSpline": _constructor(),
-    "interpn": tables.interpn,
-    "splev": _splev,
-    "splrep": _splrep,
+_BUILDERS: dict[str, Any] = {
+    "CubicSpline": splines.cubic_spline,
+    "CubicHermiteSpline": splines.cubic_hermite_spline,
+    "PchipInterpolator": splines.pchip,
+    "make_interp_spline": splines.make_interp_spline,
+    "InterpolatedUnivariateSpline": splines.interpolated_univariate_spline,
+    "interp1d": tables.interp1d,
+    "RegularGridInterpolator": tables.regular_grid,
+    "BSpline": splines.b_spline,
+    "Akima1DInterpolator": None,
+    "UnivariateSpline": None,
 }
+register(
+    interpolate,
+    {name: partial(_if_active, x) for name, x in _BUILDERS.items()},
+    partial(Constructor, _interpolant),
+)
+register(interpolate, {"interpn": tables.interpn, "splev": _splev, "splrep": _splrep})
+for _kind in _KINDS:
+    entry_of(_kind).replace_instance = Interpolant

@@ -8,7 +8,7 @@ import numpy as np
 from dualarray.array.dualarray import wrap
 from dualarray.array.operands import device_among, to_value
 from dualarray.core.errors import user_line
-from dualarray.interop.scipy.standins import Holder
+from dualarray.interop.marshalling import Holder
 from dualarray.ir.dtypes import FLOAT64
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.interpolate import BSpline
 
 from dualarray.array.dualarray import wrap
+from dualarray.interop.marshalling import any_active, inexact, is_unbatched
 from dualarray.interop.scipy import systems
 from dualarray.interop.scipy.interpolate.pieces import (
     Pieces,
@@ -14,7 +15,6 @@ from dualarray.interop.scipy.interpolate.pieces import (
     on_one_device,
     trailing,
 )
-from dualarray.interop.scipy.standins import any_active, inexact, is_unbatched
 
 
 def samples(name: str, x: Any, y: Any, axis: int, increasing: bool = True) -> tuple[Any, Any, int]:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from dualarray.interop.marshalling import is_unbatched
 from dualarray.interop.scipy.interpolate import splines
 from dualarray.interop.scipy.interpolate.pieces import on_one_device, piece_of, placed, trailing
-from dualarray.interop.scipy.standins import is_unbatched
 
 _KINDS = {"slinear": "linear", "zero": "previous", 0: "previous", 1: "linear", 3: "cubic"}
 

@@ -1,5 +1,3 @@
 """``scipy.linalg``. ``overwrite_*`` and the choice of a LAPACK driver change no result, and are ignored."""
 
-from dualarray.interop.scipy.linalg import decompositions, solving, special_matrices
-
-COVERED = {**decompositions.COVERED, **solving.COVERED, **special_matrices.COVERED}
+from dualarray.interop.scipy.linalg import decompositions, solving, special_matrices  # noqa: F401

@@ -6,7 +6,7 @@ import numpy as np
 
 from dualarray.array.dualarray import wrap
 from dualarray.core.devices import CPU
-from dualarray.interop.scipy.standins import inexact, is_unbatched
+from dualarray.interop.marshalling import inexact, is_unbatched
 from dualarray.linalg.primitives.stacks import below_diagonal, hermitian_from_lower, on_diagonal
 
 

@@ -9,26 +9,24 @@ import scipy.linalg
 from dualarray import linalg
 from dualarray.array.dualarray import wrap
 from dualarray.autodiff.batching import detached
-from dualarray.interop.scipy.host import advice
+from dualarray.interop.marshalling import is_unbatched
+from dualarray.interop.registry import implements, register
+from dualarray.interop.scipy.host import host_call
 from dualarray.interop.scipy.linalg import primitives
 from dualarray.interop.scipy.linalg.arguments import adjoint, hermitian, operands, square, with_unit_diagonal
 from dualarray.interop.scipy.linalg.solving import triangular_solution
-from dualarray.interop.scipy.standins import is_unbatched, registry
-
-COVERED: dict[str, Any] = {}
-covers = registry(COVERED)
 
 
 def _square(name: str, check_finite: bool, a: Any) -> Any:
     return square(name, *operands(name, check_finite, a))
 
 
-@covers("cholesky")
+@implements(scipy.linalg, "cholesky")
 def _cholesky(a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Any:
     return linalg.cholesky(_square("cholesky", check_finite, a), upper=not lower)
 
 
-@covers("cho_factor")
+@implements(scipy.linalg, "cho_factor")
 def _cho_factor(a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Any:
     """The other triangle, which SciPy leaves unspecified, is zero."""
     return linalg.cholesky(_square("cho_factor", check_finite, a), upper=not lower), lower
@@ -44,12 +42,12 @@ def _factors(name: str, check_finite: bool, a: Any) -> tuple[Any, Any, Any]:
     return wrap(packed)[..., :-2], choices[..., : min(a.shape[-2:]), 0], choices[..., 1]
 
 
-@covers("lu_factor")
+@implements(scipy.linalg, "lu_factor")
 def _lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
     return _factors("lu_factor", check_finite, a)[:2]
 
 
-@covers("lu")
+@implements(scipy.linalg, "lu")
 def _lu(
     a: Any,
     permute_l: bool = False,
@@ -66,7 +64,7 @@ def _lu(
     return places.astype(np.int32) if p_indices else exchange, lower, upper
 
 
-@covers("qr")
+@implements(scipy.linalg, "qr")
 def _qr(
     a: Any,
     overwrite_a: bool = False,
@@ -78,7 +76,7 @@ def _qr(
     (a,) = operands("qr", check_finite, a)
     if mode not in ("full", "economic", "r") or (pivoting and a.ndim != 2):
         return NotImplemented
-    order = [advice(_column_order, [a], (), a.shape[1:], np.int32)] if pivoting else []
+    order = [host_call(_column_order, [a], (), a.shape[1:], np.int32)] if pivoting else []
     q, r = linalg.qr(a[:, order[0]] if order else a, mode="reduced" if mode == "economic" else "complete")
     return (r, *order) if mode == "r" else (q, r, *order)
 
@@ -87,7 +85,7 @@ def _column_order(a: Any) -> Any:
     return scipy.linalg.qr(a, mode="r", pivoting=True, check_finite=False)[1]
 
 
-@covers("svd")
+@implements(scipy.linalg, "svd")
 def _svd(
     a: Any,
     full_matrices: bool = True,
@@ -100,18 +98,18 @@ def _svd(
     return tuple(linalg.svd(a, full_matrices=full_matrices)) if compute_uv else linalg.svdvals(a)
 
 
-@covers("svdvals")
+@implements(scipy.linalg, "svdvals")
 def _svdvals(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
     return linalg.svdvals(*operands("svdvals", check_finite, a))
 
 
-@covers("det")
+@implements(scipy.linalg, "det")
 def _det(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
     a = _square("det", check_finite, a)
     return linalg.det(a.astype(np.promote_types(a.dtype, np.float64), copy=False))
 
 
-@covers("norm")
+@implements(scipy.linalg, "norm")
 def _norm(
     a: Any, ord: Any = None, axis: Any = None, keepdims: bool = False, check_finite: bool = True
 ) -> Any:
@@ -131,7 +129,7 @@ def _signed(vectors: Any, routine: Callable[..., Any], matrices: list[Any], **op
     if vectors.ndim > 2 or not vectors.size:
         return vectors
     arguments = routine, (*options.items(), ("check_finite", False))
-    return vectors * advice(_signs, [vectors, *matrices], arguments, vectors.shape[1:], vectors.real.dtype)
+    return vectors * host_call(_signs, [vectors, *matrices], arguments, vectors.shape[1:], vectors.real.dtype)
 
 
 def _selected(name: str, values: Any, by_index: Any, by_value: Any) -> tuple[int, int]:
@@ -145,7 +143,7 @@ def _selected(name: str, values: Any, by_index: Any, by_value: Any) -> tuple[int
     return first, last
 
 
-@covers("eigh")
+@implements(scipy.linalg, "eigh")
 def _eigh(
     a: Any,
     b: Any = None,
@@ -185,10 +183,10 @@ def _eigh(
     return values, _signed(vectors, scipy.linalg.eigh, matrices, **options)
 
 
-covers("eigvalsh")(lambda a, b=None, **options: _eigh(a, b, eigvals_only=True, **options))
+implements(scipy.linalg, "eigvalsh")(lambda a, b=None, **options: _eigh(a, b, eigvals_only=True, **options))
 
 
-@covers("eigh_tridiagonal")
+@implements(scipy.linalg, "eigh_tridiagonal")
 def _eigh_tridiagonal(
     d: Any,
     e: Any,
@@ -219,7 +217,9 @@ def _eigh_tridiagonal(
     )
 
 
-covers("eigvalsh_tridiagonal")(lambda d, e, *args, **options: _eigh_tridiagonal(d, e, True, *args, **options))
+implements(scipy.linalg, "eigvalsh_tridiagonal")(
+    lambda d, e, *args, **options: _eigh_tridiagonal(d, e, True, *args, **options)
+)
 
 
 def _matching(values: Any, a: Any, b: Any) -> Any:
@@ -232,7 +232,7 @@ def _matching(values: Any, a: Any, b: Any) -> Any:
     return order
 
 
-@covers("eig")
+@implements(scipy.linalg, "eig")
 def _eig(
     a: Any,
     b: Any = None,
@@ -247,7 +247,9 @@ def _eig(
         return NotImplemented
     reduced = matrices[0] if b is None else linalg.solve(matrices[1], matrices[0])
     values, vectors = linalg.eig(reduced) if right else (linalg.eigvals(reduced), None)
-    order = slice(None) if b is None else advice(_matching, [values, *matrices], (), values.shape, np.int64)
+    order = (
+        slice(None) if b is None else host_call(_matching, [values, *matrices], (), values.shape, np.int64)
+    )
     values = values[..., order]
     if vectors is None:
         return values
@@ -260,7 +262,7 @@ def _eig(
     )
 
 
-@covers("eigvals")
+@implements(scipy.linalg, "eigvals")
 def _eigvals(a: Any, b: Any = None, overwrite_a: bool = False, check_finite: bool = True) -> Any:
     return _eig(a, b, right=False, check_finite=check_finite)
 
@@ -268,7 +270,7 @@ def _eigvals(a: Any, b: Any = None, overwrite_a: bool = False, check_finite: boo
 # Functions of a matrix
 
 
-@covers("expm")
+@implements(scipy.linalg, "expm")
 def _expm(A: Any) -> Any:
     return wrap(primitives.analytic("expm", _square("expm", False, A)._read()))
 
@@ -282,4 +284,4 @@ def _principal(name: str) -> Callable[..., Any]:
     return function
 
 
-COVERED.update(sqrtm=_principal("sqrtm"), logm=_principal("logm"))
+register(scipy.linalg, {name: _principal(name) for name in ("sqrtm", "logm")})

@@ -10,7 +10,7 @@ from scipy import linalg
 from dualarray.autodiff.batching import detached
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core.values import Value
-from dualarray.interop.scipy.batched_convolution import padded
+from dualarray.interop.convolution_primitive import padded
 from dualarray.interop.scipy.host import each_of_stack, on_host
 from dualarray.interop.scipy.systems import Triangular, solve
 from dualarray.ir.dtypes import Shape

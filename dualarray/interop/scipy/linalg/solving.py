@@ -3,11 +3,14 @@
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 
 from dualarray import linalg
 from dualarray.array.dualarray import DualArray, wrap
+from dualarray.interop.marshalling import constant_of
+from dualarray.interop.registry import implements
 from dualarray.interop.scipy import systems
-from dualarray.interop.scipy.host import advice
+from dualarray.interop.scipy.host import host_call
 from dualarray.interop.scipy.linalg.arguments import (
     adjoint,
     hermitian,
@@ -18,12 +21,8 @@ from dualarray.interop.scipy.linalg.arguments import (
 )
 from dualarray.interop.scipy.linalg.primitives import row_order
 from dualarray.interop.scipy.linalg.special_matrices import toeplitz
-from dualarray.interop.scipy.standins import constant_of, registry
 from dualarray.interop.scipy.systems import Banded, Structure, Triangular
 from dualarray.ops.lines import flipped
-
-COVERED: dict[str, Any] = {}
-covers = registry(COVERED)
 
 
 def _solved(name: str, structure: Structure, a: Any, b: Any) -> Any:
@@ -60,7 +59,7 @@ def _assumed(name: str, a: Any, assumption: str | None, lower: bool) -> Any:
     raise ValueError(f"{name}: {assumption!r} is not a recognized matrix structure; leave assume_a out")
 
 
-@covers("solve")
+@implements(scipy.linalg, "solve")
 def _solve(
     a: Any,
     b: Any,
@@ -76,7 +75,7 @@ def _solve(
     return linalg.solve(a.mT if transposed else a, b if b.ndim else b[None])
 
 
-@covers("inv")
+@implements(scipy.linalg, "inv")
 def _inv(
     a: Any, overwrite_a: bool = False, check_finite: bool = True, *, assume_a: Any = None, lower: bool = False
 ) -> Any:
@@ -89,7 +88,7 @@ def _oriented(name: str, a: Any, trans: Any) -> Any:
     return a if trans in (0, "N") else a.mT if trans in (1, "T") else adjoint(a)
 
 
-@covers("solve_triangular")
+@implements(scipy.linalg, "solve_triangular")
 def _solve_triangular(
     a: Any,
     b: Any,
@@ -106,7 +105,7 @@ def _solve_triangular(
     )
 
 
-@covers("cho_solve")
+@implements(scipy.linalg, "cho_solve")
 def _cho_solve(c_and_lower: Any, b: Any, overwrite_b: bool = False, check_finite: bool = True) -> Any:
     c, b = operands("cho_solve", check_finite, c_and_lower[0], b)
     c = square("cho_solve", c)
@@ -114,7 +113,7 @@ def _cho_solve(c_and_lower: Any, b: Any, overwrite_b: bool = False, check_finite
     return triangular_solution(adjoint(lower), triangular_solution(lower, b, True), False)
 
 
-@covers("lu_solve")
+@implements(scipy.linalg, "lu_solve")
 def _lu_solve(
     lu_and_piv: Any, b: Any, trans: int = 0, overwrite_b: bool = False, check_finite: bool = True
 ) -> Any:
@@ -124,7 +123,7 @@ def _lu_solve(
     if len(b) != len(lu):
         raise ValueError(f"lu_solve: factors of shape {lu.shape} do not fit b of shape {b.shape}")
     if isinstance(pivots, DualArray):
-        order = advice(row_order, [pivots], [len(lu)], pivots.shape, np.int64)
+        order = host_call(row_order, [pivots], [len(lu)], pivots.shape, np.int64)
     else:
         order = row_order(np.asarray(pivots), len(lu))
     lu = _oriented("lu_solve", square("lu_solve", lu), trans)
@@ -135,7 +134,7 @@ def _lu_solve(
     return triangular_solution(lu, triangular_solution(with_unit_diagonal(lu), b[order], True), False)
 
 
-@covers("solve_banded")
+@implements(scipy.linalg, "solve_banded")
 def _solve_banded(
     l_and_u: Any,
     ab: Any,
@@ -171,7 +170,7 @@ def _is_definite(ab: Any, lower: bool) -> Any:
     return np.True_
 
 
-@covers("solveh_banded")
+@implements(scipy.linalg, "solveh_banded")
 def _solveh_banded(
     ab: Any,
     b: Any,
@@ -183,13 +182,13 @@ def _solveh_banded(
     ab, b = operands("solveh_banded", check_finite, ab, b)
     if ab.ndim != 2:
         return NotImplemented
-    advice(_is_definite, [ab], [lower], (), bool)
+    host_call(_is_definite, [ab], [lower], (), bool)
     above, below = (_mirrored(ab, True), ab) if lower else (ab, _mirrored(ab, False))
     bands = np.concatenate([above[:-1], below[:1].real, below[1:]])
     return _solved("solveh_banded", Banded(len(ab) - 1, len(ab) - 1), bands, b)
 
 
-@covers("cho_solve_banded")
+@implements(scipy.linalg, "cho_solve_banded")
 def _cho_solve_banded(cb_and_lower: Any, b: Any, overwrite_b: bool = False, check_finite: bool = True) -> Any:
     (cb, b), lower = operands("cho_solve_banded", check_finite, cb_and_lower[0], b), cb_and_lower[1]
     left, right = (cb, _mirrored(cb, True)) if lower else (_mirrored(cb, False), cb)
@@ -198,14 +197,14 @@ def _cho_solve_banded(cb_and_lower: Any, b: Any, overwrite_b: bool = False, chec
     return _solved("cho_solve_banded", Banded(0, width), right, half)
 
 
-@covers("solve_toeplitz")
+@implements(scipy.linalg, "solve_toeplitz")
 def _solve_toeplitz(c_or_cr: Any, b: Any, check_finite: bool = True) -> Any:
     edges = list(c_or_cr) if isinstance(c_or_cr, tuple) else [c_or_cr]
     b, *edges = operands("solve_toeplitz", check_finite, b, *edges)
     return linalg.solve(toeplitz(*edges), b)
 
 
-@covers("lstsq")
+@implements(scipy.linalg, "lstsq")
 def _lstsq(
     a: Any,
     b: Any,
@@ -224,7 +223,7 @@ def _lstsq(
     return x, residuals[0] if b.ndim == 1 else residuals, rank, s
 
 
-@covers("pinv")
+@implements(scipy.linalg, "pinv")
 def _pinv(
     a: Any, *, atol: Any = None, rtol: Any = None, return_rank: bool = False, check_finite: bool = True
 ) -> Any:
@@ -236,7 +235,7 @@ def _pinv(
     return (inverse, linalg.matrix_rank(a, rtol=rtol)) if return_rank else inverse
 
 
-@covers("pinvh")
+@implements(scipy.linalg, "pinvh")
 def _pinvh(
     a: Any,
     atol: Any = None,
@@ -263,20 +262,20 @@ def _sum_of_products(name: str, q: Any, *pairs: tuple[Any, Any]) -> Any:
 _MAX_UNKNOWNS = 4096
 
 
-@covers("solve_sylvester")
+@implements(scipy.linalg, "solve_sylvester")
 def _solve_sylvester(a: Any, b: Any, q: Any) -> Any:
     a, b, q = operands("solve_sylvester", True, a, b, q)
     rows, columns = (np.eye(len(x), dtype=x.dtype) for x in (a, b))
     return _sum_of_products("solve_sylvester", q, (a, columns), (rows, b))
 
 
-@covers("solve_continuous_lyapunov")
+@implements(scipy.linalg, "solve_continuous_lyapunov")
 def _solve_continuous_lyapunov(a: Any, q: Any) -> Any:
     a, q = (square("solve_continuous_lyapunov", x) for x in operands("solve_continuous_lyapunov", True, a, q))
     return _solve_sylvester(a, adjoint(a), q)
 
 
-@covers("solve_discrete_lyapunov")
+@implements(scipy.linalg, "solve_discrete_lyapunov")
 def _solve_discrete_lyapunov(a: Any, q: Any, method: Any = None) -> Any:
     a, q = (square("solve_discrete_lyapunov", x) for x in operands("solve_discrete_lyapunov", True, a, q))
     identity = np.eye(a.shape[-1], dtype=a.dtype)

@@ -3,15 +3,13 @@
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 
 from dualarray.array.dualarray import wrap
 from dualarray.array.operands import promoted
-from dualarray.interop.scipy.batched_convolution import padded
-from dualarray.interop.scipy.standins import registry
+from dualarray.interop.convolution_primitive import padded
+from dualarray.interop.registry import implements
 from dualarray.ops.indexed import iota
-
-COVERED: dict[str, Any] = {}
-covers = registry(COVERED)
 
 
 def _arrays(name: str, *arrays: Any) -> list[Any]:
@@ -22,7 +20,7 @@ def _places(count: int, model: Any) -> Any:
     return wrap(iota(count, model.device))
 
 
-@covers("block_diag")
+@implements(scipy.linalg, "block_diag")
 def _block_diag(*arrs: Any) -> Any:
     blocks = [x if x.ndim > 1 else x[None] for x in _arrays("block_diag", *arrs)]
     stack = np.broadcast_shapes(*[x.shape[:-2] for x in blocks])
@@ -35,7 +33,7 @@ def _block_diag(*arrs: Any) -> Any:
     return np.concatenate(bands, axis=-2)
 
 
-@covers("toeplitz")
+@implements(scipy.linalg, "toeplitz")
 def toeplitz(c: Any, r: Any = None) -> Any:
     c, r = (_arrays("toeplitz", c)[0], None) if r is None else _arrays("toeplitz", c, r)
     r = c.conj() if r is None else r
@@ -44,7 +42,7 @@ def toeplitz(c: Any, r: Any = None) -> Any:
     return np.concatenate([r[:0:-1], c])[_places(len(c), c)[:, None] + _places(len(r), c)[::-1]]
 
 
-@covers("hankel")
+@implements(scipy.linalg, "hankel")
 def _hankel(c: Any, r: Any = None) -> Any:
     c, r = _arrays("hankel", c, np.zeros_like(*_arrays("hankel", c)) if r is None else r)
     if c.ndim > 1 or r.ndim > 1:
@@ -52,13 +50,13 @@ def _hankel(c: Any, r: Any = None) -> Any:
     return np.concatenate([c, r[1:]])[_places(len(c), c)[:, None] + _places(len(r), c)]
 
 
-@covers("circulant")
+@implements(scipy.linalg, "circulant")
 def _circulant(c: Any) -> Any:
     (c,) = _arrays("circulant", c)
     return NotImplemented if c.ndim > 1 else c[_places(len(c), c)[:, None] - _places(len(c), c)]
 
 
-@covers("companion")
+@implements(scipy.linalg, "companion")
 def _companion(a: Any) -> Any:
     (a,) = _arrays("companion", a)
     if a.ndim > 1 or len(a) < 2 or a[0] == 0:
@@ -67,7 +65,7 @@ def _companion(a: Any) -> Any:
     return np.concatenate([first, np.eye(len(a) - 2, len(a) - 1, dtype=first.dtype)])
 
 
-@covers("khatri_rao")
+@implements(scipy.linalg, "khatri_rao")
 def _khatri_rao(a: Any, b: Any) -> Any:
     a, b = _arrays("khatri_rao", a, b)
     if a.ndim != 2 or b.ndim != 2 or a.shape[1] != b.shape[1]:

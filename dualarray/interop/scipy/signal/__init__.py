@@ -1,5 +1,3 @@
 """``scipy.signal``."""
 
-from dualarray.interop.scipy.signal import convolutions, filters, peaks
-
-COVERED = {**convolutions.COVERED, **filters.COVERED, **peaks.COVERED}
+from dualarray.interop.scipy.signal import convolutions, filters, peaks  # noqa: F401

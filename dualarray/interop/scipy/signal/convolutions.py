@@ -10,12 +10,10 @@ from dualarray import fft
 from dualarray.api.arguments import as_axes
 from dualarray.array.dualarray import wrap
 from dualarray.array.operands import promoted
-from dualarray.interop.scipy import batched_convolution
+from dualarray.interop import convolution_primitive
+from dualarray.interop.marshalling import inexact
+from dualarray.interop.registry import implements
 from dualarray.interop.scipy.extension import extended
-from dualarray.interop.scipy.standins import inexact, registry
-
-COVERED: dict[str, Any] = {}
-covers = registry(COVERED)
 
 _BOUNDARIES = {"fill": "constant", "pad": "constant", "wrap": "wrap", "circular": "wrap"}
 _BOUNDARIES |= {"symm": "reflect", "symmetric": "reflect"}
@@ -47,7 +45,7 @@ def _centre(x: Any, shape: Any) -> Any:
 
 
 def _valid(x: Any, kernel: Any) -> Any:
-    return wrap(batched_convolution.slide(x._read(), np.flip(kernel)._read(), x.ndim))
+    return wrap(convolution_primitive.slide(x._read(), np.flip(kernel)._read(), x.ndim))
 
 
 def _by_fft(name: str, x: Any, y: Any, mode: str, axes: Any = None) -> Any:
@@ -80,23 +78,23 @@ def _convolved(name: str, x: Any, y: Any, mode: str, method: str) -> Any:
         return _by_fft(name, x, y, mode)
     if mode == "valid":
         return _valid(*_larger_first(name, x, y, range(x.ndim)))
-    out = wrap(batched_convolution.convolve(x._read(), y._read(), x.ndim))
+    out = wrap(convolution_primitive.convolve(x._read(), y._read(), x.ndim))
     return _centre(out, x.shape) if mode == "same" else out
 
 
-@covers("convolve")
+@implements(scipy.signal, "convolve")
 def _convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Any:
     x, y = _pair("convolve", in1, in2, mode)
     return _convolved("convolve", x, y, mode, method)
 
 
-@covers("correlate")
+@implements(scipy.signal, "correlate")
 def _correlate(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Any:
     x, y = _pair("correlate", in1, in2, mode)
     return _convolved("correlate", x, np.flip(y).conj(), mode, method)
 
 
-@covers("fftconvolve", "oaconvolve")
+@implements(scipy.signal, "fftconvolve", "oaconvolve")
 def _fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Any:
     x, y = _pair("fftconvolve", in1, in2, mode)
     return _by_fft("fftconvolve", x, y, mode, axes)
@@ -125,11 +123,11 @@ def _planar(name: str, in1: Any, in2: Any, mode: str, boundary: str, fill: Any) 
     return _valid(*_pair(name, x, y, mode))
 
 
-@covers("convolve2d")
+@implements(scipy.signal, "convolve2d")
 def _convolve2d(in1: Any, in2: Any, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0) -> Any:
     return _planar("convolve2d", in1, in2, mode, boundary, fillvalue)
 
 
-@covers("correlate2d")
+@implements(scipy.signal, "correlate2d")
 def _correlate2d(in1: Any, in2: Any, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0) -> Any:
     return _planar("correlate2d", in1, in2, mode, boundary, fillvalue)

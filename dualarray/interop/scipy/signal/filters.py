@@ -9,20 +9,19 @@ import scipy.signal
 from dualarray import fft
 from dualarray.api.manipulation import moveaxis
 from dualarray.array.dualarray import wrap
-from dualarray.interop.scipy import batched_convolution, systems
+from dualarray.interop import convolution_primitive
+from dualarray.interop.marshalling import inexact, is_unbatched
+from dualarray.interop.registry import implements
+from dualarray.interop.scipy import systems
 from dualarray.interop.scipy.extension import extended
-from dualarray.interop.scipy.standins import inexact, is_unbatched, registry
-
-COVERED: dict[str, Any] = {}
-covers = registry(COVERED)
 
 
 def _lengthened(x: Any, length: int) -> Any:
-    return wrap(batched_convolution.padded(x._read(), -1, 0, length - x.shape[-1]))
+    return wrap(convolution_primitive.padded(x._read(), -1, 0, length - x.shape[-1]))
 
 
 def _convolved(x: Any, taps: Any) -> Any:
-    return x * taps if len(taps) == 1 else wrap(batched_convolution.convolve(x._read(), taps._read()))
+    return x * taps if len(taps) == 1 else wrap(convolution_primitive.convolve(x._read(), taps._read()))
 
 
 def _coefficients(name: str, b: Any, a: Any) -> tuple[Any, Any]:
@@ -50,7 +49,7 @@ def _filtered(b: Any, a: Any, x: Any, state: Any = None) -> Any:
     return y, due[..., count:] - _lengthened(_convolved(recent, a)[..., recent.shape[-1] :], order)
 
 
-@covers("lfilter")
+@implements(scipy.signal, "lfilter")
 def _lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
     b, a, x, *states = inexact("lfilter", b, a, x, *([] if zi is None else [zi]))
     (b, a), x = _coefficients("lfilter", b, a), np.moveaxis(x, axis, -1)
@@ -71,12 +70,12 @@ def _steady_state(b: Any, a: Any) -> Any:
     return np.cumsum(due[:0:-1])[::-1]
 
 
-@covers("lfilter_zi")
+@implements(scipy.signal, "lfilter_zi")
 def _lfilter_zi(b: Any, a: Any) -> Any:
     return _steady_state(*_coefficients("lfilter_zi", *inexact("lfilter_zi", b, a)))
 
 
-@covers("lfiltic")
+@implements(scipy.signal, "lfiltic")
 def _lfiltic(b: Any, a: Any, y: Any, x: Any = None) -> Any:
     """What the past samples, the latest first, have left due."""
     b, a, y, x = inexact("lfiltic", b, a, y, [0.0] if x is None else x)
@@ -101,7 +100,7 @@ def _there_and_back(name: str, run: Callable[[Any], Any], x: Any, axis: int, pad
     return np.moveaxis(y[..., edge : edge + x.shape[-1]], -1, axis)
 
 
-@covers("filtfilt")
+@implements(scipy.signal, "filtfilt")
 def _filtfilt(
     b: Any, a: Any, x: Any, axis: int = -1, padtype: Any = "odd", padlen: Any = None, method: str = "pad"
 ) -> Any:
@@ -124,7 +123,7 @@ def _sections(name: str, sos: Any) -> list[tuple[Any, Any]]:
     return [(section[:3], section[3:]) for section in sos]
 
 
-@covers("sosfilt")
+@implements(scipy.signal, "sosfilt")
 def _sosfilt(sos: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
     sos, x, *states = inexact("sosfilt", sos, x, *([] if zi is None else [zi]))
     sections, finals = _sections("sosfilt", sos), []
@@ -138,7 +137,7 @@ def _sosfilt(sos: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
     return x, np.stack(finals)
 
 
-@covers("sosfiltfilt")
+@implements(scipy.signal, "sosfiltfilt")
 def _sosfiltfilt(sos: Any, x: Any, axis: int = -1, padtype: Any = "odd", padlen: Any = None) -> Any:
     sos, x = inexact("sosfiltfilt", sos, x)
     sections = _sections("sosfiltfilt", sos)
@@ -154,7 +153,7 @@ def _sosfiltfilt(sos: Any, x: Any, axis: int = -1, padtype: Any = "odd", padlen:
     return _there_and_back("sosfiltfilt", run, x, axis, padtype, padlen)
 
 
-@covers("freqz")
+@implements(scipy.signal, "freqz")
 def _freqz(b: Any, a: Any = 1, worN: Any = 512, whole: bool = False, *, fs: Any = 2 * np.pi) -> Any:
     b, a = _coefficients("freqz", *inexact("freqz", b, a))
     if isinstance(worN, (int, np.integer)):
@@ -165,7 +164,7 @@ def _freqz(b: Any, a: Any = 1, worN: Any = 512, whole: bool = False, *, fs: Any 
     return w, numerator / denominator
 
 
-@covers("hilbert")
+@implements(scipy.signal, "hilbert")
 def _hilbert(x: Any, N: Any = None, axis: int = -1) -> Any:
     x = np.moveaxis(inexact("hilbert", x)[0], axis, -1)
     n = x.shape[-1] if N is None else N
@@ -174,7 +173,7 @@ def _hilbert(x: Any, N: Any = None, axis: int = -1) -> Any:
     return moveaxis(fft.ifft(half * weights, n=n), -1, axis)
 
 
-@covers("detrend")
+@implements(scipy.signal, "detrend")
 def _detrend(data: Any, axis: int = -1, type: str = "linear") -> Any:
     x = np.moveaxis(inexact("detrend", data)[0], axis, -1)
     x = x - x.mean(axis=-1, keepdims=True)
@@ -186,7 +185,7 @@ def _detrend(data: Any, axis: int = -1, type: str = "linear") -> Any:
     return np.moveaxis(x, -1, axis)
 
 
-@covers("savgol_filter")
+@implements(scipy.signal, "savgol_filter")
 def _savgol_filter(
     x: Any,
     window_length: int,
@@ -203,7 +202,7 @@ def _savgol_filter(
     taps = scipy.signal.savgol_coeffs(window_length, polyorder, deriv)[::-1].astype(x.dtype)
     longer = extended(x, -1, (window_length - 1) // 2, half, "constant" if mode == "interp" else mode, cval)
     signal, kernel = inexact("savgol_filter", longer, taps)
-    y: Any = wrap(batched_convolution.slide(signal._read(), kernel._read(), 1))
+    y: Any = wrap(convolution_primitive.slide(signal._read(), kernel._read(), 1))
     if mode == "interp" and half:  # the ends are linear in the first and the last window, as SciPy will say
         fit = scipy.signal.savgol_filter(
             np.eye(window_length, dtype=x.dtype), window_length, polyorder, deriv

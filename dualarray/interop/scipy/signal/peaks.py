@@ -2,9 +2,13 @@
 
 from typing import Any
 
+import scipy.signal
+
 from dualarray.api.arguments import as_array
 from dualarray.core.errors import DerivativeError, user_line
-from dualarray.interop.scipy.standins import any_active, without_derivative
+from dualarray.interop.marshalling import any_active
+from dualarray.interop.registry import implements, register
+from dualarray.interop.scipy.replacements import without_derivative
 
 
 class _Properties(dict[str, Any]):
@@ -15,15 +19,16 @@ class _Properties(dict[str, Any]):
         )
 
 
+@implements(scipy.signal, "find_peaks")
 def _find_peaks(x: Any, *args: Any, **options: Any) -> Any:
     if not any_active([x, *args, *options.values()]):
         return NotImplemented
-    peaks, properties = without_derivative("signal", "find_peaks")(x, *args, **options)
+    peaks, properties = without_derivative(scipy.signal, "find_peaks")(x, *args, **options)
     kept = _Properties({key: each for key, each in properties.items() if each.dtype.kind == "i"})
     if "peak_heights" in properties:
         kept["peak_heights"] = as_array("find_peaks", x)[peaks]
     return peaks, kept
 
 
-COVERED = {name: without_derivative("signal", name) for name in ("argrelextrema", "argrelmax", "argrelmin")}
-COVERED["find_peaks"] = _find_peaks
+for _name in ("argrelextrema", "argrelmax", "argrelmin"):
+    register(scipy.signal, {_name: without_derivative(scipy.signal, _name)})

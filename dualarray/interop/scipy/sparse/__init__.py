@@ -7,10 +7,12 @@ import numpy as np
 import scipy.sparse
 
 from dualarray.api.arguments import as_array
+from dualarray.interop.marshalling import any_active
+from dualarray.interop.registry import register
+from dualarray.interop.scipy.replacements import Constructor
 from dualarray.interop.scipy.sparse.assembly import awaiting_derivatives
 from dualarray.interop.scipy.sparse.matrix import SparseMatrix, as_matrix, is_matrix
 from dualarray.interop.scipy.sparse.patterns import Pattern
-from dualarray.interop.scipy.standins import Constructor, any_active
 
 
 def _constructed(
@@ -92,16 +94,12 @@ def _kron(A: Any, B: Any, format: Any = None) -> Any:
     return SparseMatrix(pattern, (a._entries[:, None] * b._entries).ravel(), a._is_array or b._is_array)
 
 
-COVERED: dict[str, Any] = {
-    **{
-        f"{kind}_{form}": functools.partial(_constructed, kind, form == "array")
-        for kind in ("coo", "csc", "csr")
-        for form in ("array", "matrix")
-    },
-    "diags": functools.partial(_diags, False),
-    "diags_array": functools.partial(_diags, True),
-    **dict.fromkeys(("lil_array", "lil_matrix"), Constructor(lambda: NotImplemented, awaiting_derivatives)),
-    "spdiags": _spdiags,
-    "kron": _kron,
-    "issparse": is_matrix,
-}
+for _kind in ("coo", "csc", "csr"):
+    register(scipy.sparse, {f"{_kind}_array": functools.partial(_constructed, _kind, True)})
+    register(scipy.sparse, {f"{_kind}_matrix": functools.partial(_constructed, _kind, False)})
+register(
+    scipy.sparse, {"diags": functools.partial(_diags, False), "diags_array": functools.partial(_diags, True)}
+)
+register(scipy.sparse, {"spdiags": _spdiags, "kron": _kron, "issparse": is_matrix})
+_LISTS = dict.fromkeys(("lil_array", "lil_matrix"), lambda: NotImplemented)
+register(scipy.sparse, _LISTS, functools.partial(Constructor, awaiting_derivatives))

@@ -11,9 +11,9 @@ import numpy as np
 import scipy.sparse
 
 from dualarray.api.arguments import as_array
+from dualarray.interop.marshalling import any_active
 from dualarray.interop.scipy.sparse.matrix import SparseMatrix, as_matrix, is_matrix
 from dualarray.interop.scipy.sparse.patterns import Pattern
-from dualarray.interop.scipy.standins import any_active
 
 #: A selection up to this size is looked up entry by entry, so that it costs nothing like the whole matrix.
 _MAX_LOOKED_UP = 4096

@@ -1,14 +1,18 @@
 """``scipy.sparse.linalg``: direct solves, differentiable in the entries and in the right-hand side."""
 
+import functools
 from typing import Any
 
 import numpy as np
+import scipy.sparse.linalg
 
 from dualarray.array.dualarray import wrap
+from dualarray.interop.marshalling import has_arrays, inexact, writable
+from dualarray.interop.registry import implements
 from dualarray.interop.scipy import systems
+from dualarray.interop.scipy.replacements import Constructor
 from dualarray.interop.scipy.sparse.matrix import SparseMatrix, as_matrix, is_matrix
 from dualarray.interop.scipy.sparse.patterns import Sparse
-from dualarray.interop.scipy.standins import Constructor, has_arrays, inexact, writable
 
 
 def _solved(name: str, matrix: SparseMatrix, b: Any, transpose: bool = False) -> Any:
@@ -23,6 +27,7 @@ def _solved(name: str, matrix: SparseMatrix, b: Any, transpose: bool = False) ->
     return wrap(x).reshape(b.shape)
 
 
+@implements(scipy.sparse.linalg, "spsolve")
 def _spsolve(A: Any, b: Any, permc_spec: Any = None, use_umfpack: bool = True) -> Any:
     if not is_matrix(A) or is_matrix(b):
         return NotImplemented
@@ -53,11 +58,15 @@ def _factors(original: Any, A: Any, *args: Any, **options: Any) -> Any:
     return Factors(A, original) if is_matrix(A) else original
 
 
-COVERED = {
-    "spsolve": _spsolve,
-    "splu": Constructor(lambda A, *args, **options: Factors(A) if is_matrix(A) else NotImplemented, _factors),
-    "factorized": Constructor(
-        lambda A: Factors(A).solve if is_matrix(A) else NotImplemented,
-        lambda original, A: Factors(A, original).solve if is_matrix(A) else original,
-    ),
-}
+def _solver(original: Any, A: Any) -> Any:
+    return Factors(A, original).solve if is_matrix(A) else original
+
+
+@implements(scipy.sparse.linalg, "splu", replace_with=functools.partial(Constructor, _factors))
+def _splu(A: Any, *args: Any, **options: Any) -> Any:
+    return Factors(A) if is_matrix(A) else NotImplemented
+
+
+@implements(scipy.sparse.linalg, "factorized", replace_with=functools.partial(Constructor, _solver))
+def _factorized(A: Any) -> Any:
+    return Factors(A).solve if is_matrix(A) else NotImplemented

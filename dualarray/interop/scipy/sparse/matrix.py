@@ -15,8 +15,8 @@ from dualarray.array.operands import promoted
 from dualarray.array.sparse import is_probing
 from dualarray.core.errors import DerivativeError, user_line
 from dualarray.core.values import is_active
+from dualarray.interop.marshalling import Holder
 from dualarray.interop.scipy.sparse.patterns import Pattern, Sparse
-from dualarray.interop.scipy.standins import Holder
 
 
 def _pairs(left: Any, right: Any) -> tuple[Any, Any]:

@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 from scipy import special as sc
+from scipy import stats
 
-from dualarray.interop.scipy.slopes import beta_log_density, gamma_log_density, student_log_density
+from dualarray.interop.registry import register
+from dualarray.interop.scipy.special_partials import beta_log_density, gamma_log_density, student_log_density
+from dualarray.interop.scipy.stats.distributions import Distribution
 from dualarray.interop.scipy.stats.univariate import Standard
 
 _LOG_ROOT_TAU, _LOG_TWO, _ROOT_TWO = math.log(2 * math.pi) / 2, math.log(2), math.sqrt(2)
@@ -310,4 +313,4 @@ _STANDARDS = (
     ),
 )
 
-COVERED = {standard.name: standard.family() for standard in _STANDARDS}
+register(stats, {standard.name: standard.family() for standard in _STANDARDS}, Distribution)

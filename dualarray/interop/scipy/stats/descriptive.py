@@ -3,12 +3,14 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.stats
 from scipy import special as sc
 
-from dualarray.interop.scipy.standins import inexact, registry, without_derivative
+from dualarray.interop.marshalling import inexact
+from dualarray.interop.registry import implements, register
+from dualarray.interop.scipy.replacements import without_derivative
 
-COVERED: dict[str, Any] = {"rankdata": without_derivative("stats", "rankdata")}
-covers = registry(COVERED)
+register(scipy.stats, {"rankdata": without_derivative(scipy.stats, "rankdata")})
 
 
 def _centred(name: str, a: Any, axis: Any) -> Any:
@@ -20,7 +22,7 @@ def _count(a: Any, axis: Any) -> int:
     return a.size if axis is None else int(np.prod(np.take(a.shape, axis)))
 
 
-@covers("entropy")
+@implements(scipy.stats, "entropy")
 def _entropy(pk: Any, qk: Any = None, base: Any = None, axis: Any = 0) -> Any:
     arrays = inexact("entropy", pk) if qk is None else np.broadcast_arrays(*inexact("entropy", pk, qk))
     shares = [x / x.sum(axis=axis, keepdims=True) for x in arrays]
@@ -28,30 +30,30 @@ def _entropy(pk: Any, qk: Any = None, base: Any = None, axis: Any = 0) -> Any:
     return nats if base is None else nats / np.log(base)
 
 
-@covers("zscore")
+@implements(scipy.stats, "zscore")
 def _zscore(a: Any, axis: Any = 0, ddof: int = 0) -> Any:
     a = _centred("zscore", a, axis)
     return a / a.std(axis=axis, ddof=ddof, keepdims=True)
 
 
-@covers("sem")
+@implements(scipy.stats, "sem")
 def _sem(a: Any, axis: Any = 0, ddof: int = 1) -> Any:
     (a,) = inexact("sem", a)
     return a.std(axis=axis, ddof=ddof) / _count(a, axis) ** 0.5
 
 
-covers("gmean")(lambda a, axis=0: np.exp(np.log(*inexact("gmean", a)).mean(axis=axis)))
-covers("hmean")(lambda a, axis=0: 1 / np.reciprocal(*inexact("hmean", a)).mean(axis=axis))
+implements(scipy.stats, "gmean")(lambda a, axis=0: np.exp(np.log(*inexact("gmean", a)).mean(axis=axis)))
+implements(scipy.stats, "hmean")(lambda a, axis=0: 1 / np.reciprocal(*inexact("hmean", a)).mean(axis=axis))
 
 
-@covers("skew")
+@implements(scipy.stats, "skew")
 def _skew(a: Any, axis: Any = 0, bias: bool = True) -> Any:
     a = _centred("skew", a, axis)
     n, ratio = _count(a, axis), (a**3).mean(axis=axis) / (a * a).mean(axis=axis) ** 1.5
     return ratio if bias or n < 3 else ratio * ((n * (n - 1)) ** 0.5 / (n - 2))
 
 
-@covers("kurtosis")
+@implements(scipy.stats, "kurtosis")
 def _kurtosis(a: Any, axis: Any = 0, fisher: bool = True, bias: bool = True) -> Any:
     a = _centred("kurtosis", a, axis)
     n, excess = _count(a, axis), (a**4).mean(axis=axis) / (a * a).mean(axis=axis) ** 2 - 3
@@ -81,7 +83,7 @@ class Regression(_Line):
     intercept_stderr: Any
 
 
-@covers("pearsonr")
+@implements(scipy.stats, "pearsonr")
 def _pearsonr(x: Any, y: Any) -> Any:
     x, y = inexact("pearsonr", x, y)
     if x.ndim != 1 or x.shape != y.shape or len(x) < 3:
@@ -92,7 +94,7 @@ def _pearsonr(x: Any, y: Any) -> Any:
     return Correlation(r, 2 * sc.betainc(shape, shape, (1 - abs(r)) / 2))
 
 
-@covers("linregress")
+@implements(scipy.stats, "linregress")
 def _linregress(x: Any, y: Any) -> Any:
     x, y = inexact("linregress", x, y)
     if (correlation := _pearsonr(x, y)) is NotImplemented:

@@ -9,8 +9,16 @@ from typing import Any
 
 import numpy as np
 from scipy import special as sc
+from scipy import stats
 
-from dualarray.interop.scipy.slopes import beta_density, beta_log_density, gamma_density, gamma_log_density
+from dualarray.interop.registry import register
+from dualarray.interop.scipy.special_partials import (
+    beta_density,
+    beta_log_density,
+    gamma_density,
+    gamma_log_density,
+)
+from dualarray.interop.scipy.stats.distributions import Distribution
 from dualarray.interop.scipy.stats.univariate import Standard
 
 _Discrete = functools.partial(Standard, discrete=True, support=(0.0, math.inf))
@@ -91,4 +99,4 @@ _STANDARDS = (
     ),
 )
 
-COVERED = {standard.name: standard.family() for standard in _STANDARDS}
+register(stats, {standard.name: standard.family() for standard in _STANDARDS}, Distribution)

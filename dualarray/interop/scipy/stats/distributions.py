@@ -4,8 +4,10 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from dualarray.interop.marshalling import has_arrays, writable
 from dualarray.interop.numpy.fallback import through_numpy
-from dualarray.interop.scipy.standins import Function, StandIn, has_arrays, writable
+from dualarray.interop.proxy import Replacement
+from dualarray.interop.scipy.replacements import Function
 
 Methods = Mapping[str, Callable[..., Any]]
 
@@ -22,11 +24,17 @@ def by_name(
     return named | dict(kwargs)
 
 
-class Distribution(StandIn):
-    def __init__(self, name: str, original: Any, methods: Methods, parameters: Sequence[str]) -> None:
-        super().__init__(name, original)
-        self._methods = methods
-        self._parameters = parameters
+class Family(NamedTuple):
+    """The implementation of a distribution."""
+
+    methods: Methods
+    parameters: Sequence[str]
+
+
+class Distribution(Replacement):
+    def __init__(self, name: str, original: Any, family: Family) -> None:
+        super().__init__(original)
+        self._name, self._methods, self._parameters = name, *family
 
     def __getattr__(self, name: str) -> Any:
         found = super().__getattr__(name)
@@ -36,7 +44,7 @@ class Distribution(StandIn):
         return method
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """Even with plain parameters it gives a stand-in, for a prior is later evaluated at a DualArray."""
+        """Even with plain parameters it gives a replacement, for a prior is later evaluated at a DualArray."""
         if not self._methods or kwargs.get("seed") is not None:
             original = through_numpy(self._name, self.__wrapped__, args, kwargs)
             if not self._methods:
@@ -48,16 +56,6 @@ class Distribution(StandIn):
 
     def freeze(self, *args: Any, **kwargs: Any) -> Any:
         return self(*args, **kwargs)
-
-
-class Family(NamedTuple):
-    """An entry of ``COVERED`` for a distribution."""
-
-    methods: Methods
-    parameters: Sequence[str]
-
-    def stand_in(self, name: str, original: Any) -> Distribution:
-        return Distribution(name, original, *self)
 
 
 class Frozen:

@@ -11,8 +11,8 @@ from scipy import stats
 from dualarray import linalg
 from dualarray.array.dualarray import wrap
 from dualarray.array.operands import device_among, to_value
+from dualarray.interop.marshalling import constant_of, is_unbatched
 from dualarray.interop.scipy import systems
-from dualarray.interop.scipy.standins import constant_of, is_unbatched
 from dualarray.interop.scipy.stats.distributions import Family
 from dualarray.ir.dtypes import FLOAT64
 
@@ -112,7 +112,7 @@ def _multinomial(x: Any, n: Any, p: Any) -> Any:
     return np.where((p < 0).any(axis=-1) | (n < 0), np.nan, np.where(impossible, -np.inf, out))
 
 
-COVERED = {
+FAMILIES = {
     "multivariate_normal": Family(_with_density(_normal), ("mean", "cov", "allow_singular")),
     "multivariate_t": Family(_with_density(_student), ("loc", "shape", "df", "allow_singular")),
     "dirichlet": Family({**_with_density(_dirichlet), "mean": _dirichlet_mean}, ("alpha",)),

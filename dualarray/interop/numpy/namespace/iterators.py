@@ -9,8 +9,8 @@ from dualarray.api import creation, manipulation
 from dualarray.api.arguments import as_array
 from dualarray.array.dualarray import DualArray
 from dualarray.array.operands import holds_arrays
-from dualarray.interop.numpy.namespace.dispatchers import carries_anything
-from dualarray.interop.numpy.namespace.table import replaces
+from dualarray.interop.marshalling import holds_active
+from dualarray.interop.registry import replaces
 
 
 @replaces("ndenumerate")
@@ -123,7 +123,7 @@ def nditer(
     operands = list(op) if isinstance(op, (list, tuple)) else [op]
     simple = not (args or options or op_dtypes) and _WALKING_FLAGS.issuperset(flags or ())
     if not simple or any(x is None for x in operands) or not holds_arrays(operands):
-        if carries_anything(operands):
+        if holds_active(operands):
             raise TypeError(
                 f"nditer: with derivatives it takes only the flags {sorted(_WALKING_FLAGS)}, op_flags and order, and "
                 "allocates no operand; loop over np.ndindex(shape) instead"

@@ -11,17 +11,19 @@ from typing import Any
 import numpy as np
 from scipy import special as sc
 
+from dualarray.interop.numpy.functions.support import strong_product
+from dualarray.interop.registry import implementation_of, register
 from dualarray.interop.scipy import expansions, special_lowerings
-from dualarray.interop.scipy.special_primitive import Special, scaled
+from dualarray.interop.scipy.special_primitive import Special
 
 _ROOT_PI, _ROOT_TWO = math.sqrt(math.pi), math.sqrt(2)
-
-FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
 
 def _define(name: str, /, **entry: Any) -> None:
     """SciPy's ufunc of this name. It fuses if `lowerings` has the name too."""
-    FUNCTIONS[name] = Special(getattr(sc, name), **{"lower": getattr(special_lowerings, name, None), **entry})
+    register(
+        sc, {name: Special(getattr(sc, name), **{"lower": getattr(special_lowerings, name, None), **entry})}
+    )
 
 
 def _define_results(name: str, *slopes: Callable[..., Any]) -> None:
@@ -31,7 +33,7 @@ def _define_results(name: str, *slopes: Callable[..., Any]) -> None:
         Special(functools.partial(lambda i, x: ufunc(x)[i], i), name, like=ufunc, x=slope)
         for i, slope in enumerate(slopes)
     ]
-    FUNCTIONS[name] = lambda x: tuple(result(x) for result in results)
+    register(sc, {name: lambda x: tuple(result(x) for result in results)})
 
 
 # Error functions and the normal distribution
@@ -67,8 +69,8 @@ _define_results("fresnel", lambda x: np.sin(x * x * (math.pi / 2)), lambda x: np
 _define("expit", x=lambda x, out: out * sc.expit(-x))
 _define("log_expit", x=lambda x: sc.expit(-x))
 _define("logit", p=lambda p: 1 / (p * (1 - p)))
-_define("xlogy", x=lambda y: np.log(y), y=lambda x, y: scaled(x, 1 / y))
-_define("xlog1py", x=lambda y: np.log1p(y), y=lambda x, y: scaled(x, 1 / (1 + y)))
+_define("xlogy", x=lambda y: np.log(y), y=lambda x, y: strong_product(x, 1 / y))
+_define("xlog1py", x=lambda y: np.log1p(y), y=lambda x, y: strong_product(x, 1 / (1 + y)))
 _define("entr", x=lambda x: -1 - np.log(x))
 
 # Gamma and beta functions
@@ -248,8 +250,13 @@ def _define_spherical(name: str, below: int, above: int) -> None:
 
     original = getattr(sc, name)
     f = Special(lambda n, z: original(n.astype(int), z), name, like=sc.jv, n=None, z=slope)
-    FUNCTIONS[name] = lambda n, z, derivative=False: (
-        slope(np.asanyarray(n) if type(n) is list else n, z) if derivative else f(n, z)
+    register(
+        sc,
+        {
+            name: lambda n, z, derivative=False: (
+                slope(np.asanyarray(n) if type(n) is list else n, z) if derivative else f(n, z)
+            )
+        },
     )
 
 
@@ -290,7 +297,7 @@ _define("exp1", x=lambda x: -np.exp(-x) / x)
 _define("expi", x=lambda x: np.exp(x) / x)
 _define("expn", n=None, x=lambda n, x, out: np.where(n == 0, -out * (1 + 1 / x), -sc.expn(n - 1, x)))
 _define("exprel", x=lambda x: sc.hyp1f1(2.0, 3.0, x) / 2)
-_define_results("sici", lambda x: FUNCTIONS["spherical_jn"](0, x), lambda x: np.cos(x) / x)
+_define_results("sici", lambda x: implementation_of(sc.spherical_jn)(0, x), lambda x: np.cos(x) / x)
 _define("hyp0f1", v=None, z=lambda v, z: sc.hyp0f1(v + 1, z) / v)
 _define("hyp1f1", a=None, b=None, x=lambda a, b, x: a / b * sc.hyp1f1(a + 1, b + 1, x))
 _define("hyp2f1", a=None, b=None, c=None, z=lambda a, b, c, z: a * b / c * sc.hyp2f1(a + 1, b + 1, c + 1, z))

@@ -1,34 +1,26 @@
-"""Stand-ins for the decorators that come between a caller and a function of the user's."""
+"""Proxies for the decorators that come between a caller and a function of the user's."""
 
 import functools
-from types import FunctionType, MethodType
+from types import FunctionType
 from typing import Any
 
 from dualarray.array.dualarray import DualArray
 from dualarray.core.values import is_active
 from dualarray.interop.adoption.captured import captured_if_possible
-from dualarray.interop.adoption.standins import Proxy, exemplar
-from dualarray.transforms.adoption import adopted, register_stand_in
+from dualarray.interop.proxy import Proxy, Replacement, prototype
+from dualarray.transforms.adoption import adopted
 
 _CACHE = type(functools.cache(len))
 
 
-class Wrapper:
-    def __init__(self, function: Any) -> None:
-        self._function = function
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._function, name)
-
-
-def stand_in(obj: Any, home: str) -> Any:
-    """None if `obj`, of the module `home`, is no such decorator."""
+def proxy_for(obj: Any, home: str) -> Any:
+    """The proxy of such a decorator, or None for another object of the module `home`."""
     if type(obj) is _CACHE:
-        return Proxy(obj, _Cache)
+        return Proxy(obj, _Cache(obj))
     if is_dispatcher(obj):
-        return Proxy(obj, _Dispatcher)
+        return Proxy(obj, _Dispatcher(obj))
     if home.startswith("numba.") and type(obj) is not FunctionType and hasattr(obj, "py_func"):
-        return Proxy(obj, lambda _: obj.py_func)  # its machine code can take no derivative
+        return Proxy(obj, obj.py_func)  # its machine code can take no derivative
     return None
 
 
@@ -37,13 +29,13 @@ def is_dispatcher(obj: Any) -> bool:
     return type(obj) is FunctionType and obj.__globals__ is vars(functools) and "registry" in vars(obj)
 
 
-class _Dispatcher(Wrapper):
+class _Dispatcher(Replacement):
     def __call__(self, first: Any, /, *args: Any, **kwargs: Any) -> Any:
-        kind = type(first if DualArray in self._function.registry else exemplar(first))
-        return self._function.dispatch(kind)(first, *args, **kwargs)
+        kind = type(first if DualArray in self.__wrapped__.registry else prototype(first))
+        return self.__wrapped__.dispatch(kind)(first, *args, **kwargs)
 
 
-class _Cache(Wrapper):
+class _Cache(Replacement):
     """A cached function, which must go on giving ndarrays after the transform.
 
     Equal numbers can have different derivatives. So calls with those are remembered apart, by identity.
@@ -58,13 +50,13 @@ class _Cache(Wrapper):
         key = _key((args, *kwargs.items()), active)
         if active:
             if key not in self._results:  # the values are kept, so that their ids stay theirs
-                self._results[key] = self._function.__wrapped__(*args, **kwargs), active
+                self._results[key] = self.__wrapped__.__wrapped__(*args, **kwargs), active
             return self._results[key][0]
         return self._plainly(*args, **kwargs)
 
     def _plainly(self, *args: Any, **kwargs: Any) -> Any:
         with adopted(None):
-            result = self._function(*args, **kwargs)
+            result = self.__wrapped__(*args, **kwargs)
         return (
             tuple(map(captured_if_possible, result))
             if type(result) is tuple
@@ -73,28 +65,18 @@ class _Cache(Wrapper):
 
     def cache_clear(self) -> None:
         self._results.clear()
-        self._function.cache_clear()
+        self.__wrapped__.cache_clear()
 
 
 class _MethodCache(_Cache):
     def _plainly(self, *args: Any, **kwargs: Any) -> Any:
         """It stays adopted, since the instance may hold derivatives."""
-        return self._function(*args, **kwargs)
-
-
-class _Method(Proxy):
-    __slots__ = ()
-
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return self if instance is None else MethodType(self, instance)
-
-
-register_stand_in(_Method)
+        return self.__wrapped__(*args, **kwargs)
 
 
 def cached_method(member: Any) -> Any:
-    """The stand-in for a member of a class, or None if that is not a cached function."""
-    return _Method(member, _MethodCache) if type(member) is _CACHE else None
+    """The proxy for a member of a class, or None if that is not a cached function."""
+    return Proxy(member, _MethodCache(member)) if type(member) is _CACHE else None
 
 
 def _key(obj: Any, active: list[Any]) -> Any:

@@ -16,7 +16,8 @@ from dualarray.array.storage import recordings
 from dualarray.array.text import refuse_printed
 from dualarray.capture.libraries import library_of
 from dualarray.core.values import Traced, primal_data
-from dualarray.interop.adoption.standins import class_like
+from dualarray.frontend import routines
+from dualarray.interop.proxy import class_proxy
 from dualarray.ir.dtypes import COMPLEX128, FLOAT64
 from dualarray.ops.broadcast import Elementwise, astype
 from dualarray.ops.primitive import TABLE
@@ -166,13 +167,7 @@ def _on_sequences(
 
 
 def _fsum(terms: list[Any]) -> Any:
-    """Each rounding error is found exactly and summed apart: as if in twice the precision."""
-    total = lost = 0.0
-    for term in map(_float, terms):
-        before, total = total, total + term
-        share = total - before
-        lost += (before - (total - share)) + (term - share)
-    return total + np.where(np.isfinite(total), lost, 0.0)
+    return routines.fsum(tuple(map(_float, terms)))
 
 
 def _dist(p: list[Any], q: list[Any]) -> Any:
@@ -208,17 +203,14 @@ _OF_SEQUENCES: dict[str, tuple[int, Callable[..., Any]]] = {
 }
 
 
-def is_covered(obj: Any) -> bool:
-    """Of the objects of `math`, `cmath` and `statistics`. ``math.prod`` only multiplies."""
-    if type(obj) is BuiltinFunctionType:
-        return obj is not math.prod
-    return type(obj) is FunctionType and obj.__name__ in _OF_SEQUENCES
+def replacement_for(original: Any) -> Callable[..., Any] | None:
+    """The replacement for an object of `math`, `cmath` or `statistics`. ``math.prod`` needs none."""
+    if type(original) in (BuiltinFunctionType, FunctionType) and original.__name__ in _OF_SEQUENCES:
+        return _on_sequences(original, *_OF_SEQUENCES[original.__name__])
+    return (
+        _on_numbers(original) if type(original) is BuiltinFunctionType and original is not math.prod else None
+    )
 
 
-def on_arrays(original: Callable[..., Any]) -> Callable[..., Any]:
-    entry = _OF_SEQUENCES.get(original.__name__)
-    return _on_sequences(original, *entry) if entry else _on_numbers(original)
-
-
-FLOAT = class_like(float, _float, dtype=FLOAT64)
-COMPLEX = class_like(complex, _complex, dtype=COMPLEX128)
+FLOAT = class_proxy(float, _float, dtype=FLOAT64)
+COMPLEX = class_proxy(complex, _complex, dtype=COMPLEX128)

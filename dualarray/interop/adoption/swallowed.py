@@ -8,7 +8,7 @@ from types import FrameType
 
 from dualarray.capture.libraries import library_of
 from dualarray.core.errors import UnsupportedError
-from dualarray.interop.adoption.code import usage_of
+from dualarray.pyinternals.code_usage import usage_of
 from dualarray.transforms.adoption import call_adopted
 
 

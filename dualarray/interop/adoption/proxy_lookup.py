@@ -1,0 +1,83 @@
+"""Finds the proxy that adoption binds in the place of a library's object."""
+
+import importlib
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from dualarray.interop.adoption import decorators, draws, imports, math_module, sharing
+from dualarray.interop.lookup import home_of, is_function, replacement_for
+from dualarray.interop.proxy import OperandProxy, Proxy, class_proxy, module_proxy
+
+_OF_NUMBERS = ("cmath", "math", "statistics")
+_SUBMODULES = (*(f"numpy.{x}" for x in ("fft", "lib", "linalg", "polynomial", "random", "testing")), "scipy.")
+_GENERATORS = (np.random.Generator, np.random.RandomState)
+_SUBCLASSABLE = 1 << 10  # Py_TPFLAGS_BASETYPE
+
+#: By id, the libraries' modules, classes and functions that have been asked for, with their proxies or None.
+_cache: dict[int, tuple[Any, Any]] = {
+    id(float): (float, math_module.FLOAT),
+    id(complex): (complex, math_module.COMPLEX),
+    id(importlib.import_module): (
+        importlib.import_module,
+        Proxy(importlib.import_module, imports.import_module),
+    ),
+}
+
+
+def proxy_for(obj: Any) -> Any:
+    """The proxy of an object, or None if it stays. No code of an unknown object runs, not even a ``__getattr__``."""
+    if (entry := _cache.get(id(obj))) is not None:
+        return entry[1]
+    kind = type(obj)
+    if kind is ModuleType:
+        name = vars(obj).get("__name__", "")
+        served = name in (*_OF_NUMBERS, "importlib", "numpy", "scipy") or name.startswith(_SUBMODULES)
+        return _cached(obj, module_proxy(obj, proxy_for)) if served else None
+    if kind in (BuiltinFunctionType, MethodType) and not isinstance(obj.__self__, ModuleType | None):
+        owner = proxy_for(obj.__self__)
+        return None if owner is None else Proxy(obj, getattr(owner, obj.__name__))
+    home = home_of(obj)
+    if home.partition(".")[0] not in (*_OF_NUMBERS, "numpy", "scipy"):
+        return decorators.proxy_for(obj, home)
+    # Programs make any number of instances and closures.
+    is_definition = is_function(obj) or kind is np.ufunc or issubclass(kind, type)
+    is_lasting = is_definition and "<locals>" not in getattr(obj, "__qualname__", "")
+    return _cached(obj, _make_proxy(obj, home)) if is_lasting else _make_proxy(obj, home)
+
+
+def _cached(obj: Any, proxy: Any) -> Any:
+    return _cache.setdefault(id(obj), (obj, proxy))[1]
+
+
+def _make_proxy(obj: Any, home: str) -> Any:
+    if home in _OF_NUMBERS:
+        ours = math_module.replacement_for(obj)
+    elif home.startswith("numpy.random"):
+        draws_numbers = is_function(obj) or obj in _GENERATORS
+        ours = (
+            draws.Draws(obj)
+            if isinstance(obj, _GENERATORS)
+            else draws.drawing(obj)
+            if draws_numbers
+            else None
+        )
+    elif isinstance(obj, type) and issubclass(obj, np.generic) and obj not in np.sctypeDict.values():
+        return None  # it is only tested against, which `type_tests` sees to
+    else:
+        ours = sharing.adapted(obj, replacement_for(obj))
+    if ours is None:
+        return None
+    # `class_proxy` cannot derive from a final class, such as nditer, or from one with a metaclass.
+    if type(obj) is type and obj.__flags__ & _SUBCLASSABLE:
+        return class_proxy(obj, math_module.reading_text(ours) if issubclass(obj, np.floating) else ours)
+    if type(obj) is np.vectorize:
+        ours.pyfunc = proxy_for(ours.pyfunc) or ours.pyfunc
+    is_series = home.startswith("numpy.polynomial") and not isinstance(obj, (type, FunctionType))
+    return (OperandProxy if is_series else Proxy)(obj, ours)
+
+
+def is_wrapper(obj: Any) -> bool:
+    """Whether an object that has a proxy may call a function of the user's."""
+    return id(obj) not in _cache and callable(obj)

@@ -15,7 +15,7 @@ import numpy as np
 from dualarray.frontend import python_operators, routines
 from dualarray.frontend.expressions import Closure, Count, Expressions, Range, Scope
 from dualarray.frontend.flow import Choice, describe
-from dualarray.frontend.python_operators import FLOAT, INT
+from dualarray.frontend.python_operators import INT
 from dualarray.frontend.reads import LIBRARIES, Outside, is_array, is_library, original
 from dualarray.frontend.scalars import Type, converted, is_known, is_scalar, type_of
 from dualarray.frontend.source import local_names, source_of
@@ -177,7 +177,7 @@ class Calls(Expressions):
             return self.call(math.hypot, [self.binary(ast.Sub(), *pair) for pair in sides], {})
         if function is map:
             return tuple(self.call(args[0], each, {}) for each in zip(*map(self.items, args[1:])))
-        if function in routines.OF_FLOATS or function in routines.OF_INTEGERS:
+        if function in routines.OF_INTEGERS:
             return self._call_routine(function, [self.scalar(each) for each in args])
         if function is len:
             return (
@@ -242,11 +242,6 @@ class Calls(Expressions):
     def _call_routine(self, function: Any, args: Sequence[Any]) -> Any:
         if _all_known(tuple(args)):
             return function(*args)
-        if function in routines.OF_FLOATS:
-            x = python_operators.FUNCTIONS[float](*args)
-            return converted(
-                self._inline(routines.OF_FLOATS[function], [converted(x, FLOAT)], {}), type_of(x)
-            )
         if any(type_of(each).dtype.kind not in "biu" for each in args):
             raise TypeError(f"{function.__name__} needs integers; convert with int()")
         return self._inline(routines.OF_INTEGERS[function], args, {})

@@ -13,7 +13,7 @@ import numpy as np
 from dualarray.array.dualarray import wrap
 from dualarray.frontend.scalars import Type, common_type, converted, is_known, truth, type_of
 from dualarray.ir.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, complex_dtype, real_dtype
-from dualarray.ops import math_functions
+from dualarray.ops import gamma, math_functions
 from dualarray.ops import ufuncs as ew
 
 INT, FLOAT, COMPLEX = Type(INT64, True), Type(FLOAT64, True), Type(COMPLEX128, True)
@@ -180,6 +180,8 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     math.fmod: _like_python(lambda x, y: np.copysign(abs(x) % abs(y), x)),
     math.erf: _like_python(lambda x: wrap(math_functions.erf(x._read()))),
     math.erfc: _like_python(lambda x: wrap(math_functions.erfc(x._read()))),
+    math.gamma: _like_python(gamma.gamma),
+    math.lgamma: _like_python(lambda x: np.where(np.isinf(x), math.inf, gamma.gammaln(x, np))),
     math.modf: lambda x: (FUNCTIONS[math.fmod](x, 1.0), _like_python(np.trunc)(x)),
     math.ldexp: _ldexp,
     cmath.polar: lambda z: (operate(abs, _complex(z)), FUNCTIONS[cmath.phase](z)),

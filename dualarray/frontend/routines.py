@@ -6,45 +6,6 @@ from typing import Any
 
 import numpy as np
 
-#: B(2k) / (2k (2k - 1)), the coefficients of Stirling's series, last first.
-_STIRLING = (-691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
-#: From here on, the terms left out are below a rounding error.
-_ASYMPTOTIC = 12
-
-
-def _shifted(x: float) -> tuple[float, float, float]:
-    """(y, p, s) such that gamma(x) = sqrt(2 pi) y**(y - 1/2) exp(s - y) / p, for x of at least one half."""
-    product, series = 1.0, 0.0
-    while x < _ASYMPTOTIC:
-        product *= x
-        x += 1
-    for coefficient in _STIRLING:
-        series = series / (x * x) + coefficient
-    return x, product, series / x
-
-
-def _sin_pi(x: float) -> float:
-    """sin(pi x), accurate near its zeros."""
-    nearest = (x + 0.5) // 1
-    return math.sin(math.pi * (x - nearest)) * (1 - 2 * (nearest % 2))
-
-
-def gamma(x: float) -> float:
-    if x > 172:
-        return math.inf
-    y, product, series = _shifted(1 - x if x < 0.5 else x)
-    root = y ** (0.5 * y - 0.25)
-    value = math.sqrt(2 * math.pi) * math.exp(series) / product * (root * math.exp(-y)) * root
-    return math.pi / (_sin_pi(x) * (value if x > -171 else math.inf)) if x < 0.5 else value
-
-
-def lgamma(x: float) -> float:
-    if math.isinf(x):
-        return math.inf
-    y, product, series = _shifted(1 - x if x < 0.5 else x)
-    value = (y - 0.5) * math.log(y) - y + series + math.log(math.sqrt(2 * math.pi) / product)
-    return math.log(math.pi) - math.log(abs(_sin_pi(x))) - value if x < 0.5 else value
-
 
 def fsum(terms: tuple[float, ...]) -> Any:
     """The sum as if in twice the precision: each rounding error is found exactly, and they are summed apart."""
@@ -135,7 +96,6 @@ def modular_power(base: int, exponent: int, modulus: int) -> int:
     return result
 
 
-OF_FLOATS: dict[Any, Callable[..., Any]] = {math.gamma: gamma, math.lgamma: lgamma}
 OF_INTEGERS: dict[Any, Callable[..., Any]] = {
     math.factorial: factorial,
     math.gcd: gcd,

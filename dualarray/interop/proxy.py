@@ -95,11 +95,13 @@ class OperandProxy(Proxy):
     __slots__ = ()
 
 
+def _forwarded(name: str) -> property:
+    return property(lambda self: getattr(_target(self), name))
+
+
 _BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "divmod")
 for _name in (*_BINARY, *(f"r{each}" for each in _BINARY), "pow", "neg", "pos", "len", "iter", "str"):
-    setattr(
-        OperandProxy, f"__{_name}__", property(lambda self, name=_name: getattr(_target(self), f"__{name}__"))
-    )  # type: ignore[misc]
+    setattr(OperandProxy, f"__{_name}__", _forwarded(f"__{_name}__"))
 
 
 def module_proxy(original: ModuleType, proxy_for: Callable[[Any], Any]) -> ModuleType:

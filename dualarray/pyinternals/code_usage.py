@@ -5,6 +5,8 @@ import itertools
 from types import CodeType
 from typing import NamedTuple
 
+from dualarray.pyinternals import self_test
+
 #: Through these, code can read any name.
 _REFLECTIVE = frozenset({"eval", "exec", "getattr", "globals", "modules", "vars", "__dict__"})
 #: A handler that names one of these, or none at all, catches what `math` and Python's floats raise.
@@ -34,7 +36,7 @@ def usage_of(code: CodeType) -> Usage:
     if usage is None:
         if len(_usages) >= _MAX_CODES:
             _usages.clear()
-        usage = _usages[id(code)] = _read(code)
+        usage = _usages[id(code)] = _read(code) if bytecode_is_known() else _worst_case(code)
     return usage
 
 
@@ -58,3 +60,17 @@ def _read(code: CodeType) -> Usage:
     catches_all = ("PUSH_EXC_INFO", "POP_TOP") in itertools.pairwise(opcodes)
     handles_errors = catches_all or ("CHECK_EXC_MATCH" in opcodes and not _ERRORS.isdisjoint(names))
     return Usage(code, tuple(names), frozenset(attributes), imports, reflects, handles_errors)
+
+
+def _worst_case(code: CodeType) -> Usage:
+    names = [
+        *code.co_names,
+        *(x for c in code.co_consts if isinstance(c, CodeType) for x in usage_of(c).globals),
+    ]
+    return Usage(code, tuple(names), frozenset(names), True, True, True)
+
+
+@self_test
+def bytecode_is_known() -> bool:
+    source = "def f(x):\n import os\n try: return [g(y).a for y in x]\n except: pass"
+    return _read(compile(source, "", "exec").co_consts[0])[1:] == (("g",), frozenset("a"), True, False, True)

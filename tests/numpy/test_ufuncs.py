@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import dualarray as xp
+from dualarray.interop.numpy.ufuncs import ufunc_dispatch
 from dualarray.interop.registry import implementation_of
 from dualarray.ops.primitive import TABLE
 from tests.checks import assert_same, check_first_derivatives, check_second_derivatives
@@ -31,7 +32,9 @@ def each(among):
 @pytest.fixture(autouse=True)
 def nothing_goes_to_numpy(monkeypatch, request):
     if "left_to_numpy" not in request.node.name:
-        monkeypatch.setattr(ufuncs, "through_numpy", lambda name, *_: pytest.fail(f"{name} went to NumPy"))
+        monkeypatch.setattr(
+            ufunc_dispatch, "through_numpy", lambda name, *_: pytest.fail(f"{name} went to NumPy")
+        )
 
 
 def numbers(dtype, *shape, seed=0):

@@ -17,6 +17,7 @@ from dualarray.capture.libraries import library_of
 from dualarray.interop.adoption import patches
 from dualarray.interop.adoption.captured import captured_if_possible
 from dualarray.interop.marshalling import from_numpy, is_numeric
+from dualarray.pyinternals.call_sites import caller_globals
 from dualarray.transforms.adoption import adopter
 
 
@@ -43,7 +44,7 @@ def _proxy(original: Any, convert: Callable[[Any], Any]) -> Any:
     @functools.wraps(function)
     def method(*args: Any, **kwargs: Any) -> Any:
         result = function(*args, **kwargs)
-        is_users = adopter() is not None and library_of(sys._getframe(1).f_globals) is None
+        is_users = adopter() is not None and library_of(caller_globals()) is None
         return convert(result) if is_users and len(args) == 1 and "out" not in kwargs else result
 
     return original.getter(method) if isinstance(original, property) else method

@@ -2,11 +2,10 @@
 
 import builtins
 import importlib
-import inspect
-import sys
 from typing import Any
 
 from dualarray.interop.adoption import patches
+from dualarray.pyinternals.call_sites import caller_globals, is_function_of
 from dualarray.transforms.adoption import adopted, adopter
 
 #: What ``__import__`` was when it was last replaced.
@@ -25,7 +24,7 @@ def import_module(name: str, package: str | None = None) -> Any:
     adoption: Any = adopter()
     with adopted(None):
         module = importlib.import_module(name, package)
-    return adoption.imported(module, sys._getframe(2).f_globals)
+    return adoption.imported(module, caller_globals(1))
 
 
 def _import(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
@@ -34,6 +33,4 @@ def _import(name: str, globals: Any = None, locals: Any = None, fromlist: Any = 
         return _original[0](name, globals, locals, fromlist, level)
     with adopted(None):  # what a module computes as it loads is there to stay
         module = _original[0](name, globals, locals, fromlist, level)
-    caller = sys._getframe(1)
-    in_function = caller.f_code.co_flags & inspect.CO_OPTIMIZED and caller.f_globals is globals
-    return adoption.imported(module, globals) if in_function else module
+    return adoption.imported(module, globals) if is_function_of(globals) else module

@@ -53,7 +53,7 @@ def _cached(obj: Any, proxy: Any) -> Any:
 
 def _make_proxy(obj: Any, home: str) -> Any:
     if home in _OF_NUMBERS:
-        ours = math_module.replacement_for(obj)
+        ours: Any = math_module.replacement_for(obj)
     elif home.startswith("numpy.random"):
         draws_numbers = is_function(obj) or obj in _GENERATORS
         ours = (

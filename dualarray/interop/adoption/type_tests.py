@@ -1,6 +1,5 @@
 """``isinstance``, ``hasattr`` and ``type``, which answer for a DualArray as for what NumPy had in its place."""
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from dualarray.array.base import ARRAY
 from dualarray.array.dualarray import DualArray
 from dualarray.interop.adoption import math_module, proxy_lookup
 from dualarray.interop.proxy import ClassProxy, Proxy, prototype
+from dualarray.pyinternals.call_sites import caller_globals
 from dualarray.transforms.adoption import adopter, register_proxy, unadopted
 
 
@@ -32,7 +32,7 @@ def _hasattr(obj: Any, name: str, /) -> bool:
 @register_proxy
 class _Type(ClassProxy):
     def __call__(cls, /, *args: Any, **kwargs: Any) -> Any:
-        caller = sys._getframe(1).f_globals
+        caller = caller_globals()
         if len(args) == 3:
             args = (*args[:2], {"__module__": caller.get("__name__"), **args[2]})
         elif len(args) == 1:

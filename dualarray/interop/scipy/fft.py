@@ -11,9 +11,9 @@ from dualarray import fft
 from dualarray.api.arguments import as_array, as_axes, as_integers
 from dualarray.array.dualarray import wrap
 from dualarray.fft.dft import OPPOSITE
-from dualarray.interop.convolution_primitive import padded
 from dualarray.interop.marshalling import inexact
 from dualarray.interop.registry import implements, register
+from dualarray.interop.sliding import padded
 
 Transform = Callable[..., Any]
 

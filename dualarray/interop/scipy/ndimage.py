@@ -12,7 +12,7 @@ from dualarray.api.arguments import as_array, as_axes, as_axis
 from dualarray.api.manipulation import moveaxis
 from dualarray.array.dualarray import wrap
 from dualarray.array.operands import to_value
-from dualarray.interop import convolution_primitive
+from dualarray.interop import sliding
 from dualarray.interop.marshalling import inexact
 from dualarray.interop.registry import implements, register
 from dualarray.interop.scipy import systems
@@ -69,7 +69,7 @@ def _correlate(
         if not 0 <= n // 2 + shift < n:
             raise ValueError(f"correlate: the origin must lie within the {n} weights, received {shift}")
         x = extended(x, axis, n // 2 + shift, n - 1 - n // 2 - shift, mode, cval)
-    return wrap(convolution_primitive.slide(x._read(), _weights(x, weights)._read(), x.ndim))
+    return wrap(sliding.slide(x._read(), _weights(x, weights)._read(), x.ndim))
 
 
 @_covers

@@ -13,8 +13,8 @@ import numpy as np
 
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core.values import Value
-from dualarray.interop.convolution_primitive import convolve, padded
 from dualarray.interop.scipy.host import each_of_stack, on_host
+from dualarray.interop.sliding import convolve, padded
 from dualarray.ir.dtypes import Shape
 from dualarray.linalg.primitives.inverses import unless_singular
 from dualarray.linalg.primitives.matrix_primitive import MatrixFunction, Tangents

@@ -249,5 +249,5 @@ def test_a_generator_that_is_passed_in_is_advanced():
 
 
 def test_a_draw_without_a_derivative_is_refused():
-    with pytest.raises(xp.DerivativeError, match=r"numpy\.random\.beta .*test_standins\.py"):
+    with pytest.raises(xp.DerivativeError, match=r"numpy\.random\.beta .*test_proxies\.py"):
         xp.grad(lambda a: np.random.default_rng(0).beta(a, 1.0))(2.0)

@@ -10,30 +10,23 @@ from dualarray.array.operands import promoted
 from dualarray.core.settings import MIN_FUSED_ELEMENTS
 from dualarray.core.values import Value
 from dualarray.interop.numpy.functions.signatures import implements
-from dualarray.interop.numpy.functions.strided_views import windows
 from dualarray.interop.numpy.functions.support import somewhere, with_rank
-from dualarray.ops.joining import concatenate
-from dualarray.ops.linear import full
+from dualarray.interop.sliding import padded, slide
 from dualarray.ops.lines import flattened, flipped, sliced
-from dualarray.ops.matmul import matmul
 from dualarray.ops.reductions import sum_over
 from dualarray.ops.shaping import reshape
 from dualarray.ops.ufuncs import add, multiply
 
 #: A filter this short is a sum of shifted copies of the signal, which fuses.
 _MAX_TAPS = 16
-#: The most results in one row of the matrix product that applies a longer filter.
-_BLOCK = 64
 
 # Each of the three ways gives `count` elements of the full convolution, from `start` on.
 
 
 def _stretch(x: Value, start: int, stop: int) -> Value:
     """``x[..., start:stop]`` of lines that go on with zeros at both ends."""
-    before, after = (
-        full(0, (*x.shape[:-1], max(count, 0)), x.dtype, x.device) for count in (-start, stop - x.shape[-1])
-    )
-    return concatenate([before, sliced(x, -1, slice(max(start, 0), stop)), after], len(x.shape) - 1)
+    part = sliced(x, -1, slice(max(start, 0), stop))
+    return padded(part, -1, max(-start, 0), max(stop - x.shape[-1], 0))
 
 
 def _by_shearing(signal: Value, taps: Value, start: int, count: int) -> Value:
@@ -52,15 +45,8 @@ def _by_shifts(signal: Value, taps: Value, start: int, count: int) -> Value:
     return functools.reduce(add, terms)
 
 
-def _by_blocks(signal: Value, taps: Value, start: int, count: int) -> Value:
-    """Each block of results is a stretch of the signal times one banded matrix."""
-    block = min(_BLOCK, count, taps.size)
-    rows, spanned = -(-count // block), -(-(taps.size + block - 1) // block)
-    first, blocks = start - taps.size + 1, rows + spanned - 1
-    table = wrap(reshape(_stretch(signal, first, first + blocks * block), (blocks, block)))
-    stretches = reshape(windows(table, spanned, 0).mT._read(), (rows, spanned * block))
-    band = windows(wrap(_stretch(flipped(taps, 0), 1 - block, spanned * block)), block, 0)[:, ::-1]
-    return sliced(flattened(matmul(stretches, band._read())), 0, slice(count))
+def _by_sliding(signal: Value, taps: Value, start: int, count: int) -> Value:
+    return slide(_stretch(signal, start - taps.size + 1, start + count), flipped(taps, 0), 1)
 
 
 def _convolved(name: str, a: DualArray, v: DualArray, mode: Any, mirrored: bool = False) -> DualArray:
@@ -79,10 +65,10 @@ def _convolved(name: str, a: DualArray, v: DualArray, mode: Any, mirrored: bool 
         raise ValueError(f"{name}: mode must be 'valid', 'same' or 'full', received {mode!r}")
     if signal.size * taps.size < MIN_FUSED_ELEMENTS // 2:
         way = _by_shearing
-    elif taps.size <= _MAX_TAPS or somewhere(name, ~(isfinite(a).all() & isfinite(v).all())):
-        way = _by_shifts  # the zeros around the band would spread an infinity or NaN to its whole block
+    elif taps.size <= _MAX_TAPS or somewhere(name, ~isfinite(wrap(taps)).all()):
+        way = _by_shifts  # an infinity or NaN among the taps must not meet the zeros around the signal
     else:
-        way = _by_blocks
+        way = _by_sliding
     return wrap(way(signal, taps, start, count))
 
 

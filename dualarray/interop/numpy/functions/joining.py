@@ -1,7 +1,6 @@
 """Joining arrays, repeating them, and adding or removing slices."""
 
 import math
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -25,6 +24,7 @@ from dualarray.interop.numpy.functions.support import (
     require_cast,
     with_rank,
 )
+from dualarray.pyinternals.call_sites import outside_caller
 
 implements("roll")(lambda a, shift, axis=None: manipulation.roll(a, shift, axis=axis))
 implements("tile")(lambda A, reps: manipulation.tile(A, reps))
@@ -144,10 +144,8 @@ def resize(a: DualArray, new_shape: Any) -> DualArray:
 
 def _is_for_poly1d() -> bool:
     """Whether NumPy's poly1d asks. It would lose the derivatives of leading coefficients that are zero."""
-    frame: Any = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("dualarray."):
-        frame = frame.f_back
-    return frame.f_code is np.poly1d.__init__.__code__
+    frame = outside_caller()
+    return frame is not None and frame.f_code is np.poly1d.__init__.__code__
 
 
 @implements("trim_zeros")

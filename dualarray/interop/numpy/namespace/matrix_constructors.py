@@ -1,6 +1,5 @@
 """The functions that make a ``numpy.matrix``."""
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from dualarray.array.matrices import Matrix, as_matrix
 from dualarray.interop.numpy.namespace.constructors import array
 from dualarray.interop.proxy import class_proxy
 from dualarray.interop.registry import replace, replaces
+from dualarray.pyinternals.call_sites import outside_variables
 
 
 def matrix(data: Any, dtype: Any = None, copy: bool = True) -> Any:
@@ -33,10 +33,7 @@ def asmatrix(data: Any, dtype: Any = None) -> Any:
 def bmat(obj: Any, ldict: Any = None, gdict: Any = None) -> Any:
     if isinstance(obj, str):
         if gdict is None:
-            frame: Any = sys._getframe(1)
-            while frame.f_globals.get("__name__", "").startswith("dualarray."):
-                frame = frame.f_back
-            ldict, gdict = frame.f_locals, frame.f_globals
+            ldict, gdict = outside_variables()
         names = {**gdict, **ldict}
         obj = [[names[name] for name in row.replace(",", " ").split()] for row in obj.split(";")]
     if not isinstance(obj, (list, tuple)):

@@ -10,9 +10,9 @@ from scipy import linalg
 from dualarray.autodiff.batching import detached
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core.values import Value
-from dualarray.interop.convolution_primitive import padded
 from dualarray.interop.scipy.host import each_of_stack, on_host
 from dualarray.interop.scipy.systems import Triangular, solve
+from dualarray.interop.sliding import padded
 from dualarray.ir.dtypes import Shape
 from dualarray.linalg.primitives.matrix_primitive import MatrixFunction, Tangents, zeros_like
 from dualarray.linalg.primitives.stacks import below_diagonal, columns, dot, identity_like, largest, rows

@@ -7,8 +7,8 @@ import scipy.linalg
 
 from dualarray.array.dualarray import wrap
 from dualarray.array.operands import promoted
-from dualarray.interop.convolution_primitive import padded
 from dualarray.interop.registry import implements
+from dualarray.interop.sliding import padded
 from dualarray.ops.indexed import iota
 
 

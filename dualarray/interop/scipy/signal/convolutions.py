@@ -10,7 +10,7 @@ from dualarray import fft
 from dualarray.api.arguments import as_axes
 from dualarray.array.dualarray import wrap
 from dualarray.array.operands import promoted
-from dualarray.interop import convolution_primitive
+from dualarray.interop import sliding
 from dualarray.interop.marshalling import inexact
 from dualarray.interop.registry import implements
 from dualarray.interop.scipy.extension import extended
@@ -45,7 +45,7 @@ def _centre(x: Any, shape: Any) -> Any:
 
 
 def _valid(x: Any, kernel: Any) -> Any:
-    return wrap(convolution_primitive.slide(x._read(), np.flip(kernel)._read(), x.ndim))
+    return wrap(sliding.slide(x._read(), np.flip(kernel)._read(), x.ndim))
 
 
 def _by_fft(name: str, x: Any, y: Any, mode: str, axes: Any = None) -> Any:
@@ -78,7 +78,7 @@ def _convolved(name: str, x: Any, y: Any, mode: str, method: str) -> Any:
         return _by_fft(name, x, y, mode)
     if mode == "valid":
         return _valid(*_larger_first(name, x, y, range(x.ndim)))
-    out = wrap(convolution_primitive.convolve(x._read(), y._read(), x.ndim))
+    out = wrap(sliding.convolve(x._read(), y._read(), x.ndim))
     return _centre(out, x.shape) if mode == "same" else out
 
 

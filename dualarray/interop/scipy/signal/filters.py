@@ -9,7 +9,7 @@ import scipy.signal
 from dualarray import fft
 from dualarray.api.manipulation import moveaxis
 from dualarray.array.dualarray import wrap
-from dualarray.interop import convolution_primitive
+from dualarray.interop import sliding
 from dualarray.interop.marshalling import inexact, is_unbatched
 from dualarray.interop.registry import implements
 from dualarray.interop.scipy import systems
@@ -17,11 +17,11 @@ from dualarray.interop.scipy.extension import extended
 
 
 def _lengthened(x: Any, length: int) -> Any:
-    return wrap(convolution_primitive.padded(x._read(), -1, 0, length - x.shape[-1]))
+    return wrap(sliding.padded(x._read(), -1, 0, length - x.shape[-1]))
 
 
 def _convolved(x: Any, taps: Any) -> Any:
-    return x * taps if len(taps) == 1 else wrap(convolution_primitive.convolve(x._read(), taps._read()))
+    return x * taps if len(taps) == 1 else wrap(sliding.convolve(x._read(), taps._read()))
 
 
 def _coefficients(name: str, b: Any, a: Any) -> tuple[Any, Any]:
@@ -202,7 +202,7 @@ def _savgol_filter(
     taps = scipy.signal.savgol_coeffs(window_length, polyorder, deriv)[::-1].astype(x.dtype)
     longer = extended(x, -1, (window_length - 1) // 2, half, "constant" if mode == "interp" else mode, cval)
     signal, kernel = inexact("savgol_filter", longer, taps)
-    y: Any = wrap(convolution_primitive.slide(signal._read(), kernel._read(), 1))
+    y: Any = wrap(sliding.slide(signal._read(), kernel._read(), 1))
     if mode == "interp" and half:  # the ends are linear in the first and the last window, as SciPy will say
         fit = scipy.signal.savgol_filter(
             np.eye(window_length, dtype=x.dtype), window_length, polyorder, deriv

@@ -138,7 +138,7 @@ from dualarray.api.sorting import argsort, sort
 from dualarray.api.statistical import cumulative_prod, cumulative_sum, max, mean, min, prod, std, sum, var
 from dualarray.api.utility import all, any, diff
 from dualarray.array.dualarray import DualArray
-from dualarray.core.errors import DerivativeError, DeviceError
+from dualarray.core.errors import DerivativeError, DeviceError, ReplayWarning
 from dualarray.core.settings import config
 from dualarray.transforms.elementwise import elementwise
 from dualarray.transforms.explain import explain
@@ -161,6 +161,7 @@ __all__ = [
     "DerivativeError",
     "DeviceError",
     "DualArray",
+    "ReplayWarning",
     "__array_api_version__",
     "__array_namespace_info__",
     "__version__",

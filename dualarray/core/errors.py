@@ -12,7 +12,15 @@ from dualarray.backends.protocol import DeviceError
 from dualarray.pyinternals.frames import callers
 from dualarray.pyinternals.numpy_errstate import traps_errors
 
-__all__ = ["DerivativeError", "DeviceError", "UnsupportedError", "traps_errors", "user_frame", "user_line"]
+__all__ = [
+    "DerivativeError",
+    "DeviceError",
+    "ReplayWarning",
+    "UnsupportedError",
+    "traps_errors",
+    "user_frame",
+    "user_line",
+]
 
 _LIBRARIES = tuple(
     folder + os.sep for folder in (os.path.dirname(os.path.dirname(__file__)), os.path.dirname(np.__file__))
@@ -37,6 +45,12 @@ class UnsupportedError(TypeError):
 
 class DerivativeError(UnsupportedError):
     """A derivative cannot be computed, or would be lost."""
+
+    __module__ = "dualarray"
+
+
+class ReplayWarning(UserWarning):
+    """`jit` or a long loop runs in Python and not natively. The message gives the line and the reason."""
 
     __module__ = "dualarray"
 

@@ -36,17 +36,17 @@ class _Entry:
 
     Attributes:
         paths: the one that replayed last comes first.
-        flaw: that of the last recording that had one.
-        refusal: why the function runs as it is.
+        abort_reason: why the last aborted recording cannot be replayed.
+        fallback_reason: why the function runs as it is.
     """
 
-    __slots__ = ("flaw", "paths", "recorded", "refusal")
+    __slots__ = ("abort_reason", "fallback_reason", "paths", "recorded")
 
     def __init__(self) -> None:
         self.paths: tuple[Path, ...] = ()
         self.recorded = 0
-        self.flaw: str | None = None
-        self.refusal: str | None = None
+        self.abort_reason: str | None = None
+        self.fallback_reason: str | None = None
 
     def prefer(self, path: Path) -> None:
         self.paths = (path, *(other for other in self.paths if other is not path))
@@ -58,7 +58,7 @@ class _Entry:
             self.paths = (path, *self.paths) if path else self.paths
 
 
-def _divergence(paths: Sequence[Path], flaw: str | None) -> str:
+def _divergence(paths: Sequence[Path], abort_reason: str | None) -> str:
     for new, old in zip(paths[0].guards, paths[-1].guards) if paths else ():
         if new != old:
             return f"they part where it looks at a value for {new.reason}, at {new.line}"
@@ -66,10 +66,10 @@ def _divergence(paths: Sequence[Path], flaw: str | None) -> str:
         return (
             "the DualArrays that it captures keep being replaced; pass them as arguments, or write into them"
         )
-    return flaw or "it looks at values that differ in their last digits, or it raises errors"
+    return abort_reason or "it looks at values that differ in their last digits, or it raises errors"
 
 
-def _verdict(trace: Trace) -> str:
+def _status(trace: Trace) -> str:
     if trace.flaw:
         return f"cannot be replayed, because {trace.flaw}"
     guards = dict.fromkeys(f"{guard.reason} at {guard.line}" for guard in trace.guards)
@@ -116,8 +116,8 @@ class _Jitted:
                             entry.prefer(path)
                         return result
             return self._record(entry, args, kwargs, inputs)
-        except Unreplayable as refusal:
-            note_jit(f"{self._name()} runs as it is, because {refusal}")
+        except Unreplayable as error:
+            note_jit(f"{self._name()} runs as it is, because {error}")
         style = results.style_of(signature.flattened(args, kwargs)[0])
         return results.mirrored(call_adopted(self._f, args, kwargs), style)
 
@@ -137,27 +137,27 @@ class _Jitted:
         self, entry: _Entry, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[Any]
     ) -> Tree:
         explaining = observer.get() is not None  # then it records in order to show, and keeps nothing
-        if entry.recorded >= MAX_PATHS and not entry.refusal and not explaining:
-            entry.refusal = (
-                f"it has taken more than {MAX_PATHS} paths: {_divergence(entry.paths, entry.flaw)}"
+        if entry.recorded >= MAX_PATHS and not entry.fallback_reason and not explaining:
+            entry.fallback_reason = (
+                f"it has taken more than {MAX_PATHS} paths: {_divergence(entry.paths, entry.abort_reason)}"
             )
             entry.paths = ()
         if inspect.isgeneratorfunction(self._f) or inspect.iscoroutinefunction(self._f):
-            entry.refusal = "its body runs only after it has returned"
-        if entry.refusal:
-            raise Unreplayable(entry.refusal)
+            entry.fallback_reason = "its body runs only after it has returned"
+        if entry.fallback_reason:
+            raise Unreplayable(entry.fallback_reason)
         earlier = entry.recorded
         self._callers.add(threading.current_thread())
         try:
             recording = Recording(self._f, (args, kwargs), inputs)
             path, result = recording.run(self._callers)
-        except Unreplayable as refusal:
-            entry.refusal = None if explaining else str(refusal)
+        except Unreplayable as error:
+            entry.fallback_reason = None if explaining else str(error)
             raise
         if not explaining:
             entry.keep(path, earlier)
-        entry.flaw = recording.trace.flaw or entry.flaw
-        note_jit(f"{self._name()} {_verdict(recording.trace)}")
+        entry.abort_reason = recording.trace.flaw or entry.abort_reason
+        note_jit(f"{self._name()} {_status(recording.trace)}")
         return result
 
 

@@ -155,7 +155,13 @@ if _typing.TYPE_CHECKING:
     from dualarray.transforms.mapping import vmap
     from dualarray.transforms.sparse_jacobians import sparse_jacobian
 else:
-    __getattr__, __dir__ = _deferred.load, _deferred.names
+
+    def __getattr__(name):
+        return globals().setdefault(name, _deferred.load(name))
+
+    def __dir__():
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "DerivativeError",

@@ -48,7 +48,9 @@ def asarray(
     if isinstance(obj, DualArray):
         same = (dtype is None or dtype == obj.dtype) and (target is None or target is obj.device)
         if same and not copy and not obj._kind:
-            return obj if type(obj) is DualArray else DualArray._on(obj._storage, obj._lens)  # without labels
+            return (
+                obj if type(obj) is DualArray else DualArray._on(obj._storage, obj._chain)
+            )  # without labels
         if copy is False and not same:
             raise _needs_copy(f"{obj.dtype} on {obj.device}", dtype, target)
         return wrap_array(converted("asarray", obj._read(), dtype, target))
@@ -85,7 +87,7 @@ def _sharing(obj: Any, dtype: DType | None, device: Device | None) -> DualArray:
         raise _needs_copy(f"{buffer.dtype} on {home}", dtype, device)
     array = DualArray._on(shared_storage(buffer, home), None)
     if not is_writable(buffer):
-        array._lens = array._whole()._replace(writable=False)
+        array._chain = array._whole()._replace(writable=False)
     return array
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from types import ModuleType
 
 from dualarray.api.data_types import isdtype
-from dualarray.array.dualarray import hooks
+from dualarray.array.hooks import hooks
 from dualarray.core.devices import CPU, Device, gpu
 from dualarray.core.errors import DeviceError
 from dualarray.core.settings import default_device, device_or_default

@@ -49,9 +49,9 @@ def reshape(x: ArrayLike, /, shape: Shape, *, copy: bool | None = None) -> DualA
         raise ValueError(f"reshape: cannot put the {x.size} elements of shape {x.shape} into shape {wanted}")
     if x._kind and not shape:
         return wrap(x._read())
-    lens = None if copy else x._whole().reshaped(shape)
-    if lens is not None:
-        return x._through(lens)
+    chain = None if copy else x._whole().reshaped(shape)
+    if chain is not None:
+        return x._through(chain)
     if copy is False:
         raise ValueError(
             f"reshape: this view of shape {x.shape} cannot become {shape} without a copy; allow one"

@@ -19,13 +19,13 @@ from dualarray.ops.linear import broadcast_to
 from dualarray.ops.shaping import reshape
 
 
-def writable_lens(name: str, array: ArrayBase, scalars: bool = False) -> ViewChain:
-    lens = array._whole()
+def writable_chain(name: str, array: ArrayBase, scalars: bool = False) -> ViewChain:
+    chain = array._whole()
     if array._kind and not scalars:
         raise TypeError(f"{name}: a scalar cannot be changed; make it an array with asarray")
-    if not lens.writable:
+    if not chain.writable:
         raise ValueError(f"{name}: the destination is read-only, as broadcasts are; write to a .copy() of it")
-    return lens
+    return chain
 
 
 def lossy_cast(name: str, value: Value, dtype: DType) -> Value:
@@ -60,7 +60,7 @@ def fitted(name: str, array: ArrayBase, value: Value, shape: Shape) -> Value:
 
 
 def _incoming(name: str, new: Any, array: ArrayBase) -> Value:
-    """Python numbers take the array's dtype at once. What has a derivative is left for `fitted` to check."""
+    """The value to write. Python numbers take the array's dtype; one with a derivative is left to `fitted`."""
     if hasattr(new, "dtype"):
         return to_value(name, new, array.device)
     if array.dtype.kind not in "fc" and holds_arrays(new) and has_derivative(value := to_value(name, new)):
@@ -71,34 +71,35 @@ def _incoming(name: str, new: Any, array: ArrayBase) -> Value:
 def assign(array: ArrayBase, key: Any, new: Any, add: bool = False) -> None:
     """``array[key] = new``. With `add`, ``numpy.add.at``."""
     storage, shape = array._storage, array.shape
-    if array._lens is None and not (add or array._kind) and isinstance(new, ArrayBase):
+    if array._chain is None and not (add or array._kind) and isinstance(new, ArrayBase):
         # One element from a scalar of the same dtype, which is what loops write.
-        same = new._kind and new._lens is None and new.dtype is array.dtype and new.device is array.device
+        same = new._kind and new._chain is None and new.dtype is array.dtype and new.device is array.device
         if same and (window := element_view(shape, key)):
             storage.write(ViewChain(shape, (window,), ()), new._read())
             return
     name, device = "assignment", array.device
     # NumPy's scalars refuse, but the standard has only 0-d arrays, and SciPy masks its results this way.
-    lens = writable_lens(name, array, scalars=True)
+    chain = writable_chain(name, array, scalars=True)
     value = _incoming(name, new, array)
-    if not add and not value.shape and getattr(key, "shape", None) == array.shape != () and key.dtype == BOOL:
+    is_mask = shape != () and getattr(key, "shape", None) == shape and key.dtype == BOOL
+    if is_mask and not add and not value.shape:
         # One number under a mask needs no indices, and so it fuses.
-        array._storage.write_where(lens, to_value(name, key, device), fitted(name, array, value, ()))
+        array._storage.write_where(chain, to_value(name, key, device), fitted(name, array, value, ()))
         return
     selection = select(array.shape, key, device)
     part = selection.unarranged(fitted(name, array, value, selection.shape))
-    lens = lens.then(selection.view)
+    chain = chain.then(selection.view)
     if add and not selection.indices:
-        part, add = ew.add(array._storage.read(lens), part), False
+        part, add = ew.add(array._storage.read(chain), part), False
     if part.size:
-        array._storage.write(lens, part, selection.indices, add)
+        array._storage.write(chain, part, selection.indices, add)
 
 
 def overwrite(
     name: str, array: ArrayBase, result: Value, casting: Any = "same_kind", mask: Value | None = None
 ) -> None:
     """Store the result of a ufunc in its ``out`` argument, or of an augmented assignment in its target."""
-    lens = writable_lens(name, array)
+    chain = writable_chain(name, array)
     if result.dtype != array.dtype and not np.can_cast(result.dtype, array.dtype, casting):
         raise TypeError(
             f"{name}: cannot store a result of dtype {result.dtype} in an array of {array.dtype}; "
@@ -109,9 +110,9 @@ def overwrite(
             f"{name}: a result of shape {result.shape} does not fit an output of shape {array.shape}"
         )
     if mask is None:
-        array._storage.write(lens, fitted(name, array, result, array.shape))
+        array._storage.write(chain, fitted(name, array, result, array.shape))
     elif broadcast_shapes(name, mask.shape, array.shape) == array.shape:
-        array._storage.write_where(lens, mask, fitted(name, array, result, array.shape))
+        array._storage.write_where(chain, mask, fitted(name, array, result, array.shape))
     else:
         raise ValueError(
             f"{name}: where has shape {mask.shape}, which does not fit an output of {array.shape}"

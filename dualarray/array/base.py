@@ -18,12 +18,12 @@ _new = object.__new__
 
 
 class ArrayBase:
-    """A storage, and the lens through which this array sees it, or None if it sees it as it is."""
+    """A storage, and the view chain through which this array sees it, or None if it sees it as it is."""
 
-    __slots__ = ("__weakref__", "_kind", "_lens", "_storage")
+    __slots__ = ("__weakref__", "_chain", "_kind", "_storage")
 
     _storage: Storage
-    _lens: ViewChain | None
+    _chain: ViewChain | None
     _kind: int
 
     @classmethod
@@ -31,40 +31,40 @@ class ArrayBase:
         """A new array that holds `value`. `kind` matters only if that has no axes."""
         array = _new(cls)
         array._storage = Storage(value)
-        array._lens = None
+        array._chain = None
         array._kind = ARRAY if value.shape else kind
         return array
 
     @classmethod
-    def _on(cls, storage: Storage, lens: ViewChain | None) -> Self:
+    def _on(cls, storage: Storage, chain: ViewChain | None) -> Self:
         array = _new(cls)
         array._storage = storage
-        array._lens = lens
+        array._chain = chain
         array._kind = ARRAY
         return array
 
     def _read(self) -> Value:
         storage = self._storage
         if storage.sharer is None and not recordings:
-            lens = self._lens
-            if lens is None:
+            chain = self._chain
+            if chain is None:
                 return storage.value
-            if len(lens.steps) == 1 and type(lens.steps[0]) is View and not (storage.written or lens.part):
-                return view(storage.value, lens.steps[0])
-        return storage.read(self._lens)
+            if len(chain.steps) == 1 and type(chain.steps[0]) is View and not (storage.written or chain.part):
+                return view(storage.value, chain.steps[0])
+        return storage.read(self._chain)
 
     def _stored(self) -> Value:
-        """The value of the whole storage, to tell what it carries. While `jit` records, that is a twin's."""
+        """The value of the whole storage, to tell what it carries. While `jit` records, that is its shadow's."""
         return (self._storage.in_use() if recordings else self._storage).value
 
     def _whole(self) -> ViewChain:
-        if self._lens is not None:
-            return self._lens
+        if self._chain is not None:
+            return self._chain
         shape = self._storage.value.shape
         return ViewChain(shape, (), shape)
 
-    def _through(self, lens: ViewChain) -> Self:
-        return self._on(Storage(self._read()) if self._kind else self._storage, lens)
+    def _through(self, chain: ViewChain) -> Self:
+        return self._on(Storage(self._read()) if self._kind else self._storage, chain)
 
     def _view(self, index_map: View) -> Self:
         return self._through(self._whole().then(index_map, bool(index_map.repeats())))
@@ -72,7 +72,7 @@ class ArrayBase:
     @property
     def shape(self) -> Shape:
         """The length of each axis."""
-        return (self._lens or self._storage.value).shape
+        return (self._chain or self._storage.value).shape
 
     @property
     def ndim(self) -> int:
@@ -82,8 +82,8 @@ class ArrayBase:
     @property
     def dtype(self) -> DType:
         """The type of the elements, as a NumPy dtype."""
-        lens, dtype = self._lens, self._storage.value.dtype
-        return real_dtype(dtype) if lens is not None and lens.part else dtype
+        chain, dtype = self._chain, self._storage.value.dtype
+        return real_dtype(dtype) if chain is not None and chain.part else dtype
 
     @property
     def device(self) -> Device:

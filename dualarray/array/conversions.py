@@ -1,13 +1,13 @@
 """The ways out of a `DualArray`. None of them drops a derivative quietly."""
 
 import operator
-import sys
 from typing import Any
 
 import numpy as np
 
-from dualarray.array import sparse, text
+from dualarray.array import text
 from dualarray.array.base import WEAK, ArrayBase
+from dualarray.array.hooks import hooks
 from dualarray.core.devices import CPU
 from dualarray.core.errors import DerivativeError, user_line
 from dualarray.core.values import (
@@ -22,6 +22,7 @@ from dualarray.core.values import (
 from dualarray.ir.dtypes import FLOAT64
 from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import Elementwise, astype
+from dualarray.pyinternals.operators import running_operator
 
 _PLAIN_CODE = (
     "An ndarray or a float cannot hold one. Write into an array that is made or copied inside the transformed "
@@ -31,7 +32,7 @@ _PLAIN_CODE = (
 
 
 def is_batched(value: Value) -> bool:
-    """Whether it stands for many values, under `vmap` or in a kernel, so that Python cannot look at it."""
+    """Whether the value stands for many values, under `vmap` or in a kernel, so that Python cannot look at it."""
     return not all(level.differentiates for level in open_levels(value))
 
 
@@ -75,10 +76,10 @@ class Conversions(ArrayBase):
     __slots__ = ()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
-        if sparse.is_probing():
+        if hooks.is_probing():
             return np.empty((), object)
         name, storage = "Conversion to a NumPy array", self._storage
-        if is_active(self._stored()) and text.is_plotting(sys._getframe()):
+        if is_active(self._stored()) and hooks.is_plotting():
             return np.array(peek(self._read(), "a plot"), dtype)
         require_constant(name, self._stored(), _PLAIN_CODE)
         if copy or self._kind or self.device is not CPU or (dtype is not None and dtype != self.dtype):
@@ -87,9 +88,9 @@ class Conversions(ArrayBase):
                     f"__array__: this {self.dtype} array on {self.device} needs a copy; allow one"
                 )
             return np.array(peek(self._read(), "conversion to an ndarray"), dtype)
-        lens = self._whole()
-        array: np.ndarray[Any, Any] = lens.of_buffer(np, storage.share("conversion to an ndarray"))
-        if not lens.writable:
+        chain = self._whole()
+        array: np.ndarray[Any, Any] = chain.of_buffer(np, storage.share("conversion to an ndarray"))
+        if not chain.writable:
             array.flags.writeable = False
         return array
 
@@ -125,9 +126,9 @@ class Conversions(ArrayBase):
     def __float__(self, /) -> float:
         if not is_active(self._stored()):
             return float(self._number("float()", False))
-        if text.is_formatting(sys._getframe().f_back):
+        if running_operator(1) in ("%", "%="):  # as arithmetic, that would not have asked for a float
             return text.note_formatted(float(self._number("formatting", True)))
-        return float(self._number("float()", text.is_plotting(sys._getframe())))
+        return float(self._number("float()", hooks.is_plotting()))
 
     def __floor__(self, /) -> int:
         return self._rounded(ew.floor)
@@ -191,21 +192,15 @@ class Conversions(ArrayBase):
             host_array(primal_data(value), "printing"), separator=", ", prefix="DualArray("
         )
         notes = [f"dtype={self.dtype}"]
-        if (
-            "..." in body
-            or (not value.size and value.shape != (0,))
-            or primal_data(value).shape != value.shape
-        ):
+        hides_shape = "..." in body or (not value.size and value.shape != (0,))
+        if hides_shape or primal_data(value).shape != value.shape:
             notes.insert(0, f"shape={value.shape}")
         if self.device is not CPU:
             notes.append(f"device='{self.device}'")
         if is_active(value):
-            partials = getattr(value, "partials", None)
-            notes.append(
-                f"partials={partials.shape[0]}"
-                if partials
-                else "active"
-                if has_derivative(value)
-                else "batched"
+            partials, state = (
+                getattr(value, "partials", None),
+                "active" if has_derivative(value) else "batched",
             )
+            notes.append(f"partials={partials.shape[0]}" if partials else state)
         return f"DualArray({body}, {', '.join(notes)})"

@@ -5,9 +5,6 @@ operand's derivative. So an array has no interface while it carries one, and CuP
 through the hook that they look for first.
 """
 
-import sys
-from opcode import opmap
-from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -19,13 +16,9 @@ from dualarray.core.devices import CPU
 from dualarray.core.errors import DeviceError
 from dualarray.core.values import is_active
 from dualarray.ops.primitive import TABLE
+from dualarray.pyinternals.operators import running_operator
 
 _NAME = "__cuda_array_interface__"
-_OPERATORS = (opmap["BINARY_OP"], opmap["COMPARE_OP"])
-
-
-def _is_at_operator(frame: FrameType | None) -> bool:
-    return frame is not None and frame.f_code.co_code[frame.f_lasti] in _OPERATORS
 
 
 class CudaExchange(ArrayBase):
@@ -50,7 +43,7 @@ class CudaExchange(ArrayBase):
                 f"{_NAME}: it would drop this array's derivative; use stop_gradient(x) first"
             )
         # In ``cupy_array + x``, CuPy asks only to decide who adds. An answer would evaluate x and share it.
-        if _is_at_operator(sys._getframe().f_back):
+        if running_operator(1):
             raise AttributeError(f"{_NAME}: operators are dualarray's to compute")
         with self.device.backend.current():
             interface = self._exported(_NAME).__cuda_array_interface__

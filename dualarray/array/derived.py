@@ -1,4 +1,4 @@
-"""Arrays that follow another as a view would, where no lens can describe the way from one to the other."""
+"""Arrays that follow another as a view would, where no view chain can describe the way from one to the other."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +11,7 @@ from dualarray.core.values import Value
 
 
 class Derived(Storage):
-    """Holds a function of another array, which it computes again after each write to that array."""
+    """A storage that holds a function of another array, which it computes again after each write to that array."""
 
     __slots__ = ("_derive", "_result", "_seen", "_source")
 

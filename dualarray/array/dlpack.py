@@ -8,6 +8,7 @@ import numpy as np
 from dualarray.array.conversions import Conversions, peek, require_constant
 from dualarray.array.storage import Storage
 from dualarray.core.devices import CPU
+from dualarray.pyinternals.capsules import flag_as_copy
 
 
 class DeviceType(enum.IntEnum):
@@ -28,7 +29,13 @@ class Exporter(Conversions):
 
     def __dlpack_device__(self, /) -> tuple[DeviceType, int]:
         """The kind of device, in DLPack's numbering, and its index."""
-        return _HOST if self.device is CPU else (DeviceType.CUDA, int(self.device.name.partition(":")[2]))
+        if self.device is CPU:
+            return _HOST
+        # Whether the memory is managed is up to its owner, or else to CuPy's allocator.
+        backend, shared = self.device.backend, self._storage.shared_buffer()
+        with backend.current():
+            kind, index = (backend.library.empty(1) if shared is None else shared).__dlpack_device__()
+        return DeviceType(kind), index
 
     def __dlpack__(
         self,
@@ -43,6 +50,8 @@ class Exporter(Conversions):
         require_constant(_NAME, self._stored(), "Other libraries' arrays cannot carry it.")
         own = self.__dlpack_device__()
         target = own if dl_device is None else (getattr(dl_device[0], "value", dl_device[0]), dl_device[1])
+        if own[0] == DeviceType.CUDA_MANAGED and target == (DeviceType.CUDA, own[1]):
+            target = own
         if target not in (own, _HOST):
             raise BufferError(
                 f"__dlpack__: an array on {self.device} cannot be exported to DLPack device {dl_device}; "
@@ -61,9 +70,10 @@ class Exporter(Conversions):
             backend = self.device.backend
             with backend.current():
                 if obstacle or copy:
-                    buffer = Storage(self._read()).surrender(_NAME)
-                else:
-                    buffer = self._whole().of_buffer(backend.library, self._storage.share_for_good(_NAME))
+                    capsule = Storage(self._read()).take_buffer(_NAME).__dlpack__(stream=stream, **options)
+                    flag_as_copy(capsule)
+                    return capsule
+                buffer = self._whole().of_buffer(backend.library, self._storage.share_for_good(_NAME))
                 return buffer.__dlpack__(stream=stream, **options)
         if not obstacle and not copy:
             return self.__array__().__dlpack__(**options)

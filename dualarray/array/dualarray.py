@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import math
 import operator
-import sys
 from collections.abc import Callable, Iterator
 from types import GenericAlias, ModuleType
 from typing import Any
 
 import numpy as np
 
-from dualarray.array import augmented
 from dualarray.array.assignment import assign
 from dualarray.array.base import ARRAY, SCALAR
 from dualarray.array.conversions import Conversions, peek, require_constant
@@ -19,9 +17,9 @@ from dualarray.array.cuda_exchange import CudaExchange
 from dualarray.array.dlpack import Exporter
 from dualarray.array.flat import Flat
 from dualarray.array.foreign import as_ndarray, copy_in
+from dualarray.array.hooks import hooks
 from dualarray.array.indexing import subscript
 from dualarray.array.memory import Memory
-from dualarray.array.operands import is_pandas_vector
 from dualarray.array.operators import Operators
 from dualarray.array.storage import Storage
 from dualarray.array.view_chain import part_of
@@ -32,21 +30,17 @@ from dualarray.core.devices import as_device
 from dualarray.core.errors import DeviceError
 from dualarray.core.settings import default_device
 from dualarray.core.values import Value, all_data, evaluate, is_active
+from dualarray.ir.dtypes import is_supported
 from dualarray.ops.linear import full
 from dualarray.ops.transfer import to_device
+from dualarray.pyinternals import augmented
 
 _PICKLE_FORMAT = 1
 
 
-class _Hooks:
-    """What the layers above provide."""
-
-    ufunc: Callable[..., Any]
-    function: Callable[..., Any]
-    namespace: Callable[[str | None], ModuleType]
-
-
-hooks = _Hooks()
+def _is_plain_target(array: Any) -> bool:
+    is_writable = type(array) is np.ndarray and array.flags.writeable
+    return is_writable and is_supported(array.dtype) and augmented.is_only_way_to_memory(array)
 
 
 def _like(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -90,7 +84,7 @@ class DualArray(Operators, Memory, Exporter, CudaExchange):
         return self.size * self.itemsize
 
     def __sizeof__(self) -> int:
-        """With the elements and their partials, by which Dask decides what to spill."""
+        """The bytes held, with the elements and their partials, by which schedulers decide what to spill."""
         value = self._storage.value
         return object.__sizeof__(self) + self.nbytes * sum(x.size for x in all_data(value)) // (
             value.size or 1
@@ -238,7 +232,7 @@ class DualArray(Operators, Memory, Exporter, CudaExchange):
         value = copy_in(as_ndarray("unpickling", state["primal"]), device)
         if "partials" in state:
             value = make_dual(value, copy_in(as_ndarray("unpickling", state["partials"]), device))
-        self._storage, self._lens, self._kind = Storage(value), None, state["kind"]
+        self._storage, self._chain, self._kind = Storage(value), None, state["kind"]
 
     def to_device(self, device: Any, /, *, stream: Any = None) -> DualArray:
         """This array on `device`, derivatives included."""
@@ -252,22 +246,17 @@ class DualArray(Operators, Memory, Exporter, CudaExchange):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
         if kwargs and innermost() and is_active(self._stored()) and "out" in kwargs:
-            count = augmented.references(inputs)
-            if inputs[0] is kwargs["out"][0] and augmented.can_be_replaced(
-                inputs[0], count, sys._getframe(1)
-            ):
+            count = augmented.count_references(inputs)
+            # ``y += x`` rebinds y to the result. If nothing else leads to that ndarray, a DualArray can replace it.
+            is_in_place = inputs[0] is kwargs["out"][0] and _is_plain_target(inputs[0])
+            if is_in_place and augmented.is_replaceable(inputs[0], count):
                 target = self._of(copy_in(as_ndarray(ufunc.__name__, inputs[0]), self.device), ARRAY)
                 inputs, kwargs = (target, *inputs[1:]), {**kwargs, "out": (target,)}
-        result = hooks.ufunc(ufunc, method, inputs, kwargs)
-        if result is NotImplemented and any(map(is_pandas_vector, inputs)):
-            from dualarray.array.columns import call_labelled
-
-            return call_labelled(ufunc, method, inputs, kwargs)
-        return result
+        return hooks.ufunc(ufunc, method, inputs, kwargs)
 
     @property
     def __pandas_priority__(self) -> int:
-        """Above a Series's if pandas would lose a derivative, which makes it leave the operator to us."""
+        """The rank in pandas's protocol for operators: above a Series's while there is a derivative to lose."""
         return 3500 if is_active(self._storage.value) else 0
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any, /) -> Any:

@@ -24,8 +24,8 @@ class Flags:
 
     @property
     def f_contiguous(self) -> bool:
-        lens = self._array._whole()
-        return lens.then(views.permuting(lens.shape, tuple(range(len(lens.shape)))[::-1])).is_contiguous()
+        chain = self._array._whole()
+        return chain.then(views.permuting(chain.shape, tuple(range(len(chain.shape)))[::-1])).is_contiguous()
 
     @property
     def writeable(self) -> bool:
@@ -60,4 +60,4 @@ class Flags:
 
 
 def is_owner(array: ArrayBase) -> bool:
-    return array._lens is None or not (array._lens.steps or array._lens.part)
+    return array._chain is None or not (array._chain.steps or array._chain.part)

@@ -56,8 +56,8 @@ class Flat:
         base = self.base
         if key is None or (isinstance(key, tuple) and (len(key) > 1 or any(each is None for each in key))):
             raise IndexError(f"flat: takes one integer, slice, or integer or boolean array, received {key!r}")
-        if lens := base._whole().reshaped((base.size,)):
-            return base._through(lens), key
+        if chain := base._whole().reshaped((base.size,)):
+            return base._through(chain), key
         selection = select((base.size,), key, base.device)
         if selection.indices:
             return base, self._coordinates(base._of(selection.indices[0]))

@@ -14,14 +14,6 @@ from dualarray.ops.broadcast import Elementwise
 _REASON = "the check for an arithmetic error"
 
 
-class _Hooks:
-    #: Whether the function that is being transformed has a handler for them. Adoption finds that out.
-    are_handled: Callable[[], bool] = staticmethod(lambda: False)
-
-
-hooks = _Hooks()
-
-
 def raise_as_python(function: Callable[..., Any], operands: Any, result: Value) -> None:
     """Raise what `function` would for these numbers. While results are finite, `jit` guards only that."""
     if result.shape or is_batched(result) or peek(ew.isfinite(result), _REASON):

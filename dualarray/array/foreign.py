@@ -3,12 +3,11 @@
 Note [Foreign memory]. Evaluation is deferred, so a value must never look at memory that a user can still
 write to. An ndarray or CuPy array is therefore copied when it becomes a value. The two exceptions keep
 that rule by other means: a `storage.Storage` that shares its memory hands out only copies, and a
-`loans.Loan` write-protects an argument for the length of one call.
+`borrowing.Borrower` write-protects an argument for the length of one call.
 """
 
 import sys
 import weakref
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -36,13 +35,26 @@ class _Snapshot(Data):
 _snapshots: weakref.WeakValueDictionary[Any, _Snapshot] = weakref.WeakValueDictionary()
 
 
-class _Hooks:
-    #: The array that an ndarray stands for. See Note [Workspaces].
-    current: Callable[[Any], Any]
+#: The work arrays, by the id of the ndarray that owns the memory. See Note [Work arrays].
+work_arrays: dict[int, Any] = {}
 
 
-hooks = _Hooks()
-workspaces: dict[int, Any] = {}
+def owner_of(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    while isinstance(base := array.base, np.ndarray):
+        array = base
+    return array
+
+
+def redirected(obj: Any) -> Any:
+    """The DualArray that holds the contents of a work array, and anything else as it is."""
+    if (
+        work_arrays
+        and isinstance(obj, np.ndarray)
+        and obj.size
+        and (found := work_arrays.get(id(owner_of(obj))))
+    ):
+        return found.view_like(obj)
+    return obj
 
 
 def is_cupy_array(obj: object) -> bool:
@@ -51,7 +63,7 @@ def is_cupy_array(obj: object) -> bool:
 
 
 def is_writable(buffer: Buffer) -> bool:
-    """Results of ``broadcast_arrays`` count as read-only; asking for their flag would give a warning."""
+    """Whether the buffer can be written to. It avoids the flag, which warns for results of ``broadcast_arrays``."""
     return is_cupy_array(buffer) or not buffer.__array_interface__["data"][1]
 
 
@@ -89,7 +101,7 @@ def as_ndarray(name: str, obj: object, dtype: DType | None = None) -> np.ndarray
 
 def copy_in(buffer: Buffer, device: Device) -> Value:
     """A private copy of an ndarray or CuPy array on `device`. A broadcast stays a broadcast."""
-    if workspaces and (array := hooks.current(buffer)) is not buffer:
+    if work_arrays and (array := redirected(buffer)) is not buffer:
         return array.to_device(device)._read()
     shape = buffer.shape
     if 0 in buffer.strides and buffer.size:
@@ -104,14 +116,8 @@ def copy_in(buffer: Buffer, device: Device) -> Value:
 
 def snapshot(buffer: Buffer, device: Device) -> Value:
     """Like `copy_in`, but a large ndarray that is used again unchanged gives the same value."""
-    if (
-        buffer.size < MIN_FUSED_ELEMENTS
-        or device is not CPU
-        or type(buffer) is not np.ndarray
-        or 0 in buffer.strides
-    ):
-        return copy_in(buffer, device)
-    if workspaces and hooks.current(buffer) is not buffer:
+    is_large = buffer.size >= MIN_FUSED_ELEMENTS and device is CPU and type(buffer) is np.ndarray
+    if not is_large or 0 in buffer.strides or (work_arrays and redirected(buffer) is not buffer):
         return copy_in(buffer, device)
     key = (buffer.ctypes.data, buffer.shape, buffer.strides, buffer.dtype)
     known = _snapshots.get(key)

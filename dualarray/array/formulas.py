@@ -20,7 +20,7 @@ def _values(obj: Any) -> Iterator[Value]:
 
 
 def as_one(name: str, formula: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """The call, without warnings. ``debug_nans`` looks only at its result, unless it runs a function of the user's."""
+    """Call a formula without warnings. ``debug_nans`` checks only its result, unless it calls the user's code."""
     if not settings().debug_nans or not nans.is_watching() or any(map(callable, args)):
         with np.errstate(all="ignore"):
             return formula(*args, **kwargs)

@@ -33,7 +33,7 @@ _new: Any = tuple.__new__
 
 
 class Selection(NamedTuple):
-    """`view` puts the axes that `indices` index first. Their broadcast axes belong at `place`."""
+    """What a key selects. `view` puts the axes that `indices` index first; their result belongs at `place`."""
 
     view: View
     indices: Sequence[Value] = ()
@@ -76,7 +76,7 @@ def checked_indices(indices: Value, axis: int, extent: int) -> Value:
     if not data.size:
         return astype(indices, INT64)
     axes, device = tuple(range(len(data.shape))), data.device
-    if type(data) is Traced:  # only the verdict is looked at, so that other indices replay
+    if type(data) is Traced:  # only the outcome is guarded, so that other indices replay
         exact = astype(data, FLOAT64)
         outside = max_over(
             astype(ew.logical_or(ew.less(exact, -extent), ew.greater_equal(exact, extent)), INT64), axes
@@ -108,7 +108,7 @@ def nonzero(name: str, mask: Value) -> list[Value]:
 
 
 def _item(key: Any, device: Device) -> Any:
-    """None, Ellipsis, a slice, an int, or a bool or integer value."""
+    """One entry of a key as None, Ellipsis, a slice, an int, or a bool or integer value."""
     if key is None or key is ... or type(key) is slice or type(key) is int:
         return key
     if isinstance(key, np.integer):
@@ -165,24 +165,24 @@ def element_view(shape: Shape, key: Any) -> View | None:
 
 def subscript(array: A, key: Any) -> A:
     """``array[key]``."""
-    storage, lens = array._storage, array._lens
-    if lens is None and storage.sharer is None and not recordings:
+    storage, chain = array._storage, array._chain
+    if chain is None and storage.sharer is None and not recordings:
         value = storage.value
         if window := element_view(value.shape, key):
             part = VIEW.bind((value,), window)
             return array._of(excerpt(part, value) if storage.written else part)
-    source = (lens or storage.value).shape
-    if type(key) is slice and lens is None and not array._kind:
+    source = (chain or storage.value).shape
+    if type(key) is slice and chain is None and not array._kind:
         start, stop, step = key.start, key.stop, key.step
         if type(start) in _PLAIN and type(stop) in _PLAIN and type(step) in _PLAIN:
             return array._on(storage, _sliced(source, start, stop, step))
-    selection = (select if lens else _select_any)(source, key, storage.value.device)
+    selection = (select if chain else _select_any)(source, key, storage.value.device)
     window = selection.view
-    lens = lens.then(window) if lens else _new(ViewChain, (source, (window,), window.shape, True, ""))
+    chain = chain.then(window) if chain else _new(ViewChain, (source, (window,), window.shape, True, ""))
     if selection.indices or selection.copies:
         kind = ARRAY if type(key) is tuple and any(item is ... for item in key) else SCALAR
-        return array._of(selection.arranged(storage.read(lens, selection.indices)), kind)
-    return array._through(lens) if array._kind else array._on(storage, lens)
+        return array._of(selection.arranged(storage.read(chain, selection.indices)), kind)
+    return array._through(chain) if array._kind else array._on(storage, chain)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -4,7 +4,6 @@ Their answers are those for a storage in C order, whatever layout its value has 
 """
 
 import gc
-import importlib
 import inspect
 import math
 import operator
@@ -20,6 +19,7 @@ from dualarray.array.conversions import Conversions, peek, require_constant
 from dualarray.array.derived import Derived
 from dualarray.array.flags import Flags, is_owner
 from dualarray.array.foreign import copy_in
+from dualarray.array.hooks import hooks
 from dualarray.array.storage import Storage, shared_storage
 from dualarray.array.view_chain import ViewChain, part_of
 from dualarray.backends.protocol import Buffer
@@ -38,7 +38,7 @@ _BYTES = "Bytes cannot carry it; to call compiled code, give that a rule with cu
 
 
 class _WouldDropError(DerivativeError, AttributeError):
-    """So that ``hasattr`` answers, rather than fail."""
+    """A lost derivative that is also an AttributeError, so that ``hasattr`` answers rather than fails."""
 
 
 def _reinterpreted(value: Value) -> Value:
@@ -57,9 +57,9 @@ class _Reinterpretation(Derived):
     def __init__(self, source: Any) -> None:
         super().__init__(source, lambda array: array._of(_reinterpreted(array._read())))
 
-    def write(self, lens: ViewChain, part: Value, indices: Sequence[Value] = (), add: bool = False) -> None:
+    def write(self, chain: ViewChain, part: Value, indices: Sequence[Value] = (), add: bool = False) -> None:
         scratch = Storage(self.value)
-        scratch.write(lens, part, indices, add)
+        scratch.write(chain, part, indices, add)
         self._source._storage.write(self._source._whole(), _reinterpreted(scratch.value))
 
     def share(self, reason: str) -> np.ndarray[Any, Any]:
@@ -79,10 +79,10 @@ class Memory(Conversions):
     def shape(self, shape: Any) -> None:
         this: Any = self
         self._require_array("shape")
-        lens = self._whole().reshaped(this.reshape(shape).shape)
-        if lens is None:
+        chain = self._whole().reshaped(this.reshape(shape).shape)
+        if chain is None:
             raise AttributeError(f"shape: this view cannot become {shape} in place; use x = x.reshape(...)")
-        self._lens = lens
+        self._chain = chain
 
     def _require_array(self, name: str) -> None:
         if self._kind:
@@ -91,9 +91,9 @@ class Memory(Conversions):
     @property
     def strides(self) -> tuple[int, ...]:
         """The bytes from one element to the next along each axis."""
-        lens, unit = self._whole(), self._storage.value.dtype.itemsize
-        strides = list(lens.layout()[1])
-        if lens.is_contiguous():  # NumPy also gives a stride to an axis of length one
+        chain, unit = self._whole(), self._storage.value.dtype.itemsize
+        strides = list(chain.layout()[1])
+        if chain.is_contiguous():  # NumPy also gives a stride to an axis of length one
             strides = [math.prod(self.shape[axis + 1 :]) for axis in range(self.ndim)]
         return tuple(stride * unit for stride in strides)
 
@@ -108,16 +108,16 @@ class Memory(Conversions):
             raise ValueError("setflags: only write can be set")
         if write is None or self._kind:
             return
-        lens = self._whole()
-        if write and not lens.writable:
-            repeats = any(extent > 1 and not stride for extent, stride in zip(lens.shape, lens.layout()[1]))
+        chain = self._whole()
+        if write and not chain.writable:
+            repeats = any(extent > 1 and not stride for extent, stride in zip(chain.shape, chain.layout()[1]))
             owner, shared = self.base, self._storage.sharer and self._storage.sharer()
             locked = isinstance(shared, np.ndarray) and not shared.flags.writeable
             if repeats or locked or (owner is not None and not owner._whole().writable):
                 raise ValueError(
                     "setflags: a broadcast or a view of a read-only array stays so; take a .copy()"
                 )
-        self._lens = lens._replace(writable=bool(write))
+        self._chain = chain._replace(writable=bool(write))
 
     @property
     def base(self) -> Self | None:
@@ -144,7 +144,7 @@ class Memory(Conversions):
                 return self._on(storage, whole.then(views.whole(whole.shape)))
             type = np.ndarray
         if type is not None and type == np.matrix and dtype == self.dtype:
-            return importlib.import_module("dualarray.array.matrices").as_matrix(self.view())
+            return hooks.imitate(self.view(), np.matrix)
         if dtype == self.dtype:
             remedy = f"{type.__name__} derives from ndarray, which cannot hold one: keep the array in an attribute."
             require_constant("view", self._stored(), remedy)
@@ -162,7 +162,7 @@ class Memory(Conversions):
         return np.asarray(self)
 
     def _as_ours(self, view: np.ndarray[Any, Any]) -> Any:
-        """A view of what `_on_host` gave. That of a GPU array is of a copy, where a write would be lost."""
+        """A DualArray for a view of `_on_host`. From a GPU it is read-only, as a write to the copy would be lost."""
         if type(view) is not np.ndarray or view.dtype not in CANONICAL:
             view.flags.writeable &= self.device is CPU
             return view[()] if self._kind else view
@@ -232,7 +232,7 @@ class Memory(Conversions):
 
     @property
     def ctypes(self) -> Any:
-        """An address may outlive this object, so the memory stays shared from now on."""
+        """As ``ndarray.ctypes``. An address may outlive it, so the memory stays shared from now on."""
         array, storage = self._exposed(".ctypes"), self._storage.in_use()
         if storage.sharer is not None:
             sharer = storage.sharer()
@@ -262,4 +262,4 @@ class Memory(Conversions):
             )
         kept = sliced(flattened(self._read()), 0, slice(size))
         zeros = full(0, (max(size - own, 0),), self.dtype, self.device)
-        self._storage, self._lens = Storage(reshape(concatenate([kept, zeros], 0), extents)), None
+        self._storage, self._chain = Storage(reshape(concatenate([kept, zeros], 0), extents)), None

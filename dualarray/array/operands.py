@@ -2,7 +2,6 @@
 
 import functools
 import math
-import sys
 from collections import deque
 from collections.abc import Sequence
 from typing import Any
@@ -13,11 +12,11 @@ from dualarray.array.base import WEAK, ArrayBase
 from dualarray.array.foreign import (
     as_ndarray,
     device_of,
-    hooks,
     is_cupy_array,
+    redirected,
     snapshot,
     supported_dtype,
-    workspaces,
+    work_arrays,
 )
 from dualarray.core.devices import Device
 from dualarray.core.settings import default_device
@@ -39,19 +38,10 @@ TAKE_FLOATS = {
 COMPARISONS = (ew.equal, ew.not_equal, ew.less, ew.less_equal, ew.greater, ew.greater_equal)
 
 
-def is_pandas_vector(obj: object) -> bool:
-    """Whether `obj` is a Series, an Index or one of pandas's own arrays."""
-    pandas: Any = sys.modules.get("pandas")
-    kinds = (
-        (pandas.Series, pandas.Index, pandas.api.extensions.ExtensionArray) if hasattr(pandas, "api") else ()
-    )
-    return isinstance(obj, kinds)
-
-
 def holds_arrays(obj: object) -> bool:
     """Whether `obj` is a nested sequence or an object array with one of our arrays, or CuPy's, in it."""
     if not isinstance(obj, (list, tuple, deque)):
-        if workspaces and hooks.current(obj) is not obj:  # see Note [Workspaces]
+        if work_arrays and redirected(obj) is not obj:  # see Note [Work arrays]
             return True
         return (
             type(obj) is np.ndarray and obj.dtype.kind == "O" and obj.ndim > 0 and holds_arrays(obj.tolist())
@@ -82,7 +72,7 @@ def to_value(name: str, obj: Any, device: Device | None = None, dtype: DType | N
     elif is_cupy_array(obj):
         supported_dtype(name, obj.dtype)
         value = snapshot(obj, device_of(obj))
-    elif workspaces and (moved := hooks.current(obj)) is not obj:
+    elif work_arrays and (moved := redirected(obj)) is not obj:
         value = moved._read()
     elif holds_arrays(obj):
         value = _stacked(name, obj, device_among(obj), dtype)
@@ -96,7 +86,7 @@ def to_value(name: str, obj: Any, device: Device | None = None, dtype: DType | N
 
 
 def _stacked(name: str, items: Sequence[Any], device: Device | None, dtype: DType | None) -> Value:
-    """All the levels of nesting that are regular make one stack."""
+    """A nested sequence as one value. All its regular levels of nesting make a single stack."""
     outer = [len(items)]
     while type(items[0]) in (list, tuple) and all(
         type(item) in (list, tuple) and len(item) == len(items[0]) > 0 for item in items

@@ -1,6 +1,5 @@
 """Python's operators."""
 
-import importlib
 import numbers
 import operator
 from collections.abc import Callable
@@ -8,13 +7,14 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from dualarray.array import float_errors, sparse
+from dualarray.array import float_errors
 from dualarray.array.assignment import overwrite
 from dualarray.array.base import SCALAR, WEAK, ArrayBase
 from dualarray.array.conversions import peek
 from dualarray.array.foreign import is_cupy_array
+from dualarray.array.hooks import hooks
 from dualarray.array.matmul_operator import matmul
-from dualarray.array.operands import COMPARISONS, NUMBERS, TAKE_FLOATS, call, is_pandas_vector, promoted
+from dualarray.array.operands import COMPARISONS, NUMBERS, TAKE_FLOATS, call, promoted
 from dualarray.core.values import Value, constant, is_active
 from dualarray.ir.dtypes import BOOL, COMPLEX128, FLOAT32, FLOAT64, INT64, DType
 from dualarray.ops import ufuncs as ew
@@ -37,23 +37,12 @@ _RAISING = {
 
 
 def _is_operand(other: object) -> bool:
-    """Anything else gets the chance to handle the operator itself."""
+    """Whether `other` is a number or an array that needs no help from the layers above."""
     return (isinstance(other, _OPERANDS) and type(other) is not np.matrix) or is_cupy_array(other)
 
 
-def _with_stranger(array: Any, name: str, *operands: Any, **options: Any) -> Any:
-    """Of other libraries' operands, matrices are ours to handle, and pandas's as the ufunc does."""
-    if np.matrix in map(type, operands):
-        return importlib.import_module("dualarray.array.matrices").operate(name, *operands, **options)
-    if not options and any(map(sparse.is_sparse, operands)):
-        return sparse.hooks.operate(name, *operands)
-    if not any(map(is_pandas_vector, operands)):
-        return NotImplemented
-    return array.__array_ufunc__(getattr(np, name), "__call__", *operands, **options)
-
-
 def _repeats(scalar: ArrayBase, other: object) -> bool:
-    """As with NumPy's scalars, an integer times a list or tuple repeats it."""
+    """Whether the product repeats a list or tuple, as that with one of NumPy's integers does."""
     return isinstance(other, (list, tuple)) and scalar.dtype.kind in "iu"
 
 
@@ -61,8 +50,8 @@ def _is_weak(other: Any) -> bool:
     return type(other) in NUMBERS or getattr(other, "_kind", None) == WEAK
 
 
-def _counted(number: A) -> A:
-    """Python's bools are integers in arithmetic, as in ``(x > 0) - (x < 0)``. NumPy's are not."""
+def _bool_as_int(number: A) -> A:
+    """A Python bool as the integer that it is in arithmetic, as in ``(x > 0) - (x < 0)``."""
     return number._of(astype(number._read(), INT64), WEAK) if number.dtype is BOOL else number
 
 
@@ -75,7 +64,7 @@ def _unary(op: Elementwise) -> Callable[[A], A]:
     def method(self: A, /) -> A:
         if self._kind != WEAK:
             return self._of(call(op, self))
-        return self._of(call(op, self if op is ew.invert else _counted(self)), WEAK)
+        return self._of(call(op, self if op is ew.invert else _bool_as_int(self)), WEAK)
 
     return method
 
@@ -86,9 +75,9 @@ def _general(op: Elementwise, self: A, other: Any, reflected: bool) -> A:
             return _general(op, self, float(other), reflected)
         if op in (ew.equal, ew.not_equal) and (other is None or isinstance(other, (str, bytes))):
             return self._of(full(op is ew.not_equal, self.shape, BOOL, self.device))
-        return _with_stranger(self, op.name, *((other, self) if reflected else (self, other)))
+        return hooks.operate(op.name, *((other, self) if reflected else (self, other)))
     if self._kind == WEAK and op not in _ON_BOOLS and _is_weak(other):
-        self = _counted(self)
+        self = _bool_as_int(self)
     if op is ew.multiply and self._kind and _repeats(self, other):
         return other * self.__index__()  # type: ignore[attr-defined]
     return _result(self, other, call(op, other, self) if reflected else call(op, self, other))
@@ -112,19 +101,15 @@ def _binary(op: Elementwise, reflected: bool = False) -> Callable[[A, Any], A]:
         values = (y, x) if reflected else (x, y)
         if not is_weak or self._kind != WEAK:
             return self._of(op.bind(values))
-        if raising and float_errors.hooks.are_handled():
+        if raising and hooks.handles_float_errors():
             return self._of(float_errors.as_python(raising, op, values), WEAK)
         return self._of(op.bind(values), WEAK)
 
     return method
 
 
-def _reflected(op: Elementwise) -> Callable[[A, Any], A]:
-    return _binary(op, True)
-
-
 def _dtype_of_python_power(base: Any, exponent: Any) -> DType | None:
-    """Where it is wider than NumPy's: ``2 ** -1`` is a float, and ``(-2) ** 0.5`` is complex."""
+    """The dtype of Python's power, if wider than NumPy's: ``2 ** -1`` is a float, ``(-2) ** 0.5`` complex."""
     if type(base) is float and base >= 0:
         return None
     x, y = promoted("power", base, exponent)
@@ -144,7 +129,7 @@ def _power(reflected: bool = False) -> Callable[[A, Any], A]:
 
     def method(self: A, other: Any, /) -> A:
         if type(other) is int and other == 2 and not reflected and self._storage.value.dtype.kind == "f":
-            if self._kind == WEAK and float_errors.hooks.are_handled():
+            if self._kind == WEAK and hooks.handles_float_errors():
                 return self._of(float_errors.as_python(lambda x: x**2, ew.square, (self._read(),)), WEAK)
             return self._of(ew.square.bind((self._read(),)), self._kind or SCALAR)
         if self._kind == WEAK and (reflected or type(other) is not int or other < 0) and _is_weak(other):
@@ -162,7 +147,7 @@ def _in_place(op: Elementwise) -> Callable[[A, Any], A]:
         if self._kind:
             return rebinding(self, other)
         if not _is_operand(other):
-            return _with_stranger(self, op.name, self, other, out=(self,))
+            return hooks.operate(op.name, self, other, out=(self,))
         overwrite(op.name, self, call(op, self, other))
         return self
 
@@ -185,27 +170,27 @@ class Operators(ArrayBase):
     __ge__ = _binary(ew.greater_equal)
 
     __add__ = _binary(ew.add)
-    __radd__ = _reflected(ew.add)
+    __radd__ = _binary(ew.add, reflected=True)
     __iadd__ = _in_place(ew.add)
 
     __sub__ = _binary(ew.subtract)
-    __rsub__ = _reflected(ew.subtract)
+    __rsub__ = _binary(ew.subtract, reflected=True)
     __isub__ = _in_place(ew.subtract)
 
     __mul__ = _binary(ew.multiply)
-    __rmul__ = _reflected(ew.multiply)
+    __rmul__ = _binary(ew.multiply, reflected=True)
     __imul__ = _in_place(ew.multiply)
 
     __truediv__ = _binary(ew.divide)
-    __rtruediv__ = _reflected(ew.divide)
+    __rtruediv__ = _binary(ew.divide, reflected=True)
     __itruediv__ = _in_place(ew.divide)
 
     __floordiv__ = _binary(ew.floor_divide)
-    __rfloordiv__ = _reflected(ew.floor_divide)
+    __rfloordiv__ = _binary(ew.floor_divide, reflected=True)
     __ifloordiv__ = _in_place(ew.floor_divide)
 
     __mod__ = _binary(ew.remainder)
-    __rmod__ = _reflected(ew.remainder)
+    __rmod__ = _binary(ew.remainder, reflected=True)
     __imod__ = _in_place(ew.remainder)
 
     __pow__ = _power()
@@ -213,23 +198,23 @@ class Operators(ArrayBase):
     __ipow__ = _in_place(ew.power)
 
     __lshift__ = _binary(ew.left_shift)
-    __rlshift__ = _reflected(ew.left_shift)
+    __rlshift__ = _binary(ew.left_shift, reflected=True)
     __ilshift__ = _in_place(ew.left_shift)
 
     __rshift__ = _binary(ew.right_shift)
-    __rrshift__ = _reflected(ew.right_shift)
+    __rrshift__ = _binary(ew.right_shift, reflected=True)
     __irshift__ = _in_place(ew.right_shift)
 
     __and__ = _binary(ew.bitwise_and)
-    __rand__ = _reflected(ew.bitwise_and)
+    __rand__ = _binary(ew.bitwise_and, reflected=True)
     __iand__ = _in_place(ew.bitwise_and)
 
     __or__ = _binary(ew.bitwise_or)
-    __ror__ = _reflected(ew.bitwise_or)
+    __ror__ = _binary(ew.bitwise_or, reflected=True)
     __ior__ = _in_place(ew.bitwise_or)
 
     __xor__ = _binary(ew.bitwise_xor)
-    __rxor__ = _reflected(ew.bitwise_xor)
+    __rxor__ = _binary(ew.bitwise_xor, reflected=True)
     __ixor__ = _in_place(ew.bitwise_xor)
 
     def __divmod__(self, other: Any, /) -> tuple[Self, Self]:
@@ -240,12 +225,12 @@ class Operators(ArrayBase):
 
     def __matmul__(self, other: Any, /) -> Self:
         if not _is_operand(other):
-            return _with_stranger(self, "matmul", self, other)
+            return hooks.operate("matmul", self, other)
         return self._of(matmul(self, other))
 
     def __rmatmul__(self, other: Any, /) -> Self:
         if not _is_operand(other):
-            return _with_stranger(self, "matmul", other, self)
+            return hooks.operate("matmul", other, self)
         return self._of(matmul(other, self))
 
     def __imatmul__(self, other: Any, /) -> Self:

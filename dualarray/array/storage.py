@@ -35,10 +35,10 @@ from dualarray.pyinternals.locks import process_lock
 #: A write reads the value and rebinds it. Threads that write to different parts must not interleave.
 _writing = process_lock()
 
-#: The calls that `jit` is recording, in any thread, by their births. While it is empty, they cost nothing.
-recordings: dict[int, "Twins"] = {}
-_twins: ContextVar["Twins | None"] = ContextVar("dualarray_twins", default=None)
-_births = itertools.count(1)
+#: The calls that `jit` is recording, in any thread, by their epochs. While it is empty, they cost nothing.
+recordings: dict[int, "ShadowStorages"] = {}
+_shadows: ContextVar["ShadowStorages | None"] = ContextVar("dualarray_shadows", default=None)
+_epochs = itertools.count(1)
 
 
 class _Export:
@@ -58,14 +58,14 @@ class Storage(Cell):
     and reads give copies. See Note [Foreign memory].
     """
 
-    __slots__ = ("__weakref__", "born", "sharer", "written")
+    __slots__ = ("__weakref__", "epoch", "sharer", "written")
 
     def __init__(self, value: Value) -> None:
         self.value = value
         self.sharer: Callable[[], Any] | None = None
         self.written = False
         if recordings:
-            self.born = next(_births)
+            self.epoch = next(_epochs)
         data: Any = value
         while data.height:
             data = data.primal
@@ -80,57 +80,57 @@ class Storage(Cell):
         return None if self.sharer is None else primal_data(self.value).buffer
 
     def in_use(self) -> "Storage":
-        """This storage, or its twin if it is older than a recording that this thread is making."""
-        own, storage = _twins.get(), self
-        for twins in tuple(recordings.values()):
-            if not twins.is_older_than(self):
-                if twins is own:
-                    storage = twins[self]
+        """This storage, or its shadow if it is older than a recording that this thread is making."""
+        own, storage = _shadows.get(), self
+        for shadows in tuple(recordings.values()):
+            if not shadows.is_older_than(self):
+                if shadows is own:
+                    storage = shadows[self]
                 else:
-                    twins.strays.add((self, threading.current_thread()))
+                    shadows.used_elsewhere.add((self, threading.current_thread()))
         return storage
 
-    def read(self, lens: ViewChain | None, indices: Sequence[Value] = ()) -> Value:
+    def read(self, chain: ViewChain | None, indices: Sequence[Value] = ()) -> Value:
         if recordings:
             self = self.in_use()
         if self.sharer is None or (buffer := self.shared_buffer()) is None:
-            if lens is None:
+            if chain is None:
                 return self.value
-            part = lens.read(self.value, indices)
+            part = chain.read(self.value, indices)
             return excerpt(part, self.value) if self.written else part
         device = self.value.device
         with device.backend.current():
-            buffer = buffer if lens is None else lens.of_buffer(device.backend.library, buffer)
+            buffer = buffer if chain is None else chain.of_buffer(device.backend.library, buffer)
             if indices:
                 buffer = buffer[tuple(buffer_of(primal_data(index), "indexing") for index in indices)]
             return snapshot(np.asarray(buffer) if device is CPU else buffer, device)
 
-    def write(self, lens: ViewChain, part: Value, indices: Sequence[Value] = (), add: bool = False) -> None:
+    def write(self, chain: ViewChain, part: Value, indices: Sequence[Value] = (), add: bool = False) -> None:
         """`part` has the dtype of the storage and the shape of what `read` would give."""
         if recordings:
             self = self.in_use()
         with _writing:
             if self.sharer is not None and self.shared_buffer() is not None:
-                self._write_shared(lens, part, indices, add)
+                self._write_shared(chain, part, indices, add)
                 return
             self._claim(None)
             self.written = True
             if self.value.height:
                 self.value = live_value(self.value)
-            lens.write(self, part, indices, add)
+            chain.write(self, part, indices, add)
             self._claim(weakref.ref(self))
 
-    def write_where(self, lens: ViewChain, mask: Value, part: Value) -> None:
+    def write_where(self, chain: ViewChain, mask: Value, part: Value) -> None:
         """Write the elements under `mask`. The others are written back, so no other write may come between."""
         with _writing:
-            self.write(lens, where(mask, part, self.read(lens)))
+            self.write(chain, where(mask, part, self.read(chain)))
 
     def _claim(self, claim: Callable[[], object] | None) -> None:
         data = primal_data(self.value)
         if type(data) is Pending:
             data.claim = claim
 
-    def _write_shared(self, lens: ViewChain, part: Value, indices: Sequence[Value], add: bool) -> None:
+    def _write_shared(self, chain: ViewChain, part: Value, indices: Sequence[Value], add: bool) -> None:
         if any(map(is_active, (part, *indices))):
             raise DerivativeError(
                 f"assignment: the target shares its memory with a NumPy or CuPy array, which cannot hold the "
@@ -140,8 +140,8 @@ class Storage(Cell):
         source, *places = (buffer_of(primal_data(x), "a write to shared memory") for x in (part, *indices))
         with backend.current():
             # Reshaping a strided buffer could copy it, and the write would be lost.
-            dense = buffer if buffer.flags.c_contiguous or lens.is_simple() else copied(backend, buffer)
-            target = lens.of_buffer(backend.library, dense)
+            dense = buffer if buffer.flags.c_contiguous or chain.is_simple() else copied(backend, buffer)
+            target = chain.of_buffer(backend.library, dense)
             if indices:
                 backend.scatter(target, tuple(places), source, add)
             else:
@@ -157,7 +157,7 @@ class Storage(Cell):
             device = self.value.device
             self.value = Data(copied(device.backend, buffer_of(self.value, reason)), device)
 
-    def surrender(self, reason: str) -> Buffer:
+    def take_buffer(self, reason: str) -> Buffer:
         """The contents as a buffer for the caller to keep, from a storage that is about to be dropped."""
         self._privatise(reason)
         return primal_data(self.value).buffer
@@ -168,7 +168,7 @@ class Storage(Cell):
         with _writing:
             sharer = self.sharer and self.sharer()
             if sharer is None:
-                sharer = _Export(self.surrender(reason))
+                sharer = _Export(self.take_buffer(reason))
                 self.sharer = weakref.ref(sharer)
             return np.asarray(sharer)[...]
 
@@ -178,49 +178,49 @@ class Storage(Cell):
         with _writing:
             buffer = self.shared_buffer()
             if buffer is None:
-                buffer = self.surrender(reason)
+                buffer = self.take_buffer(reason)
                 self.sharer = lambda: buffer
             return buffer
 
 
-class Twins(dict[Storage, Storage]):
-    """Within a ``with`` block, each older storage that this thread uses is replaced by a twin.
+class ShadowStorages(dict[Storage, Storage]):
+    """Within a ``with`` block, each older storage that this thread uses is replaced by a shadow.
 
-    That is how `jit` learns of the arrays that a function captures. `traced` gives a twin's first value.
-    `strays` are the older storages that other threads used meanwhile, each with that thread.
+    That is how `jit` learns of the arrays that a function captures. `traced` gives a shadow's first value.
+    `used_elsewhere` are the older storages that other threads used meanwhile, each with that thread.
     """
 
     def __init__(self, traced: Callable[[Value], Value]) -> None:
         self._traced = traced
-        self._born = next(_births)
-        self.strays: set[tuple[Storage, threading.Thread]] = set()
+        self._epoch = next(_epochs)
+        self.used_elsewhere: set[tuple[Storage, threading.Thread]] = set()
 
     def is_older_than(self, storage: Storage) -> bool:
-        return getattr(storage, "born", 0) > self._born
+        return getattr(storage, "epoch", 0) > self._epoch
 
     def __missing__(self, storage: Storage) -> Storage:
         self[storage] = storage  # for the one read
-        twin = self[storage] = Storage(self._traced(storage.read(None)))
-        return twin
+        shadow = self[storage] = Storage(self._traced(storage.read(None)))
+        return shadow
 
     def __enter__(self) -> Self:
         register_cleanup(self._end)
-        recordings[self._born] = self
-        self._token = _twins.set(self)
+        recordings[self._epoch] = self
+        self._token = _shadows.set(self)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _twins.reset(self._token)
+        _shadows.reset(self._token)
         self._end()
 
     def _end(self) -> None:
-        recordings.pop(self._born, None)
+        recordings.pop(self._epoch, None)
         self._traced = live_value  # a cycle through the recording would keep its arrays
 
 
 def is_recording() -> bool:
-    """Whether this thread is inside a `Twins` block."""
-    return _twins.get() is not None
+    """Whether this thread is inside a `ShadowStorages` block."""
+    return _shadows.get() is not None
 
 
 def shared_storage(buffer: Buffer, device: Any) -> Storage:

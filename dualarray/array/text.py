@@ -1,50 +1,16 @@
-"""Printing or plotting a number that has a derivative is harmless. Reading the text back as a number is not."""
+"""Printing a number that has a derivative is harmless. Reading the text back as a number is not."""
 
-import dis
 import math
 from collections import deque
-from types import FrameType
 
 from dualarray.autodiff.levels import innermost
 from dualarray.core.errors import DerivativeError, user_line
 from dualarray.core.values import Level, Value, has_derivative
 
-#: The bytes of the instructions for ``%`` and ``%=``.
-_REMAINDERS = frozenset(
-    bytes((each.opcode, each.arg or 0))
-    for each in dis.get_instructions(compile("a %= b % c", "", "exec"))
-    if each.opname == "BINARY_OP"
-)
-
-#: Matplotlib's functions that give no numbers back, as ``hist`` and ``contour`` do.
-_DRAWING = frozenset(
-    (  # noqa: SIM905
-        "annotate axhline axvline bar draw errorbar fill_between imshow pcolormesh plot plot_surface quiver "
-        "recache savefig scatter set_data set_xlim set_ylim text"
-    ).split()
-)
-
 #: The latest texts made from numbers with derivatives, or the numbers themselves if ``%`` made the text.
 _printed: deque[tuple[Level | None, str | float]] = deque(maxlen=256)
 #: Text with fewer digits than this is as likely to be some other number that happens to be equal.
 _DIGITS = 6
-
-
-def is_formatting(frame: FrameType | None) -> bool:
-    """Whether the frame is running ``%``. As arithmetic, that would not have asked for a float."""
-    return frame is not None and frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2] in _REMAINDERS
-
-
-def is_plotting(frame: FrameType | None) -> bool:
-    """Whether the frame was called, through libraries alone, by Matplotlib as it draws in a transform."""
-    while frame is not None and innermost():
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if package not in ("dualarray", "matplotlib", "mpl_toolkits", "numpy"):
-            break
-        if package in ("matplotlib", "mpl_toolkits") and frame.f_code.co_name in _DRAWING:
-            return True
-        frame = frame.f_back
-    return False
 
 
 def note_formatted(number: float) -> float:
@@ -67,7 +33,7 @@ def _is_source(printed: str | float, text: str, number: float) -> bool:
 
 
 def refuse_printed(text: str) -> None:
-    """For ``float(text)``."""
+    """Raise if ``float(text)`` would read back a number that was printed in the running transform."""
     running = [printed for level, printed in list(_printed) if level is not None and level.open]
     if any(_is_source(printed, text, float(text)) for printed in running):
         raise DerivativeError(

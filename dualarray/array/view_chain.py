@@ -28,7 +28,7 @@ _TINY = 4096
 
 
 class ViewChain(NamedTuple):
-    """Adjacent index maps are composed, so that only views of reshapes take several steps."""
+    """The steps from a storage to a view. Adjacent index maps are composed, so only reshapes add steps."""
 
     source: Shape
     steps: tuple[Step, ...]
@@ -46,7 +46,7 @@ class ViewChain(NamedTuple):
         )
 
     def reshaped(self, shape: Shape) -> ViewChain | None:
-        """None where NumPy would copy, if the storage were in C order."""
+        """The chain to this shape, or None where NumPy would copy from a storage in C order."""
         if index_map := views.reshaping(self.shape, shape):
             return self.then(index_map)
         offset, strides = self.layout()
@@ -87,7 +87,7 @@ class ViewChain(NamedTuple):
         return getattr(buffer, self.part) if self.part else buffer
 
     def is_simple(self) -> bool:
-        """Whether it takes no reshape."""
+        """Whether the chain has no reshape."""
         return not self.steps or (len(self.steps) == 1 and isinstance(self.steps[0], View))
 
     def _needs_indices(self, size: int) -> bool:
@@ -124,8 +124,8 @@ class ViewChain(NamedTuple):
         """The complex numbers to write, or to add, so that the other part of each stays as it is."""
         other: Value = constant(-0.0, part.dtype, part.device)
         if not add:
-            lens = self._replace(part="imag" if self.part == "real" else "real")
-            other = excerpt(lens.read(holder.value, indices), holder.value)
+            chain = self._replace(part="imag" if self.part == "real" else "real")
+            other = excerpt(chain.read(holder.value, indices), holder.value)
         return ew.from_parts(part, other) if self.part == "real" else ew.from_parts(other, part)
 
     def _source_indices(self, indices: Sequence[Value], device: Device) -> list[Value]:

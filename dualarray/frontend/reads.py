@@ -14,10 +14,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from dualarray.array import workspaces
 from dualarray.array.base import WEAK
 from dualarray.array.dualarray import DualArray
-from dualarray.array.foreign import is_cupy_array, supported_dtype
+from dualarray.array.foreign import is_cupy_array, redirected, supported_dtype
 from dualarray.array.operands import NUMBERS
 from dualarray.frontend.scalars import Type, type_of
 from dualarray.ir.dtypes import real_dtype
@@ -58,7 +57,7 @@ def signature(obj: Any) -> Any:
 
 
 def _unadopting(fetch: Fetch) -> Fetch:
-    return lambda arguments: unadopted(workspaces.current(fetch(arguments)))
+    return lambda arguments: unadopted(redirected(fetch(arguments)))
 
 
 class Outside(NamedTuple):

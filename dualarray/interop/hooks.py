@@ -1,10 +1,15 @@
 """Connects the lower layers to interoperation, most of which is imported on first use."""
 
+import sys
 from typing import Any
 
-from dualarray.array import dualarray, sparse
+import numpy as np
+
+from dualarray.array.hooks import hooks
+from dualarray.interop import matplotlib, matrix, pandas
 from dualarray.interop.numpy.functions.dispatch import call_function
 from dualarray.interop.numpy.ufuncs.ufunc_dispatch import call_ufunc
+from dualarray.pyinternals import scipy_sparse
 from dualarray.transforms import adoption
 
 
@@ -15,12 +20,26 @@ def _adoption(packages: tuple[str, ...]) -> adoption.Context:
     return Adoption(packages)
 
 
-def _sparse_operator(name: str, left: Any, right: Any) -> Any:
-    from dualarray.interop.scipy.sparse.matrix import operate
+def _operate(name: str, *operands: Any, **options: Any) -> Any:
+    if np.matrix in map(type, operands):
+        return matrix.operate(name, *operands, **options)
+    is_sparse = getattr(sys.modules.get("scipy.sparse"), "issparse", None)
+    if is_sparse and not options and any(map(is_sparse, operands)):
+        from dualarray.interop.scipy.sparse.matrix import operate
 
-    return operate(name, left, right)
+        return operate(name, *operands)
+    if any(map(pandas.is_vector, operands)):
+        return pandas.call_labelled(getattr(np, name), "__call__", operands, options)
+    return NotImplemented
 
 
-dualarray.hooks.ufunc, dualarray.hooks.function = call_ufunc, call_function
+def _imitate(array: Any, kind: type, model: Any = None) -> Any:
+    if kind in matrix.KINDS:
+        return matrix.as_matrix(array)
+    return pandas.labelled(array, pandas.labels_of(model))
+
+
+hooks.ufunc, hooks.function, hooks.operate = call_ufunc, call_function, _operate
+hooks.is_foreign_vector, hooks.imitate = pandas.is_vector, _imitate
+hooks.is_probing, hooks.is_plotting = scipy_sparse.is_probing, matplotlib.is_plotting
 adoption.hooks.context = _adoption
-sparse.hooks.operate = _sparse_operator

@@ -10,7 +10,6 @@ from dualarray.array.conversions import is_batched
 from dualarray.array.dualarray import DualArray, wrap, wrap_array
 from dualarray.array.flat import Flat
 from dualarray.array.foreign import copy_in, is_cupy_array, is_writable
-from dualarray.array.nests import rebuilt
 from dualarray.array.operands import holds_arrays, promoted
 from dualarray.array.storage import shared_storage
 from dualarray.array.view_chain import ViewChain
@@ -21,6 +20,7 @@ from dualarray.core.values import is_active
 from dualarray.ir.dtypes import CANONICAL, FLOAT64
 from dualarray.ops.broadcast import astype
 from dualarray.transforms.adoption import adopter
+from dualarray.transforms.trees import rebuilt
 
 
 class Holder:

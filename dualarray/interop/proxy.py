@@ -12,9 +12,11 @@ import numpy as np
 
 from dualarray.array.base import ARRAY, WEAK
 from dualarray.array.dualarray import DualArray
-from dualarray.array.matrices import Matrix
-from dualarray.array.workspaces import Watched, all_current, opened
+from dualarray.array.foreign import redirected, work_arrays
+from dualarray.array.work_arrays import Watched
+from dualarray.interop.matrix import Matrix
 from dualarray.transforms.adoption import adopter, register_proxy
+from dualarray.transforms.trees import mapped
 
 
 class Replacement:
@@ -48,8 +50,8 @@ class Proxy:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if adopter() is None:
             return _original(self)(*args, **kwargs)
-        if opened:
-            args, kwargs = all_current((args, kwargs))
+        if work_arrays:
+            args, kwargs = mapped(redirected, (args, kwargs))
         return _replacement(self)(*args, **kwargs)
 
     def __getattribute__(self, name: str) -> Any:
@@ -150,8 +152,8 @@ class ClassProxy(type):
     def __call__(cls, /, *args: Any, **kwargs: Any) -> Any:
         if adopter() is None and not cls._always_active:
             return cls.__wrapped__(*args, **kwargs)
-        if opened:
-            args, kwargs = all_current((args, kwargs))
+        if work_arrays:
+            args, kwargs = mapped(redirected, (args, kwargs))
         return cls._construct(*args, **kwargs)
 
     def __instancecheck__(cls, obj: Any) -> bool:

@@ -8,13 +8,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from dualarray.array import matrices
 from dualarray.array.base import ARRAY, SCALAR, WEAK
-from dualarray.array.columns import labelled, labels_of
+from dualarray.array.borrowing import Borrower
 from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import as_ndarray, is_cupy_array, snapshot
-from dualarray.array.loans import Loan
-from dualarray.array.operands import NUMBERS, device_among, is_pandas_vector, to_value
+from dualarray.array.hooks import hooks
+from dualarray.array.operands import NUMBERS, device_among, to_value
 from dualarray.array.storage import Storage
 from dualarray.autodiff.batching import require_running
 from dualarray.autodiff.levels import innermost
@@ -66,7 +65,7 @@ def form_of(leaf: Any) -> Form | None:
         return Form(Style.NUMPY_SCALAR) if leaf.dtype in CANONICAL else None
     if isinstance(leaf, NUMBERS):
         return _form(_NUMBER, WEAK)
-    if is_pandas_vector(leaf):
+    if hooks.is_foreign_vector(leaf):
         return form_of(np.asarray(leaf))
     return Form(Style.CUPY, ARRAY, device_among((leaf,))) if is_cupy_array(leaf) else None
 
@@ -76,7 +75,7 @@ def as_argument(value: Value, form: Form, leaf: Any) -> DualArray:
     array = DualArray._of(value, form.kind)
     if type(leaf) is np.ndarray or type(leaf) is DualArray:
         return array
-    return matrices.as_matrix(array) if type(leaf) in matrices.KINDS else labelled(array, labels_of(leaf))
+    return hooks.imitate(array, type(leaf), leaf)
 
 
 def common_form(forms: Sequence[Form]) -> Form:
@@ -94,8 +93,8 @@ class Boundary:
         self.name = name
         self._moves = device is not None
         self.device = as_device(device) if self._moves else self._home(leaves)
-        self._lender = function if borrow and self.device is CPU and innermost() is None else None
-        self._loan: Loan | None = None
+        self._reader = function if borrow and self.device is CPU and innermost() is None else None
+        self._borrower: Borrower | None = None
 
     def _home(self, leaves: Sequence[Any]) -> Device:
         devices = []
@@ -118,8 +117,8 @@ class Boundary:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         self._restore()
-        if self._loan:
-            self._loan.end(error)
+        if self._borrower:
+            self._borrower.end(error)
 
     def value(self, leaf: Any) -> Value:
         """A number or array of the caller's, as a value on the transform's device."""
@@ -133,10 +132,10 @@ class Boundary:
             return Data(
                 array[()] if self.device is CPU else self.device.backend.from_host(array), self.device
             )
-        if self._lender is None or array.size < MIN_FUSED_ELEMENTS:
+        if self._reader is None or array.size < MIN_FUSED_ELEMENTS:
             return snapshot(array, self.device)
-        self._loan = self._loan or Loan(self._lender)
-        return self._loan.borrow(array) or snapshot(array, self.device)
+        self._borrower = self._borrower or Borrower(self._reader)
+        return self._borrower.borrow(array) or snapshot(array, self.device)
 
     def variable(self, leaf: Any, root: str, structure: Structure, index: int) -> tuple[Value, Form]:
         """An argument to differentiate."""
@@ -162,7 +161,7 @@ class Boundary:
         if structure is None and (type(tree) is np.ndarray or type(tree) is DualArray):
             form = form_of(tree)
             return DualArray._of(self.value(tree), form.kind) if form else tree
-        forms = [None if is_pandas_vector(leaf) else form_of(leaf) for leaf in leaves]
+        forms = [None if hooks.is_foreign_vector(leaf) else form_of(leaf) for leaf in leaves]
         if not any(form and form.style >= Style.NUMPY for form in forms):
             return tree
         wrapped = [
@@ -255,7 +254,7 @@ def _hand_over(storage: Any, form: Form | None) -> Any:
     if not shape and form.style is not _CUPY and form.kind != ARRAY:
         scalar = host_array(primal_data(storage.value), reason)[()]
         return scalar.item() if form.style is _NUMBER else scalar
-    buffer = storage.surrender(reason)
+    buffer = storage.take_buffer(reason)
     return buffer if form.style is _CUPY else device.backend.to_host(buffer)
 
 

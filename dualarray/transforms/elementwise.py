@@ -8,7 +8,8 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from dualarray.array.dualarray import wrap
-from dualarray.array.operands import is_pandas_vector, to_value
+from dualarray.array.hooks import hooks
+from dualarray.array.operands import to_value
 from dualarray.ops.scalar.primitive import call
 from dualarray.transforms import trees
 
@@ -64,5 +65,5 @@ def elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _operand(argument: Any) -> Any:
     """A list or a Series is an array, as it is to a ufunc. A tuple stays a tuple."""
-    is_array = isinstance(argument, (list, range)) or is_pandas_vector(argument)
+    is_array = isinstance(argument, (list, range)) or hooks.is_foreign_vector(argument)
     return wrap(to_value("elementwise", argument)) if is_array else argument

@@ -3,7 +3,8 @@
 import copy
 import dataclasses
 import functools
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,6 +19,7 @@ Structure: TypeAlias = Any
 _NAMESPACE = "dualarray"
 _CONTAINERS = (tuple, list, dict)
 _ARRAYS = frozenset({DualArray, np.ndarray, float})
+_NUMBERS = frozenset({bool, int, float, complex})
 _registered: set[type] = set()
 _lock = process_lock()
 
@@ -82,6 +84,26 @@ def flatten(tree: Tree) -> tuple[list[Any], Structure]:
 
 def unflatten(structure: Structure, leaves: Sequence[Any]) -> Tree:
     return leaves[0] if structure is None else structure.unflatten(leaves)
+
+
+def _is_opaque(node: Any) -> bool:
+    is_container = type(node) is dict or isinstance(node, (list, tuple))
+    return not is_container or (type(node) is not dict and _NUMBERS.issuperset(map(type, node)))
+
+
+def mapped(change: Callable[[Any], Any], tree: Tree) -> Tree:
+    """The arguments of a NumPy call with `change` applied to each leaf, or the same object if none changes."""
+    import optree
+
+    leaves, structure = optree.tree_flatten(tree, _is_opaque)
+    # Subclasses of list and tuple are leaves to optree, and sequences to NumPy.
+    changed = [change(x) if _is_opaque(x) else mapped(change, list(x)) for x in leaves]
+    return tree if all(map(operator.is_, changed, leaves)) else structure.unflatten(changed)
+
+
+def rebuilt(like: Any, items: Any) -> Any:
+    """A list, tuple or named tuple of the items, whichever `like` is."""
+    return like._make(items) if hasattr(like, "_make") else (list if isinstance(like, list) else tuple)(items)
 
 
 def path(root: str, structure: Structure, index: int) -> str:

@@ -78,7 +78,7 @@ def test_a_loop_of_reshapes_does_not_lengthen_the_way_to_the_storage():
         for _ in range(1500):
             part = part.reshape(-1, 2)[1:].reshape(-1)
         part += 1
-    assert len(part._lens.steps) <= 4
+    assert len(part._chain.steps) <= 4
     assert_allclose(x, plain, rtol=0)
 
 

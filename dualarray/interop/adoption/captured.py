@@ -9,14 +9,15 @@ from dualarray.array.base import ArrayBase
 from dualarray.array.conversions import require_constant
 from dualarray.array.dualarray import DualArray, wrap_array
 from dualarray.array.flat import Flat
-from dualarray.array.foreign import snapshot
+from dualarray.array.foreign import redirected, snapshot, work_arrays
 from dualarray.array.operands import holds_arrays, to_value
-from dualarray.array.workspaces import Watched, able_to_hold, all_current, current, opened
+from dualarray.array.work_arrays import Watched, able_to_hold
 from dualarray.core.devices import CPU
 from dualarray.core.settings import default_device
 from dualarray.core.values import is_active
 from dualarray.ir.dtypes import CANONICAL
 from dualarray.transforms.adoption import adopter, register_proxy, unadopted
+from dualarray.transforms.trees import mapped
 
 _Array = np.ndarray[Any, Any]
 _view, _item = np.ndarray.view, np.ndarray.__getitem__
@@ -37,14 +38,16 @@ class Captured(Watched):
     def _note_moved(self) -> None:
         adoption: Any = adopter()
         if adoption is not None:
-            adoption.expect_workspaces()
+            adoption.expect_work_arrays()
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False, /) -> Any:
         array = _bare(array)
         return array[()] if return_scalar else _fresh(array)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *inputs: Any, **kwargs: Any) -> Any:
-        if not (kwargs or opened) and method == "__call__" and ufunc.nout == 1:  # as most operators call it
+        if (
+            not (kwargs or work_arrays) and method == "__call__" and ufunc.nout == 1
+        ):  # as most operators call it
             kinds = type(inputs[0]), type(inputs[-1])
             if DualArray in kinds:
                 return NotImplemented
@@ -53,8 +56,8 @@ class Captured(Watched):
         out = kwargs.get("out", ())
         if method == "at":
             inputs = (for_writing(inputs[0], inputs[2:]), *inputs[1:])
-        if opened:
-            inputs, kwargs = all_current((inputs, kwargs))
+        if work_arrays:
+            inputs, kwargs = mapped(redirected, (inputs, kwargs))
         for each in (*inputs, *kwargs.get("out", ())):
             if isinstance(each, ArrayBase):
                 result = each.__array_ufunc__(ufunc, method, *inputs, **kwargs)  # type: ignore[attr-defined]
@@ -70,7 +73,7 @@ class Captured(Watched):
         return _given_or_fresh(out[0] if out and result is not NotImplemented else None, result)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if opened and (moved := all_current(call := (args, kwargs))) is not call:
+        if work_arrays and (moved := mapped(redirected, call := (args, kwargs))) is not call:
             return function(*moved[0], **moved[1])
         if any(issubclass(kind, ArrayBase) for kind in types):
             return NotImplemented
@@ -78,7 +81,7 @@ class Captured(Watched):
         return _derived(_view(result, np.ndarray), self) if type(result) is Captured else result
 
     def __getitem__(self, key: Any) -> Any:
-        if opened and (moved := current(self)) is not self:
+        if work_arrays and (moved := redirected(self)) is not self:
             return moved[key]
         if type(key) is not int and any(map(_is_out_of_reach, key if type(key) is tuple else (key,))):
             return wrap_array(snapshot(self.__wrapped__, default_device()))[key]
@@ -90,14 +93,14 @@ class Captured(Watched):
         if target is not self:
             target[key] = value
             return
-        if isinstance(value := current(value), ArrayBase):
+        if isinstance(value := redirected(value), ArrayBase):
             remedy = "The array is of integers or does not own its memory: write into a float copy of it."
             require_constant("Writing into a NumPy array", value._read(), remedy)
         super().__setitem__(key, value)
 
     @property
     def flat(self) -> Any:
-        if (moved := current(self)) is not self:
+        if (moved := redirected(self)) is not self:
             return moved.flat
         return self.__wrapped__.flat if adopter() is None else _Flat(self)
 
@@ -106,10 +109,10 @@ class Captured(Watched):
         unadopted(for_writing(self, (values,))).flat = values
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return unadopted(current(self)).__reduce_ex__(protocol)
+        return unadopted(redirected(self)).__reduce_ex__(protocol)
 
     def __repr__(self) -> str:
-        return repr(unadopted(current(self)))
+        return repr(unadopted(redirected(self)))
 
 
 _PLAIN = frozenset((Captured, np.ndarray, np.float64, float, int))
@@ -136,7 +139,7 @@ class _Flat:
         self._array, self._own = array, array.__wrapped__.flat
 
     def _now(self) -> Any:
-        moved = current(self._array)
+        moved = redirected(self._array)
         if moved is not self._array and not isinstance(self._own, Flat):
             self._own, position = moved.flat, self._own.index
             self._own.index = position
@@ -166,13 +169,13 @@ def _given_or_fresh(out: Any, result: Any) -> Any:
 
 
 def for_writing(target: Any, sources: Iterable[Any]) -> Any:
-    """`target`, or its workspace if it has one or these values call for one. See Note [Workspaces]."""
+    """`target`, or its work array's contents if it has one or these values call for one. See Note [Work arrays]."""
     for source in sources:
-        source = all_current(source) if opened else source
+        source = mapped(redirected, source) if work_arrays else source
         source = source.base if isinstance(source, Flat) else source
         if isinstance(source, ArrayBase) or holds_arrays(source):
             target = able_to_hold(target, to_value("assignment", source))
-    return current(target)
+    return redirected(target)
 
 
 def _is_out_of_reach(index: Any) -> bool:
@@ -202,9 +205,9 @@ def _method(name: str) -> Callable[..., Any]:
     def method(self: Captured, /, *args: Any, **kwargs: Any) -> Any:
         if name in ("fill", "put"):
             for_writing(self, (*args, *kwargs.values()))
-        if opened:
-            args, kwargs = all_current((args, kwargs))
-            if (moved := current(self)) is not self:
+        if work_arrays:
+            args, kwargs = mapped(redirected, (args, kwargs))
+            if (moved := redirected(self)) is not self:
                 return getattr(moved, name)(*args, **kwargs)
         plain = self.__wrapped__
         if name not in _IN_PLACE and any(isinstance(each, ArrayBase) for each in (*args, *kwargs.values())):

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.array.workspaces import all_current, opened
+from dualarray.array.foreign import redirected, work_arrays
 from dualarray.interop.numpy.namespace.random import draw
 from dualarray.interop.proxy import Proxy, Replacement
 from dualarray.transforms.adoption import unadopted
+from dualarray.transforms.trees import mapped
 
 
 def _draw(original: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if opened:
-        args, kwargs = all_current((args, kwargs))
+    if work_arrays:
+        args, kwargs = mapped(redirected, (args, kwargs))
     return _wrapped(draw(original, *map(unadopted, args), **kwargs))
 
 

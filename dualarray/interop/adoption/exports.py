@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.array.matrices import as_matrix
-from dualarray.array.workspaces import current
+from dualarray.array.foreign import redirected
 from dualarray.capture.libraries import library_of
 from dualarray.interop.adoption import patches
 from dualarray.interop.adoption.captured import captured_if_possible
 from dualarray.interop.marshalling import from_numpy, is_numeric
+from dualarray.interop.matrix import as_matrix
 from dualarray.pyinternals.call_sites import caller_globals
 from dualarray.transforms.adoption import adopter
 
@@ -68,10 +68,10 @@ def intercept(names: Collection[str], held: list[tuple[int, Any]]) -> None:
 
 
 @functools.cache
-def _following_workspaces(product: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+def _following_work_arrays(product: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     return lambda matrix, other: (
         product(matrix, other)
-        if (moved := current(other)) is other
+        if (moved := redirected(other)) is other
         else _PRODUCTS[product.__name__](matrix, moved)
     )
 
@@ -86,6 +86,6 @@ _PRODUCTS: dict[str, Callable[[Any, Any], Any]] = {
 
 
 def intercept_products(held: list[tuple[int, Any]]) -> None:
-    """A sparse matrix would read the memory of an ndarray whose contents have moved. See Note [Workspaces]."""
+    """A sparse matrix would read the memory of an ndarray whose contents have moved. See Note [Work arrays]."""
     for name in _PRODUCTS:
-        _patch(*_SPARSE[:2], name, _following_workspaces, held)
+        _patch(*_SPARSE[:2], name, _following_work_arrays, held)

@@ -14,8 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.array import float_errors, workspaces
+from dualarray.array import foreign, work_arrays
 from dualarray.array.dualarray import DualArray
+from dualarray.array.hooks import hooks
 from dualarray.capture.libraries import is_foundation, library_of, library_of_class
 from dualarray.core.errors import UnsupportedError
 from dualarray.interop.adoption import decorators, exports, imports, patches, proxy_lookup
@@ -96,16 +97,16 @@ class Adoption(Context):
         self._seen.clear()
         if self._is_outermost:
             self.refusals.clear()  # their frames lead back here
-            if workspaces.opened:
-                workspaces.close_all()
+            if foreign.work_arrays:
+                work_arrays.close_all()
 
     def returned(self, result: Any) -> Any:
         if self.refusals:
             raise_swallowed(self.refusals)
-        if not workspaces.opened:
+        if not foreign.work_arrays:
             return result
         leaves, structure = trees.flatten(result)
-        return trees.unflatten(structure, list(map(workspaces.as_result, leaves)))
+        return trees.unflatten(structure, list(map(work_arrays.as_result, leaves)))
 
     def include(self, roots: Iterable[Any]) -> None:
         pending = self._pending
@@ -133,7 +134,7 @@ class Adoption(Context):
         self.include((module,))
         return module
 
-    def expect_workspaces(self) -> None:
+    def expect_work_arrays(self) -> None:
         with patches.lock:
             exports.intercept_products(self._held)
 
@@ -361,7 +362,7 @@ def _note(refusal: UnsupportedError) -> None:
 
 
 UnsupportedError.observer = _note
-float_errors.hooks.are_handled = lambda: getattr(adopter(), "handles_errors", False)
+hooks.handles_float_errors = lambda: getattr(adopter(), "handles_errors", False)
 
 
 class Whole:

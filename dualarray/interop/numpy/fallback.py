@@ -8,7 +8,6 @@ import numpy as np
 from dualarray.array.conversions import require_unbatched
 from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import copy_in, is_writable
-from dualarray.array.nests import mapped
 from dualarray.array.storage import Storage, shared_storage
 from dualarray.array.view_chain import ViewChain
 from dualarray.autodiff.batching import detached
@@ -17,6 +16,7 @@ from dualarray.core.errors import DerivativeError, user_line
 from dualarray.core.settings import default_device
 from dualarray.core.values import is_active
 from dualarray.ir.dtypes import CANONICAL
+from dualarray.transforms.trees import mapped
 
 
 def through_numpy(

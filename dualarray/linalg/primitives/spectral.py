@@ -12,9 +12,9 @@ give its derivative where they can know it, and NaN where they cannot:
   directions `separately`.
 * Reverse mode divides the cotangent of the turn by the gap. A result that ignores the basis has none, and if
   it ignores the values too, it has none nearby, so the term is zero. If it uses them, as ``v f(w) v^H`` does,
-  the term is a limit. A first derivative finds it by `nudging` the values apart. For a higher one the
+  the term is a limit. A first derivative finds it by perturbing the values apart. For a higher one the
   cotangents do not hold it, and the term is NaN. A cotangent of zero does not show that the values are
-  unused: `Mark` does.
+  unused: `UseFlag` does.
 """
 
 import functools
@@ -32,7 +32,6 @@ from dualarray.backends.protocol import Buffer
 from dualarray.core.values import Value, host_array, live_value, open_levels, primal_data
 from dualarray.ir.dtypes import BOOL, FLOAT32, FLOAT64, Shape, real_dtype
 from dualarray.linalg.primitives.gaps import Symmetry, nan_unless_zero
-from dualarray.linalg.primitives.marks import MARKS, NUDGED, VALUES, VECTORS, mark
 from dualarray.linalg.primitives.matrix_primitive import Factorization, Tangents, pack, transpose, zeros_like
 from dualarray.linalg.primitives.separately import has_directions_under_tape, separately
 from dualarray.linalg.primitives.stacks import (
@@ -49,6 +48,7 @@ from dualarray.linalg.primitives.stacks import (
     rows,
     total,
 )
+from dualarray.linalg.primitives.use_flags import FLAGS, PERTURBED, VALUES, VECTORS, flag_use
 from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import astype, times_partial
 from dualarray.ops.indexed import iota
@@ -77,7 +77,7 @@ def _apart(values: Value) -> Value:
 
 
 class Spectral(Factorization):
-    """The factors are the values, matrices whose columns are the vectors, and three entries for `Mark`.
+    """The factors are the values, matrices whose columns are the vectors, and three entries for `UseFlag`.
 
     ``params`` is an `Extent`. A second input is a direction that the basis should be adapted to.
     """
@@ -133,21 +133,21 @@ class Spectral(Factorization):
         packed = self.bind((x,), extent)
         values, *vectors = self.factors(packed, x, extent)
         if (tape := only_tape(x)) and self.is_singular([values, *vectors]):
-            values = nudged(tape, self.factors(mark(packed, NUDGED), x, extent)[0], _apart(values))
+            values = nudged(tape, self.factors(flag_use(packed, PERTURBED), x, extent)[0], _apart(values))
         return [values, *vectors]
 
     def factors(self, packed: Value, x: Value, params: Extent) -> list[Value]:
         if params == "values":
             values, vectors = packed, []
         else:
-            values = self.unpack(mark(packed, VALUES), x, params)[0]
-            vectors = self.unpack(mark(packed, VECTORS), x, params)[1:-1]
+            values = self.unpack(flag_use(packed, VALUES), x, params)[0]
+            vectors = self.unpack(flag_use(packed, VECTORS), x, params)[1:-1]
         return [real(values) if self.ordered else values, *vectors]
 
     def shapes(self, height: int, width: int, params: Extent) -> list[Shape]:
         values = (min(height, width),)
         return (
-            [values] if params == "values" else [values, *self.vector_shapes(height, width, params), (MARKS,)]
+            [values] if params == "values" else [values, *self.vector_shapes(height, width, params), (FLAGS,)]
         )
 
     def factorize(self, library: Any, params: Extent, *buffers: Buffer) -> Sequence[Buffer]:
@@ -157,7 +157,7 @@ class Spectral(Factorization):
             raise LinAlgError(
                 f"{self.name}: {error}, in an array of shape {buffers[0].shape}; check that it is finite"
             ) from None
-        return factors if params == "values" else [*factors, library.zeros((*factors[0].shape[:-1], MARKS))]
+        return factors if params == "values" else [*factors, library.zeros((*factors[0].shape[:-1], FLAGS))]
 
     def bind(self, inputs: Sequence[Value], params: Any = None) -> Value:
         x = live_value(inputs[0])
@@ -181,10 +181,10 @@ class Spectral(Factorization):
         self, out: Value, factors: Sequence[Value], divisors: Sequence[Value], da: Value
     ) -> Value:
         stack, moved = da.shape[:-2], self.tangents(factors, divisors, da)
-        return pack(stack, out.dtype, *moved, full(0, (*stack, MARKS), out.dtype, out.device))
+        return pack(stack, out.dtype, *moved, full(0, (*stack, FLAGS), out.dtype, out.device))
 
     def _limits(self, rate: Value, out: Value, x: Value, params: Extent) -> Value:
-        """The terms whose divisors are zero, from the rate at which the nudge changes the cotangent."""
+        """The terms whose divisors are zero, from the rate at which the perturbation changes the cotangent."""
         values, *vectors = factors = self.factors(detached(out), x, params)
         pairs = zip(self.divisors(factors), self.divisors([_apart(values), *vectors]))
         divisors = [ew.where(ew.equal(divisor, 0), moved, np.inf) for divisor, moved in pairs]
@@ -196,17 +196,17 @@ class Spectral(Factorization):
         self, seed: Value, index: int, out: Value, inputs: Sequence[Value], params: Extent
     ) -> Value:
         factors = self.factors(detached(out), inputs[0], params)
-        of_values, *of_vectors, marks = self.unpack(seed, inputs[0], params)
-        uses_values, uses_vectors, was_nudged = (
-            ew.not_equal(as_row(columns(marks, i, i + 1)), 0) for i in (VALUES, VECTORS, NUDGED)
+        of_values, *of_vectors, flags = self.unpack(seed, inputs[0], params)
+        uses_values, uses_vectors, was_perturbed = (
+            ew.not_equal(as_row(columns(flags, i, i + 1)), 0) for i in (VALUES, VECTORS, PERTURBED)
         )
         rate = rate_of(seed) if self.ordered and not is_differentiated(inputs[0]) else None
         if rate:
-            uses_values = ew.logical_and(uses_values, ew.logical_not(was_nudged))
-            rate = ew.where(reshape(was_nudged, (*marks.shape[:-1], 1)), rate, 0)
+            uses_values = ew.logical_and(uses_values, ew.logical_not(was_perturbed))
+            rate = ew.where(reshape(was_perturbed, (*flags.shape[:-1], 1)), rate, 0)
             rates = self.unpack(rate, inputs[0], params)[1:-1]
             widened = map(functools.partial(_with_rounding_of, factors[0]), factors[1:], of_vectors, rates)
-            seed = pack(out.shape[:-1], out.dtype, of_values, *widened, marks)
+            seed = pack(out.shape[:-1], out.dtype, of_values, *widened, flags)
         tied = ew.logical_and(ew.equal(self.gaps(factors), 0), uses_values)
         repeated = max_over(tied, last_axes(tied, 1))
         if is_differentiated(seed) and not rate:
@@ -215,7 +215,7 @@ class Spectral(Factorization):
             faint = math.sqrt(np.finfo(seed.dtype).tiny)
             exposed = ew.logical_or(repeated, self.vanishes(factors[0]))
             lifted = ew.where(exposed, ew.add(of_values, faint), of_values)
-            seed = pack(out.shape[:-1], out.dtype, lifted, *of_vectors, marks)
+            seed = pack(out.shape[:-1], out.dtype, lifted, *of_vectors, flags)
         unequal = broadcast_to(as_row(detached(of_values)), tied.shape)
         doubts = [nan_unless_zero(columns(each, 0, tied.shape[-1]), as_row(repeated)) for each in of_vectors]
         if self.ordered:  # f(w) may be zero, and leave the vectors without a cotangent

@@ -151,7 +151,7 @@ class Reach:
         kept: list[Binding] = [
             (partial(getattr, array, name), getattr(array, name))
             for array in arrays
-            for name in ("_storage", "_lens")
+            for name in ("_storage", "_chain")
         ]
         reached: list[Any] = list(arrays)
         seen = {id(None), *map(id, reached)}

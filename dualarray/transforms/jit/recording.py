@@ -12,7 +12,7 @@ import numpy as np
 
 from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import is_cupy_array
-from dualarray.array.storage import Twins
+from dualarray.array.storage import ShadowStorages
 from dualarray.compiler.replay.trace import Trace
 from dualarray.core.cleanup import in_copied_context
 from dualarray.core.devices import CPU, Device
@@ -98,7 +98,7 @@ class Recording:
             self._first.append(
                 self.trace.input(primal_data(boundary.value(leaf)), getattr(buffer, "strides", ()))
             )
-        with Twins(self._captured) as self._twins:
+        with ShadowStorages(self._captured) as self._twins:
             arrays = list(map(_argument, self._holders, self._first, writable))
             try:
                 self._call(arrays)
@@ -188,7 +188,7 @@ class Recording:
 
     def _bindings(self, callers: Collection[Thread]) -> list[captures.Binding]:
         reach = captures.Reach([self._f, *(leaf for leaf in self._arguments if not is_dynamic(leaf))])
-        strays = {storage for storage, thread in list(self._twins.strays) if thread not in callers}
+        strays = {storage for storage, thread in list(self._twins.used_elsewhere) if thread not in callers}
         captured, made = [], []
         for array in reach.arrays:
             storage = array._storage

@@ -56,7 +56,7 @@ def mirrored(returned: Tree, style: Style) -> Tree:
     leaves = list(map(unadopted, leaves))
     evaluate([array._read() for array in arrays.values()], "the results of jit")
     for index, array in arrays.items():
-        leaves[index] = converter(style, array)(Storage(array._read()).surrender("the results of jit"))
+        leaves[index] = converter(style, array)(Storage(array._read()).take_buffer("the results of jit"))
     return trees.unflatten(structure, leaves)
 
 

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import dualarray as xp
+from dualarray.pyinternals import capsules
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -132,3 +133,18 @@ def test_the_real_cupy_dispatches_as_the_emulated_one_does(emulator, monkeypatch
     ]
     assert [real_cupy.absolute(x), operator.itruediv(theirs, x)] == [(np.absolute,), (np.divide, "out")]
     assert x._storage.sharer is None
+
+
+def test_a_subscript_is_not_taken_for_an_operator():
+    class Consumer:
+        __getitem__ = staticmethod(operator.attrgetter("__cuda_array_interface__"))
+
+    assert Consumer()[xp.arange(3)]["shape"] == (3,)
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="no versioned capsules")
+@pytest.mark.parametrize("copy", [True, None])
+def test_a_capsule_says_whether_it_is_a_copy(copy):
+    capsule = xp.asarray(X).__dlpack__(max_version=(1, 0), copy=copy)
+    numpys = X.__dlpack__(max_version=(1, 0), copy=copy)
+    assert capsules._header(capsule).flags == capsules._header(numpys).flags == (2 if copy else 0)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.array import matrices
 from dualarray.array.foreign import UnsupportedDataError
 from dualarray.array.operands import NUMBERS, device_among
 from dualarray.core.settings import enter_device, settings
+from dualarray.interop import matrix
 from dualarray.interop.numpy.fallback import through_numpy
 from dualarray.interop.numpy.functions.signatures import Implementation
 from dualarray.interop.registry import ENTRIES, implementation_of
@@ -45,7 +45,7 @@ def is_implemented(function: Callable[..., Any]) -> bool:
 def call_function(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Call one of NumPy's functions on arguments that may be, or hold, DualArrays."""
     if _has_matrix(args):
-        return matrices.call_function(function, args, kwargs)
+        return matrix.call_function(function, args, kwargs)
     entry = ENTRIES.get(id(function))
     ours = (entry and entry.implementation) or find_implementation(function)
     device = device_among(args) or device_among(tuple(kwargs.values()))
@@ -66,7 +66,7 @@ def call_function(function: Callable[..., Any], args: tuple[Any, ...], kwargs: d
 def _has_matrix(args: Any) -> bool:
     for arg in args:
         kind = type(arg)
-        if kind in matrices.KINDS or ((kind is list or kind is tuple) and _leads_to_matrix(arg)):
+        if kind in matrix.KINDS or ((kind is list or kind is tuple) and _leads_to_matrix(arg)):
             return True
     return False
 

@@ -1,4 +1,4 @@
-"""Views that no lens can describe: overlapping windows and diagonals."""
+"""Views that no view chain can describe: overlapping windows and diagonals."""
 
 from typing import Any
 
@@ -62,9 +62,9 @@ def diagonals(a: DualArray, offset: int = 0) -> DualArray:
     count = max(min(rows - top, columns - left), 0)
     for transposed in (False, True):
         matrix, row, column = (a.mT, left, top) if transposed else (a, top, left)
-        if lens := matrix._whole().reshaped((*a.shape[:-2], rows * columns)):
+        if chain := matrix._whole().reshaped((*a.shape[:-2], rows * columns)):
             start, step = row * matrix.shape[-1] + column, matrix.shape[-1] + 1
-            return matrix._through(lens)[..., start : start + count * step : step]
+            return matrix._through(chain)[..., start : start + count * step : step]
 
     def derive(array: DualArray) -> DualArray:
         places = positions(count) * (columns + 1) + (top * columns + left)

@@ -12,11 +12,11 @@ from dualarray.api.arguments import as_array
 from dualarray.array.dualarray import DualArray
 from dualarray.array.flat import Flat
 from dualarray.array.foreign import UnsupportedDataError, is_cupy_array
-from dualarray.array.matrices import Matrix, as_matrix
 from dualarray.array.operands import holds_arrays
 from dualarray.capture.libraries import library_of
 from dualarray.core.errors import DerivativeError, user_line
 from dualarray.interop.marshalling import as_objects, from_numpy, holds_active, is_numeric
+from dualarray.interop.matrix import Matrix, as_matrix
 from dualarray.interop.numpy.functions.support import on_host
 from dualarray.interop.numpy.namespace.dispatchers import adopting
 from dualarray.interop.registry import named_after, originals, replace, replaces
@@ -57,7 +57,7 @@ def _array(
     elif type(obj) is not DualArray and isinstance(obj, DualArray):  # a column or a matrix
         if subok and type(obj) is Matrix:
             return as_matrix(_array(obj.A, dtype, copy, order, subok, ndmin, device))
-        obj = DualArray._on(obj._storage, obj._lens)
+        obj = DualArray._on(obj._storage, obj._chain)
     result = None
     if _is_held(dtype) and _is_ours(obj):
         with contextlib.suppress(UnsupportedDataError):  # a list that also holds strings, say

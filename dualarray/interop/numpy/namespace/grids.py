@@ -135,8 +135,8 @@ def as_strided(
         )
     shape = x.shape if shape is None else as_shape("as_strided", shape)
     strides = x.strides if strides is None else as_integers("as_strided", "strides", strides)
-    whole, lens, unit = DualArray._on(x._storage, None), x._whole(), x._storage.value.dtype.itemsize
-    places = lens.layout()[0] + sum(
+    whole, chain, unit = DualArray._on(x._storage, None), x._whole(), x._storage.value.dtype.itemsize
+    places = chain.layout()[0] + sum(
         index * (s // unit) for index, s in zip(np.indices(shape, sparse=True), strides)
     )
     outside = np.any((places < 0) | (places >= whole.size))
@@ -146,5 +146,5 @@ def as_strided(
             f"array; its own strides are {x.strides}"
         )
     return following(
-        whole, lambda array: pick(flat(getattr(array, lens.part) if lens.part else array), places)
+        whole, lambda array: pick(flat(getattr(array, chain.part) if chain.part else array), places)
     )

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from dualarray.array.dualarray import DualArray
-from dualarray.array.matrices import Matrix, as_matrix
+from dualarray.interop.matrix import Matrix, as_matrix
 from dualarray.interop.numpy.namespace.constructors import array
 from dualarray.interop.proxy import class_proxy
 from dualarray.interop.registry import replace, replaces

@@ -9,7 +9,7 @@ from dualarray.array.conversions import require_constant
 from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import is_cupy_array
 from dualarray.array.operands import to_value
-from dualarray.array.workspaces import able_to_hold
+from dualarray.array.work_arrays import able_to_hold
 from dualarray.core.values import Value, buffer_of, host_array, primal_data
 
 

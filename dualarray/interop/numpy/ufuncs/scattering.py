@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.array.assignment import assign, fitted, writable_lens
+from dualarray.array.assignment import assign, fitted, writable_chain
 from dualarray.array.conversions import peek
 from dualarray.array.dualarray import DualArray, wrap
 from dualarray.array.foreign import copy_in
@@ -35,7 +35,7 @@ def at(op: Operation, target: Any, key: Any, *operands: Any) -> Any:
         return NotImplemented
     if ufunc.signature or ufunc.nout > 1 or len(operands) != ufunc.nin - 1:
         ufunc.at(np.ones(1), 0, *[1.0] * len(operands))  # raises
-    lens = writable_lens(name, target)
+    chain = writable_chain(name, target)
     terms = [to_value(name, operand, target.device) for operand in operands]
     regroups = bool(terms) and _can_regroup(ufunc, terms[0].dtype, target.dtype)
     if regroups and ufunc in (np.add, np.subtract):
@@ -49,7 +49,7 @@ def at(op: Operation, target: Any, key: Any, *operands: Any) -> Any:
                 f"{name}: values of shape {term.shape} do not fit the indexed shape {selection.shape}"
             )
     terms = [selection.unarranged(broadcast_to(term, selection.shape)) for term in terms]
-    view = target._through(lens.then(selection.view))
+    view = target._through(chain.then(selection.view))
     if not selection.indices:
         assign(view, ..., wrap(op(view._read(), *terms)))
     elif 0 not in selection.shape:

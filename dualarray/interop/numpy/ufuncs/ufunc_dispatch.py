@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.array import matrices
 from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import is_cupy_array
 from dualarray.array.operands import NUMBERS, holds_arrays
+from dualarray.interop import matrix, pandas
 from dualarray.interop.marshalling import as_objects, from_numpy
 from dualarray.interop.numpy.fallback import through_numpy
 from dualarray.interop.numpy.ufuncs import implementations  # noqa: F401
@@ -46,10 +46,11 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: di
     function = (entry and entry.implementation) or _special_implementation(ufunc)
     for operand in inputs:
         if type(operand) not in _FAMILIAR:
-            if type(operand) in matrices.KINDS:
-                return matrices.call_ufunc(ufunc, method, inputs, kwargs)
+            if type(operand) in matrix.KINDS:
+                return matrix.call_ufunc(ufunc, method, inputs, kwargs)
             if _overrides(operand):
-                return NotImplemented
+                is_labelled = any(map(pandas.is_vector, inputs))
+                return pandas.call_labelled(ufunc, method, inputs, kwargs) if is_labelled else NotImplemented
             if _is_foreign(operand) and not (method == "at" and operand is None):
                 function = None
     if function and method == "__call__" and not kwargs:

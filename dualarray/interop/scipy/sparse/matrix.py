@@ -8,15 +8,15 @@ import numpy as np
 import scipy.sparse
 
 from dualarray.api.arguments import as_array
-from dualarray.array import matrices
 from dualarray.array.conversions import peek
 from dualarray.array.dualarray import DualArray, wrap
 from dualarray.array.operands import promoted
-from dualarray.array.sparse import is_probing
 from dualarray.core.errors import DerivativeError, user_line
 from dualarray.core.values import is_active
+from dualarray.interop import matrix
 from dualarray.interop.marshalling import Holder
 from dualarray.interop.scipy.sparse.patterns import Pattern, Sparse
+from dualarray.pyinternals.scipy_sparse import is_probing
 
 
 def _pairs(left: Any, right: Any) -> tuple[Any, Any]:
@@ -95,7 +95,7 @@ class SparseMatrix(Holder):
 
     def _dense(self, array: Any) -> Any:
         """SciPy's matrices, unlike its arrays, give a ``numpy.matrix``."""
-        return array if self._is_array else matrices.as_matrix(array)
+        return array if self._is_array else matrix.as_matrix(array)
 
     def diagonal(self) -> Any:
         (kept,) = np.nonzero(self._pattern.rows == self._pattern.columns)

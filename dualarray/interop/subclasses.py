@@ -1,6 +1,6 @@
 """What the arrays that stand for a pandas Series and for a ``numpy.matrix`` have in common."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -37,15 +37,22 @@ OTHER_OPERATORS: dict[str, np.ufunc] = {
 }
 
 
-class Variant(DualArray):
-    """The methods that it inherits give plain DualArrays."""
+class Subclass(DualArray):
+    """A kind of DualArray whose inherited methods give plain DualArrays."""
 
     __slots__ = ()
+
+    @classmethod
+    def viewing(cls, array: DualArray) -> Self:
+        """An instance on the elements of `array`."""
+        view = object.__new__(cls)
+        view._storage, view._chain, view._kind = array._storage, array._chain, array._kind
+        return view
 
     @classmethod
     def _of(cls, value: Value, kind: int = SCALAR) -> Any:
         return DualArray._of(value, kind)
 
     @classmethod
-    def _on(cls, storage: Storage, lens: ViewChain | None) -> Any:
-        return DualArray._on(storage, lens)
+    def _on(cls, storage: Storage, chain: ViewChain | None) -> Any:
+        return DualArray._on(storage, chain)

@@ -1,7 +1,7 @@
 """``numpy.matrix``: two axes whatever is done to it, and ``*`` for the matrix product.
 
 Which of NumPy's functions give a matrix again follows no rule. So they run on our plain arrays, and NumPy is
-asked for the class and shape of the result with made-up matrices of the same shapes.
+asked for the class and shape of the result with sample matrices of the same shapes.
 """
 
 import operator
@@ -11,21 +11,22 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.array.dualarray import DualArray, hooks, wrap_array
-from dualarray.array.nests import mapped, rebuilt
+from dualarray.array.dualarray import DualArray, wrap_array
+from dualarray.array.hooks import hooks
 from dualarray.array.operands import to_value
-from dualarray.array.subclasses import BINARY_OPERATORS, OTHER_OPERATORS, Variant
 from dualarray.core.errors import user_line
+from dualarray.interop.subclasses import BINARY_OPERATORS, OTHER_OPERATORS, Subclass
+from dualarray.transforms.trees import mapped, rebuilt
 
 
-class Matrix(Variant):
-    """What stands for a ``numpy.matrix``."""
+class Matrix(Subclass):
+    """The counterpart of a ``numpy.matrix``."""
 
     __slots__ = ()
 
     def getA(self) -> DualArray:
         """A view that is a plain array."""
-        return DualArray._on(self._storage, self._lens)
+        return DualArray._on(self._storage, self._chain)
 
     def getA1(self) -> DualArray:
         """The elements as a plain array with one axis."""
@@ -76,9 +77,7 @@ def as_matrix(x: Any) -> Any:
         if len(shape) > 2:
             raise ValueError(f"matrix: needs at most two axes, received shape {x.shape}; use an array")
         x = x.reshape((1,) * (2 - len(shape)) + shape)
-    matrix = object.__new__(Matrix)
-    matrix._storage, matrix._lens, matrix._kind = x._storage, x._lens, x._kind
-    return matrix
+    return Matrix.viewing(x)
 
 
 def _is_number(x: Any) -> bool:
@@ -112,8 +111,8 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: di
     return mapped(lambda x: as_matrix(_ours(x)) if np.ndim(x) else x, result)
 
 
-def _made_up(x: Any, matrices: bool) -> Any:
-    """If it is square, it is positive definite. Integers stay, since they may be indices or lengths."""
+def _sample(x: Any, matrices: bool) -> Any:
+    """Sample numbers of the shape of `x`, positive definite if it is square. Integers stay, as they may be indices."""
     if not isinstance(x, (DualArray, np.ndarray)):
         return x
     if x.dtype.kind in "fc":
@@ -131,13 +130,13 @@ def call_function(function: Callable[..., Any], args: Any, kwargs: dict[str, Any
     if result is None or kwargs.get("out") is not None:
         return kwargs.get("out")
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        calls = [mapped(lambda x, m=m: _made_up(x, m), (args, kwargs)) for m in (True, False)]  # type: ignore[misc]
+        calls = [mapped(lambda x, m=m: _sample(x, m), (args, kwargs)) for m in (True, False)]  # type: ignore[misc]
         model, check = (function(*positional, **named) for positional, named in calls)
     return _like(name or function.__name__, result, model, check)
 
 
 def _like(name: str, result: Any, model: Any, check: Any) -> Any:
-    """`model` is what NumPy gives for made-up matrices, and `check` for the same numbers as arrays."""
+    """The result with the class and shape of `model`, NumPy's answer for samples. `check` is that for arrays."""
     if isinstance(result, (list, tuple)) and any(isinstance(each, DualArray) for each in result):
         items = [_like(name, *each) for each in zip(result, model, check, strict=True)]
         return rebuilt(result, items)

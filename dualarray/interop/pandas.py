@@ -12,24 +12,32 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.array.dualarray import DualArray, hooks
-from dualarray.array.operands import is_pandas_vector
-from dualarray.array.subclasses import BINARY_OPERATORS, OTHER_OPERATORS, Variant
+from dualarray.array.dualarray import DualArray
+from dualarray.array.hooks import hooks
 from dualarray.core.errors import user_line
 from dualarray.core.values import is_active
+from dualarray.interop.subclasses import BINARY_OPERATORS, OTHER_OPERATORS, Subclass
 
 #: NumPy calls a Series's method for these, and the method skips NaNs.
 _SKIPPING = {
     getattr(np, name): getattr(np, f"nan{name}")
     for name in ("argmax", "argmin", "max", "mean", "median", "min", "prod", "std", "sum", "var")
 }
-#: These give a Series with the same labels. A running total keeps each NaN in its place and goes on.
+#: The functions that give a Series with the same labels. A running total keeps each NaN in its place and goes on.
 _KEEPING: tuple[Any, ...] = (np.clip, np.round, np.around, np.astype, np.squeeze, np.transpose)
 _SELECTING: tuple[Any, ...] = (np.take, np.repeat)
 _RUNNING: dict[Any, Any] = {np.cumsum: np.nancumsum, np.cumprod: np.nancumprod}
 
 
-class Column(Variant):
+def is_vector(obj: object) -> bool:
+    """Whether `obj` is a Series, an Index or one of pandas's own arrays."""
+    pandas: Any = sys.modules.get("pandas")
+    return hasattr(pandas, "api") and isinstance(
+        obj, (pandas.Series, pandas.Index, pandas.api.extensions.ExtensionArray)
+    )
+
+
+class Column(Subclass):
     """A vector with the `index` of a Series."""
 
     __slots__ = ("index",)
@@ -39,7 +47,7 @@ class Column(Variant):
 
     def to_numpy(self) -> DualArray:
         """The vector without its labels. It keeps its derivative."""
-        return DualArray._on(self._storage, self._lens)
+        return DualArray._on(self._storage, self._chain)
 
     values = property(to_numpy)
 
@@ -56,7 +64,7 @@ class Column(Variant):
         return _Indexer(self, self._positions().iloc)
 
     def _positions(self) -> Any:
-        """A Series from whose selections we learn what pandas would select."""
+        """The position of each label, as a Series, so that pandas decides what a key selects."""
         return sys.modules["pandas"].Series(np.arange(len(self)), self.index)
 
     def _at(self, chosen: Any) -> DualArray:
@@ -161,19 +169,14 @@ def labelled(array: Any, index: Any) -> Any:
     """`array` as a `Column`, if it is a vector that these labels fit."""
     if index is None or not isinstance(array, DualArray) or array.shape != index.shape:
         return array
-    column = object.__new__(Column)
-    column._storage, column._lens, column._kind, column.index = (
-        array._storage,
-        array._lens,
-        array._kind,
-        index,
-    )
+    column = Column.viewing(array)
+    column.index = index
     return column
 
 
 def labels_of(obj: object) -> Any:
     """The index of a Series or a column, or else None."""
-    return getattr(obj, "index", None) if isinstance(obj, Column) or is_pandas_vector(obj) else None
+    return getattr(obj, "index", None) if isinstance(obj, Column) or is_vector(obj) else None
 
 
 def _common_index(name: str, operands: Sequence[Any]) -> Any:
@@ -187,7 +190,7 @@ def _common_index(name: str, operands: Sequence[Any]) -> Any:
 
 
 def _unlabelled(operands: Sequence[Any]) -> tuple[Any, ...]:
-    return tuple(x.to_numpy() if isinstance(x, Column) or is_pandas_vector(x) else x for x in operands)
+    return tuple(x.to_numpy() if isinstance(x, Column) or is_vector(x) else x for x in operands)
 
 
 def call_labelled(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dict[str, Any]) -> Any:

@@ -11,8 +11,8 @@ from dualarray.ops.primitive import Pullback
 from dualarray.ops.shaping import update
 
 
-class Mark(Linear):
-    """The identity, except that reverse mode sets entry ``params`` of each cotangent, to show that it came by."""
+class UseFlag(Linear):
+    """The identity, except that reverse mode sets entry ``params`` of each cotangent, to show that it was used."""
 
     def infer(self, inputs: Sequence[Any], params: int) -> tuple[Shape, DType]:
         return inputs[0].shape, inputs[0].dtype
@@ -24,18 +24,18 @@ class Mark(Linear):
         return self.bind(inputs, params)
 
     def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: int) -> Pullback:
-        return _marked, (params,)
+        return _flagged, (params,)
 
 
-def _marked(cotangent: Value, entry: int) -> Value:
+def _flagged(cotangent: Value, entry: int) -> Value:
     window = views.slicing(cotangent.shape, len(cotangent.shape) - 1, range(entry, entry + 1))
     return update(cotangent, full(1, window.shape, cotangent.dtype, cotangent.device), window)
 
 
-_MARK = Mark("mark")
-#: What the marks tell: that the values were used, that the vectors were, and that the values were nudged.
-VALUES, VECTORS, NUDGED, MARKS = range(4)
+_USE_FLAG = UseFlag("use_flag")
+#: What the flags tell: that the values were used, that the vectors were, and that the values were perturbed.
+VALUES, VECTORS, PERTURBED, FLAGS = range(4)
 
 
-def mark(packed: Value, which: int) -> Value:
-    return _MARK.bind((packed,), packed.shape[-1] - MARKS + which)
+def flag_use(packed: Value, which: int) -> Value:
+    return _USE_FLAG.bind((packed,), packed.shape[-1] - FLAGS + which)

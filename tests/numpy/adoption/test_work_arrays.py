@@ -163,7 +163,7 @@ def test_a_write_by_compiled_code_is_refused():
         ctypes.memset(address, 0, work.nbytes)
         return work.sum()
 
-    with pytest.raises(xp.DerivativeError, match=r"test_workspaces\.py:\d+ was then changed"):
+    with pytest.raises(xp.DerivativeError, match=r"test_work_arrays\.py:\d+ was then changed"):
         xp.grad(f)(X)
 
 
@@ -176,7 +176,7 @@ def test_a_read_by_compiled_code_is_refused(dtype):
         work[:] = x
         return (x[0] - np.frombuffer(memory, dtype).sum()).real
 
-    with pytest.raises(xp.DerivativeError, match=r"test_workspaces\.py:\d+ was then read"):
+    with pytest.raises(xp.DerivativeError, match=r"test_work_arrays\.py:\d+ was then read"):
         xp.grad(f)(X)
 
 

@@ -1,10 +1,10 @@
 """Lets a transform read its large ndarray arguments without copying them. See Note [Foreign memory].
 
-The array is read-only while it is lent, so that a write by the function, through some other name for it,
+The array is read-only while it is borrowed, so that a write by the function, through some other name for it,
 is an error and not a wrong derivative. An array that the function visibly names, or a view of a larger
-one, is not lent but copied. A value that outlives the loan gets its own copy when the loan ends.
+one, is not borrowed but copied. A value that outlives the call gets its own copy at the end.
 
-NumPy can neither list nor protect the views that were made before the loan. So the array is also copied if
+NumPy can neither list nor protect the views that were made before the call. So the array is also copied if
 such a view is within the function's reach, and for a view that is further away a sample of the elements must
 still be the same at the end.
 """
@@ -12,7 +12,6 @@ still be the same at the end.
 import gc
 import weakref
 from collections.abc import Sequence
-from sys import getrefcount
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -23,29 +22,15 @@ from dualarray.core.cleanup import cancel_cleanup, register_cleanup
 from dualarray.core.devices import CPU
 from dualarray.core.settings import MIN_FUSED_ELEMENTS, settings
 from dualarray.core.values import Borrowed
+from dualarray.pyinternals.augmented import is_only_way_to_memory
 from dualarray.pyinternals.locks import process_lock
 
-#: The loans that hold each array, by id, of those that were writable.
-_protected: dict[int, set["Loan"]] = {}
+#: The borrowers that hold each array, by id, of those that were writable.
+_protected: dict[int, set["Borrower"]] = {}
 _lock = process_lock()
 
 # Both are sized to cost a few microseconds, beside the hundred or more of a call on a large array.
 _MAX_SEARCHED, _SAMPLED = 48, 64
-
-
-def _is_whole(array: np.ndarray[Any, Any]) -> bool:
-    """Whether the array is its memory's owner, or the only way to a writable owner.
-
-    NumPy would refuse to make any other array writable again, such as a result on pooled memory.
-    """
-    if array.base is None:
-        return True
-    return (
-        type(array.base) is np.ndarray
-        and array.base.base is None
-        and array.base.flags.writeable
-        and getrefcount(array.base) == 2
-    )
 
 
 def _named_by(function: FunctionType) -> list[Any]:
@@ -88,24 +73,24 @@ def _sample(array: np.ndarray[Any, Any]) -> bytes:
     return array.squeeze().flat[:: array.size // _SAMPLED | 1].tobytes()
 
 
-class Loan:
+class Borrower:
+    """The ndarrays that one call of a function reads in place."""
+
     def __init__(self, function: object) -> None:
         self._function = function
-        self._lent: list[tuple[np.ndarray[Any, Any], weakref.ref[Borrowed], bytes]] = []
+        self._borrowed: list[tuple[np.ndarray[Any, Any], weakref.ref[Borrowed], bytes]] = []
 
     def borrow(self, array: np.ndarray[Any, Any]) -> Borrowed | None:
-        """None if the array must be copied."""
-        if (
-            array.size < max(MIN_FUSED_ELEMENTS, settings().eager_below)
-            or not array.flags.aligned
-            or not _is_whole(array)
-        ):
+        """A value on the array's own memory, or None if the array must be copied."""
+        if array.size < max(MIN_FUSED_ELEMENTS, settings().eager_below) or not array.flags.aligned:
             return None
-        if foreign.workspaces or _has_other_ways_to(self._function, array):
+        if not is_only_way_to_memory(array):  # NumPy would refuse to make it writable again
+            return None
+        if foreign.work_arrays or _has_other_ways_to(self._function, array):
             return None
         value = Borrowed(array, CPU)
-        register_cleanup(self._give_back)
-        self._lent.append((array, weakref.ref(value), _sample(array)))
+        register_cleanup(self._release)
+        self._borrowed.append((array, weakref.ref(value), _sample(array)))
         with _lock:
             if array.flags.writeable or id(array) in _protected:
                 _protected.setdefault(id(array), set()).add(self)
@@ -113,11 +98,11 @@ class Loan:
         return value
 
     def end(self, error: BaseException | None) -> None:
-        if not self._lent:
+        if not self._borrowed:
             return
-        changed = [array for array, _, sample in self._lent if _sample(array) != sample]
-        self._give_back()
-        cancel_cleanup(self._give_back)
+        changed = [array for array, _, sample in self._borrowed if _sample(array) != sample]
+        self._release()
+        cancel_cleanup(self._release)
         if isinstance(error, ValueError) and "read-only" in str(error):
             error.add_note(
                 "A large ndarray is read-only while a transform runs on it. If the function must change "
@@ -129,16 +114,16 @@ class Loan:
                 "reading it in place; pass the transform a copy"
             )
 
-    def _give_back(self) -> None:
-        """If it is interrupted, it can be called again."""
+    def _release(self) -> None:
+        """Make the arrays writable again. After an interruption it can be called a second time."""
         with _lock:
-            for array, _, _ in self._lent:
+            for array, _, _ in self._borrowed:
                 if (holders := _protected.get(id(array))) is not None:
                     holders.discard(self)
                     if not holders:
                         array.flags.writeable = True
                         del _protected[id(array)]
-        for array, reference, _ in self._lent:
+        for array, reference, _ in self._borrowed:
             if (value := reference()) is not None:
                 value.buffer = CPU.backend.from_host(array)
-        self._lent.clear()
+        self._borrowed.clear()

@@ -1,6 +1,6 @@
 """ndarrays that were made before a transform, and into which the function writes derivatives.
 
-Note [Workspaces]. An ndarray cannot hold a derivative. At the first such write its contents move into a
+Note [Work arrays]. An ndarray cannot hold a derivative. At the first such write its contents move into a
 storage, which every view of that memory then stands for, and when the outermost adopted call returns, the
 values move back. Meanwhile the memory holds a NaN of our own. Code that reaches it in a way that we cannot
 see therefore reads no stale numbers, and what it writes is found and refused.
@@ -13,10 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.array import foreign
 from dualarray.array.conversions import is_batched
 from dualarray.array.dualarray import DualArray, wrap_array
-from dualarray.array.nests import mapped
+from dualarray.array.foreign import copy_in, owner_of, redirected, work_arrays
 from dualarray.autodiff.levels import innermost
 from dualarray.core.errors import DerivativeError, user_line
 from dualarray.core.values import Traced, Value, host_array, is_active, primal_data
@@ -26,37 +25,36 @@ from dualarray.ir.dtypes import CANONICAL, Shape
 _Array = np.ndarray[Any, Any]
 
 #: A quiet NaN whose payload arithmetic and casts pass on, but do not make.
-_MARK = np.uint16(0x7E5A).view(np.float16)
+_POISON = np.uint16(0x7E5A).view(np.float16)
 
 
-def _marks(array: _Array) -> _Array:
-    """Where the real numbers in it, or the parts of its complex ones, are that NaN, of either sign."""
+def _poisoned(array: _Array) -> _Array:
+    """A mask of the array's real numbers, or parts of complex ones, that are `_POISON` of either sign."""
     parts = np.abs(np.ravel(array).view(array.real.dtype))
     bits = f"u{parts.itemsize}"
-    marks: _Array = parts.view(bits) == _MARK.astype(parts.dtype).view(bits)
-    return marks
+    return np.equal(parts.view(bits), _POISON.astype(parts.dtype).view(bits))
 
 
 def _numbers(value: Value) -> _Array:
-    """Without a guard: what happens to an ndarray belongs to the call that `jit` records."""
+    """The value on the host, without a guard: what happens to an ndarray belongs to the call that `jit` records."""
     data = primal_data(value)
     return host_array(data.actual if type(data) is Traced else data, "a work array")
 
 
 class Watched(np.ndarray[Any, Any]):
-    """An ndarray whose methods follow its contents into a workspace. Only these can start one."""
+    """An ndarray whose methods follow its contents into a storage. Only these can become work arrays."""
 
     def _note_moved(self) -> None:
-        """Called when a write to this array has started a workspace."""
+        """Called when a write to this array has moved its contents."""
 
 
-class _Workspace:
+class _WorkArray:
     def __init__(self, owner: _Array, value: Value) -> None:
         self.thread, self.line = threading.get_ident(), user_line()
         self.owner = owner
         self.memory = owner if owner.flags.c_contiguous else owner.T
         self.before = self.memory.copy()
-        self.contents = wrap_array(foreign.copy_in(self.before, value.device))
+        self.contents = wrap_array(copy_in(self.before, value.device))
         #: By id, the ndarrays that have been asked for, with their DualArrays.
         self.views: dict[int, tuple[_Array, DualArray]] = {}
 
@@ -93,7 +91,7 @@ class _Workspace:
 
     def close(self) -> bool:
         """Move the values back. False if something else has written to the memory."""
-        untouched = bool(_marks(self.memory).all())
+        untouched = bool(_poisoned(self.memory).all())
         self.memory[...] = self.before
         value = self.contents._read()
         if not is_batched(value):  # a batch has no one value
@@ -116,7 +114,7 @@ def _windows(whole: Shape, offset: int, shape: Shape, strides: list[int]) -> Ite
 
 
 def _index_map(source: Shape, offset: int, shape: Shape, strides: list[int]) -> View | None:
-    """The one that gives this offset and these strides, if `source` has one."""
+    """The index map with this offset and these strides, if `source` has one."""
     if not 0 <= offset < math.prod(source):
         return None
     units = [math.prod(source[axis + 1 :]) for axis in range(len(source))]
@@ -134,38 +132,16 @@ def _index_map(source: Shape, offset: int, shape: Shape, strides: list[int]) -> 
     return View(shape, tuple(axes))
 
 
-def _owner(array: _Array) -> _Array:
-    while isinstance(base := array.base, np.ndarray):
-        array = base
-    return array
-
-
-#: By the id of the ndarray that owns the memory. While it is empty, they cost nothing.
-opened: dict[int, _Workspace] = foreign.workspaces
-
-
-def current(obj: Any) -> Any:
-    """The DualArray that an ndarray stands for, and anything else as it is."""
-    if opened and isinstance(obj, np.ndarray) and obj.size and (found := opened.get(id(_owner(obj)))):
-        return found.view_like(obj)
-    return obj
-
-
-def all_current(obj: Any) -> Any:
-    """`current`, also of the items of lists, tuples and dicts. Those that hold no workspace are not copied."""
-    return mapped(current, obj)
-
-
 def able_to_hold(target: Any, value: Value) -> Any:
-    """What to write `value` into. That is `target` itself if it needs no workspace or cannot have one."""
+    """What to write `value` into. That is `target` itself if it need not or cannot be a work array."""
     if not isinstance(target, Watched):
         return target
-    owner = _owner(target)
-    if id(owner) not in opened and is_active(value) and innermost() and _can_move(target, owner):
-        workspace = opened[id(owner)] = _Workspace(owner, value)
-        workspace.memory.reshape(-1).view(owner.real.dtype)[...] = _MARK
+    owner = owner_of(target)
+    if id(owner) not in work_arrays and is_active(value) and innermost() and _can_move(target, owner):
+        work_array = work_arrays[id(owner)] = _WorkArray(owner, value)
+        work_array.memory.reshape(-1).view(owner.real.dtype)[...] = _POISON
         target._note_moved()
-    return current(target)
+    return redirected(target)
 
 
 def _can_move(target: _Array, owner: _Array) -> bool:
@@ -176,14 +152,14 @@ def _can_move(target: _Array, owner: _Array) -> bool:
 
 
 def as_result(leaf: Any) -> Any:
-    """`current`, for what a function returns. That must not have come from the memory of a workspace."""
-    leaf = current(leaf)
+    """A function's result, `redirected`. It must not have come from the memory of a work array."""
+    leaf = redirected(leaf)
     if isinstance(leaf, (np.ndarray, np.inexact, float)) or (
         isinstance(leaf, DualArray) and not is_batched(leaf._read())
     ):
         numbers = _numbers(leaf._read()) if isinstance(leaf, DualArray) else np.asarray(leaf)
-        if numbers.dtype in CANONICAL and numbers.dtype.kind in "fc" and _marks(numbers).any():
-            lines = ", ".join(sorted({workspace.line for workspace in opened.values()}))
+        if numbers.dtype in CANONICAL and numbers.dtype.kind in "fc" and _poisoned(numbers).any():
+            lines = ", ".join(sorted({work_array.line for work_array in work_arrays.values()}))
             raise DerivativeError(
                 f"an ndarray into which a derivative was written at {lines} was then read by compiled code, or "
                 "through a name that was not adopted. Make the array inside the function, or copy it there."
@@ -192,19 +168,16 @@ def as_result(leaf: Any) -> Any:
 
 
 def close_all() -> None:
-    """End the workspaces of this thread."""
+    """Move the values of this thread's work arrays back into their memory."""
     overwritten = None
-    for key, workspace in list(opened.items()):
-        if workspace.thread == threading.get_ident():
+    for key, work_array in list(work_arrays.items()):
+        if work_array.thread == threading.get_ident():
             try:
-                overwritten = overwritten if workspace.close() else workspace
+                overwritten = overwritten if work_array.close() else work_array
             finally:
-                del opened[key]
+                del work_arrays[key]
     if overwritten:
         raise DerivativeError(
             f"an ndarray into which a derivative was written at {overwritten.line} was then changed by compiled "
             "code, or through a name that was not adopted. Make the array inside the function, or copy it there."
         )
-
-
-foreign.hooks.current = current

@@ -1,0 +1,28 @@
+"""The calls from arrays to the layers above, which fill them in when the package is imported."""
+
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+
+class Hooks:
+    #: ``__array_namespace__``, by the version of the standard.
+    namespace: Callable[[str | None], ModuleType]
+    #: NumPy's dispatch: ``(ufunc, method, inputs, kwargs)`` and ``(function, args, kwargs)``.
+    ufunc: Callable[..., Any]
+    function: Callable[..., Any]
+    #: An operator with another library's operand: ``(the ufunc's name, *operands, **options)``.
+    operate: Callable[..., Any]
+    #: Whether an object is another library's vector, which ufuncs and transforms take as an array.
+    is_foreign_vector: Callable[[object], bool]
+    #: ``(array, kind, model=None)``: the array as the counterpart of another library's class, or else itself.
+    imitate: Callable[..., Any]
+    #: Whether the caller of ``__array__`` only tries out an operand, and yields to it if it gets no numbers.
+    is_probing: Callable[[], bool]
+    #: Whether the numbers that are asked for are only to be drawn, so that no derivative is lost.
+    is_plotting: Callable[[], bool]
+    #: Whether the function that is being transformed has a handler for the exceptions of Python's floats.
+    handles_float_errors: Callable[[], bool] = staticmethod(lambda: False)
+
+
+hooks = Hooks()

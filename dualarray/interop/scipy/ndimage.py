@@ -14,28 +14,18 @@ from dualarray.array.dualarray import wrap
 from dualarray.array.operands import to_value
 from dualarray.interop import sliding
 from dualarray.interop.marshalling import inexact
-from dualarray.interop.registry import implements, register
+from dualarray.interop.registry import implements
 from dualarray.interop.scipy import systems
 from dualarray.interop.scipy.extension import MODES, extended
+from dualarray.interop.scipy.replacements import by_name
 
 
-def _covers(function: Callable[..., Any]) -> Callable[..., Any]:
-    """It takes the place of the function of its name, for floating images without an ``output``."""
-    name = function.__name__.lstrip("_")
-    place = function.__code__.co_varnames.index("output") - 1
+def _floating_image(name: str, function: Any, given: dict[str, Any]) -> bool:
+    given["x"] = as_array(name, given.pop("input"))
+    return bool(given["x"].dtype.kind == "f")
 
-    def call(input: Any, *args: Any, **options: Any) -> Any:
-        image = as_array(name, input)
-        if (
-            image.dtype.kind != "f"
-            or options.get("output", args[place] if place < len(args) else None) is not None
-        ):
-            return NotImplemented
-        return function(image, *args, **options)
 
-    call.__wrapped__ = function  # type: ignore[attr-defined]
-    register(scipy.ndimage, {name: call})
-    return function
+_filter = by_name(scipy.ndimage, _floating_image)
 
 
 def _each(value: Any, count: int) -> list[Any]:
@@ -56,10 +46,8 @@ def _weights(x: Any, weights: Any) -> Any:
     return wrap(to_value("ndimage", weights, x.device, x.dtype))
 
 
-@_covers
-def _correlate(
-    x: Any, weights: Any, output: Any = None, mode: str = "reflect", cval: Any = 0.0, origin: Any = 0
-) -> Any:
+@_filter
+def _correlate(x: Any, weights: Any, mode: str = "reflect", cval: Any = 0.0, origin: Any = 0) -> Any:
     weights = _weights(x, weights)
     if weights.ndim != x.ndim or not weights.size:
         raise ValueError(
@@ -72,58 +60,42 @@ def _correlate(
     return wrap(sliding.slide(x._read(), _weights(x, weights)._read(), x.ndim))
 
 
-@_covers
-def _convolve(
-    x: Any, weights: Any, output: Any = None, mode: str = "reflect", cval: Any = 0.0, origin: Any = 0
-) -> Any:
+@_filter
+def _convolve(x: Any, weights: Any, mode: str = "reflect", cval: Any = 0.0, origin: Any = 0) -> Any:
     weights = _weights(x, weights)
     shifts = [-shift - (n + 1) % 2 for n, shift in zip(weights.shape, _each(origin, x.ndim))]
-    return _correlate(x, np.flip(weights), None, mode, cval, shifts)
+    return _correlate(x, np.flip(weights), mode, cval, shifts)
 
 
 def _along(nd: Callable[..., Any], x: Any, weights: Any, axis: int, mode: str, cval: Any, origin: int) -> Any:
     places = np.arange(x.ndim) == as_axis("ndimage", axis, x.ndim)
     weights = _weights(x, weights).reshape([-1 if here else 1 for here in places])
-    return nd(x, weights, None, mode, cval, (places * origin).tolist())
+    return nd(x, weights, mode, cval, (places * origin).tolist())
 
 
-@_covers
+@_filter
 def _correlate1d(
-    x: Any,
-    weights: Any,
-    axis: int = -1,
-    output: Any = None,
-    mode: str = "reflect",
-    cval: Any = 0.0,
-    origin: int = 0,
+    x: Any, weights: Any, axis: int = -1, mode: str = "reflect", cval: Any = 0.0, origin: int = 0
 ) -> Any:
     return _along(_correlate, x, weights, axis, mode, cval, origin)
 
 
-@_covers
+@_filter
 def _convolve1d(
-    x: Any,
-    weights: Any,
-    axis: int = -1,
-    output: Any = None,
-    mode: str = "reflect",
-    cval: Any = 0.0,
-    origin: int = 0,
+    x: Any, weights: Any, axis: int = -1, mode: str = "reflect", cval: Any = 0.0, origin: int = 0
 ) -> Any:
     return _along(_convolve, x, weights, axis, mode, cval, origin)
 
 
-@_covers
+@_filter
 def _gaussian_filter1d(
     x: Any,
     sigma: Any,
     axis: int = -1,
     order: int = 0,
-    output: Any = None,
     mode: str = "reflect",
     cval: Any = 0.0,
     truncate: float = 4.0,
-    *,
     radius: Any = None,
 ) -> Any:
     """The derivative in `sigma` is that at a fixed radius."""
@@ -133,19 +105,17 @@ def _gaussian_filter1d(
     before, hermite = 0.0, 1.0
     for n in range(order):
         before, hermite = hermite, z * hermite - n * before
-    return _correlate1d(x, bell * hermite / (bell.sum() * sigma**order), axis, None, mode, cval)
+    return _correlate1d(x, bell * hermite / (bell.sum() * sigma**order), axis, mode, cval)
 
 
-@_covers
+@_filter
 def _gaussian_filter(
     x: Any,
     sigma: Any,
     order: Any = 0,
-    output: Any = None,
     mode: Any = "reflect",
     cval: Any = 0.0,
     truncate: float = 4.0,
-    *,
     radius: Any = None,
     axes: Any = None,
 ) -> Any:
@@ -154,61 +124,46 @@ def _gaussian_filter(
         axes, *[_each(each, len(axes)) for each in (sigma, order, mode, radius)]
     ):
         if width > 1e-15:
-            x = _gaussian_filter1d(x, width, axis, n, None, edge, cval, truncate, radius=reach)
+            x = _gaussian_filter1d(x, width, axis, n, edge, cval, truncate, radius=reach)
     return x
 
 
-@_covers
+@_filter
 def _uniform_filter1d(
-    x: Any,
-    size: int,
-    axis: int = -1,
-    output: Any = None,
-    mode: str = "reflect",
-    cval: Any = 0.0,
-    origin: int = 0,
+    x: Any, size: int, axis: int = -1, mode: str = "reflect", cval: Any = 0.0, origin: int = 0
 ) -> Any:
-    return _correlate1d(x, np.full(size, 1 / size), axis, None, mode, cval, origin)
+    return _correlate1d(x, np.full(size, 1 / size), axis, mode, cval, origin)
 
 
-@_covers
+@_filter
 def _uniform_filter(
-    x: Any,
-    size: Any = 3,
-    output: Any = None,
-    mode: Any = "reflect",
-    cval: Any = 0.0,
-    origin: Any = 0,
-    *,
-    axes: Any = None,
+    x: Any, size: Any = 3, mode: Any = "reflect", cval: Any = 0.0, origin: Any = 0, axes: Any = None
 ) -> Any:
     axes = as_axes("uniform_filter", axes, x.ndim)
     for axis, n, edge, shift in zip(axes, *[_each(each, len(axes)) for each in (size, mode, origin)]):
-        x = _uniform_filter1d(x, max(int(n), 1), axis, None, edge, cval, shift)
+        x = _uniform_filter1d(x, max(int(n), 1), axis, edge, cval, shift)
     return x
 
 
-@_covers
-def _laplace(x: Any, output: Any = None, mode: Any = "reflect", cval: Any = 0.0) -> Any:
-    return sum(
-        _correlate1d(x, [1, -2, 1], axis, None, edge, cval) for axis, edge in enumerate(_each(mode, x.ndim))
-    )
+@_filter
+def _laplace(x: Any, mode: Any = "reflect", cval: Any = 0.0) -> Any:
+    return sum(_correlate1d(x, [1, -2, 1], axis, edge, cval) for axis, edge in enumerate(_each(mode, x.ndim)))
 
 
 def _edges(x: Any, smoothing: list[int], axis: int, mode: Any, cval: Any) -> Any:
     axis, modes = as_axis("ndimage", axis, x.ndim), _each(mode, x.ndim)
     for each in sorted(range(x.ndim), key=lambda each: each != axis):
-        x = _correlate1d(x, [-1, 0, 1] if each == axis else smoothing, each, None, modes[each], cval)
+        x = _correlate1d(x, [-1, 0, 1] if each == axis else smoothing, each, modes[each], cval)
     return x
 
 
-@_covers
-def _sobel(x: Any, axis: int = -1, output: Any = None, mode: Any = "reflect", cval: Any = 0.0) -> Any:
+@_filter
+def _sobel(x: Any, axis: int = -1, mode: Any = "reflect", cval: Any = 0.0) -> Any:
     return _edges(x, [1, 2, 1], axis, mode, cval)
 
 
-@_covers
-def _prewitt(x: Any, axis: int = -1, output: Any = None, mode: Any = "reflect", cval: Any = 0.0) -> Any:
+@_filter
+def _prewitt(x: Any, axis: int = -1, mode: Any = "reflect", cval: Any = 0.0) -> Any:
     return _edges(x, [1, 1, 1], axis, mode, cval)
 
 
@@ -222,15 +177,9 @@ def _folded(places: Any, n: int, mode: str) -> Any:
     return np.clip(places, 0, n - 1)
 
 
-@_covers
+@_filter
 def _map_coordinates(
-    x: Any,
-    coordinates: Any,
-    output: Any = None,
-    order: int = 3,
-    mode: str = "constant",
-    cval: Any = 0.0,
-    prefilter: bool = True,
+    x: Any, coordinates: Any, order: int = 3, mode: str = "constant", cval: Any = 0.0, prefilter: bool = True
 ) -> Any:
     (points,) = inexact("map_coordinates", coordinates)
     if order not in (1, 3) or mode not in MODES or mode == "wrap" or points.ndim < 2 or len(points) != x.ndim:
@@ -260,12 +209,10 @@ def _map_coordinates(
     return as_array("map_coordinates", out).astype(x.dtype)
 
 
-@_covers
-def _shift(
-    x: Any, shift: Any, output: Any = None, order: int = 3, mode: str = "constant", cval: Any = 0.0
-) -> Any:
+@_filter
+def _shift(x: Any, shift: Any, order: int = 3, mode: str = "constant", cval: Any = 0.0) -> Any:
     places = [each - offset for each, offset in zip(np.indices(x.shape), _each(shift, x.ndim))]
-    return _map_coordinates(x, places, None, order, mode, cval)
+    return _map_coordinates(x, places, order, mode, cval)
 
 
 @implements(scipy.ndimage, "center_of_mass")

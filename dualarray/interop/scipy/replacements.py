@@ -17,14 +17,43 @@ from dualarray.core.errors import DerivativeError, user_line
 from dualarray.interop.marshalling import Holder, any_active, has_arrays, writable
 from dualarray.interop.numpy.fallback import through_numpy
 from dualarray.interop.proxy import Replacement
+from dualarray.interop.registry import F, register
 
 _CALLBACKS = (FunctionType, MethodType, functools.partial)
+#: How the names start of the options that change no result.
+_HINTS = ("check_finite", "lapack_driver", "lwork", "overwrite_", "tol")
 
 
 def without_derivative(package: ModuleType, name: str) -> Callable[..., Any]:
     """The implementation of a function whose results are constant between jumps, as indices are."""
     label = f"{package.__name__}.{name}"
     return lambda *args, **kwargs: through_numpy(label, getattr(package, name), args, kwargs, constant=True)
+
+
+def by_name(package: ModuleType, prepare: Callable[[str, Any, dict[str, Any]], bool]) -> Callable[[F], F]:
+    """A decorator for the implementation of the function of its name, which lists only the parameters that it uses.
+
+    A call's arguments are named by SciPy's signature and given to ``prepare(name, function, arguments)``, which may
+    change them. SciPy gets the call if that returns False, or if an option is set that could change the result.
+    """
+
+    def decorate(function: F) -> F:
+        name, ours = function.__name__.lstrip("_"), inspect.signature(function).parameters
+        theirs = inspect.signature(getattr(package, name)).parameters
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            given = dict(zip(theirs, args)) | kwargs
+            if len(given) < len(args) + len(kwargs) or not prepare(name, function, given):
+                return NotImplemented
+            for key in given.keys() - ours:
+                if key not in theirs or not (key.startswith(_HINTS) or given[key] is theirs[key].default):
+                    return NotImplemented
+            return function(**{key: given[key] for key in given.keys() & ours})
+
+        register(package, {name: call})
+        return function
+
+    return decorate
 
 
 def accepts(function: Callable[..., Any], args: Any, kwargs: Any) -> bool:

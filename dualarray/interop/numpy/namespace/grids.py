@@ -13,6 +13,7 @@ from dualarray.array.dualarray import DualArray
 from dualarray.array.operands import holds_arrays
 from dualarray.interop.marshalling import from_numpy, holds_active
 from dualarray.interop.numpy.functions.support import flat, on_axis, on_host, pick
+from dualarray.interop.proxy import Replacement
 from dualarray.interop.registry import replace, replaces
 
 
@@ -56,11 +57,11 @@ def _has_ours(key: Any) -> bool:
     return holds_arrays([(x.start, x.stop, x.step) if isinstance(x, slice) else x for x in items])
 
 
-class _Subscripted:
+class _Subscripted(Replacement):
     """One of NumPy's objects that are subscripted rather than called. A subclass serves DualArrays."""
 
     def __init__(self, original: Any) -> None:
-        self.__wrapped__, self.__doc__ = original, original.__doc__
+        super().__init__(original)
         replace(original, self)
 
     def __getitem__(self, key: Any) -> Any:

@@ -1,12 +1,14 @@
 """Matrix arguments, as SciPy reads them."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+import scipy.linalg
 
 from dualarray.array.dualarray import wrap
 from dualarray.core.devices import CPU
 from dualarray.interop.marshalling import inexact, is_unbatched
+from dualarray.interop.scipy.replacements import by_name
 from dualarray.linalg.primitives.stacks import below_diagonal, hermitian_from_lower, on_diagonal
 
 
@@ -21,6 +23,20 @@ def operands(name: str, check_finite: bool, *arrays: Any) -> list[Any]:
         if x.device is CPU and is_unbatched(x) and not np.isfinite(x).all():
             raise ValueError(f"{name}: array must not contain infs or NaNs, received one of shape {x.shape}")
     return found
+
+
+def _convert(name: str, function: Any, given: dict[str, Any]) -> bool:
+    keys = [key for key, kind in function.__annotations__.items() if kind is Operand or kind is Square]
+    keys = [key for key in keys if given.get(key) is not None]
+    for key, x in zip(keys, operands(name, given.get("check_finite", True), *[given[key] for key in keys])):
+        given[key] = x if function.__annotations__[key] is Operand else square(name, x)
+    return bool(keys)
+
+
+#: Annotations for the parameters that `routine` converts with `operands`, and checks with `square`.
+Operand = Annotated[Any, "operand"]
+Square = Annotated[Any, "square"]
+routine = by_name(scipy.linalg, _convert)
 
 
 def square(name: str, a: Any) -> Any:

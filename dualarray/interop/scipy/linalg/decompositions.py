@@ -10,31 +10,34 @@ from dualarray import linalg
 from dualarray.array.dualarray import wrap
 from dualarray.autodiff.batching import detached
 from dualarray.interop.marshalling import is_unbatched
-from dualarray.interop.registry import implements, register
+from dualarray.interop.registry import implementation_of, implements, register
 from dualarray.interop.scipy.host import host_call
-from dualarray.interop.scipy.linalg import primitives
-from dualarray.interop.scipy.linalg.arguments import adjoint, hermitian, operands, square, with_unit_diagonal
+from dualarray.interop.scipy.linalg import arguments, primitives
+from dualarray.interop.scipy.linalg.arguments import (
+    Operand,
+    Square,
+    adjoint,
+    hermitian,
+    operands,
+    routine,
+    square,
+)
 from dualarray.interop.scipy.linalg.solving import triangular_solution
 
 
-def _square(name: str, check_finite: bool, a: Any) -> Any:
-    return square(name, *operands(name, check_finite, a))
+@routine
+def _cholesky(a: Square, lower: bool = False) -> Any:
+    return linalg.cholesky(a, upper=not lower)
 
 
-@implements(scipy.linalg, "cholesky")
-def _cholesky(a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Any:
-    return linalg.cholesky(_square("cholesky", check_finite, a), upper=not lower)
-
-
-@implements(scipy.linalg, "cho_factor")
-def _cho_factor(a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+@routine
+def _cho_factor(a: Square, lower: bool = False) -> Any:
     """The other triangle, which SciPy leaves unspecified, is zero."""
-    return linalg.cholesky(_square("cho_factor", check_finite, a), upper=not lower), lower
+    return linalg.cholesky(a, upper=not lower), lower
 
 
-def _factors(name: str, check_finite: bool, a: Any) -> tuple[Any, Any, Any]:
+def _factors(name: str, a: Any) -> tuple[Any, Any, Any]:
     """Both factors in one matrix, the pivots and the order of the rows."""
-    (a,) = operands(name, check_finite, a)
     if a.ndim < 2 or not a.size:
         raise ValueError(f"{name}: needs a matrix with entries, received shape {a.shape}")
     packed = primitives.lu(a._read())
@@ -42,38 +45,24 @@ def _factors(name: str, check_finite: bool, a: Any) -> tuple[Any, Any, Any]:
     return wrap(packed)[..., :-2], choices[..., : min(a.shape[-2:]), 0], choices[..., 1]
 
 
-@implements(scipy.linalg, "lu_factor")
-def _lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
-    return _factors("lu_factor", check_finite, a)[:2]
+@routine
+def _lu_factor(a: Operand) -> Any:
+    return _factors("lu_factor", a)[:2]
 
 
-@implements(scipy.linalg, "lu")
-def _lu(
-    a: Any,
-    permute_l: bool = False,
-    overwrite_a: bool = False,
-    check_finite: bool = True,
-    p_indices: bool = False,
-) -> Any:
-    both, pivots, order = _factors("lu", check_finite, a)
+@routine
+def _lu(a: Operand, permute_l: bool = False, p_indices: bool = False) -> Any:
+    both, pivots, order = _factors("lu", a)
     inner, places = pivots.shape[-1], np.argsort(order, axis=-1)
-    lower, upper = with_unit_diagonal(np.tril(both[..., :inner])), np.triu(both[..., :inner, :])
+    lower, upper = arguments.with_unit_diagonal(np.tril(both[..., :inner])), np.triu(both[..., :inner, :])
     if permute_l:
         return np.take_along_axis(lower, places[..., None], -2), upper
     exchange = (places[..., None] == np.arange(order.shape[-1])).astype(both.real.dtype)
     return places.astype(np.int32) if p_indices else exchange, lower, upper
 
 
-@implements(scipy.linalg, "qr")
-def _qr(
-    a: Any,
-    overwrite_a: bool = False,
-    lwork: Any = None,
-    mode: str = "full",
-    pivoting: bool = False,
-    check_finite: bool = True,
-) -> Any:
-    (a,) = operands("qr", check_finite, a)
+@routine
+def _qr(a: Operand, mode: str = "full", pivoting: bool = False) -> Any:
     if mode not in ("full", "economic", "r") or (pivoting and a.ndim != 2):
         return NotImplemented
     order = [host_call(_column_order, [a], (), a.shape[1:], np.int32)] if pivoting else []
@@ -85,51 +74,40 @@ def _column_order(a: Any) -> Any:
     return scipy.linalg.qr(a, mode="r", pivoting=True, check_finite=False)[1]
 
 
-@implements(scipy.linalg, "svd")
-def _svd(
-    a: Any,
-    full_matrices: bool = True,
-    compute_uv: bool = True,
-    overwrite_a: bool = False,
-    check_finite: bool = True,
-    lapack_driver: str = "gesdd",
-) -> Any:
-    (a,) = operands("svd", check_finite, a)
+@routine
+def _svd(a: Operand, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     return tuple(linalg.svd(a, full_matrices=full_matrices)) if compute_uv else linalg.svdvals(a)
 
 
-@implements(scipy.linalg, "svdvals")
-def _svdvals(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
-    return linalg.svdvals(*operands("svdvals", check_finite, a))
+@routine
+def _svdvals(a: Operand) -> Any:
+    return linalg.svdvals(a)
 
 
-@implements(scipy.linalg, "det")
-def _det(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
-    a = _square("det", check_finite, a)
+@routine
+def _det(a: Square) -> Any:
     return linalg.det(a.astype(np.promote_types(a.dtype, np.float64), copy=False))
 
 
-@implements(scipy.linalg, "norm")
-def _norm(
-    a: Any, ord: Any = None, axis: Any = None, keepdims: bool = False, check_finite: bool = True
-) -> Any:
-    return np.linalg.norm(operands("norm", check_finite, a)[0], ord, axis, keepdims)
+@routine
+def _norm(a: Operand, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    return np.linalg.norm(a, ord, axis, keepdims)
 
 
 # Eigenvalues. The sign of a vector is arbitrary, but a script may depend on it, so SciPy is asked for its own.
 
 
-def _signs(*arguments: Any) -> Any:
-    vectors, *matrices, routine, options = arguments
-    theirs = routine(*matrices, **dict(options))[1]
+def _signs(*extras: Any) -> Any:
+    vectors, *matrices, solver, options = extras
+    theirs = solver(*matrices, **dict(options))[1]
     return np.where((vectors.conj() * theirs).sum(axis=-2).real < 0, -1, 1)
 
 
-def _signed(vectors: Any, routine: Callable[..., Any], matrices: list[Any], **options: Any) -> Any:
+def _signed(vectors: Any, solver: Callable[..., Any], matrices: list[Any], **options: Any) -> Any:
     if vectors.ndim > 2 or not vectors.size:
         return vectors
-    arguments = routine, (*options.items(), ("check_finite", False))
-    return vectors * host_call(_signs, [vectors, *matrices], arguments, vectors.shape[1:], vectors.real.dtype)
+    extras = solver, (*options.items(), ("check_finite", False))
+    return vectors * host_call(_signs, [vectors, *matrices], extras, vectors.shape[1:], vectors.real.dtype)
 
 
 def _selected(name: str, values: Any, by_index: Any, by_value: Any) -> tuple[int, int]:
@@ -143,22 +121,18 @@ def _selected(name: str, values: Any, by_index: Any, by_value: Any) -> tuple[int
     return first, last
 
 
-@implements(scipy.linalg, "eigh")
+@routine
 def _eigh(
-    a: Any,
-    b: Any = None,
-    *,
+    a: Square,
+    b: Square = None,
     lower: bool = True,
     eigvals_only: bool = False,
-    overwrite_a: bool = False,
-    overwrite_b: bool = False,
     type: int = 1,
-    check_finite: bool = True,
     subset_by_index: Any = None,
     subset_by_value: Any = None,
     driver: str | None = None,
 ) -> Any:
-    matrices = [square("eigh", x) for x in operands("eigh", check_finite, *([a] if b is None else [a, b]))]
+    matrices = [a] if b is None else [a, b]
     if type not in (1, 2, 3) or (subset_by_value is not None and (subset_by_index or matrices[0].ndim > 2)):
         return NotImplemented
     reduced = hermitian(matrices[0], lower)
@@ -183,21 +157,20 @@ def _eigh(
     return values, _signed(vectors, scipy.linalg.eigh, matrices, **options)
 
 
-implements(scipy.linalg, "eigvalsh")(lambda a, b=None, **options: _eigh(a, b, eigvals_only=True, **options))
+implements(scipy.linalg, "eigvalsh")(
+    lambda *args, **options: implementation_of(scipy.linalg.eigh)(*args, eigvals_only=True, **options)
+)
 
 
-@implements(scipy.linalg, "eigh_tridiagonal")
+@routine
 def _eigh_tridiagonal(
-    d: Any,
-    e: Any,
+    d: Operand,
+    e: Operand,
     eigvals_only: bool = False,
     select: Any = "a",
     select_range: Any = None,
-    check_finite: bool = True,
-    tol: float = 0.0,
     lapack_driver: str = "auto",
 ) -> Any:
-    d, e = operands("eigh_tridiagonal", check_finite, d, e)
     kind = {0: "a", 1: "v", 2: "i", "all": "a", "value": "v", "index": "i"}.get(select, select)
     if d.ndim != 1 or e.shape != (len(d) - 1,) or kind not in ("a", "v", "i"):
         return NotImplemented
@@ -218,7 +191,9 @@ def _eigh_tridiagonal(
 
 
 implements(scipy.linalg, "eigvalsh_tridiagonal")(
-    lambda d, e, *args, **options: _eigh_tridiagonal(d, e, True, *args, **options)
+    lambda d, e, *args, **options: implementation_of(scipy.linalg.eigh_tridiagonal)(
+        d, e, True, *args, **options
+    )
 )
 
 
@@ -232,20 +207,12 @@ def _matching(values: Any, a: Any, b: Any) -> Any:
     return order
 
 
-@implements(scipy.linalg, "eig")
-def _eig(
-    a: Any,
-    b: Any = None,
-    left: bool = False,
-    right: bool = True,
-    overwrite_a: bool = False,
-    overwrite_b: bool = False,
-    check_finite: bool = True,
-) -> Any:
-    matrices = [square("eig", x) for x in operands("eig", check_finite, *([a] if b is None else [a, b]))]
-    if left or (b is not None and matrices[0].ndim > 2):
+@routine
+def _eig(a: Square, b: Square = None, right: bool = True) -> Any:
+    matrices = [a] if b is None else [a, b]
+    if b is not None and a.ndim > 2:
         return NotImplemented
-    reduced = matrices[0] if b is None else linalg.solve(matrices[1], matrices[0])
+    reduced = a if b is None else linalg.solve(b, a)
     values, vectors = linalg.eig(reduced) if right else (linalg.eigvals(reduced), None)
     order = (
         slice(None) if b is None else host_call(_matching, [values, *matrices], (), values.shape, np.int64)
@@ -262,9 +229,9 @@ def _eig(
     )
 
 
-@implements(scipy.linalg, "eigvals")
-def _eigvals(a: Any, b: Any = None, overwrite_a: bool = False, check_finite: bool = True) -> Any:
-    return _eig(a, b, right=False, check_finite=check_finite)
+@routine
+def _eigvals(a: Square, b: Square = None) -> Any:
+    return _eig(a, b, right=False)
 
 
 # Functions of a matrix
@@ -272,13 +239,13 @@ def _eigvals(a: Any, b: Any = None, overwrite_a: bool = False, check_finite: boo
 
 @implements(scipy.linalg, "expm")
 def _expm(A: Any) -> Any:
-    return wrap(primitives.analytic("expm", _square("expm", False, A)._read()))
+    return wrap(primitives.analytic("expm", square("expm", *operands("expm", False, A))._read()))
 
 
 def _principal(name: str) -> Callable[..., Any]:
     def function(A: Any) -> Any:
         """A real matrix with a negative eigenvalue is on the branch cut, where there is no derivative."""
-        out = wrap(primitives.analytic(name, _square(name, True, A)._read()))
+        out = wrap(primitives.analytic(name, square(name, *operands(name, True, A))._read()))
         return NotImplemented if is_unbatched(out) and np.isnan(out).any() else out
 
     return function

@@ -11,14 +11,8 @@ from dualarray.interop.marshalling import constant_of
 from dualarray.interop.registry import implements
 from dualarray.interop.scipy import systems
 from dualarray.interop.scipy.host import host_call
-from dualarray.interop.scipy.linalg.arguments import (
-    adjoint,
-    hermitian,
-    operands,
-    square,
-    symmetric,
-    with_unit_diagonal,
-)
+from dualarray.interop.scipy.linalg import arguments
+from dualarray.interop.scipy.linalg.arguments import Operand, Square, adjoint, hermitian, operands, routine
 from dualarray.interop.scipy.linalg.primitives import row_order
 from dualarray.interop.scipy.linalg.special_matrices import toeplitz
 from dualarray.interop.scipy.systems import Banded, Structure, Triangular
@@ -43,7 +37,7 @@ def _assumed(name: str, a: Any, assumption: str | None, lower: bool) -> Any:
         case None | "gen" | "general" | "banded":
             return a
         case "sym" | "symmetric":
-            return symmetric(a, lower)
+            return arguments.symmetric(a, lower)
         case "her" | "hermitian":
             return hermitian(a, lower)
         case "pos" | "positive definite":
@@ -59,27 +53,15 @@ def _assumed(name: str, a: Any, assumption: str | None, lower: bool) -> Any:
     raise ValueError(f"{name}: {assumption!r} is not a recognized matrix structure; leave assume_a out")
 
 
-@implements(scipy.linalg, "solve")
-def _solve(
-    a: Any,
-    b: Any,
-    lower: bool = False,
-    overwrite_a: bool = False,
-    overwrite_b: bool = False,
-    check_finite: bool = True,
-    assume_a: str | None = None,
-    transposed: bool = False,
-) -> Any:
-    a, b = operands("solve", check_finite, a, b)
-    a = _assumed("solve", square("solve", a), assume_a, lower)
+@routine
+def _solve(a: Square, b: Operand, lower: bool = False, assume_a: Any = None, transposed: bool = False) -> Any:
+    a = _assumed("solve", a, assume_a, lower)
     return linalg.solve(a.mT if transposed else a, b if b.ndim else b[None])
 
 
-@implements(scipy.linalg, "inv")
-def _inv(
-    a: Any, overwrite_a: bool = False, check_finite: bool = True, *, assume_a: Any = None, lower: bool = False
-) -> Any:
-    return linalg.inv(_assumed("inv", square("inv", *operands("inv", check_finite, a)), assume_a, lower))
+@routine
+def _inv(a: Square, assume_a: Any = None, lower: bool = False) -> Any:
+    return linalg.inv(_assumed("inv", a, assume_a, lower))
 
 
 def _oriented(name: str, a: Any, trans: Any) -> Any:
@@ -88,27 +70,18 @@ def _oriented(name: str, a: Any, trans: Any) -> Any:
     return a if trans in (0, "N") else a.mT if trans in (1, "T") else adjoint(a)
 
 
-@implements(scipy.linalg, "solve_triangular")
+@routine
 def _solve_triangular(
-    a: Any,
-    b: Any,
-    trans: Any = 0,
-    lower: bool = False,
-    unit_diagonal: bool = False,
-    overwrite_b: bool = False,
-    check_finite: bool = True,
+    a: Square, b: Operand, trans: Any = 0, lower: bool = False, unit_diagonal: bool = False
 ) -> Any:
-    a, b = operands("solve_triangular", check_finite, a, b)
-    a = _oriented("solve_triangular", square("solve_triangular", a), trans)
-    return triangular_solution(
-        with_unit_diagonal(a) if unit_diagonal else a, b, bool(lower) == (trans in (0, "N"))
-    )
+    a = _oriented("solve_triangular", arguments.with_unit_diagonal(a) if unit_diagonal else a, trans)
+    return triangular_solution(a, b, bool(lower) == (trans in (0, "N")))
 
 
 @implements(scipy.linalg, "cho_solve")
 def _cho_solve(c_and_lower: Any, b: Any, overwrite_b: bool = False, check_finite: bool = True) -> Any:
     c, b = operands("cho_solve", check_finite, c_and_lower[0], b)
-    c = square("cho_solve", c)
+    c = arguments.square("cho_solve", c)
     lower = c if c_and_lower[1] else adjoint(c)
     return triangular_solution(adjoint(lower), triangular_solution(lower, b, True), False)
 
@@ -126,29 +99,23 @@ def _lu_solve(
         order = host_call(row_order, [pivots], [len(lu)], pivots.shape, np.int64)
     else:
         order = row_order(np.asarray(pivots), len(lu))
-    lu = _oriented("lu_solve", square("lu_solve", lu), trans)
+    lu = _oriented("lu_solve", arguments.square("lu_solve", lu), trans)
     if trans:
-        return triangular_solution(with_unit_diagonal(lu), triangular_solution(lu, b, True), False)[
+        return triangular_solution(arguments.with_unit_diagonal(lu), triangular_solution(lu, b, True), False)[
             order.argsort()
         ]
-    return triangular_solution(lu, triangular_solution(with_unit_diagonal(lu), b[order], True), False)
+    return triangular_solution(
+        lu, triangular_solution(arguments.with_unit_diagonal(lu), b[order], True), False
+    )
 
 
-@implements(scipy.linalg, "solve_banded")
-def _solve_banded(
-    l_and_u: Any,
-    ab: Any,
-    b: Any,
-    overwrite_ab: bool = False,
-    overwrite_b: bool = False,
-    check_finite: bool = True,
-) -> Any:
-    structure, (ab, b) = Banded(*map(int, l_and_u)), operands("solve_banded", check_finite, ab, b)
+@routine
+def _solve_banded(l_and_u: Any, ab: Operand, b: Operand) -> Any:
     if ab.shape[-2:-1] != (sum(l_and_u) + 1,):
         raise ValueError(
             f"solve_banded: ab needs l + u + 1 = {sum(l_and_u) + 1} rows, received shape {ab.shape}"
         )
-    return _solved("solve_banded", structure, ab, b)
+    return _solved("solve_banded", Banded(*map(int, l_and_u)), ab, b)
 
 
 def _mirrored(ab: Any, lower: bool) -> Any:
@@ -159,10 +126,8 @@ def _mirrored(ab: Any, lower: bool) -> Any:
 
 
 def _is_definite(ab: Any, lower: bool) -> Any:
-    from scipy.linalg import cholesky_banded
-
     try:
-        cholesky_banded(ab, lower=lower, check_finite=False)
+        scipy.linalg.cholesky_banded(ab, lower=lower, check_finite=False)
     except np.linalg.LinAlgError:
         raise np.linalg.LinAlgError(
             f"solveh_banded: the matrix with bands of shape {ab.shape} is not positive definite; use solve_banded"
@@ -170,16 +135,8 @@ def _is_definite(ab: Any, lower: bool) -> Any:
     return np.True_
 
 
-@implements(scipy.linalg, "solveh_banded")
-def _solveh_banded(
-    ab: Any,
-    b: Any,
-    overwrite_ab: bool = False,
-    overwrite_b: bool = False,
-    lower: bool = False,
-    check_finite: bool = True,
-) -> Any:
-    ab, b = operands("solveh_banded", check_finite, ab, b)
+@routine
+def _solveh_banded(ab: Operand, b: Operand, lower: bool = False) -> Any:
     if ab.ndim != 2:
         return NotImplemented
     host_call(_is_definite, [ab], [lower], (), bool)
@@ -204,17 +161,8 @@ def _solve_toeplitz(c_or_cr: Any, b: Any, check_finite: bool = True) -> Any:
     return linalg.solve(toeplitz(*edges), b)
 
 
-@implements(scipy.linalg, "lstsq")
-def _lstsq(
-    a: Any,
-    b: Any,
-    cond: Any = None,
-    overwrite_a: bool = False,
-    overwrite_b: bool = False,
-    check_finite: bool = True,
-    lapack_driver: str | None = None,
-) -> Any:
-    a, b = operands("lstsq", check_finite, a, b)
+@routine
+def _lstsq(a: Operand, b: Operand, cond: Any = None, lapack_driver: str | None = None) -> Any:
     if a.ndim != 2:
         return NotImplemented
     x, residuals, rank, s = linalg.lstsq(a, b, np.finfo(a.dtype).eps if cond is None else cond)
@@ -223,11 +171,8 @@ def _lstsq(
     return x, residuals[0] if b.ndim == 1 else residuals, rank, s
 
 
-@implements(scipy.linalg, "pinv")
-def _pinv(
-    a: Any, *, atol: Any = None, rtol: Any = None, return_rank: bool = False, check_finite: bool = True
-) -> Any:
-    (a,) = operands("pinv", check_finite, a)
+@routine
+def _pinv(a: Operand, atol: Any = None, rtol: Any = None, return_rank: bool = False) -> Any:
     rtol = max(a.shape[-2:]) * np.finfo(a.dtype).eps if rtol is None else rtol
     if atol:
         rtol = rtol + atol / linalg.svdvals(constant_of(a))[..., 0]
@@ -235,17 +180,11 @@ def _pinv(
     return (inverse, linalg.matrix_rank(a, rtol=rtol)) if return_rank else inverse
 
 
-@implements(scipy.linalg, "pinvh")
+@routine
 def _pinvh(
-    a: Any,
-    atol: Any = None,
-    rtol: Any = None,
-    lower: bool = True,
-    return_rank: bool = False,
-    check_finite: bool = True,
+    a: Square, atol: Any = None, rtol: Any = None, lower: bool = True, return_rank: bool = False
 ) -> Any:
-    a = hermitian(square("pinvh", *operands("pinvh", check_finite, a)), lower)
-    return _pinv(a, atol=atol, rtol=rtol, return_rank=return_rank, check_finite=False)
+    return _pinv(hermitian(a, lower), atol, rtol, return_rank)
 
 
 def _sum_of_products(name: str, q: Any, *pairs: tuple[Any, Any]) -> Any:
@@ -262,21 +201,18 @@ def _sum_of_products(name: str, q: Any, *pairs: tuple[Any, Any]) -> Any:
 _MAX_UNKNOWNS = 4096
 
 
-@implements(scipy.linalg, "solve_sylvester")
-def _solve_sylvester(a: Any, b: Any, q: Any) -> Any:
-    a, b, q = operands("solve_sylvester", True, a, b, q)
+@routine
+def _solve_sylvester(a: Operand, b: Operand, q: Operand) -> Any:
     rows, columns = (np.eye(len(x), dtype=x.dtype) for x in (a, b))
     return _sum_of_products("solve_sylvester", q, (a, columns), (rows, b))
 
 
-@implements(scipy.linalg, "solve_continuous_lyapunov")
-def _solve_continuous_lyapunov(a: Any, q: Any) -> Any:
-    a, q = (square("solve_continuous_lyapunov", x) for x in operands("solve_continuous_lyapunov", True, a, q))
+@routine
+def _solve_continuous_lyapunov(a: Square, q: Square) -> Any:
     return _solve_sylvester(a, adjoint(a), q)
 
 
-@implements(scipy.linalg, "solve_discrete_lyapunov")
-def _solve_discrete_lyapunov(a: Any, q: Any, method: Any = None) -> Any:
-    a, q = (square("solve_discrete_lyapunov", x) for x in operands("solve_discrete_lyapunov", True, a, q))
+@routine
+def _solve_discrete_lyapunov(a: Square, q: Square, method: Any = None) -> Any:
     identity = np.eye(a.shape[-1], dtype=a.dtype)
     return _sum_of_products("solve_discrete_lyapunov", q, (identity, identity), (-a, adjoint(a)))

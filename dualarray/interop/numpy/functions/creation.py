@@ -36,18 +36,7 @@ def _full_like(
 
 
 def _filled_like(fill: int) -> Any:
-    def call(
-        a: DualArray,
-        dtype: Any = None,
-        order: str = "K",
-        subok: bool = True,
-        shape: Any = None,
-        *,
-        device: Any = None,
-    ) -> DualArray:
-        return _full_like(a, fill, dtype, shape=shape, device=device)
-
-    return call
+    return lambda a, *args, **options: _full_like(operand("full_like", a), fill, *args, **options)
 
 
 implements("zeros_like", "empty_like")(_filled_like(0))

@@ -20,7 +20,7 @@ from dualarray.core.views import FIXED, View, along
 from dualarray.ir.dtypes import BOOL, FLOAT64, INT64, Shape
 from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import astype, broadcast_shapes
-from dualarray.ops.linear import broadcast_to, excerpt, full
+from dualarray.ops.linear import broadcast_to, full, materialize_slice
 from dualarray.ops.reductions import max_over, min_over
 from dualarray.ops.shaping import VIEW, permute
 
@@ -170,7 +170,7 @@ def subscript(array: A, key: Any) -> A:
         value = storage.value
         if window := element_view(value.shape, key):
             part = VIEW.bind((value,), window)
-            return array._of(excerpt(part, value) if storage.written else part)
+            return array._of(materialize_slice(part, value) if storage.written else part)
     source = (chain or storage.value).shape
     if type(key) is slice and chain is None and not array._kind:
         start, stop, step = key.start, key.stop, key.step

@@ -27,7 +27,7 @@ from dualarray.core.values import (
     live_value,
     primal_data,
 )
-from dualarray.ops.linear import excerpt
+from dualarray.ops.linear import materialize_slice
 from dualarray.ops.primitive import copied
 from dualarray.ops.ufuncs import where
 from dualarray.pyinternals.locks import process_lock
@@ -97,7 +97,7 @@ class Storage(Cell):
             if chain is None:
                 return self.value
             part = chain.read(self.value, indices)
-            return excerpt(part, self.value) if self.written else part
+            return materialize_slice(part, self.value) if self.written else part
         device = self.value.device
         with device.backend.current():
             buffer = buffer if chain is None else chain.of_buffer(device.backend.library, buffer)

@@ -17,7 +17,7 @@ from dualarray.ir.dtypes import INT64, Shape, contiguous_strides, real_dtype
 from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import astype
 from dualarray.ops.indexed import gather, iota, scatter, scatter_add
-from dualarray.ops.linear import broadcast_to, excerpt, is_sliver, view
+from dualarray.ops.linear import broadcast_to, is_small_slice, materialize_slice, view
 from dualarray.ops.shaping import reshape, update
 
 #: An index map, or a shape to reshape to.
@@ -92,7 +92,9 @@ class ViewChain(NamedTuple):
 
     def _needs_indices(self, size: int) -> bool:
         """Whether to reach `size` elements by their indices, since a reshape would touch all the others."""
-        return not self.is_simple() and math.prod(self.source) > _TINY and is_sliver(8 * size, self.source)
+        return (
+            not self.is_simple() and math.prod(self.source) > _TINY and is_small_slice(8 * size, self.source)
+        )
 
     def read(self, value: Value, indices: Sequence[Value] = ()) -> Value:
         """The view of `value`, or the elements at `indices` of its leading axes."""
@@ -125,7 +127,7 @@ class ViewChain(NamedTuple):
         other: Value = constant(-0.0, part.dtype, part.device)
         if not add:
             chain = self._replace(part="imag" if self.part == "real" else "real")
-            other = excerpt(chain.read(holder.value, indices), holder.value)
+            other = materialize_slice(chain.read(holder.value, indices), holder.value)
         return ew.from_parts(part, other) if self.part == "real" else ew.from_parts(other, part)
 
     def _source_indices(self, indices: Sequence[Value], device: Device) -> list[Value]:

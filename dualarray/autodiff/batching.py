@@ -4,15 +4,14 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from dualarray.autodiff.levels import Bundle, Scope
-from dualarray.autodiff.recording import Recorded
+from dualarray.autodiff.levels import Scope, StructuralTracer
+from dualarray.autodiff.step_recording import Recorded
 from dualarray.core.errors import user_line
 from dualarray.core.values import Tracer, Value, live_value
 from dualarray.ops.linear import with_batch
-from dualarray.ops.scalar.program import Symbol
 
 
-class Batched(Bundle):
+class Batched(StructuralTracer):
     """`primal` is the whole stack, while `shape` is that of one slice."""
 
     __slots__ = ()
@@ -24,7 +23,7 @@ class Batched(Bundle):
 
 
 class BatchLevel(Scope):
-    """It never closes, for its tracers would then stand for their stacks. It finishes, and refuses more work."""
+    """The level of one `vmap`. It stays open after its end, lest its tracers pass for their stacks."""
 
     __slots__ = ("count", "finished")
     differentiates = False
@@ -61,7 +60,7 @@ def outlived(name: str) -> ValueError:
 
 
 def require_running(name: str, value: Value) -> Value:
-    """The value, which must not have outlived a batch."""
+    """The value itself. Raises ValueError if it has outlived its `vmap`."""
     inner = value
     while isinstance(inner, Tracer):
         if isinstance(inner.level, BatchLevel) and inner.level.finished:
@@ -91,6 +90,6 @@ def detached(value: Value) -> Value:
         return value.replaced(primal=detached(value.primal))
     if isinstance(value, Recorded) and value.level.open:
         return value.level.process(_DETACH, (value,), None)
-    if isinstance(value, Symbol):  # whose primal is only a placeholder
-        return value.level.emit("detach", value.dtype, value)
+    if isinstance(value, Tracer) and value.level.symbolic:  # its primal is only a placeholder
+        return value.level.detach(value)
     return detached(value.primal) if isinstance(value, Tracer) else value

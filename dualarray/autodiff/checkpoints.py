@@ -7,16 +7,24 @@ each of the n steps, and at most about k n^(1/k) states at a time.
 """
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 from dualarray.autodiff.backward import accumulate, propagate
-from dualarray.autodiff.replay import Program
-from dualarray.autodiff.tape import Node, Tape, Taped, Totals
+from dualarray.autodiff.tape import Cotangents, Node, Tape, Taped
 from dualarray.core.values import Value, evaluate
+from dualarray.ops.barrier import barrier
+from dualarray.program.equations import RESULT, Equation, Marker, Program
+from dualarray.program.interpreter import bind, interpret
+
+#: What is done to a tape other than by a primitive, as ``action(tape, operands, params)``. Its results equal
+#: its first operands.
+Action: TypeAlias = Callable[[Tape, Sequence[Value], Any], Sequence[Value]]
+#: The equation of the `Action` that is its ``params``.
+PERFORM = Marker("perform")
 
 
-class Port:
+class LiveValue:
     """A value that passes into a step: from an earlier one, or from outside, and then `maker` is -1.
 
     Attributes:
@@ -36,8 +44,20 @@ class Port:
 class Step(NamedTuple):
     program: Program
     params: tuple[Any, ...]
-    inputs: tuple[Port, ...]
-    outputs: tuple[Port, ...]
+    inputs: tuple[LiveValue, ...]
+    outputs: tuple[LiveValue, ...]
+
+    def run(self, inputs: Sequence[Value], tape: Tape | None) -> list[Value]:
+        """The step's outputs, computed again. Without a tape, actions are skipped."""
+
+        def apply(position: int, equation: Equation, operands: Sequence[Value]) -> Any:
+            if equation.op is PERFORM:
+                return equation.params(tape, operands, self.params[position]) if tape else operands
+            if equation.op is RESULT:
+                return bind(position, equation, operands)
+            return equation.op.bind(operands, self.params[position])
+
+        return interpret(self.program, inputs, apply)
 
 
 def strides_for(count: int, levels: int) -> tuple[int, ...]:
@@ -46,17 +66,17 @@ def strides_for(count: int, levels: int) -> tuple[int, ...]:
     return tuple(factor**power for power in reversed(range(levels)))
 
 
-def reverse_steps(steps: Sequence[Step], strides: Sequence[int], totals: Totals) -> None:
+def reverse_steps(steps: Sequence[Step], strides: Sequence[int], totals: Cotangents) -> None:
     """Move the cotangents in `totals` from the steps' results to what they read from outside."""
     _Reversal(steps, totals).blocks(range(len(steps)), strides)
 
 
 class _Reversal:
-    def __init__(self, steps: Sequence[Step], totals: Totals) -> None:
+    def __init__(self, steps: Sequence[Step], totals: Cotangents) -> None:
         self._steps = steps
         self._totals = totals
         #: The values that have been computed again and are still needed.
-        self._known: dict[Port, Value] = {}
+        self._known: dict[LiveValue, Value] = {}
 
     def blocks(self, span: range, strides: Sequence[int]) -> None:
         """Reverse a span, in which the state at each multiple of the first stride is at hand."""
@@ -71,12 +91,12 @@ class _Reversal:
             self.blocks(block, finer)
 
     def _inputs(self, step: Step) -> list[Value]:
-        return [port.value or self._known[port] for port in step.inputs]
+        return [barrier(port.value) if port.value else self._known[port] for port in step.inputs]
 
     def _advance(self, number: int, first: int) -> None:
         """Run a step of the block that starts at `first`, and keep what later blocks read."""
         step = self._steps[number]
-        results = zip(step.outputs, step.program.run(self._inputs(step), step.params, None))
+        results = zip(step.outputs, step.run(self._inputs(step), None))
         wanted = {port: value for port, value in results if port.reader > number and not port.value}
         evaluate(wanted.values(), "running a step again")
         self._known.update(wanted)
@@ -101,7 +121,7 @@ class _Reversal:
                 Taped(tape, value, port.node) if port.node else value
                 for port, value in zip(step.inputs, self._inputs(step))
             ]
-            results, nodes = step.program.run(inputs, step.params, tape), tape.nodes
+            results, nodes = step.run(inputs, tape), tape.nodes
         for port, value in zip(step.outputs, results):
             if port.node in self._totals:
                 cotangent, end = self._totals.pop(port.node).value, tape.split(value)[1]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.autodiff.levels import Bundle, Scope, innermost
+from dualarray.autodiff.levels import Scope, StructuralTracer, innermost
 from dualarray.core import nans
 from dualarray.core.errors import DerivativeError, user_line
 from dualarray.core.settings import settings
@@ -14,7 +14,7 @@ from dualarray.ops.linear import full
 from dualarray.ops.shaping import narrow
 
 
-class Dual(Bundle):
+class Dual(StructuralTracer):
     """`partials` has the primal's dtype, and its shape behind a leading direction axis."""
 
     __slots__ = ("partials",)

@@ -25,7 +25,7 @@ _innermost: ContextVar["Scope | None"] = ContextVar("dualarray_scope", default=N
 innermost = _innermost.get
 
 
-class Bundle(Tracer):
+class StructuralTracer(Tracer):
     """A tracer that is nothing but its parts, unlike one that has a place on a tape."""
 
     __slots__ = ()

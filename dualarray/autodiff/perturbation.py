@@ -1,6 +1,6 @@
 """Limits in the reverse pass, for a rule that divides zero by zero.
 
-The rule's operation *nudges* one of its results: it adds a forward perturbation at a level just beneath the
+The rule's operation perturbs one of its results: it adds a tangent at a level just beneath the
 tape. All that follows carries it, the reverse pass too, and so the cotangent comes back with the rate at which
 it changes. That is the numerator of l'Hopital's rule.
 """
@@ -11,7 +11,7 @@ from typing import Any
 
 from dualarray.autodiff.batching import Batched
 from dualarray.autodiff.duals import Dual, ForwardLevel
-from dualarray.autodiff.recording import Recorder
+from dualarray.autodiff.step_recording import StepRecorder
 from dualarray.autodiff.tape import Tape
 from dualarray.core.values import Value, live_value, open_levels
 from dualarray.ops.linear import full
@@ -19,8 +19,8 @@ from dualarray.ops.shaping import reshape
 from dualarray.ops.ufuncs import add
 
 
-class Nudge(ForwardLevel):
-    """It is open while its tape is, and during each sweep."""
+class Perturbation(ForwardLevel):
+    """The forward level of a tape's perturbations. It is open while its tape is, and during each sweep."""
 
     __slots__ = ("_sweeps", "_tape")
     hidden = True
@@ -50,24 +50,24 @@ class Nudge(ForwardLevel):
 def only_tape(value: Value) -> Tape | None:
     """The tape that the value is on, if no other derivative of it is being taken."""
     levels: set[Any] = {level for level in open_levels(value) if level.differentiates}
-    tapes = {level.tape if isinstance(level, Recorder) else level for level in levels}
+    tapes = {level.tape if isinstance(level, StepRecorder) else level for level in levels}
     tape = tapes.pop() if len(tapes) == 1 else None
     return tape if isinstance(tape, Tape) else None
 
 
-def nudged(tape: Tape, value: Value, direction: Value) -> Value:
-    if not isinstance(tape.beneath, Nudge):
-        tape.beneath = Nudge(tape)
+def perturb(tape: Tape, value: Value, direction: Value) -> Value:
+    if not isinstance(tape.perturbation, Perturbation):
+        tape.perturbation = Perturbation(tape)
     zeros = full(-0.0, direction.shape, direction.dtype, direction.device)
-    return add(value, Dual(tape.beneath, zeros, reshape(direction, (1, *direction.shape))))
+    return add(value, Dual(tape.perturbation, zeros, reshape(direction, (1, *direction.shape))))
 
 
-def rate_of(cotangent: Value) -> Value | None:
-    """How it changes with the nudge. None if it does not."""
+def perturbation_tangent(cotangent: Value) -> Value | None:
+    """The tangent of a cotangent along the perturbation, or None if it has none."""
     value = live_value(cotangent)
     if isinstance(value, Batched):
-        rate = rate_of(value.primal)
+        rate = perturbation_tangent(value.primal)
         return rate and value.replaced(primal=rate)
-    if isinstance(value, Dual) and isinstance(value.level, Nudge):
+    if isinstance(value, Dual) and isinstance(value.level, Perturbation):
         return reshape(value.partials, value.shape)
     return None

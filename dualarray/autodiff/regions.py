@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualarray.autodiff.tape import Joint, Node
+from dualarray.autodiff.tape import MultiOutputNode, Node
+from dualarray.core.source_lines import attribute_to_each
 from dualarray.core.values import Value, constant
 from dualarray.ops.broadcast import Elementwise, astype, times_partial
 from dualarray.ops.ufuncs import add
@@ -42,7 +43,7 @@ def regions_of(nodes: Sequence[Node], outputs: Collection[Node]) -> list[Region]
     regions: list[Region] = []
     users: dict[Node, set[int | None]] = {output: {None} for output in outputs}
     for node in reversed(nodes):
-        if type(node) is Joint and any(end in users for end in node.ends):
+        if type(node) is MultiOutputNode and any(end in users for end in node.ends):
             users[node] = {None}
         if node not in users:
             continue
@@ -61,7 +62,7 @@ def store(region: Region) -> list[Value]:
     head = region.members[0]
     diagonals: dict[Node, Value] = {head: constant(1, head.dtype, head.device)}
     with np.errstate(all="ignore"):
-        for node in region.members:
+        for node in attribute_to_each(region.members):
             diagonal = diagonals.pop(node)
             for parent, function, saved in node.edges:
                 share = astype(function(diagonal, *saved), parent.dtype)

@@ -14,8 +14,8 @@ from typing import Any, TypeAlias
 from dualarray.autodiff.backward import accumulate
 from dualarray.autodiff.batching import Batched, BatchLevel
 from dualarray.autodiff.duals import Dual, ForwardLevel
-from dualarray.autodiff.recording import Recorder
-from dualarray.autodiff.tape import Joint, Node, Tape, Taped, Totals
+from dualarray.autodiff.step_recording import StepRecorder
+from dualarray.autodiff.tape import Cotangents, MultiOutputNode, Node, Tape, Taped
 from dualarray.core.values import Level, Tracer, Value, live_value
 from dualarray.ops.linear import full
 from dualarray.ops.shaping import move_axis
@@ -34,7 +34,7 @@ def highest_derivative(values: Iterable[Value]) -> Level | None:
         while isinstance(value, Tracer) and (value.passive or not value.level.open or type(value) is Batched):
             value = value.primal
         if isinstance(value, Tracer):
-            level = value.level.tape if isinstance(value.level, Recorder) else value.level
+            level = value.level.tape if isinstance(value.level, StepRecorder) else value.level
             if highest is None or level.height > highest.height:
                 highest = level
     return highest
@@ -45,7 +45,7 @@ def carries(level: Level, value: Value) -> bool:
     return highest_derivative([value]) is level
 
 
-def _beneath(
+def _under_batch_levels(
     level: Level,
     values: Sequence[Value],
     change: Callable[[Sequence[Value], tuple[int, ...]], Sequence[Value]],
@@ -63,34 +63,36 @@ def _beneath(
         return change(exposed, counts)
     batch = top.level
     assert isinstance(batch, BatchLevel)
-    stacks = _beneath(level, [batch.stack(value) for value in exposed], change, (batch.count, *counts))
+    stacks = _under_batch_levels(
+        level, [batch.stack(value) for value in exposed], change, (batch.count, *counts)
+    )
     return [Batched(batch, stack) for stack in stacks]
 
 
 def _link(tape: Tape, operands: Sequence[Value], params: tuple[int, Any]) -> Sequence[Value]:
     """The first `count` operands at the nodes that ``connect(tape, primals, nodes)`` gives, or off the tape."""
     count, connect = params
-    if isinstance(tape.recorder, Recorder):
+    if isinstance(tape.recorder, StepRecorder):
         return tape.recorder.perform(_link, operands, params, count, passive=connect is None)
     primals, nodes = zip(*map(tape.split, operands))
     ends = connect(tape, primals, nodes) if connect else [None] * count
     return [Taped(tape, primal, end) if end else primal for primal, end in zip(primals, ends)]
 
 
-def stripped(level: Level, value: Value) -> Value:
+def without_derivative(level: Level, value: Value) -> Value:
     """The value without this level's derivative."""
 
     def strip(values: Sequence[Any], counts: tuple[int, ...]) -> Sequence[Value]:
         return _link(level, values, (1, None)) if isinstance(level, Tape) else [values[0].primal]
 
-    return _beneath(level, [value], strip)[0] if carries(level, value) else value
+    return _under_batch_levels(level, [value], strip)[0] if carries(level, value) else value
 
 
 def _of_second(tape: Tape, primals: Sequence[Value], nodes: Sequence[Node | None]) -> Sequence[Node | None]:
     return nodes[1:]
 
 
-def grafted(level: Level, value: Value, donor: Value) -> Value:
+def with_derivative_of(level: Level, value: Value, donor: Value) -> Value:
     """`value` with the derivative that `donor`, which has its shape and dtype, has at this level."""
 
     def graft(values: Sequence[Any], counts: tuple[int, ...]) -> Sequence[Value]:
@@ -100,7 +102,7 @@ def grafted(level: Level, value: Value, donor: Value) -> Value:
         tracer.primal = values[0]
         return [tracer]
 
-    return _beneath(level, [value, donor], graft)[0] if carries(level, donor) else value
+    return _under_batch_levels(level, [value, donor], graft)[0] if carries(level, donor) else value
 
 
 def partials_of(level: ForwardLevel, value: Value) -> Value | None:
@@ -109,17 +111,17 @@ def partials_of(level: ForwardLevel, value: Value) -> Value | None:
         assert partials
         return [move_axis(partials, 0, len(counts))]
 
-    return _beneath(level, [value], take)[0] if carries(level, value) else None
+    return _under_batch_levels(level, [value], take)[0] if carries(level, value) else None
 
 
 def with_partials(level: ForwardLevel, value: Value, partials: Value) -> Value:
     def join(values: Sequence[Value], counts: tuple[int, ...]) -> Sequence[Value]:
         return [Dual(level, values[0], move_axis(values[1], len(counts), 0))]
 
-    return _beneath(level, [value, partials], join)[0]
+    return _under_batch_levels(level, [value, partials], join)[0]
 
 
-def attached(
+def with_backward_rule(
     tape: Tape,
     results: Sequence[Value],
     inputs: Sequence[Value],
@@ -132,7 +134,7 @@ def attached(
     def attach(values: Sequence[Value], counts: tuple[int, ...]) -> Sequence[Value]:
         return _link(tape, values, (sizes[0], functools.partial(_join, backward, counts, *sizes)))
 
-    return _beneath(tape, [*results, *inputs, *residuals], attach)
+    return _under_batch_levels(tape, [*results, *inputs, *residuals], attach)
 
 
 def _join(
@@ -147,14 +149,14 @@ def _join(
     ends = [Node(None, (), value, False) for value in primals[:results]]
     sources, residuals = nodes[results : results + inputs], primals[results + inputs :]
 
-    def reverse(totals: Totals) -> None:
+    def reverse(totals: Cotangents) -> None:
         cotangents = [totals.pop(end).value if end in totals else zeros_like(end) for end in ends]
         for source, share in zip(sources, _mapped(backward, counts, residuals, cotangents)):
             if source and share:
                 accumulate(totals, source, share)
 
     parents = [source for source in sources if source]
-    tape.nodes.append(Joint("custom_vjp", parents, ends, residuals, reverse, custom=True))
+    tape.nodes.append(MultiOutputNode("custom_vjp", parents, ends, residuals, reverse, custom=True))
     return ends
 
 

@@ -1,4 +1,4 @@
-"""Reverse mode: the tape. `sweep` goes back along it."""
+"""Reverse mode: the tape. `backward` goes back along it."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -9,14 +9,15 @@ from dualarray.core import nans
 from dualarray.core.devices import CPU
 from dualarray.core.ownership import Cell
 from dualarray.core.settings import settings
+from dualarray.core.source_lines import SourceLine, current_line, tracking
 from dualarray.core.values import Constant, Data, Level, Tracer, Value
 from dualarray.ir.dtypes import FLOAT32, FLOAT64
 from dualarray.ops.primitive import Primitive
 
-#: (the input's node, function, saved): ``function(cotangent, *saved)`` is that input's share.
+#: (the input's node, function, saved): ``function(cotangent, *saved)`` is what that input's cotangent gets.
 Edge: TypeAlias = "tuple[Node, Callable[..., Any], tuple[Any, ...]]"
 #: The cotangents that a sweep has collected so far.
-Totals: TypeAlias = "dict[Node, Cell]"
+Cotangents: TypeAlias = "dict[Node, Cell]"
 
 #: The classes of values that are no more than their buffers.
 BARE = (Data, Constant)
@@ -25,15 +26,16 @@ BARE = (Data, Constant)
 class Node:
     """A value's place on the tape. It does not keep the value itself. An argument has no primitive."""
 
-    __slots__ = ("device", "dtype", "edges", "line", "overwrites", "primitive", "shape")
+    __slots__ = ("device", "dtype", "edges", "line", "overwrites", "primitive", "rule_line", "shape")
 
-    #: Only under ``debug_nans``.
-    line: str
+    #: Only while lines are tracked, and only under ``debug_nans``.
+    line: SourceLine | None
+    rule_line: str
 
     def __init__(
         self, primitive: Primitive | str | None, edges: Sequence[Edge], value: Any, overwrites: bool
     ) -> None:
-        self.primitive = primitive
+        self.primitive: Any = primitive
         self.edges = edges
         self.shape = value.shape
         self.dtype = value.dtype
@@ -43,12 +45,12 @@ class Node:
 
 
 class BareNode(Node):
-    """Of an elementwise operation on floats that were all at hand on the CPU. See Note [Shortcuts]."""
+    """The node of an elementwise operation on floats that were all at hand on the CPU. See Note [Shortcuts]."""
 
     __slots__ = ()
 
 
-class Joint(Node):
+class MultiOutputNode(Node):
     """An operation with several results, whose nodes are `ends` and are not on the tape themselves.
 
     `reverse` takes their cotangents out of the totals, and adds to those of `sources`. The edges only show
@@ -63,14 +65,14 @@ class Joint(Node):
         sources: Sequence[Node],
         ends: Sequence[Node],
         saved: Sequence[Any],
-        reverse: Callable[[Totals], None],
+        reverse: Callable[[Cotangents], None],
         custom: bool,
     ) -> None:
         kept = tuple(saved)
         edges = [(source, reverse, () if index else kept) for index, source in enumerate(sources)]
         super().__init__(name, edges, ends[0], False)
         self.ends = ends
-        self.reverse: Callable[[Totals], None] | None = reverse
+        self.reverse: Callable[[Cotangents], None] | None = reverse
         self.custom = custom
 
 
@@ -90,23 +92,23 @@ class Taped(Tracer):
 
 
 class _LocatedNodes(list[Node]):
-    """The nodes of a tape under ``debug_nans``, each with the user's line."""
+    """The nodes of a tape under ``debug_nans`` or `explain`, each with the user's line."""
 
     def append(self, node: Node) -> None:
-        node.line = nans.line()
+        node.line, node.rule_line = current_line(), nans.line()
         super().append(node)
 
 
 class Tape(Scope):
-    __slots__ = ("beneath", "nodes", "recorder")
+    __slots__ = ("nodes", "perturbation", "recorder")
 
     def __init__(self) -> None:
         super().__init__()
-        self.nodes: list[Node] = _LocatedNodes() if settings().debug_nans else []
+        self.nodes: list[Node] = _LocatedNodes() if settings().debug_nans or tracking.get() else []
         #: The level that takes this one's operations for a while. See Note [Recording].
         self.recorder: Level | None = None
-        #: The level of its nudges, if it has had any. See `nudging`.
-        self.beneath: Any = None
+        #: The level of its auxiliary perturbations, if it has had any. See `perturbation`.
+        self.perturbation: Any = None
 
     def watch(self, value: Value) -> Taped:
         return Taped(self, value, Node(None, (), value, False))
@@ -133,7 +135,7 @@ class Tape(Scope):
                 (dtype is FLOAT64 or dtype is FLOAT32)
                 and (shortcut := SHORTCUTS[dtype][primitive]) is not None
                 and a.device is CPU is b.device
-                and a.size < settings().eager_below > b.size
+                and max(a.size, b.size) < settings().eager_below  # `runs_at_once`, without its call
                 and (not shape or (own := a.shape) == shape or not own or own[1:] == shape)
             ):
                 evaluate, of_first, of_second = shortcut

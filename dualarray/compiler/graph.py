@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from dualarray.core.devices import CPU
 from dualarray.core.values import Borrowed, Constant, Data, Expression, Pending
-from dualarray.ir.dtypes import DType, Shape
+from dualarray.program.equations import Equation
+from dualarray.program.recorder import Recorder
 
 
 class Leaf(NamedTuple):
@@ -21,18 +22,15 @@ class Leaf(NamedTuple):
     literal: float | None = None
 
 
-class Node(NamedTuple):
-    """An operation on earlier nodes; or, with no `op`, a buffer, and then `params` is a `Leaf`."""
-
-    op: Any
-    params: Any
-    args: tuple[int, ...]
-    shape: Shape
-    dtype: DType
+#: An input's ``params`` is its `Leaf`.
+Node = Equation
 
 
 class Graph(NamedTuple):
-    """`targets` must be stored. `kept` are worth storing if they are costly: they will be wanted again."""
+    """The equations that a plan is made for.
+
+    `targets` must be stored. `kept` are worth storing if they are costly: they will be wanted again.
+    """
 
     nodes: tuple[Node, ...]
     targets: tuple[int, ...]
@@ -99,20 +97,14 @@ def capture(targets: Sequence[Data]) -> tuple[Graph, list[Data]]:
     return Graph(tuple(nodes), tuple(sorted(wanted)), tuple(sorted(kept - wanted))), values
 
 
-class Rewriter:
+class Rewriter(Recorder):
     """Builds a graph that has each distinct operation once, with a node in place of each of an old graph's."""
 
     def __init__(self, graph: Graph) -> None:
+        super().__init__(merge=True)
         self._old = graph
-        self._known: dict[Node, int] = {}
-        self.nodes: list[Node] = []
+        self.nodes = self.equations
         self.renamed: list[int] = []
-
-    def add(self, node: Node) -> int:
-        if node.op is None or node not in self._known:
-            self._known[node] = len(self.nodes)
-            self.nodes.append(node)
-        return self._known[node]
 
     def replace(self, number: int) -> None:
         """Let this node stand for the next old one."""

@@ -20,8 +20,8 @@ from dualarray.ir.kernel import AFTER, BEFORE, WITHIN, Placement
 from dualarray.ops.broadcast import Elementwise, strong_multiply
 from dualarray.ops.indexed import GATHER
 from dualarray.ops.reductions import Reduction
-from dualarray.ops.scalar.primitive import SCALAR, lowered
-from dualarray.ops.scalar.program import Program
+from dualarray.ops.scalar.scalar_primitive import SCALAR, lowered
+from dualarray.ops.scalar.symbols import ScalarProgram
 from dualarray.ops.shaping import VIEW
 from dualarray.ops.ufuncs import divide, sqrt, where
 
@@ -34,7 +34,7 @@ class Lowered(NamedTuple):
     scalars: list[int]
     results: list[int]
     #: The kernel has one more result for each of these: the highest status of any point.
-    checked: list[Program]
+    checked: list[ScalarProgram]
 
 
 def lower(group: Group, boundaries: Boundaries, layouts: Mapping[int, tuple[int, ...]]) -> Lowered:
@@ -64,7 +64,7 @@ class _Writer:
         self.loads: dict[Placement, int] = {}
         self.ranges: dict[tuple[int, int, int], Term] = {}
         self.parameters: list[int] = []
-        self.statuses: dict[tuple[Term, Program], None] = {}
+        self.statuses: dict[tuple[Term, ScalarProgram], None] = {}
         self.terms: dict[tuple[int, View], Term] = {}
 
         for number in self.accesses.order:

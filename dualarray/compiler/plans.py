@@ -17,7 +17,7 @@ from dualarray.compiler.lowering import lower
 from dualarray.core.devices import CPU, Device
 from dualarray.ir.chain import Chain
 from dualarray.ir.kernel import Launch
-from dualarray.ops.scalar.program import Program
+from dualarray.ops.scalar.symbols import ScalarProgram
 
 _CACHED_PLANS = 512
 
@@ -41,7 +41,7 @@ class Step:
     scalars: Sequence[int] = ()
     launch: Launch | Chain | None = None
     runner: Runner | None = None
-    checked: Sequence[Program] = ()
+    checked: Sequence[ScalarProgram] = ()
     members: Sequence[int] = ()
     dense: bool = False
     finished: list[int] = field(default_factory=list)

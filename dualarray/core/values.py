@@ -86,9 +86,11 @@ class Pending(Data):
         claim: a weak reference that is alive while one of the user's arrays holds this value.
         uses: how many expressions have taken it as an input.
         passes: how many kernels have computed it without storing it.
+        line: where the user wrote it, only while lines are tracked.
     """
 
-    __slots__ = ("claim", "depth", "expression", "held", "passes", "serial", "uses", "widest")
+    line: Any
+    __slots__ = ("claim", "depth", "expression", "held", "line", "passes", "serial", "uses", "widest")
 
     def __init__(
         self, expression: Expression, shape: Shape, dtype: DType, device: Device, effort: int
@@ -142,15 +144,15 @@ class Traced(Data):
     """Data that depends on the inputs of a function that `jit` is recording.
 
     Note [Tracing]. To all other code it is a pending value: it has an `expression` and never a `buffer`.
-    So each operation on it reaches `Primitive.apply`, which hands it to the trace, and each look at its
+    So each operation on it reaches `Primitive.apply`, which hands it to the trace, and each read of its
     contents reaches `buffer_of`, where the trace notes a guard. `evaluate` leaves it be. Once the trace has
-    ended, it stands for `actual`, what it was in that one call.
+    ended, it stands for `actual`, what it was in that one call. `symbol` is its position in the program.
     """
 
     __slots__ = ("actual", "claim", "expression", "symbol", "trace")
     widest = 0
 
-    def __init__(self, trace: Any, symbol: Data, actual: Data) -> None:
+    def __init__(self, trace: Any, symbol: int, actual: Data) -> None:
         self.buffer = None
         self.expression = (trace, (), symbol)
         self.trace = trace
@@ -169,7 +171,7 @@ class Level:
 
     #: Whether its tracers carry derivatives, as opposed to a batch axis.
     differentiates = True
-    #: Whether its tracers are the scalars of a function that `elementwise` is compiling.
+    #: Whether its tracers are the symbols of a program that is being recorded, and have no values.
     symbolic = False
 
     def __init__(self, height: float) -> None:
@@ -178,6 +180,10 @@ class Level:
 
     def process(self, primitive: Any, inputs: Sequence[Value], params: Any) -> Value:
         """Apply a primitive to operands of which the highest are this level's."""
+        raise NotImplementedError
+
+    def detach(self, symbol: Value) -> Value:
+        """A symbol for the same value without a derivative. Only a symbolic level has this."""
         raise NotImplementedError
 
 
@@ -290,7 +296,7 @@ def buffer_of(data: Data, reason: str) -> Buffer:
     """The buffer on the value's device. It must not be written to."""
     if data.expression is not None:
         if type(data) is Traced:
-            return data.trace.look(data, reason)
+            return data.trace.read(data, reason)
         hooks.evaluate((data,), reason, True)
     if data.device is not CPU and type(data) is Constant:
         return data.device.backend.from_host(np.asarray(data.buffer))

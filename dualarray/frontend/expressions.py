@@ -28,7 +28,7 @@ from dualarray.frontend.scalars import (
     type_of,
 )
 from dualarray.frontend.source import Definition, Source
-from dualarray.ops.scalar.program import Failure
+from dualarray.ops.scalar.symbols import Failure
 
 _METHODS: dict[str, Callable[..., Any]] = {
     "clip": np.clip,

@@ -12,6 +12,7 @@ from typing import Any, Final, NamedTuple, TypeAlias
 
 import numpy as np
 
+from dualarray.core.values import Value
 from dualarray.frontend.reads import Outside
 from dualarray.frontend.scalars import (
     Type,
@@ -26,7 +27,7 @@ from dualarray.frontend.scalars import (
     type_of,
 )
 from dualarray.ir.dtypes import BOOL, INT32
-from dualarray.ops.scalar.program import ENDLESS, Failure, Recorder
+from dualarray.ops.scalar.symbols import ENDLESS, Failure, ScalarLevel
 
 State: TypeAlias = dict[str, Any]
 
@@ -98,7 +99,7 @@ class Flow:
     """
 
     def __init__(self) -> None:
-        self.recorder = Recorder()
+        self.recorder = ScalarLevel()
         self.state: State = {STATUS: np.int32(0)}
         self.path: Any = True
         self.depth = 0
@@ -134,7 +135,9 @@ class Flow:
         return common.holding(self.recorder.branch(test._read(), common.value_of(a), common.value_of(b)))
 
     def _is(self, obj: Any, test: Any) -> bool:
-        return not is_known(obj) and self.recorder.term(obj._read()) is self.recorder.term(test._read())
+        return not is_known(obj) and self.recorder.position(obj._read()) == self.recorder.position(
+            test._read()
+        )
 
     def fork(self, test: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
         """Run one of the two, and give what it returns."""
@@ -249,8 +252,6 @@ class Flow:
             when = Type(BOOL).holding(self.recorder.emit("abandon", BOOL, when._read()))
         self.fail(when, failure, endless=True)
 
-    def status(self) -> int | None:
+    def status(self) -> Value | None:
         status = self.state[STATUS]
-        return (
-            None if truth(status == 0) is True else self.recorder.term(Type(INT32).value_of(status)).position
-        )
+        return None if truth(status == 0) is True else Type(INT32).value_of(status)

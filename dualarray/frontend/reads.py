@@ -21,7 +21,7 @@ from dualarray.array.operands import NUMBERS
 from dualarray.frontend.scalars import Type, type_of
 from dualarray.ir.dtypes import real_dtype
 from dualarray.ops import ufuncs as ew
-from dualarray.ops.scalar.program import Recorder
+from dualarray.ops.scalar.symbols import ScalarLevel
 from dualarray.transforms.adoption import unadopted
 
 #: Gets something, given the call's arguments by name.
@@ -74,7 +74,7 @@ class Captures:
     checks: fetches, each with the signature that its result must have.
     """
 
-    def __init__(self, recorder: Recorder, arguments: Mapping[str, Any]) -> None:
+    def __init__(self, recorder: ScalarLevel, arguments: Mapping[str, Any]) -> None:
         self.recorder, self.arguments = recorder, arguments
         self.operands: list[Fetch] = []
         self.checks: list[tuple[Fetch, Any]] = []

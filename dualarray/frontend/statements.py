@@ -16,7 +16,7 @@ from dualarray.frontend.inlining import Calls
 from dualarray.frontend.python_operators import INT, operate
 from dualarray.frontend.scalars import both, converted, is_known, negation, truth
 from dualarray.frontend.source import imported_name
-from dualarray.ops.scalar.program import Failure
+from dualarray.ops.scalar.symbols import Failure
 
 #: A ``for`` over a known range up to this long is unrolled, so that its variable is known too.
 _UNROLLED = 16
@@ -78,7 +78,7 @@ class Call(Calls):
         flow = self.flow
         with self.at(node):
             flow.statements += 1
-            if max(flow.statements, len(flow.recorder.builder.body)) > _MAX_STEPS:
+            if max(flow.statements, len(flow.recorder.recorder.equations)) > _MAX_STEPS:
                 raise TypeError(
                     f"with its calls inlined and its loops unrolled the function has over {_MAX_STEPS:,} steps, "
                     "which is too large for one kernel; split it, or write the repetition as a while loop"

@@ -18,13 +18,13 @@ from dualarray.frontend.source import Source, local_names
 from dualarray.frontend.statements import Call
 from dualarray.ir.dtypes import real_dtype
 from dualarray.ops.broadcast import astype
-from dualarray.ops.scalar.program import Program
+from dualarray.ops.scalar.symbols import ScalarProgram
 from dualarray.ops.ufuncs import imag
 from dualarray.transforms import trees
 
 
 class Trace(NamedTuple):
-    program: Program
+    program: ScalarProgram
     structure: trees.Structure
     operands: Sequence[Fetch]
     checks: Sequence[tuple[Fetch, Any]]
@@ -77,8 +77,6 @@ def trace(function: Any, source: Source, arguments: Mapping[str, Any]) -> Trace:
                 f"elementwise: the function must return a number or a tuple of numbers, but returns {returned}, "
                 + source.where(source.definition)
             )
-        outputs = [flow.recorder.term(type_of(leaf).value_of(leaf)).position for leaf in leaves]
-        status = flow.status()
+        program = flow.recorder.finish([type_of(leaf).value_of(leaf) for leaf in leaves], flow.status())
     failures = {code: failure for failure, code in flow.codes.items()}
-    program = Program(flow.recorder.builder.body, outputs, status, failures)
-    return Trace(program, structure, captures.operands, captures.checks)
+    return Trace(ScalarProgram(program, failures), structure, captures.operands, captures.checks)

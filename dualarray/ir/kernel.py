@@ -102,7 +102,7 @@ def varying_axes(body: Sequence[Instruction], inputs: Sequence[Sequence[int]]) -
     return masks
 
 
-def needed_by(body: Sequence[Instruction], roots: Iterable[int], given: Iterable[int] = ()) -> list[int]:
+def needed_by(body: Sequence[Any], roots: Iterable[int], given: Iterable[int] = ()) -> list[int]:
     """The instructions that `roots` depend on, in order, without `given` and what only they need."""
     needed, known = set(roots), set(given)
     order = []

@@ -23,7 +23,7 @@ class Loop(NamedTuple):
         return [self.again, *(following for _, _, following in self.variables.values())]
 
 
-def carried(loop: Instruction) -> list[tuple[int, int]]:
+def carried(loop: Any) -> list[tuple[int, int]]:
     """(carry, next value) for each variable of a ``loop`` instruction."""
     return list(zip(loop.args[2::2], loop.args[3::2]))
 

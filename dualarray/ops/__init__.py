@@ -1,6 +1,7 @@
 """The primitives. Importing this package fills `primitive.TABLE`."""
 
 from dualarray.ops import (
+    barrier,
     indexed,
     joining,
     math_functions,
@@ -14,6 +15,7 @@ from dualarray.ops import (
 )
 
 __all__ = [
+    "barrier",
     "indexed",
     "joining",
     "math_functions",

@@ -13,13 +13,12 @@ import numpy as np
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core import nans
 from dualarray.core.devices import CPU
-from dualarray.core.settings import settings
 from dualarray.core.values import Constant, Data, Value, constant
 from dualarray.ir.builder import Pair, Term
 from dualarray.ir.dtypes import BOOL, FUSED_DTYPES, DType, Shape
 from dualarray.ops import lowerings
 from dualarray.ops.linear import aligned, broadcast_to
-from dualarray.ops.primitive import TABLE, Primitive, Pullback
+from dualarray.ops.primitive import TABLE, Primitive, Pullback, runs_at_once
 
 #: The derivative with respect to one operand, as a function of those among ``x``, ``y``, ``z`` (the
 #: operands) and ``out`` that it names; the tape keeps only those. It gives the local partial. If it names
@@ -84,6 +83,8 @@ class Elementwise(Primitive):
         corrected: by dtype kind, an `evaluate` for where the library's result is not the one wanted.
     """
 
+    is_elementwise = True
+
     def __init__(
         self,
         name: str,
@@ -134,10 +135,8 @@ class Elementwise(Primitive):
         if x.height or y.height:
             return (x if x.height > y.height else y).level.process(self, inputs, params)
         if (
-            x.size < settings().eager_below > y.size
-            and x.expression is None is y.expression
-            and (x.shape == y.shape or not x.shape or not y.shape)
-            and x.device is CPU is y.device
+            (x.shape == y.shape or not x.shape or not y.shape)
+            and runs_at_once(x.size if x.shape else y.size, x, y)
             and (function := self.on_host[y.dtype.kind]) is not None
         ):
             return Data(function(x.buffer, y.buffer) if len(inputs) == 2 else function(x.buffer), CPU)
@@ -258,8 +257,7 @@ def times_partial(t: Value, partial: Any) -> Value:
         type(t) is Data is type(partial)
         and t.dtype is partial.dtype
         and t.shape == partial.shape
-        and t.device is CPU is partial.device
-        and t.size < settings().eager_below
+        and runs_at_once(t.size, t, partial)
     ):  # the usual step of a reverse pass over small arrays
         product = t.buffer * partial.buffer
         if not (may_have_nan(np, product) if t.shape else product != product):

@@ -11,7 +11,7 @@ import numpy as np
 
 from dualarray.backends.protocol import Buffer
 from dualarray.ir.builder import Pair, Term
-from dualarray.ops.interpreter import interpret
+from dualarray.ops.unfused_lowerings import interpret
 
 Evaluation = Callable[..., Buffer]
 

@@ -19,10 +19,11 @@ from dualarray.ops.linear import (
     Overwriting,
     aligned,
     broadcast_to,
-    excerpt,
     full,
-    is_sliver,
+    is_small_slice,
+    materialize_slice,
     with_batch,
+    zero_total,
 )
 from dualarray.ops.primitive import Addend, Pullback, count_of
 from dualarray.ops.shaping import move_axis, reshape, unchanged
@@ -60,7 +61,7 @@ class Gather(Linear):
     def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: None) -> Value:
         (source, *indices), count = inputs, count_of(inputs, batched)
         # A view of a large source would be copied whole if that is on loan, however little is read.
-        few = source.size >= MIN_FUSED_ELEMENTS and is_sliver(
+        few = source.size >= MIN_FUSED_ELEMENTS and is_small_slice(
             indices[0].size, source.shape[1 : 1 + len(indices)]
         )
         if not any(batched[1:]) and not few:
@@ -73,7 +74,13 @@ class Gather(Linear):
 
 
 def _ungather(cotangent: Value, *indices: Value) -> Addend:
-    return Addend(scatter_add, (cotangent, indices))
+    return Addend(_add_at, (cotangent, indices))
+
+
+def _add_at(total: Cell | None, model: Any, part: Value, indices: Sequence[Value]) -> Cell:
+    total = total or zero_total(model)
+    rewrite(total, scatter_add, part, indices)
+    return total
 
 
 class Scatter(Overwriting):
@@ -104,7 +111,7 @@ def _gathered(cotangent: Value, *indices: Value) -> Value:
 
 def _survivors(cotangent: Value, *indices: Value) -> Value:
     part, shape, device = gather(cotangent, indices), indices[0].shape, cotangent.device
-    excerpt(part, cotangent)
+    materialize_slice(part, cotangent)
     if indices[0].size <= 1:
         return part
     # Write each element's number, and read back which ones remain. The rest of the board is never touched.

@@ -4,19 +4,22 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core import views
-from dualarray.core.devices import Device
-from dualarray.core.ownership import is_donated
+from dualarray.core.devices import CPU, Device
+from dualarray.core.ownership import Cell, is_donated
+from dualarray.core.settings import MIN_FUSED_ELEMENTS, settings
 from dualarray.core.values import Data, Value, buffer_of, constant, evaluate
 from dualarray.core.views import View
 from dualarray.ir.dtypes import DType, Shape
 from dualarray.ops.primitive import TABLE, Primitive, copied
 
 #: A part this many times smaller than its array is copied when read, and written in place.
-SLIVER = 8
-#: A few slivers, such as the edges of a stencil, fuse. More are a loop, in which each must cost its own size.
-MAX_DEFERRED_SLIVERS = 8
+SMALL_SLICE_RATIO = 8
+#: A few such slices, such as the edges of a stencil, fuse. More are a loop, in which each must cost its own size.
+MAX_DEFERRED_SLICES = 8
 
 
 class Linear(Primitive):
@@ -51,11 +54,11 @@ class Overwriting(Linear):
 
     def must_run_now(self, inputs: Sequence[Data], params: Any) -> bool:
         base = inputs[0]
-        if not is_sliver(inputs[1].size, base.shape):
+        if not is_small_slice(inputs[1].size, base.shape):
             return False
         if is_donated(base) or not self.fuses(inputs, base.dtype, params):
             return True
-        for _ in range(MAX_DEFERRED_SLIVERS):
+        for _ in range(MAX_DEFERRED_SLICES):
             expression = base.expression
             if expression is None or not expression[0].overwrites:
                 return False
@@ -70,13 +73,13 @@ class Overwriting(Linear):
         return Data(inputs[0].buffer, device)
 
 
-def is_sliver(size: int, whole: Shape) -> bool:
-    return size * SLIVER <= math.prod(whole)
+def is_small_slice(size: int, whole: Shape) -> bool:
+    return size * SMALL_SLICE_RATIO <= math.prod(whole)
 
 
-def excerpt(part: Value, source: Value) -> Value:
-    """`part`, which was read from an array that will be written to, without a hold on that array's buffer."""
-    if is_sliver(part.size, source.shape):
+def materialize_slice(part: Value, source: Value) -> Value:
+    """`part` of an array that will be written to, evaluated if it is small, so that it lets go of that buffer."""
+    if is_small_slice(part.size, source.shape):
         evaluate((part,), "reading from an array that is being written to")
     return part
 
@@ -95,6 +98,13 @@ def broadcast_to(x: Value, shape: Shape) -> Value:
 def full(number: Any, shape: Shape, dtype: DType, device: Device) -> Value:
     """An array of one number. It takes no memory until it is written to."""
     return broadcast_to(constant(number, dtype, device), shape)
+
+
+def zero_total(model: Any) -> Cell:
+    """A running total of zeros with the shape, dtype and device of `model`. A small one can be written at once."""
+    if model.device is CPU and math.prod(model.shape) < min(MIN_FUSED_ELEMENTS, settings().eager_below):
+        return Cell(Data(np.zeros(model.shape, model.dtype), CPU))
+    return Cell(full(0, model.shape, model.dtype, model.device))
 
 
 def with_batch(x: Value, batched: bool, count: int) -> Value:

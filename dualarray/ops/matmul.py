@@ -8,22 +8,25 @@ import numpy as np
 
 from dualarray.backends.cpu.backend import CpuBackend
 from dualarray.backends.protocol import Backend, Buffer
+from dualarray.core import views
 from dualarray.core.devices import CPU
+from dualarray.core.ownership import Cell
 from dualarray.core.settings import MIN_FUSED_ELEMENTS, settings
 from dualarray.core.values import Data, Value
 from dualarray.ir.dtypes import FLOAT64, KERNEL_DTYPES, DType, Shape
 from dualarray.ops.broadcast import broadcast_shapes, may_have_nan
-from dualarray.ops.linear import aligned
-from dualarray.ops.primitive import Addend, Primitive, Pullback
-from dualarray.ops.shaping import permute, reshape
+from dualarray.ops.joining import concatenate
+from dualarray.ops.linear import aligned, view
+from dualarray.ops.primitive import Addend, Primitive, Pullback, runs_at_once
+from dualarray.ops.shaping import reshape
 from dualarray.ops.ufuncs import add
 
 #: A result with fewer elements is too small for the pool of buffers, and too quick to defer.
-_FEW = 8192
+_MIN_POOLED_ELEMENTS = 8192
 
 
 class Matmul(Primitive):
-    """Of stacks of matrices. With ``params`` true, zero wins over infinity and NaN, as in `scale`.
+    """Of stacks of matrices. With ``params`` true, zero wins over infinity and NaN, as in `strong_multiply`.
 
     Forward: ``da @ b + a @ db``. Reverse: ``cotangent @ b.mT`` and ``a.mT @ cotangent``.
     """
@@ -36,23 +39,12 @@ class Matmul(Primitive):
     def work(self, inputs: Sequence[Any], shape: Shape, params: bool) -> int:
         return math.prod(shape) if inputs[0].shape[-1] else 0
 
-    def bind(self, inputs: Sequence[Any], params: Any = None) -> Value:
-        a, b = inputs
-        if a.height or b.height:
-            return (a if a.height > b.height else b).level.process(self, inputs, params)
-        return self.apply(inputs, params)
-
     def apply(self, inputs: Sequence[Data], params: bool) -> Data:
         a, b = inputs
-        if (
-            len(a.shape) == 2 == len(b.shape)
-            and a.expression is None is b.expression
-            and a.device is CPU is b.device
-            and 0 < a.shape[0] * b.shape[1] < _FEW
-            and a.size < MIN_FUSED_ELEMENTS > b.size
-            and settings().eager_below >= _FEW
-        ):
-            out = _dense(np, a.buffer) @ _dense(np, b.buffer)
+        is_small = len(a.shape) == len(b.shape) == 2 and 0 < a.shape[0] * b.shape[1] < _MIN_POOLED_ELEMENTS
+        if is_small and runs_at_once(max(a.size, b.size), a, b):
+            x, y = a.buffer, b.buffer
+            out = x @ y if x.flags.forc and y.flags.forc else _dense(np, x) @ _dense(np, y)
             if not params or not may_have_nan(np, out):
                 return Data(out, CPU)
         return super().apply(inputs, params)
@@ -99,18 +91,18 @@ class Matmul(Primitive):
 
 
 def _to_left(cotangent: Value, b: Value) -> Value | Addend:
-    return _share(cotangent, b, 1)
+    return _contribution(cotangent, b, 1)
 
 
 def _to_right(cotangent: Value, a: Value, single: bool) -> Value | Addend:
     # Sum over the stack inside the product, rather than store a product for each matrix.
     if single and len(a.shape) > 2:
         a, cotangent = (reshape(x, (math.prod(x.shape[:-1]), x.shape[-1])) for x in (a, cotangent))
-    return _share(a, cotangent, 0)
+    return _contribution(a, cotangent, 0)
 
 
-def _share(left: Value, right: Value, axis: int) -> Value | Addend:
-    """A product that is larger than its factors is left for the sweep, which may join it with others."""
+def _contribution(left: Value, right: Value, axis: int) -> Value | Addend:
+    """The `contracted` product, or where that is larger than its factors, an addend for a `ProductSum`."""
     matrices = len(left.shape) == len(right.shape) == 2
     if matrices and left.size + right.size < left.shape[1 - axis] * right.shape[1 - axis]:
         return Addend(add_product, (left, right, axis))
@@ -122,8 +114,54 @@ def contracted(left: Value, right: Value, axis: int) -> Value:
     return _MATMUL.bind((left, transposed(right)) if axis else (transposed(left), right), True)
 
 
-def add_product(total: Value, left: Value, right: Value, axis: int) -> Value:
-    return add(total, contracted(left, right, axis))
+#: Factors wait until they have this many times the elements of their product.
+_WAITING = 8
+
+
+class ProductSum(Cell):
+    """The cotangent of a matrix that a loop multiplies by thin ones, as a recurrent network does.
+
+    Each step adds a product as large as the matrix, of factors that are far smaller. The sum of such products
+    is one product of the factors laid end to end, which is made only when the total is read.
+    """
+
+    __slots__ = ("_axis", "_factors", "_size", "_total")
+
+    def __init__(self, total: Value | None) -> None:
+        self._total = total
+        self._factors: list[tuple[Value, Value]] = []
+        self._axis = self._size = 0
+
+    def include(self, left: Value, right: Value, axis: int) -> None:
+        if axis != self._axis or self._size > _WAITING * left.shape[1 - axis] * right.shape[1 - axis]:
+            self._settle()
+        self._factors.append((left, right))
+        self._axis = axis
+        self._size += left.size + right.size
+
+    def _settle(self) -> None:
+        if self._factors:
+            left, right = (concatenate(pieces, self._axis) for pieces in zip(*self._factors))
+            product = contracted(left, right, self._axis)
+            self._total = product if self._total is None else add(self._total, product)
+            self._factors, self._size = [], 0
+
+    @property
+    def value(self) -> Value:
+        self._settle()
+        assert self._total is not None
+        return self._total
+
+    @value.setter
+    def value(self, total: Value) -> None:
+        self._total = total
+
+
+def add_product(total: Cell | None, model: Any, left: Value, right: Value, axis: int) -> Cell:
+    if type(total) is not ProductSum:
+        total = ProductSum(total.value if total else None)
+    total.include(left, right, axis)
+    return total
 
 
 def _dense(library: Any, x: Buffer) -> Buffer:
@@ -152,7 +190,7 @@ _MATMUL = Matmul("matmul")
 
 def transposed(x: Value) -> Value:
     rank = len(x.shape)
-    return permute(x, (1, 0) if rank == 2 else (*range(rank - 2), rank - 1, rank - 2))
+    return view(x, views.permuting(x.shape, (*range(rank - 2), rank - 1, rank - 2)))
 
 
 def matmul(a: Value, b: Value) -> Value:

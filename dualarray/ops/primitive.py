@@ -17,7 +17,9 @@ from dualarray.backends.protocol import Backend, Buffer, DeviceError
 from dualarray.core import nans
 from dualarray.core.devices import CPU, Device
 from dualarray.core.errors import traps_errors
+from dualarray.core.ownership import Cell, rewrite
 from dualarray.core.settings import MIN_FUSED_ELEMENTS, settings
+from dualarray.core.source_lines import current_line, tracking
 from dualarray.core.values import Borrowed, Data, Pending, Traced, Value, buffer_of, evaluate
 from dualarray.ir.dtypes import DType, Shape
 from dualarray.ir.routine import Lapack, Scan
@@ -36,10 +38,28 @@ MAX_HELD_BUFFERS = 32
 MAX_AXES, MAX_ELEMENTS = 64, 1 << 58
 
 
-class Addend(NamedTuple):
-    """A cotangent that is zero nearly everywhere: ``add(total, *args)`` adds it to a running total."""
+def runs_at_once(work: int, x: Any, y: Any) -> bool:
+    """Whether NumPy should do an operation on this many elements now: it is small, and waits for nothing.
 
-    add: Callable[..., Value]
+    `x` and `y` are data, and may be the same operand. Every short cut past the compiler asks this.
+    """
+    return (
+        work < settings().eager_below
+        and x.expression is None
+        and y.expression is None
+        and x.device is CPU
+        and y.device is CPU
+    )
+
+
+class Addend(NamedTuple):
+    """A cotangent that is cheaper to add than to make, such as one that is zero nearly everywhere.
+
+    ``add(total, model, *args)`` gives the running total with it added. Where `total` is None there is none
+    yet, and `model` has the shape, dtype and device.
+    """
+
+    add: Callable[..., Cell]
     args: tuple[Any, ...]
 
 
@@ -58,6 +78,10 @@ class Primitive:
     aliases = False
     #: Whether the result may reuse the first input's buffer. See Note [Overwriting].
     overwrites = False
+    #: Whether ``params`` is a `View` of the one input, which is also the first thing that its pullback saves.
+    is_view = False
+    #: Whether each element of the result depends only on the operands' elements at its place.
+    is_elementwise = False
 
     def __init__(self, name: str) -> None:
         assert name not in TABLE, name
@@ -100,6 +124,10 @@ class Primitive:
         """How to get the cotangent of one input. None means that it is zero."""
         raise NotImplementedError
 
+    def vjp_in_place(self, cotangent: Cell, function: Callable[..., Any], saved: tuple[Any, ...]) -> None:
+        """Apply the pullback of an overwritten input to a cotangent that nothing else needs."""
+        rewrite(cotangent, function, *saved)
+
     def bind(self, inputs: Sequence[Value], params: Any = None) -> Value:
         top: Any = inputs[0]
         for value in inputs:
@@ -125,8 +153,9 @@ class Primitive:
                 waiting = True
         if 0 in shape:
             return Data(device.backend.empty(shape, dtype), device)
-        work, eager_below = self.work(inputs, shape, params), settings().eager_below
-        if work < eager_below and device is CPU and not waiting:
+        work = math.prod(shape) if self.is_elementwise else self.work(inputs, shape, params)
+        eager_below = settings().eager_below
+        if not waiting and runs_at_once(work, inputs[0], inputs[0]):
             return self.run(inputs, params, device)
         if not eager_below and settings().debug_nans:
             return self._run_watched(inputs, params, device)
@@ -135,6 +164,8 @@ class Primitive:
             return self.run(inputs, params, device)
         effort = _SMALL_EFFORT if work < MIN_FUSED_ELEMENTS and eager_below and device is CPU else 1
         out = Pending((self, tuple(inputs), params), shape, dtype, device, effort)
+        if tracking.get():
+            out.line = current_line()
         if out.size > MAX_ELEMENTS or len(shape) > MAX_AXES:
             raise ValueError(
                 f"{self.name}: the result would have the shape {shape}, but an array has at most {MAX_AXES} axes "
@@ -176,11 +207,6 @@ class Primitive:
         if self.aliases and type(inputs[0]) is Borrowed:
             buffer = copied(device.backend, buffer)
         return Data(buffer, device)
-
-
-def bound(first: Value, primitive: Primitive, rest: Sequence[Value], params: Any) -> Value:
-    """`bind` with the first input in front, as `rewrite` passes it."""
-    return primitive.bind((first, *rest), params)
 
 
 def copied(backend: Backend, buffer: Buffer) -> Buffer:

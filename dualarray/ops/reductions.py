@@ -10,13 +10,12 @@ import numpy as np
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core import views
 from dualarray.core.devices import CPU
-from dualarray.core.settings import settings
 from dualarray.core.values import Data, Value
 from dualarray.ir.dtypes import FUSED_DTYPES, DType, Shape
 from dualarray.ops.broadcast import astype, times_partial
 from dualarray.ops.joining import concatenate
 from dualarray.ops.linear import full, view
-from dualarray.ops.primitive import Primitive, Pullback
+from dualarray.ops.primitive import Primitive, Pullback, runs_at_once
 from dualarray.ops.scans import FirstDerivative
 from dualarray.ops.shaping import narrow, permute, reshape
 from dualarray.ops.ufuncs import equal, multiply, reciprocal
@@ -48,7 +47,7 @@ class Reduction(Primitive):
 
     def apply(self, inputs: Sequence[Data], params: tuple[int, ...]) -> Data:
         (x,) = inputs
-        if x.expression is None and x.device is CPU and 0 < x.size < settings().eager_below:
+        if x.size and runs_at_once(x.size, x, x):
             return Data(self.evaluate(CPU.backend, params, x.buffer), CPU)
         return super().apply(inputs, params)
 

@@ -9,29 +9,30 @@ from typing import Any
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core import views
 from dualarray.core.devices import CPU
-from dualarray.core.ownership import Cell, is_donated, is_sole_owner
-from dualarray.core.settings import MIN_FUSED_ELEMENTS, settings
-from dualarray.core.values import Borrowed, Data, Value, evaluate
+from dualarray.core.ownership import Cell, is_donated, is_sole_owner, rewrite
+from dualarray.core.settings import MIN_FUSED_ELEMENTS
+from dualarray.core.values import Borrowed, Data, Value, constant, evaluate
 from dualarray.core.views import FIXED, View
 from dualarray.ir.builder import Term
 from dualarray.ir.dtypes import FUSED_DTYPES, DType, Shape
 from dualarray.ops.linear import (
-    MAX_DEFERRED_SLIVERS,
+    MAX_DEFERRED_SLICES,
     Linear,
     Overwriting,
-    excerpt,
     full,
-    is_sliver,
+    is_small_slice,
+    materialize_slice,
     view,
     with_batch,
+    zero_total,
 )
-from dualarray.ops.primitive import TABLE, Addend, Primitive, Pullback, count_of
+from dualarray.ops.primitive import TABLE, Addend, Primitive, Pullback, count_of, runs_at_once
 
 
 class ViewOp(Linear):
     """``params`` is a `View`."""
 
-    aliases = True
+    aliases = is_view = True
 
     def infer(self, inputs: Sequence[Any], params: View) -> tuple[Shape, DType]:
         return params.shape, inputs[0].dtype
@@ -39,18 +40,14 @@ class ViewOp(Linear):
     def fuses(self, inputs: Sequence[Any], dtype: DType, params: View) -> bool:
         return dtype in FUSED_DTYPES
 
-    def bind(self, inputs: Sequence[Any], params: Any = None) -> Value:
-        (source,) = inputs
-        return source.level.process(self, inputs, params) if source.height else self.apply(inputs, params)
-
     def apply(self, inputs: Sequence[Data], params: View) -> Data:
         (source,) = inputs
         expression = source.expression
         if expression is not None:
-            # A sliver stays a step of its own: once evaluated, it lets go of the large array behind it.
-            if expression[0] is self and not is_sliver(source.size, expression[1][0].shape):
+            # A small slice stays a step of its own: once evaluated, it lets go of the large array behind it.
+            if expression[0] is self and not is_small_slice(source.size, expression[1][0].shape):
                 (source,), params = expression[1], expression[2].then(params)
-            if getattr(source, "uses", 0) > MAX_DEFERRED_SLIVERS and is_sliver(
+            if getattr(source, "uses", 0) > MAX_DEFERRED_SLICES and is_small_slice(
                 math.prod(params.shape), source.shape
             ):
                 evaluate((source,), "reading an array piece by piece")
@@ -58,7 +55,7 @@ class ViewOp(Linear):
             if not params.shape:
                 return Data(source.buffer[views.plain_index(params)], CPU)
             size, take = _taker(params, source.size)
-            if 0 < size < settings().eager_below:
+            if size and runs_at_once(size, source, source):
                 return (
                     self.run(inputs, params, CPU)
                     if type(source) is Borrowed
@@ -69,7 +66,7 @@ class ViewOp(Linear):
     def evaluate(self, backend: Backend, params: View, *buffers: Buffer) -> Buffer:
         part = views.apply_view(backend.library, buffers[0], params)
         # A copy lets go of the source, which can then be freed or written in place.
-        return part.copy() if is_sliver(part.size, buffers[0].shape) else part
+        return part.copy() if is_small_slice(part.size, buffers[0].shape) else part
 
     def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: View) -> Value:
         return view(inputs[0], params.batched(inputs[0].shape[0]))
@@ -85,16 +82,23 @@ def _taker(index_map: View, source_size: int) -> tuple[int, Callable[[Buffer], B
     """The size of a view, and the quickest way to what `ViewOp.evaluate` gives on the CPU."""
     size, key = math.prod(index_map.shape), views.plain_index(index_map)
     if key is not None:
-        return size, (lambda x: x[key].copy()) if is_sliver(size, (source_size,)) else operator.itemgetter(
-            key
-        )
+        return size, (lambda x: x[key].copy()) if is_small_slice(
+            size, (source_size,)
+        ) else operator.itemgetter(key)
     if size == source_size and index_map.axes == ((0, 1, 1), (0, 1, 0)) and len(index_map.shape) == 2:
         return size, operator.attrgetter("T")
     return size, functools.partial(VIEW.evaluate, CPU.backend, index_map)
 
 
 def _to_element(cotangent: Value, index_map: View) -> Addend:
-    return Addend(add_into, (cotangent, index_map))
+    return Addend(_add_in_window, (cotangent, index_map))
+
+
+def _add_in_window(total: Cell | None, model: Any, part: Value, window: View) -> Cell:
+    total = total or zero_total(model)
+    if not write_at_once(total, part, window, True):
+        rewrite(total, add_into, part, window)
+    return total
 
 
 def _unview(cotangent: Value, index_map: View, source: Shape) -> Value | Addend:
@@ -102,7 +106,7 @@ def _unview(cotangent: Value, index_map: View, source: Shape) -> Value | Addend:
     repeats, index_map, covers = _way_back(index_map, source)
     if repeats:
         cotangent = TABLE["sum"].bind((cotangent,), repeats)
-    return view(cotangent, index_map) if covers else Addend(add_into, (cotangent, index_map))
+    return view(cotangent, index_map) if covers else Addend(_add_in_window, (cotangent, index_map))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -195,15 +199,16 @@ class Update(Overwriting, Piecewise):
             return (view if add else _taken), (window,)
         return (unchanged, ()) if add else (cleared, (window,))
 
+    def vjp_in_place(self, cotangent: Cell, function: Callable[..., Any], saved: tuple[Any, ...]) -> None:
+        zero = constant(0, cotangent.value.dtype, cotangent.value.device)
+        if function is cleared and not write_at_once(cotangent, zero, saved[0], False):
+            rewrite(cotangent, cleared, *saved)
+
 
 def _is_at_hand(part: Any, window: View) -> bool:
     """Whether a write is too small to be worth deferring, and has nothing to wait for."""
-    return (
-        not part.height
-        and part.expression is None
-        and part.device is CPU
-        and (math.prod(window.shape) if window.shape else 1) < min(MIN_FUSED_ELEMENTS, settings().eager_below)
-    )
+    size = math.prod(window.shape)
+    return not part.height and size < MIN_FUSED_ELEMENTS and runs_at_once(size, part, part)
 
 
 def write_at_once(holder: Cell, part: Any, window: View, add: bool) -> bool:
@@ -219,7 +224,7 @@ def unchanged(value: Value) -> Value:
 
 
 def _taken(cotangent: Value, window: View) -> Value:
-    return excerpt(view(cotangent, window), cotangent)
+    return materialize_slice(view(cotangent, window), cotangent)
 
 
 def cleared(cotangent: Value, window: View) -> Value:

@@ -13,7 +13,7 @@ from dualarray.core.values import Constant, Value, constant
 from dualarray.ir.builder import Pair
 from dualarray.ir.dtypes import complex_dtype, real_dtype
 from dualarray.ops import complex_lowerings as cx
-from dualarray.ops import corrections, interpreter, lowerings
+from dualarray.ops import corrections, lowerings, unfused_lowerings
 from dualarray.ops.broadcast import ALL_KINDS, Elementwise, astype, predicate, times_partial
 from dualarray.ops.kinks import Kinked, Square
 from dualarray.ops.powers import Power
@@ -67,7 +67,7 @@ cosine: Op = Op(
     lambda x, y, z, out: negative(times_partial(out, _ratio(cosine(y, x, z), z))),
     None,
     kinds="f",
-    evaluate=interpreter.cosine,
+    evaluate=unfused_lowerings.cosine,
 )
 floor_divide: Op = Op("floor_divide", lowerings.floor_divide, corrected={"f": corrections.floor_divide})
 remainder: Op = Op("remainder", lowerings.remainder, lambda t: t, lambda x, y: negative(floor_divide(x, y)))
@@ -135,7 +135,7 @@ from_parts: Op = Op(
     lambda t: _times_i(astype(t, complex_dtype(t.dtype))),
     kinds="f",
     result=complex_dtype,
-    evaluate=interpreter.from_parts,
+    evaluate=unfused_lowerings.from_parts,
 )
 
 # Exponentials and logarithms
@@ -215,7 +215,7 @@ sech2: Op = Op(
     "sech2",
     "sech2",
     lambda x, out: multiply(multiply(out, -2), tanh(x)),
-    evaluate=interpreter.real_sech2,
+    evaluate=unfused_lowerings.real_sech2,
     on_complex=cx.sech2,
     corrected={"c": corrections.as_kernels_do(cx.sech2)},
 )

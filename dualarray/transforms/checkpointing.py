@@ -11,7 +11,7 @@ import numpy as np
 
 from dualarray.array.base import SCALAR, WEAK
 from dualarray.array.dualarray import DualArray
-from dualarray.autodiff import recording
+from dualarray.autodiff import step_recording
 from dualarray.autodiff.checkpoints import strides_for
 from dualarray.autodiff.levels import running
 from dualarray.autodiff.tape import Tape
@@ -37,8 +37,8 @@ def _recorded(name: str, strides: Sequence[int]) -> Iterator[list[Tape]]:
         tapes = []
     with ExitStack() as stack:
         for tape in tapes:
-            recording.begin(tape, (), (name, strides))
-            stack.callback(recording.end, tape, (), None)
+            step_recording.begin(tape, (), (name, strides))
+            stack.callback(step_recording.end, tape, (), None)
         yield tapes
 
 
@@ -92,7 +92,7 @@ class _Loop:
 
     def followed(self, value: Value) -> Value:
         for tape in self._tapes:
-            (value,) = recording.follow(tape, [value], None)
+            (value,) = step_recording.follow(tape, [value], None)
         return value
 
     def _carried(self, leaf: Any, root: str, index: int) -> Any:
@@ -157,7 +157,7 @@ class _Loop:
         arrays = [leaf._read() for leaf in self.carry if isinstance(leaf, DualArray)]
         evaluate([*arrays, *self.rows[-1]], "the end of a step of scan")
         for tape in self._tapes:
-            recording.cut(tape, (), None)
+            step_recording.cut(tape, (), None)
 
 
 def _described(leaf: Any) -> tuple[tuple[int, ...], str | None]:

@@ -10,7 +10,7 @@ from typing import Any
 from dualarray.array.dualarray import wrap
 from dualarray.array.hooks import hooks
 from dualarray.array.operands import to_value
-from dualarray.ops.scalar.primitive import call
+from dualarray.ops.scalar.scalar_primitive import call
 from dualarray.transforms import trees
 
 #: Programs kept for one function: one for each combination of dtypes and of captured objects.

@@ -1,21 +1,19 @@
 """`explain`: run a function and report what it did."""
 
-import importlib
 from collections.abc import Callable
 from typing import Any, Literal
 
 from dualarray.array.dualarray import DualArray
+from dualarray.backends.cpu import backend as cpu
 from dualarray.compiler.evaluation import may_chain, observer
 from dualarray.core.devices import CPU, Device
 from dualarray.core.settings import config
+from dualarray.core.source_lines import tracking
 from dualarray.core.values import evaluate
-from dualarray.ir.chain import Chain
-from dualarray.ir.kernel import Launch
 from dualarray.transforms import trees
 from dualarray.transforms.adoption import call_adopted
 from dualarray.transforms.conversion import Boundary
-from dualarray.transforms.report import Recorder, Report
-from dualarray.transforms.source_lines import noting
+from dualarray.transforms.report import Report, Reporter
 
 
 def explain(f: Callable[..., Any], *args: Any, target: Literal["cpu", "cuda"] | None = None) -> Report:
@@ -33,23 +31,28 @@ def explain(f: Callable[..., Any], *args: Any, target: Literal["cpu", "cuda"] | 
     if not callable(f):
         raise TypeError(f"explain: needs a function, received {type(f).__name__}; write explain(f, x)")
 
-    def printer(launch: Launch | Chain, device: Device) -> str:
-        name = target or ("cpu" if device is CPU else "cuda")
-        return importlib.import_module(f"dualarray.backends.{name}.backend").source(launch)
+    def printer(launch: Any, device: Device) -> str:
+        if target == "cuda" or (target is None and device is not CPU):
+            from dualarray.backends.cuda import backend as cuda
 
-    recorder = Recorder(printer)
+            return cuda.source(launch)
+        return cpu.source(launch)
+
+    reporter = Reporter(printer)
     leaves, structure = trees.flatten(args)
     with Boundary("explain", f, leaves, None, borrow=False) as boundary:
         args = boundary.constant(args, leaves, structure)
         _evaluate_arrays(args, "the arguments")
-        token, chains = observer.set(recorder), may_chain.set(target != "cuda")
+        token, chains = observer.set(reporter), may_chain.set(target != "cuda")
+        tracked = tracking.set(True)
         try:
-            with config(fusion="always" if target == "cuda" else None), noting(recorder.origins):
+            with config(fusion="always" if target == "cuda" else None):
                 _evaluate_arrays(call_adopted(f, args), "the results")
         finally:
             observer.reset(token)
+            tracking.reset(tracked)
             may_chain.reset(chains)
-    return recorder.report
+    return reporter.report
 
 
 def _evaluate_arrays(tree: Any, reason: str) -> None:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 from dualarray.autodiff.backward import conjugated
 from dualarray.autodiff.batching import Batched, BatchLevel
 from dualarray.autodiff.duals import Dual, ForwardLevel
-from dualarray.autodiff.tape import Joint
+from dualarray.autodiff.tape import MultiOutputNode
 from dualarray.core.cleanup import in_copied_context
 from dualarray.core.devices import Device
 from dualarray.core.values import Value, evaluate
@@ -147,7 +147,9 @@ def _cheaper(job: _Job) -> _Blocks:
     if complex_in != complex_out:
         reverse = complex_in
     else:
-        reverse = outputs <= inputs or any(type(node) is Joint and node.custom for node in recording.nodes)
+        reverse = outputs <= inputs or any(
+            type(node) is MultiOutputNode and node.custom for node in recording.nodes
+        )
     if reverse:
         return _swept(job, recording)
     del recording

@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from dualarray.transforms.source_lines import SourceLine
+from dualarray.core.source_lines import SourceLine
 
 # Text is monospaced, so that its width follows from its length.
 _CHARACTER, _ROW, _MARGIN, _GAP = 7.3, 18, 12, 56

@@ -11,11 +11,11 @@ from dualarray.compiler.evaluation import observer
 from dualarray.compiler.plans import Plan, Step
 from dualarray.core.devices import Device
 from dualarray.core.errors import user_line
+from dualarray.core.source_lines import SourceLine
 from dualarray.core.values import Data, Traced, Value, all_data
 from dualarray.ir.chain import Chain
 from dualarray.ir.dtypes import Shape
 from dualarray.ir.kernel import Launch
-from dualarray.transforms.source_lines import Origins, SourceLine
 
 
 @dataclass(frozen=True)
@@ -155,16 +155,15 @@ def _tally(names: Sequence[str]) -> str:
     return ", ".join(name if count == 1 else f"{count} {name}" for name, count in Counter(names).items())
 
 
-class Recorder:
+class Reporter:
     """Fills a report. `printer` gives the source of a launch on a device."""
 
     def __init__(self, printer: Callable[[Launch | Chain, Device], str]) -> None:
         self.report = Report()
-        self.origins: Origins = {}
         self._printer = printer
 
     def _lines_of(self, made: Iterable[Data | Node]) -> tuple[SourceLine, ...]:
-        return tuple(sorted({line for each in made if (line := self.origins.get(id(each)))}))
+        return tuple(sorted({line for each in made if (line := getattr(each, "line", None))}))
 
     def evaluating(self, plan: Plan, device: Device, reason: str, values: Sequence[Data]) -> None:
         first = len(self.report.kernels)
@@ -224,7 +223,7 @@ def _bytes_behind(values: Sequence[Value], counted: set[Data]) -> int:
 
 
 def note_jit(note: str) -> None:
-    if isinstance(recorder := observer.get(), Recorder):
+    if isinstance(recorder := observer.get(), Reporter):
         recorder.report.jit.append(note)
 
 
@@ -232,5 +231,5 @@ def note_tape(
     nodes: Sequence[Node], outputs: Collection[Node], regions: Sequence[Region] | None, partials: str
 ) -> None:
     """Tell a running `explain` of a finished tape, whose regions may have been found already."""
-    if isinstance(recorder := observer.get(), Recorder):
+    if isinstance(recorder := observer.get(), Reporter):
         recorder.taped(regions_of(nodes, outputs) if regions is None else regions, partials)

@@ -33,7 +33,7 @@ class Recording:
             self.sources = [each.node for each in watched]
             returned, self.aux = split_aux(boundary.name, call.run(boundary, function, watched), has_aux)
             values, self.structure = boundary.results(returned)
-            self.nodes, self._nudge = tape.nodes, tape.beneath
+            self.nodes, self._perturbation = tape.nodes, tape.perturbation
         #: The results, and the node of each that depends on the arguments.
         self.values: list[Value] = []
         self.ends: list[Node | None] = []
@@ -54,10 +54,10 @@ class Recording:
     def vjp(self, seeds: Sequence[tuple[Node | None, Value]], consume: bool) -> list[Value]:
         """The cotangent of each variable. See Note [Cotangents] for the conjugates."""
         started = [(node, conjugated(seed)) for node, seed in seeds if node]
-        if self._nudge is None:
+        if self._perturbation is None:
             totals = sweep(self.nodes, started, self.sources, consume)
         else:
-            with self._nudge.sweeping():
+            with self._perturbation.sweeping():
                 totals = sweep(self.nodes, started, self.sources, consume)
         return [
             conjugated(total or full(0, node.shape, node.dtype, node.device))

@@ -12,7 +12,7 @@ from dualarray.compiler.plans import plan_for
 @pytest.fixture
 def at_any_size(monkeypatch):
     for module in (contractions, axis_splitting):
-        monkeypatch.setattr(module, "SMALL", 0)
+        monkeypatch.setattr(module, "MIN_FUSED_ELEMENTS", 0)
     yield
     plan_for.cache_clear()
 

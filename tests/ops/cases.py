@@ -208,8 +208,8 @@ CASES = [
     Case("prod", lambda x: np.prod(x, axis=(0, 2)), (between(0.5, 1.5, 3, 2, 3),)),
 ]
 
-#: Primitives that need two devices, and are tested with the CUDA back end.
-ELSEWHERE = {"to_device"}
+#: Primitives that need two devices or a recording, and are tested with the CUDA back end and with jit.
+ELSEWHERE = {"to_device", "barrier"}
 
 
 def case_id(case):

@@ -16,9 +16,9 @@ from dualarray.ir.builder import Builder
 from dualarray.ir.dtypes import DType
 from dualarray.ops.broadcast import Elementwise
 from dualarray.ops.indexed import GATHER
-from dualarray.ops.linear import is_sliver
+from dualarray.ops.linear import is_small_slice
 from dualarray.ops.reductions import Reduction
-from dualarray.ops.scalar.primitive import SCALAR
+from dualarray.ops.scalar.scalar_primitive import SCALAR
 from dualarray.ops.shaping import VIEW, Piecewise
 
 #: Axes up to this long are unrolled: reductions over them fuse like sums of slices.
@@ -224,7 +224,7 @@ class Boundaries:
             for number, kind in enumerate(self.kinds)
             if kind is Kind.VIEW
             and self.stored[number]
-            and is_sliver(self.sizes[number], nodes[source := self.behind_views(number)].shape)
+            and is_small_slice(self.sizes[number], nodes[source := self.behind_views(number)].shape)
         }
         segment = [0] * len(nodes)
         fused: list[tuple[int, int]] = []  # (values in flight, -node) after each operation of this segment

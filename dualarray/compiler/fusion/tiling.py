@@ -13,7 +13,7 @@ from dualarray.core.settings import MIN_FUSED_ELEMENTS
 from dualarray.core.views import FIXED
 from dualarray.ir.dtypes import contiguous_strides
 from dualarray.ops.indexed import GATHER
-from dualarray.ops.scalar.primitive import SCALAR
+from dualarray.ops.scalar.scalar_primitive import SCALAR
 
 #: The cost of reading and of writing one element of a temporary, in additions.
 _THROUGH_CACHE = 2, 4

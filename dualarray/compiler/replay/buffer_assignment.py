@@ -16,7 +16,6 @@ from dualarray.backends.protocol import Backend, Buffer
 from dualarray.compiler.graph import Node
 from dualarray.compiler.plans import Plan, Step
 from dualarray.compiler.replay import single
-from dualarray.compiler.replay.markers import AFTER, GUARD, WRITE
 from dualarray.core.devices import CPU, Device
 from dualarray.core.values import Data, buffer_of
 from dualarray.core.views import View
@@ -35,11 +34,20 @@ from dualarray.ir.routine import (
     Routine,
     Scattering,
 )
+from dualarray.ops.barrier import BARRIER
 from dualarray.ops.indexed import Scatter
 from dualarray.ops.joining import Concatenate
 from dualarray.ops.matmul import Matmul
 from dualarray.ops.shaping import VIEW, Reshape, Update
 from dualarray.ops.ufuncs import add
+from dualarray.program.equations import Marker
+
+#: Its first input must have the bytes of ``params``. The second, if any, is the guard before it.
+GUARD = Marker("guard")
+#: Its first input, once the guard that is its second has held.
+AFTER = Marker("after")
+#: ``params`` is an overwriting primitive and its own. It must cost only the elements that it writes.
+WRITE = Marker("write")
 
 
 def _window(place: BufferView, index_map: View) -> BufferView:
@@ -51,8 +59,11 @@ def _evaluated(backend: Backend, node: Node, out: Buffer, *operands: Buffer) -> 
     out[...] = node.op.evaluate(backend, node.params, *operands)
 
 
-class Placement:
-    """`values` are what the plan was captured from. `inputs` and `outputs` are among them, or else unused."""
+class BufferAssignment:
+    """Makes the `routine` of a plan.
+
+    `values` are what the plan was captured from. `inputs` and `outputs` are among them, or else unused.
+    """
 
     def __init__(
         self,
@@ -66,7 +77,7 @@ class Placement:
         self._actions: list[Action] = []
         self._places: dict[int, BufferView] = {}
         #: For each block that may be written to, the nodes in it that will yet be read.
-        self._tenants: dict[Block, set[int]] = {}
+        self._aliases: dict[Block, set[int]] = {}
         self._given = {symbol: self._input(symbol) for symbol in inputs}
         self._leaves = {number: values[position] for number, position in plan.leaves}
         for number, value in self._leaves.items():
@@ -82,7 +93,7 @@ class Placement:
                 self._call(step)
             for number in step.finished:
                 if number not in self._wanted and (place := self._places.pop(number, None)):
-                    self._tenants.get(place.block, set()).discard(number)
+                    self._aliases.get(place.block, set()).discard(number)
         results: list[BufferView] = []
         for value in outputs:
             place = self._place(numbers[value]) if value in numbers else self._leaf(value)
@@ -92,7 +103,7 @@ class Placement:
     def _input(self, symbol: Data) -> BufferView:
         block = Block(symbol.size * symbol.dtype.itemsize, -1)
         if block.size < COPIED_BELOW:
-            self._tenants[block] = set()
+            self._aliases[block] = set()
         return BufferView(block, 0, symbol.shape, symbol.buffer.strides, symbol.dtype)
 
     def _leaf(self, value: Data) -> BufferView:
@@ -110,12 +121,12 @@ class Placement:
 
     def _settle(self, number: int, place: BufferView) -> None:
         self._places[number] = place
-        if (tenants := self._tenants.get(place.block)) is not None:
-            tenants.add(number)
+        if (aliases := self._aliases.get(place.block)) is not None:
+            aliases.add(number)
 
     def _new(self, shape: Shape, dtype: DType) -> BufferView:
         block = Block(math.prod(shape) * dtype.itemsize, len(self._actions))
-        self._tenants[block] = set()
+        self._aliases[block] = set()
         return BufferView(block, 0, shape, contiguous_strides(shape, dtype.itemsize), dtype)
 
     def _do(self, action: Action) -> None:
@@ -141,9 +152,9 @@ class Placement:
 
     def _handed_over(self, place: BufferView) -> BufferView:
         whole = place.block.size == math.prod(place.shape) * place.dtype.itemsize and place.is_dense()
-        if not whole or place.block not in self._tenants:
+        if not whole or place.block not in self._aliases:
             place = self._copy(place)
-        del self._tenants[place.block]
+        del self._aliases[place.block]
         place.block.last = math.inf  # type: ignore[assignment]
         return place
 
@@ -178,7 +189,7 @@ class Placement:
             return
         if op is VIEW:
             place = _window(operands[0], node.params)
-        elif op is AFTER:
+        elif op is AFTER or op is BARRIER:
             place = operands[0]
         elif type(op) is Reshape:
             place = self._dense(operands[0])
@@ -235,14 +246,14 @@ class Placement:
         """The place of the step's first operand, or of a copy if that must stay as it is."""
         first, *rest = step.operands
         base = self._place(first)
-        tenants = self._tenants.get(base.block)
+        aliases = self._aliases.get(base.block)
         repeats = any(extent > 1 and not stride for extent, stride in zip(base.shape, base.strides))
-        if tenants is None or repeats or first in self._wanted or first in rest or first not in step.finished:
+        if aliases is None or repeats or first in self._wanted or first in rest or first not in step.finished:
             return self._copy(base)
-        others = sorted(tenants - {first})
+        others = sorted(aliases - {first})
         if sum(math.prod(self._places[number].shape) for number in others) > math.prod(base.shape):
             return self._copy(base)
         for number in others:
-            tenants.remove(number)
+            aliases.remove(number)
             self._settle(number, self._copy(self._places[number]))
         return base

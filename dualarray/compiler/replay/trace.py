@@ -1,8 +1,7 @@
 """Records what one call does with its inputs. See Note [Tracing].
 
-Each traced value has a *symbol*: the same expression over stand-ins for the inputs, which is never evaluated.
-Its `actual` value is computed as it would be without a trace, so small ones at once, and large ones only
-if Python looks at them.
+Each operation becomes an equation, and each read by Python a guard. A traced value's `actual` value is computed
+as it would be without a trace, so small ones at once, and large ones only if Python reads them.
 """
 
 from collections.abc import Sequence
@@ -13,31 +12,34 @@ from dualarray.compiler.evaluation import observer
 from dualarray.compiler.fusion.materialization import SHORT
 from dualarray.compiler.graph import capture
 from dualarray.compiler.plans import plan_for
-from dualarray.compiler.replay.buffer_assignment import Placement
-from dualarray.compiler.replay.markers import AFTER, GUARD, WRITE
+from dualarray.compiler.replay.buffer_assignment import AFTER, GUARD, WRITE, BufferAssignment
 from dualarray.compiler.replay.printing import is_printing
 from dualarray.core import views
 from dualarray.core.devices import CPU, Device
 from dualarray.core.errors import traps_errors, user_frame, user_line
 from dualarray.core.ownership import Cell, cancel_donation, is_given_up, rewrite
+from dualarray.core.source_lines import SourceLine, current_line, tracking
 from dualarray.core.values import Data, Pending, Traced, buffer_of, evaluate
 from dualarray.ir.dtypes import BOOL, DType, Shape, contiguous_strides
 from dualarray.ir.routine import COPIED_BELOW, MAX_POINTS, Routine
 from dualarray.ops.indexed import GATHER, Scatter
-from dualarray.ops.linear import Linear, is_sliver
-from dualarray.ops.primitive import Primitive, bound
+from dualarray.ops.linear import Linear, is_small_slice
+from dualarray.ops.primitive import Primitive
 from dualarray.ops.shaping import VIEW
+from dualarray.program.equations import Equation, Type
+from dualarray.program.interpreter import interpret
+from dualarray.program.recorder import Recorder
 
 # In a long recording, the CPU does not fuse arrays this small. Their kernels would be many and each used
 # little, and one ready-made kernel for each operation replays nearly as fast.
 _LONG, _UNFUSED_BELOW = 256, 128
 
-#: The looks that leave the array as it is. One that shares its memory makes a constant of it.
+#: The reads that leave the array as it is. One that shares its memory makes a constant of it.
 _PASSING = frozenset({"printing", "formatting", "float()", "complex()", "item()", "tolist()"})
 
 
 class Guard(NamedTuple):
-    """A look at a value: what for, where, and a hash of what it saw."""
+    """A read of a value by Python: what for, where, and a hash of what it saw."""
 
     reason: str
     line: str
@@ -45,7 +47,7 @@ class Guard(NamedTuple):
 
 
 class _Outline(NamedTuple):
-    """In place of the buffer of an input."""
+    """The layout of an input, in place of its buffer."""
 
     shape: Shape
     dtype: DType
@@ -54,7 +56,7 @@ class _Outline(NamedTuple):
 
 
 class Trace:
-    """`flaw` says why the call cannot be replayed, if something has shown that."""
+    """The program of one call. `flaw` says why the call cannot be replayed, if something has shown that."""
 
     overwrites = False  # it heads the expression of its values, as a primitive does of pending ones
 
@@ -63,10 +65,13 @@ class Trace:
         self.open = True
         self.flaw: str | None = None
         self.guards: list[Guard] = []
+        self._recorder = Recorder(merge=False)
+        self._lines: dict[int, SourceLine | None] = {}
+        #: The program's inputs with their positions: the call's own, which are `_inputs`, and the constants.
+        self._operands: dict[Data, int] = {}
         self._inputs: list[Data] = []
-        self._guarded: set[Data] = set()
-        self._last_guard: tuple[Data, ...] = ()
-        self._may_raise: list[Data] = []
+        self._guarded: set[int] = set()
+        self._last_guard: tuple[int, ...] = ()
 
     def spoil(self, flaw: str) -> None:
         self.flaw = self.flaw or flaw
@@ -76,17 +81,20 @@ class Trace:
         shape, dtype = actual.shape or (1,), actual.dtype  # a kernel would take a scalar by value
         if actual.size * dtype.itemsize < COPIED_BELOW:
             strides = contiguous_strides(shape, dtype.itemsize)
-        symbol = Data(_Outline(shape, dtype, actual.size, strides), self.device)
-        self._inputs.append(symbol)
+        self._inputs.append(Data(_Outline(shape, dtype, actual.size, strides), self.device))
+        symbol = self._operands[self._inputs[-1]] = self._recorder.input(Type(shape, dtype))
         if not actual.shape:
-            symbol = self._symbol(VIEW, (symbol,), views.reshaping(shape, ()), (), dtype)
+            symbol = self._emit(VIEW, views.reshaping(shape, ()), (symbol,), actual)
         return Traced(self, symbol, actual)
 
-    def _symbol(self, op: Primitive, inputs: Sequence[Data], params: Any, shape: Shape, dtype: DType) -> Data:
-        return Pending((op, tuple(inputs), params), shape, dtype, self.device, 0)
+    def _emit(self, op: Any, params: Any, args: Sequence[int], model: Any) -> int:
+        position = self._recorder.add(Equation(op, params, tuple(args), model.shape, model.dtype))
+        if tracking.get():
+            self._lines[position] = current_line()
+        return position
 
-    def symbol_of(self, value: Data) -> Data:
-        """Anything but this trace's own values is a constant of the recording."""
+    def symbol_of(self, value: Data) -> int:
+        """The position of a value. Anything but this trace's own values is a constant of the recording."""
         if type(value) is Traced:
             if value.trace is self:
                 return value.symbol
@@ -95,7 +103,9 @@ class Trace:
         # A broadcast that is far larger than what it is made from is better made in each replay.
         if type(value) is Pending and value.size * value.dtype.itemsize <= SHORT * value.widest:
             evaluate((value,), "a constant of jit's recording")
-        return value
+        if value not in self._operands:
+            self._operands[value] = self._recorder.input(value)
+        return self._operands[value]
 
     def record(self, primitive: Primitive, inputs: Sequence[Data], params: Any) -> Data:
         if not self.open:
@@ -114,19 +124,23 @@ class Trace:
             # Indices are in range only on this path, so no replay may use them before it knows that it is.
             first = 1 if primitive is GATHER else 2
             symbols[first:] = [
-                self._symbol(AFTER, (each, *self._last_guard), None, each.shape, each.dtype)
-                if type(value) is Traced
-                else each
+                self._emit(AFTER, None, (each, *self._last_guard), value) if type(value) is Traced else each
                 for value, each in zip(inputs[first:], symbols[first:])
             ]
-        if primitive.overwrites and actual.expression is None and is_sliver(inputs[1].size, actual.shape):
-            primitive, params = WRITE, (primitive, params)
-        elif primitive is VIEW and (inner := symbols[0].expression) and inner[0] is VIEW:
-            symbols, params = list(inner[1]), inner[2].then(params)
-        symbol = self._symbol(primitive, symbols, params, actual.shape, actual.dtype)
-        if not isinstance(primitive, Linear) and primitive.must_run_now(symbols, params):
-            # ``try: cholesky(a)`` is a look at `a`, though the result is dropped.
-            self._may_raise.append(symbol)
+        op: Any = primitive
+        if (
+            primitive.overwrites
+            and actual.expression is None
+            and is_small_slice(inputs[1].size, actual.shape)
+        ):
+            op, params = WRITE, (primitive, params)
+        elif primitive is VIEW and (inner := self._recorder.equations[symbols[0]]).op is VIEW:
+            symbols, params = list(inner.args), inner.params.then(params)
+        symbol = self._emit(op, params, symbols, actual)
+        if not isinstance(primitive, Linear) and primitive.must_run_now(inputs, params):
+            self._recorder.effects.append(
+                symbol
+            )  # ``try: cholesky(a)`` tests `a`, though the result is dropped
         return Traced(self, symbol, actual)
 
     def _perform(self, primitive: Primitive, inputs: Sequence[Any], params: Any) -> Any:
@@ -141,12 +155,12 @@ class Trace:
         cell = Cell(first.actual)
         del first.actual
         try:
-            rewrite(cell, bound, primitive, rest, params)
+            rewrite(cell, lambda base: primitive.bind((base, *rest), params))
         finally:
             first.actual = cell.value  # type: ignore[assignment]
         return cell.value
 
-    def look(self, value: Traced, reason: str) -> Buffer:
+    def read(self, value: Traced, reason: str) -> Buffer:
         try:
             buffer = buffer_of(value.actual, reason)
         except Exception as error:
@@ -157,24 +171,35 @@ class Trace:
         if self.open and value.size and value.symbol not in self._guarded and not printed:
             expected = self.device.backend.to_host(buffer).tobytes()
             self._guarded.add(value.symbol)
-            self._last_guard = (self._symbol(GUARD, (value.symbol, *self._last_guard), expected, (), BOOL),)
+            self._last_guard = (
+                self._emit(GUARD, expected, (value.symbol, *self._last_guard), Type((), BOOL)),
+            )
             self.guards.append(Guard(reason, user_line(), hash(expected)))
         return buffer
 
     def has_guarded(self, value: Traced) -> bool:
         return value.symbol in self._guarded
 
-    def routine(self, outputs: Sequence[Data]) -> Routine:
-        """What computes these symbols, on the path that was recorded."""
-        graph, values = capture([*outputs, *self._last_guard, *self._may_raise])
+    def _defer(self, position: int, equation: Equation, operands: Sequence[Data]) -> Data:
+        """The equation as a pending value that is never evaluated, which is what the planner captures."""
+        op, params, _, shape, dtype = equation
+        pending = Pending((op, tuple(operands), params), shape, dtype, self.device, 0)
+        pending.line = self._lines.get(position)
+        return pending
+
+    def routine(self, symbols: Sequence[int]) -> Routine:
+        """The routine that computes these values, on the path that was recorded."""
+        program = self._recorder.finish([*symbols, *self._last_guard, *self._recorder.effects])
+        targets = interpret(program, list(self._operands), self._defer)
+        (graph, values), outputs = capture(targets), targets[: len(symbols)]
         calls_below = _UNFUSED_BELOW if len(values) > _LONG else MAX_POINTS + 1
         with self.device.backend.current():
             # Past the cache of plans, which would keep this one long after it has served.
             plan = plan_for.__wrapped__(graph, self.device, calls_below if self.device is CPU else 0, True)
             if watching := observer.get():
                 watching.evaluating(plan, self.device, "jit's recording", values)
-            return Placement(plan, self.device, values, self._inputs, outputs).routine
+            return BufferAssignment(plan, self.device, values, self._inputs, outputs).routine
 
     def close(self) -> None:
-        """Its values now stand for their actual ones."""
+        """End the recording, after which its values stand for their actual ones."""
         self.open = False

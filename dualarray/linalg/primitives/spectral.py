@@ -27,7 +27,7 @@ from numpy.linalg import LinAlgError
 
 from dualarray.autodiff.batching import detached
 from dualarray.autodiff.duals import Dual, ForwardLevel
-from dualarray.autodiff.perturbation import nudged, only_tape, rate_of
+from dualarray.autodiff.perturbation import only_tape, perturb, perturbation_tangent
 from dualarray.backends.protocol import Buffer
 from dualarray.core.values import Value, host_array, live_value, open_levels, primal_data
 from dualarray.ir.dtypes import BOOL, FLOAT32, FLOAT64, Shape, real_dtype
@@ -133,7 +133,7 @@ class Spectral(Factorization):
         packed = self.bind((x,), extent)
         values, *vectors = self.factors(packed, x, extent)
         if (tape := only_tape(x)) and self.is_singular([values, *vectors]):
-            values = nudged(tape, self.factors(flag_use(packed, PERTURBED), x, extent)[0], _apart(values))
+            values = perturb(tape, self.factors(flag_use(packed, PERTURBED), x, extent)[0], _apart(values))
         return [values, *vectors]
 
     def factors(self, packed: Value, x: Value, params: Extent) -> list[Value]:
@@ -200,7 +200,7 @@ class Spectral(Factorization):
         uses_values, uses_vectors, was_perturbed = (
             ew.not_equal(as_row(columns(flags, i, i + 1)), 0) for i in (VALUES, VECTORS, PERTURBED)
         )
-        rate = rate_of(seed) if self.ordered and not is_differentiated(inputs[0]) else None
+        rate = perturbation_tangent(seed) if self.ordered and not is_differentiated(inputs[0]) else None
         if rate:
             uses_values = ew.logical_and(uses_values, ew.logical_not(was_perturbed))
             rate = ew.where(reshape(was_perturbed, (*flags.shape[:-1], 1)), rate, 0)

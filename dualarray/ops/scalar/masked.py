@@ -12,17 +12,19 @@ import numpy as np
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.ir.kernel import Instruction, needed_by
 from dualarray.ir.loop_bodies import Loop, outlined
-from dualarray.ops.primitive import TABLE
-from dualarray.ops.scalar.program import Program, literal_of
+from dualarray.ops.scalar.symbols import ScalarProgram, literal_of
 
 
 @functools.lru_cache(maxsize=1024)
-def _steps(program: Program, output: int) -> tuple[Sequence[Instruction], list[int]]:
-    body = outlined(program.body, program.roots(output))
-    return body, needed_by(body, program.roots(output))
+def _steps(program: ScalarProgram, output: int) -> tuple[Sequence[Instruction], list[int]]:
+    roots = [program.outputs[output], *program.program.effects]
+    body = outlined(
+        [Instruction(op, dtype, args, params) for op, params, args, _, dtype in program.body], roots
+    )
+    return body, needed_by(body, roots)
 
 
-def run(program: Program, output: int, backend: Backend, inputs: Sequence[Buffer]) -> Buffer:
+def run(program: ScalarProgram, output: int, backend: Backend, inputs: Sequence[Buffer]) -> Buffer:
     """One output, of some shape that broadcasts to that of the inputs."""
     body, order = _steps(program, output)
     library = backend.library
@@ -30,13 +32,14 @@ def run(program: Program, output: int, backend: Backend, inputs: Sequence[Buffer
 
     def compute(positions: Sequence[int], active: Buffer) -> None:
         for position in positions:
-            op, _, operands, attr = instruction = body[position]
+            op: Any
+            op, _, operands, attr = body[position]
             args = [values[operand] for operand in operands]
             match op:
                 case "input":
                     values[position] = inputs[attr]
                 case "literal":
-                    values[position] = library.asarray(literal_of(instruction))
+                    values[position] = library.asarray(literal_of(program.body[position]))
                 case "branch":
                     values[position] = library.where(*args)
                 case "abandon" | "detach":
@@ -46,7 +49,7 @@ def run(program: Program, output: int, backend: Backend, inputs: Sequence[Buffer
                 case "result":
                     values[position] = args[0][attr]
                 case _:
-                    values[position] = TABLE[op].evaluate(backend, attr, *args)
+                    values[position] = op.evaluate(backend, attr, *args)
 
     def turn(loop: Loop, active: Buffer) -> dict[Any, Buffer]:
         state = {name: values[first] for name, (_, first, _) in loop.variables.items()}

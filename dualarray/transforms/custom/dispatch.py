@@ -37,7 +37,7 @@ class Site(NamedTuple):
     values: Sequence[Value]
 
     def primals(self) -> list[Value]:
-        return [rules.stripped(self.level, value) for value in self.values]
+        return [rules.without_derivative(self.level, value) for value in self.values]
 
     def refuse_closures(self, values: Sequence[Value], donors: Sequence[Value] = ()) -> None:
         """A rule's values cannot have the level's derivative, and its `donors` none above it, but by closure."""
@@ -152,14 +152,16 @@ class CustomFunction:
         )
         with Linearity(remedy) as guard, np.errstate(all="ignore"):
             tangents = [
-                guard.watch(rules.grafted(level, rules.zeros_like(x), x))
+                guard.watch(rules.with_derivative_of(level, rules.zeros_like(x), x))
                 if rules.carries(level, x)
                 else rules.zeros_like(x)
                 for x in site.values
             ]
             results, pushed, structure = self._push(site, primals, tangents)
         site.refuse_closures(results, [each for each in pushed if each])
-        return [rules.grafted(level, y, dy) if dy else y for y, dy in zip(results, pushed)], structure
+        return [
+            rules.with_derivative_of(level, y, dy) if dy else y for y, dy in zip(results, pushed)
+        ], structure
 
 
 def pair(name: str, what: str, returned: Any) -> tuple[Tree, Tree]:

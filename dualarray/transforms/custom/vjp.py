@@ -127,7 +127,9 @@ class custom_vjp(CustomFunction):
             return super()._differentiate(site)
         results, structure, residuals, pullback = self._forward(site, site.primals())
         inexact = [value for value in results if value.dtype.kind in "fc"]
-        taped = iter(rules.attached(site.level, inexact, site.values, residuals, pullback) if inexact else ())
+        taped = iter(
+            rules.with_backward_rule(site.level, inexact, site.values, residuals, pullback) if inexact else ()
+        )
         return [next(taped) if value.dtype.kind in "fc" else value for value in results], structure
 
     def _push(

@@ -8,16 +8,15 @@ from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core.values import Data, Value, open_levels
 from dualarray.ir.builder import Term, joined
 from dualarray.ir.dtypes import BOOL, FUSED_DTYPES, DType, Shape, part_offsets, real_dtype
-from dualarray.ir.kernel import needed_by
 from dualarray.ops.broadcast import Elementwise, broadcast_shapes, times_partial
-from dualarray.ops.primitive import TABLE, Primitive, Pullback
+from dualarray.ops.primitive import Primitive, Pullback
 from dualarray.ops.scalar import masked
 from dualarray.ops.scalar.derivative import differentiated
-from dualarray.ops.scalar.program import CONTROL, Program, literal_of
+from dualarray.ops.scalar.symbols import ScalarProgram, literal_of
 
 
 class Output(NamedTuple):
-    program: Program
+    program: ScalarProgram
     number: int
 
 
@@ -63,28 +62,28 @@ class Scalar(Elementwise):
 
 
 @functools.lru_cache(maxsize=1024)
-def _is_fusable(program: Program) -> bool:
+def _is_fusable(program: ScalarProgram) -> bool:
     body = program.body
     return all(
         dtype in FUSED_DTYPES
-        and (op in CONTROL or op not in TABLE or TABLE[op].fuses([body[arg] for arg in args], dtype, attr))
-        for op, dtype, args, attr in (body[p] for p in needed_by(body, [*program.outputs, *program.roots(0)]))
+        and (isinstance(op, str) or op.fuses([body[arg] for arg in args], dtype, params))
+        for op, params, args, _, dtype in map(body.__getitem__, program.program.schedule)
     )
 
 
 @functools.lru_cache(maxsize=8)
-def lowered(program: Program, inputs: tuple[Term, ...]) -> dict[int, Term]:
+def lowered(program: ScalarProgram, inputs: tuple[Term, ...]) -> dict[int, Term]:
     """The kernel's term for each position of the program. A complex variable of a loop becomes two."""
     builder = inputs[0].builder
     terms: dict[int, Term] = {}
-    for position in needed_by(program.body, [*program.outputs, *program.roots(0)]):
-        op, dtype, operands, attr = instruction = program.body[position]
+    for position in program.program.schedule:
+        op, attr, operands, _, dtype = equation = program.body[position]
         args, real = [terms[operand] for operand in operands], real_dtype(dtype)
         match op:
             case "input":
                 term = inputs[attr]
             case "literal":
-                term = builder.const(literal_of(instruction), dtype)
+                term = builder.const(literal_of(equation), dtype)
             case "branch":
                 term = joined(
                     [builder.emit(op, real, args[0], *pair) for pair in zip(args[1].parts, args[2].parts)]
@@ -108,8 +107,7 @@ def lowered(program: Program, inputs: tuple[Term, ...]) -> dict[int, Term]:
             case "abandon":
                 term = builder.emit(op, BOOL, *args)
             case _:
-                primitive: Any = TABLE[op]
-                term = primitive.lower(args, attr)
+                term = op.lower(args, attr)
         terms[position] = term
     return terms
 
@@ -117,7 +115,7 @@ def lowered(program: Program, inputs: tuple[Term, ...]) -> dict[int, Term]:
 SCALAR = Scalar("elementwise")
 
 
-def call(program: Program, inputs: Sequence[Value]) -> list[Value]:
+def call(program: ScalarProgram, inputs: Sequence[Value]) -> list[Value]:
     """All the outputs of the program, broadcast over `inputs`."""
     count = len(program.outputs)
     wrt = frozenset(

@@ -1,6 +1,6 @@
 """Recording: a tape that keeps the operations of some steps in place of their intermediate values.
 
-Note [Recording]. While a tape has a `Recorder`, every operation that reaches the tape goes there, whether its
+Note [Recording]. While a tape has a `StepRecorder`, every operation that reaches the tape goes there, whether its
 operands were passed to the function or closed over, and levels above the tape work as they always do. An
 operand from outside is *captured*: it is an immutable value, so nothing the user does later can change the
 replay. Whatever is still alive at the end of a step is a result of that step, be it returned or written into
@@ -14,12 +14,13 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.autodiff.checkpoints import Port, Step, reverse_steps
-from dualarray.autodiff.levels import Bundle, Scope
-from dualarray.autodiff.replay import Action, Instruction, Program
-from dualarray.autodiff.tape import Joint, Node, Tape, Taped
+from dualarray.autodiff.checkpoints import PERFORM, Action, LiveValue, Step, reverse_steps
+from dualarray.autodiff.levels import Scope, StructuralTracer
+from dualarray.autodiff.tape import MultiOutputNode, Node, Tape, Taped
 from dualarray.core.ownership import cancel_donation
 from dualarray.core.values import Constant, Data, Tracer, Value, evaluate, live_value
+from dualarray.program.equations import Equation, Program
+from dualarray.program.recorder import Recorder
 from dualarray.pyinternals.locks import process_lock
 
 #: How deep two deferred expressions are compared before they count as different.
@@ -34,40 +35,40 @@ class Recorded(Tracer):
 
     __slots__ = ("__weakref__", "passive", "port", "slot")
 
-    def __init__(self, level: "Recorder", primal: Value, slot: int, passive: bool) -> None:
+    def __init__(self, level: "StepRecorder", primal: Value, slot: int, passive: bool) -> None:
         super().__init__(level, primal)
         self.slot = slot
         self.passive = passive
         #: Set when its step ends.
-        self.port: Port | None = None
+        self.port: LiveValue | None = None
 
 
 class _Draft:
     """The step that is being recorded."""
 
     def __init__(self) -> None:
-        self.code: list[Instruction] = []
-        self.params: list[Any] = []
-        self.slots = 0
-        self.inputs: dict[Port, int] = {}
+        self.recorder = Recorder(merge=False)
+        #: The parameters by position. They are kept out of the program, so that a loop's steps share one.
+        self.params: dict[int, Any] = {}
+        self.inputs: dict[LiveValue, int] = {}
         #: By id, each captured operand, which this keeps alive, and its port.
-        self.captured: dict[int, tuple[Value, Port]] = {}
+        self.captured: dict[int, tuple[Value, LiveValue]] = {}
         self.made: list[weakref.ref[Recorded]] = []
 
 
-class Recorder(Scope):
-    """It sits just above its tape, and below every level that was opened after that."""
+class StepRecorder(Scope):
+    """The level that records a tape's steps. It sits just above that tape, and below every later level."""
 
     __slots__ = ("_draft", "_name", "_programs", "_results", "_steps", "_strides", "nesting", "tape")
 
     def __init__(self, tape: Tape, name: str, strides: Sequence[int]) -> None:
         super().__init__(tape.height + 0.25)
         self.tape = tape
-        #: How many recordings have begun inside this one. They are instructions, which a replay carries out.
+        #: How many recordings have begun inside this one. They are equations, which a replay carries out.
         self.nesting = 0
         self._name, self._strides = name, strides
         self._steps: list[Step] = []
-        self._programs: dict[Any, Program] = {}
+        self._programs: dict[Program, Program] = {}
         self._results: list[weakref.ref[Recorded]] = []
         self._draft = _Draft()
 
@@ -81,7 +82,9 @@ class Recorder(Scope):
         if not moves and not out.shape:  # as cheap to capture as to record, and then it can be a plain index
             return out
         with _drafting:
-            return self._write(primitive, params, slots, [out], not moves)[0]
+            slot = self._draft.recorder.add(Equation(primitive, None, slots, out.shape, out.dtype))
+            self._draft.params[slot] = params
+            return self._results_at([slot], [out], not moves)[0]
 
     def perform(
         self, action: Action, operands: Sequence[Value], params: Any, count: int, passive: bool
@@ -89,7 +92,11 @@ class Recorder(Scope):
         """Record an action that has `count` results."""
         with _drafting:
             slots, primals, _ = self._read(operands)
-            return self._write(action, params, slots, primals[:count], passive)
+            recorder, results = self._draft.recorder, primals[:count]
+            self._draft.params[len(recorder.equations)] = params
+            return self._results_at(
+                recorder.add_many(PERFORM, action, slots, results, not count), results, passive
+            )
 
     def _read(self, operands: Sequence[Value]) -> tuple[tuple[int, ...], list[Value], list[int]]:
         """The operands' slots and primals, and the positions of those that have a derivative."""
@@ -104,29 +111,23 @@ class Recorder(Scope):
             else:
                 primal, node = self.tape.split(value)
                 if id(value) not in draft.captured:
-                    draft.captured[id(value)] = value, Port(-1, node, primal)
+                    draft.captured[id(value)] = value, LiveValue(-1, node, primal)
                     cancel_donation(primal)
                 port, moves = draft.captured[id(value)][1], node is not None
             if port:
                 port.reader = number
-                slot = draft.inputs.setdefault(port, draft.slots)
-                draft.slots += slot == draft.slots
+                if port not in draft.inputs:
+                    draft.inputs[port] = draft.recorder.input(primal)
+                slot = draft.inputs[port]
             slots.append(slot)
             primals.append(primal)
             if moves:
                 moving.append(position)
         return tuple(slots), primals, moving
 
-    def _write(
-        self, op: Any, params: Any, operands: tuple[int, ...], values: Sequence[Value], passive: bool
-    ) -> list[Value]:
-        draft = self._draft
-        slots = tuple(range(draft.slots, draft.slots + len(values)))
-        draft.slots += len(values)
-        draft.code.append(Instruction(op, operands, slots))
-        draft.params.append(params)
+    def _results_at(self, slots: Sequence[int], values: Sequence[Value], passive: bool) -> list[Value]:
         results = [Recorded(self, value, slot, passive) for value, slot in zip(values, slots)]
-        draft.made += map(weakref.ref, results)
+        self._draft.made += map(weakref.ref, results)
         return list(results)
 
     def cut(self) -> None:
@@ -136,12 +137,13 @@ class Recorder(Scope):
         outputs = []
         for tracer in alive:
             node = None if tracer.passive else Node(None, (), tracer, False)
-            tracer.port = Port(len(self._steps), node, None)
+            tracer.port = LiveValue(len(self._steps), node, None)
             outputs.append(tracer.port)
         self._results += map(weakref.ref, alive)
-        key = tuple(draft.code), tuple(draft.inputs.values()), tuple(tracer.slot for tracer in alive)
-        program = self._programs.get(key) or self._programs.setdefault(key, Program(*key))
-        self._steps.append(Step(program, tuple(draft.params), tuple(draft.inputs), tuple(outputs)))
+        program = draft.recorder.finish(tracer.slot for tracer in alive)
+        program = self._programs.setdefault(program, program)
+        params = tuple(map(draft.params.get, range(len(program.equations))))
+        self._steps.append(Step(program, params, tuple(draft.inputs), tuple(outputs)))
         # Left deferred, the results would keep all that led to them.
         evaluate(alive, f"the end of a step of {self._name}")
         if len(self._steps) > 1 and self._steps[-2].program is program:
@@ -165,7 +167,7 @@ class Recorder(Scope):
             sources = [port.node for port in ports if port.node and port.maker < 0]
             reverse = functools.partial(reverse_steps, steps, self._strides)
             saved = [port.value for port in ports]
-            tape.nodes.append(Joint(self._name, sources, ends, saved, reverse, custom=False))
+            tape.nodes.append(MultiOutputNode(self._name, sources, ends, saved, reverse, custom=False))
         self._steps, self._programs, self._results = [], {}, []
 
 
@@ -176,7 +178,9 @@ def _sharing(step: Step, before: Step) -> Step:
     """
     params = tuple(old if old == new else new for new, old in zip(step.params, before.params))
     inputs = tuple(
-        old if new.maker < 0 > old.maker and new.node is old.node and _equal(new.value, old.value) else new
+        old
+        if max(new.maker, old.maker) < 0 and new.node is old.node and _equal(new.value, old.value)
+        else new
         for new, old in zip(step.inputs, before.inputs)
     )
     return step._replace(params=params, inputs=inputs)
@@ -189,7 +193,7 @@ def _equal(a: Any, b: Any, depth: int = _COMPARED_DEPTH) -> bool:
     if a.shape != b.shape or a.dtype != b.dtype or a.device is not b.device or not depth:
         return False
     if not isinstance(a, Data) or not isinstance(b, Data):
-        alike = type(a) is type(b) and isinstance(a, Bundle) and a.level is b.level
+        alike = type(a) is type(b) and isinstance(a, StructuralTracer) and a.level is b.level
         return alike and all(_equal(getattr(a, part), getattr(b, part), depth) for part in a.parts)
     first, second = a.expression, b.expression
     if first and second:
@@ -206,15 +210,15 @@ def _equal(a: Any, b: Any, depth: int = _COMPARED_DEPTH) -> bool:
 # The actions that delimit recordings. Inside another recording they are only noted.
 
 
-def _recorder(tape: Tape) -> Recorder:
-    assert isinstance(tape.recorder, Recorder)
+def _recorder(tape: Tape) -> StepRecorder:
+    assert isinstance(tape.recorder, StepRecorder)
     return tape.recorder
 
 
 def begin(tape: Tape, operands: Sequence[Value], params: tuple[str, Sequence[int]]) -> Sequence[Value]:
-    """``params = (name, strides)``."""
+    """Start a recording, with ``params = (name, strides)``."""
     if tape.recorder is None:
-        tape.recorder = Recorder(tape, *params)
+        tape.recorder = StepRecorder(tape, *params)
         return ()
     _recorder(tape).nesting += 1
     return _recorder(tape).perform(begin, (), params, 0, True)
@@ -238,10 +242,10 @@ def end(tape: Tape, operands: Sequence[Value], params: None) -> Sequence[Value]:
 def follow(tape: Tape, operands: Sequence[Value], params: None) -> Sequence[Value]:
     """Record what is computed from a value that has no derivative, rather than capture each result."""
     value, recorder = live_value(operands[0]), tape.recorder
-    if not isinstance(recorder, Recorder) or not value.shape:
+    if not isinstance(recorder, StepRecorder) or not value.shape:
         return operands
     if value.height > recorder.height:
-        if not isinstance(value, Bundle):
+        if not isinstance(value, StructuralTracer):
             return operands
         parts = {part: follow(tape, [getattr(value, part)], None)[0] for part in value.parts}
         return [value.replaced(**parts)]

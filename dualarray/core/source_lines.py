@@ -1,0 +1,46 @@
+"""Which line of the user's an operation comes from. Lines are looked up only while `explain` tracks them."""
+
+import linecache
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from dualarray.core.errors import user_frame
+
+
+class SourceLine(NamedTuple):
+    """A line of the user's code. With `derivative`, it stands for the reverse pass of that line."""
+
+    file: str
+    number: int
+    derivative: bool = False
+
+    @property
+    def text(self) -> str:
+        """Empty if the source is lost, as it is after ``exec``."""
+        return linecache.getline(self.file, self.number).rstrip()
+
+
+#: Whether deferred values and tape nodes get a ``line``.
+tracking = ContextVar("dualarray_tracking", default=False)
+_reversing: ContextVar[Any] = ContextVar("dualarray_reversing", default=None)
+
+
+def current_line() -> SourceLine | None:
+    """The user's line that is running, or the one whose reverse rule is."""
+    if node := _reversing.get():
+        line = getattr(node, "line", None)
+        return line and line._replace(derivative=True)
+    frame = user_frame()
+    return frame and SourceLine(frame.f_code.co_filename, frame.f_lineno)
+
+
+def attribute_to_each(nodes: Iterable[Any]) -> Iterator[Any]:
+    """The tape nodes, each of which gives its line to what is computed until the next is taken."""
+    outer = _reversing.get()
+    try:
+        for node in nodes:
+            _reversing.set(node)
+            yield node
+    finally:
+        _reversing.set(outer)

@@ -146,7 +146,9 @@ class Tape(Scope):
                     edges += ((x.node, of_first[0], of_first[1]((a, b, out))),)
                 if not edges:
                     return out
-                node = (BareNode if out.dtype is dtype else Node)(primitive, edges, out, False)
+                node = object.__new__(BareNode if out.dtype is dtype else Node)  # spares the call of __init__
+                node.primitive, node.edges, node.overwrites = primitive, edges, False
+                node.shape, node.dtype, node.device = out.shape, out.dtype, CPU
                 self.nodes.append(node)
                 return Taped(self, out, node)
         primals = (a, b) if count == 2 else (a,)

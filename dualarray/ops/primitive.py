@@ -81,6 +81,7 @@ class Primitive:
     #: Whether ``params`` is a `View` of the one input, which is also the first thing that its pullback saves.
     is_view = False
     #: Whether each element of the result depends only on the operands' elements at its place.
+    #: Such a primitive is not asked for its `work`, or whether it `must_run_now`.
     is_elementwise = False
 
     def __init__(self, name: str) -> None:
@@ -159,7 +160,8 @@ class Primitive:
             return self.run(inputs, params, device)
         if not eager_below and settings().debug_nans:
             return self._run_watched(inputs, params, device)
-        if not work or eager_below == math.inf or self.must_run_now(inputs, params) or traps_errors():
+        must_run = not self.is_elementwise and self.must_run_now(inputs, params)
+        if not work or eager_below == math.inf or must_run or traps_errors():
             evaluate(inputs, f"{self.name}, which runs at once")
             return self.run(inputs, params, device)
         effort = _SMALL_EFFORT if work < MIN_FUSED_ELEMENTS and eager_below and device is CPU else 1

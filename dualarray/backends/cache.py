@@ -51,7 +51,7 @@ def compiled(source: str, toolchain: str, build: Callable[[str], bytes]) -> byte
 
 
 def _private_root() -> Path | None:
-    """The cache holds code that will run, so a folder that another user could fill is not used."""
+    """The folder of kernels, or None if another user could fill it: the cache holds code that will run."""
     parent = directory()
     if parent is None:
         return None

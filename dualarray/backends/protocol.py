@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from dualarray.ir.chain import Chain
 from dualarray.ir.dtypes import DType, Shape
-from dualarray.ir.kernel import Launch
 from dualarray.ir.routine import Routine
+from dualarray.ir.tiled_launch import AnyLaunch
 
 #: A NumPy array or scalar on the CPU; a CuPy array on a GPU.
 Buffer: TypeAlias = Any
@@ -27,7 +26,22 @@ class DeviceError(RuntimeError):
     __module__ = "dualarray"
 
 
+class Target(NamedTuple):
+    """What the planner knows of a device. Costs are in additions of two registers, and only ratios matter."""
+
+    is_host: bool  #: scalars are passed by value, and small operations are left to NumPy
+    fuses_products: bool
+    tiles: bool  #: it runs a `TiledLaunch`
+    register_bytes: int = 32
+    short_row: int = 8  #: a row of up to this many registers needs no loop, and keeps its totals in registers
+    band_rows: int = 64
+    access_costs: tuple[float, ...] = 1.5, 4, 3  #: contiguous, interleaved, and for each lane of any other
+    loop_costs: tuple[float, float, float] = 100, 4, 30  #: of an item, a short row and a long row
+    reduction_costs: tuple[float, float] = 16, 16  #: across the lanes, and through a partial result
+
+
 class Backend(Protocol):
+    target: Target
     #: NumPy or CuPy, for the operations that are not generated kernels.
     library: Any
 
@@ -52,8 +66,8 @@ class Backend(Protocol):
         The int64 indices are in range and of one shape; `values` has the shape of ``target[indices]``.
         """
 
-    def prepare(self, launch: Launch | Chain) -> Runner:
-        """Compile the launch's kernel, unless a cache has it, and lay out its arguments. Only the CPU gets chains."""
+    def prepare(self, launch: AnyLaunch) -> Runner:
+        """Compile the launch's kernel, unless a cache has it, and lay out its arguments."""
 
     def load(self, routine: Routine, threads: int) -> Replayer:
         """Compile the routine's kernels and give its blocks their memory."""

@@ -1,6 +1,6 @@
 """From pending expressions to kernels and library calls.
 
-`graph` takes the structure of an expression; `boundaries` and `grouping` decide what fuses; `lowering` and
+`graph` takes the structure of an expression; `fusion` decides what fuses; `lowering` and
 `layout` write each kernel; `plans` orders the steps and caches them; `evaluation` runs them.
 """
 

@@ -6,10 +6,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from dualarray.backends.protocol import Buffer
+from dualarray.backends.protocol import Buffer, Target
 from dualarray.compiler.graph import capture
 from dualarray.compiler.plans import Plan, plan_for
-from dualarray.core.devices import CPU, Device
+from dualarray.core.devices import Device
 from dualarray.core.settings import MIN_FUSED_ELEMENTS, settings
 from dualarray.core.values import Data
 from dualarray.ops.primitive import copied
@@ -21,16 +21,16 @@ class Observer(Protocol):
 
 #: Who is told of each evaluation in this context.
 observer: ContextVar[Observer | None] = ContextVar("dualarray_evaluations", default=None)
-#: False while the CPU runs the plans that a GPU would get.
-may_chain: ContextVar[bool] = ContextVar("dualarray_chains", default=True)
+#: The target that plans are made for in place of their device's own, while `explain` shows another back end.
+planned_target: ContextVar[Target | None] = ContextVar("dualarray_target", default=None)
 
 
 def run_pending(targets: Sequence[Data], reason: str, share: bool) -> None:
     for device in dict.fromkeys(target.device for target in targets):
         graph, values = capture([target for target in targets if target.device is device])
-        calls_below = MIN_FUSED_ELEMENTS if device is CPU and settings().eager_below else 0
+        calls_below = MIN_FUSED_ELEMENTS if settings().eager_below else 0
         with device.backend.current(), np.errstate(all="ignore"):
-            plan = plan_for(graph, device, calls_below, share, may_chain.get())
+            plan = plan_for(graph, device, calls_below, share, planned_target.get())
             if watching := observer.get():
                 watching.evaluating(plan, device, reason, values)
             buffers = {number: values[position].buffer for number, position in plan.leaves}
@@ -50,10 +50,8 @@ def _run(plan: Plan, device: Device, buffers: dict[int, Buffer], receivers: dict
                 codes = [int(backend.to_host(status)) for status in results[len(step.results) :]]
                 step.checked[codes.index(max(codes))].check(max(codes))
         else:
-            if device is not CPU:
-                operands = [
-                    backend.from_host(np.asarray(x)) if isinstance(x, np.generic) else x for x in operands
-                ]
+            if not backend.target.is_host:
+                operands = [backend.from_host(np.asarray(x)) if np.isscalar(x) else x for x in operands]
             node = plan.nodes[step.results[0]]
             results = [node.op.evaluate(backend, node.params, *operands)]
             if step.dense and isinstance(results[0], np.generic):

@@ -1,38 +1,14 @@
 """Chooses the loops of a kernel: merges axes that are contiguous, then picks the rows and the lanes."""
 
 import itertools
-from collections.abc import Sequence
 from typing import NamedTuple
 
-from dualarray.compiler.loop_costs import LoopModel, Store
-from dualarray.ir.dtypes import DType, Shape
-from dualarray.ir.kernel import (
-    ANY,
-    UNIT,
-    ZERO,
-    Instruction,
-    Kernel,
-    Launch,
-    Output,
-    Placement,
-)
+from dualarray.backends.protocol import Target
+from dualarray.compiler.loop_costs import Draft, LoopModel
+from dualarray.ir.kernel import Kernel, Launch, Output, Placement, pattern_of
 
 
-class Draft(NamedTuple):
-    """A kernel over the axes of its arrays, in their order."""
-
-    box: Shape
-    body: Sequence[Instruction]
-    loads: Sequence[Placement]
-    stores: Sequence[Store]
-    results: Sequence[tuple[Shape, DType]]
-    scalars: Sequence[DType]
-    parameters: Sequence[int]
-    #: An axis that stays the first of any that it merges with, because its extent will change.
-    elastic: int | None = None
-
-
-def _merges(draft: Draft, axis: int) -> bool:
+def merges(draft: Draft, axis: int) -> bool:
     """Whether `axis` and the one before it can be walked as one."""
     places = [*draft.loads, *(store.place for store in draft.stores)]
     return (
@@ -43,10 +19,6 @@ def _merges(draft: Draft, axis: int) -> bool:
     )
 
 
-def last_axis_merges(draft: Draft) -> bool:
-    return _merges(draft, len(draft.box) - 1)
-
-
 class Arrangement(NamedTuple):
     """A launch, which of its axes the elastic one has become part of, and its estimated cost for each point."""
 
@@ -55,18 +27,14 @@ class Arrangement(NamedTuple):
     cost: float
 
 
-def arrange(draft: Draft) -> Launch:
-    return arrangement(draft).launch
-
-
-def arrangement(draft: Draft) -> Arrangement:
+def arrange(draft: Draft, target: Target) -> Arrangement:
     # A run of merged axes goes by the name and the strides of its last one.
     extents: dict[int, int] = {}
     for axis, extent in enumerate(draft.box):
-        extents[axis] = extent * (extents.pop(axis - 1) if axis and _merges(draft, axis) else 1)
+        extents[axis] = extent * (extents.pop(axis - 1) if axis and merges(draft, axis) else 1)
     order: list[int | None] = [None] * (2 - len(extents)) + list(extents)
     sizes = {attr: dtype.itemsize for op, dtype, _, attr in draft.body if op == "load"}
-    model, cost = LoopModel(draft.body, draft.loads, draft.stores, extents), 0.0
+    model, cost = LoopModel(draft, extents, target), 0.0
     if len(extents) > 1:
         lane, row = min(itertools.permutations(reversed(extents), 2), key=lambda pair: model.cost(*pair))
         order = [*(axis for axis in extents if axis not in (row, lane)), row, lane]
@@ -76,21 +44,13 @@ def arrangement(draft: Draft) -> Arrangement:
     def placed(place: Placement) -> Placement:
         return place._replace(strides=tuple(0 if axis is None else place.strides[axis] for axis in order))
 
-    def pattern(place: Placement, itemsize: int) -> tuple[int, ...]:
-        *others, last = (ANY if stride else ZERO for stride in place.strides)
-        return (*others, UNIT if place.strides[-1] == itemsize else last)
-
     loads = tuple(map(placed, draft.loads))
     stores = tuple(placed(store.place) for store in draft.stores)
-    outputs = tuple(
-        Output(
-            store.value,
-            pattern(place, draft.body[store.value].dtype.itemsize),
-            store.reduction,
-            tuple(new for new, axis in enumerate(order) if axis in store.axes),
-        )
-        for store, place in zip(draft.stores, stores)
-    )
+    outputs = []
+    for (value, _, reduction, axes), place in zip(draft.stores, stores):
+        reduced = tuple(new for new, axis in enumerate(order) if axis in axes)
+        pattern = pattern_of(place.strides, draft.body[value].dtype.itemsize)
+        outputs.append(Output(value, pattern, reduction, reduced))
 
     def run_of(axis: int) -> int:
         return order.index(min(last for last in extents if last >= axis))
@@ -103,7 +63,7 @@ def arrangement(draft: Draft) -> Arrangement:
             body[position] = body[position]._replace(attr=(run_of(axis), first, usual))
             for end in (first, first + 1):
                 parameters[end] *= box[run_of(axis)] // draft.box[axis]
-    inputs = tuple(pattern(place, sizes[number]) for number, place in enumerate(loads))
-    kernel = Kernel(len(order), tuple(body), inputs, outputs, tuple(draft.scalars), len(draft.parameters))
+    inputs = tuple(pattern_of(place.strides, sizes[number]) for number, place in enumerate(loads))
+    kernel = Kernel(len(order), tuple(body), inputs, tuple(outputs), tuple(draft.scalars), len(parameters))
     launch = Launch(kernel, box, loads, stores, tuple(draft.results), tuple(parameters))
     return Arrangement(launch, -1 if draft.elastic is None else run_of(draft.elastic), cost)

@@ -1,7 +1,6 @@
 """Estimates the time that a kernel takes for each choice of rows and lanes.
 
-The unit is an addition of two vector registers, and only ratios matter. The figures are a CPU's, but a GPU
-wants the same things: contiguous lanes, enough of them, and few reductions across them.
+The figures are the `Target`'s. Every device wants contiguous lanes, enough of them, and few reductions across them.
 """
 
 import math
@@ -9,20 +8,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from dualarray.backends.protocol import Target
 from dualarray.ir import opcodes
-from dualarray.ir.kernel import WOVEN, Instruction, Placement, varying_axes
-
-_REGISTER_BYTES = 32
-#: A row of up to this many registers needs no loop, and keeps the totals of its columns in registers.
-_SHORT_ROW = 8
-_BAND = 64
-
-# For each register: an access that is contiguous, one that shuffles sort out, and each lane of any other.
-_CONTIGUOUS, _SHUFFLED, _APART = 1.5, 4, 3
-# For each item, each short row and each long one.
-_ITEM, _ROW, _LONG_ROW = 100, 4, 30
-_ACROSS_LANES = 16
-_PARTIAL = 16  # writing a partial result and reading it back
+from dualarray.ir.dtypes import DType, Shape
+from dualarray.ir.kernel import MAX_INTERLEAVED, Instruction, Placement, varying_axes
 
 
 class Store(NamedTuple):
@@ -32,17 +21,26 @@ class Store(NamedTuple):
     axes: tuple[int, ...]
 
 
-class LoopModel:
-    """`extents` are by axis, for those axes of the placements that remain."""
+class Draft(NamedTuple):
+    """A kernel over the axes of its arrays, in their order."""
 
-    def __init__(
-        self,
-        body: Sequence[Instruction],
-        loads: Sequence[Placement],
-        stores: Sequence[Store],
-        extents: Mapping[int, int],
-    ) -> None:
-        self.extents = extents
+    box: Shape
+    body: Sequence[Instruction]
+    loads: Sequence[Placement]
+    stores: Sequence[Store]
+    results: Sequence[tuple[Shape, DType]]
+    scalars: Sequence[DType]
+    parameters: Sequence[int]
+    #: An axis that stays the first of any that it merges with, because its extent will change.
+    elastic: int | None = None
+
+
+class LoopModel:
+    """The cost model of one kernel. `extents` are by axis, for those axes of the placements that remain."""
+
+    def __init__(self, draft: Draft, extents: Mapping[int, int], target: Target) -> None:
+        body, loads, stores = draft.body, draft.loads, draft.stores
+        self.extents, self.target = extents, target
         self.work: Counter[int] = Counter()
         #: (axes that it varies along, strides, itemsize)
         self.accesses: list[tuple[int, Sequence[int], int]] = []
@@ -57,38 +55,40 @@ class LoopModel:
             if not store.axes:
                 mask = sum(1 << axis for axis, stride in enumerate(store.place.strides) if stride)
                 self.accesses.append((mask, store.place.strides, body[store.value].dtype.itemsize))
-        self.width = _REGISTER_BYTES // widest
+        self.width = target.register_bytes // widest
 
     def _access(self, stride: int, itemsize: int) -> float:
+        contiguous, interleaved, strided = self.target.access_costs
         if stride in (0, itemsize):
-            return _CONTIGUOUS
-        return _SHUFFLED if itemsize < stride <= WOVEN * itemsize else _APART * self.width
+            return contiguous
+        return interleaved if itemsize < stride <= MAX_INTERLEAVED * itemsize else strided * self.width
 
     def cost(self, lane: int, row: int | None) -> float:
-        """For each point."""
-        lanes, rows = self.extents[lane], 1 if row is None else min(self.extents[row], _BAND)
+        """The cost for each point, with these axes as the lanes and the rows."""
+        item, short_row, long_row = self.target.loop_costs
+        across_lanes, partial = self.target.reduction_costs
+        contiguous = self.target.access_costs[0]
+        lanes, rows = self.extents[lane], 1 if row is None else min(self.extents[row], self.target.band_rows)
         registers = math.ceil(lanes / self.width)
-        short = registers <= _SHORT_ROW
+        short = registers <= self.target.short_row
 
         def repeats(mask: int) -> int:
-            return (registers if mask >> lane & 1 else 1) * (
-                rows if row is not None and mask >> row & 1 else 1
-            )
+            along_rows = row is not None and mask >> row & 1
+            return (registers if mask >> lane & 1 else 1) * (rows if along_rows else 1)
 
-        total: float = _ITEM + (_ROW if short else _LONG_ROW) * rows
+        total = item + (short_row if short else long_row) * rows
         total += sum(cost * repeats(mask) for mask, cost in self.work.items())
         for mask, strides, itemsize in self.accesses:
             total += self._access(strides[lane], itemsize) * repeats(mask)
             if not short and mask >> lane & 1 and repeats(mask) == registers:
-                total += _CONTIGUOUS * registers * rows  # read again for each row
+                total += contiguous * registers * rows  # read again for each row
         for store, itemsize in self.reductions:
             times = 1 if row in store.axes else rows
             if lane in store.axes:
-                total += registers * rows + _ACROSS_LANES * times
+                total += registers * rows + across_lanes * times
                 continue
             whole = store.axes == (row,) and rows == self.extents[store.axes[0]]
-            total += registers * rows * (1 if short else 1 + 2 * _CONTIGUOUS)
-            total += (
-                registers * times * (self._access(store.place.strides[lane], itemsize) if whole else _PARTIAL)
-            )
+            total += registers * rows * (1 if short else 1 + 2 * contiguous)
+            written = self._access(store.place.strides[lane], itemsize) if whole else partial
+            total += registers * times * written
         return total / (lanes * rows)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from dualarray.compiler.fusion.grouping import Group
 from dualarray.compiler.fusion.index_maps import Accesses, Bounds, bounds_of
-from dualarray.compiler.fusion.materialization import SHORT, Boundaries, Kind
+from dualarray.compiler.fusion.materialization import MAX_UNROLLED, Kind, Materialization
 from dualarray.compiler.graph import Node
-from dualarray.compiler.layout import Draft, last_axis_merges
-from dualarray.compiler.loop_costs import Store
+from dualarray.compiler.layout import merges
+from dualarray.compiler.loop_costs import Draft, Store
 from dualarray.core.views import FIXED, View
 from dualarray.ir.builder import Builder, Term, joined
 from dualarray.ir.dtypes import BOOL, INT64, DType, contiguous_strides, part_offsets, real_dtype
@@ -37,25 +37,25 @@ class Lowered(NamedTuple):
     checked: list[ScalarProgram]
 
 
-def lower(group: Group, boundaries: Boundaries, layouts: Mapping[int, tuple[int, ...]]) -> Lowered:
-    """The buffers of the nodes in `layouts` have those strides."""
+def lower(group: Group, decisions: Materialization, layouts: Mapping[int, tuple[int, ...]]) -> Lowered:
+    """The kernel of a group. The buffers of the nodes in `layouts` have those strides."""
     domain = group.domain
-    short = len(domain) > 1 and domain[-1] <= SHORT
-    writer = _Writer(group, boundaries, layouts, unroll=False)
-    if short and not last_axis_merges(writer.draft):
-        writer = _Writer(group, boundaries, layouts, unroll=True)
+    short = len(domain) > 1 and domain[-1] <= MAX_UNROLLED
+    writer = _Writer(group, decisions, layouts, unroll=False)
+    if short and not merges(writer.draft, len(domain) - 1):
+        writer = _Writer(group, decisions, layouts, unroll=True)
     checked = [program for _, program in writer.statuses]
     return Lowered(writer.draft, list(writer.operands), list(writer.scalars), writer.roots, checked)
 
 
 class _Writer:
     def __init__(
-        self, group: Group, boundaries: Boundaries, layouts: Mapping[int, tuple[int, ...]], unroll: bool
+        self, group: Group, decisions: Materialization, layouts: Mapping[int, tuple[int, ...]], unroll: bool
     ) -> None:
-        self.nodes, self.kinds, self.group = boundaries.nodes, boundaries.kinds, group
-        self.behind_views = boundaries.behind_views
+        self.nodes, self.kinds, self.group = decisions.nodes, decisions.kinds, group
+        self.behind_views = decisions.behind_views
         self.builder = Builder()
-        self.accesses, self.layouts = Accesses(group, boundaries, unroll), layouts
+        self.accesses, self.layouts = Accesses(group, decisions, unroll), layouts
         self.box = self.accesses.box
         self.roots = sorted(group.roots)
         self.operands: dict[int, int] = {}
@@ -78,15 +78,8 @@ class _Writer:
             place = Placement(len(results), 0, (0,) * len(self.box))
             stores.append(Store(status.position, place, "max" if everywhere else None, everywhere))
             results.append(((), status.dtype))
-        self.draft = Draft(
-            self.box,
-            self.builder.body,
-            list(self.loads),
-            stores,
-            results,
-            self.scalar_dtypes,
-            self.parameters,
-        )
+        body, loads = self.builder.body, list(self.loads)
+        self.draft = Draft(self.box, body, loads, stores, results, self.scalar_dtypes, self.parameters)
 
     def _stores(self, result: int, root: int) -> list[Store]:
         node, reduces = self.nodes[root], self.kinds[root] is Kind.REDUCE
@@ -94,9 +87,7 @@ class _Writer:
         strides = self._dense_strides(root)
         parts: dict[Placement, list[Term]] = {}
         for access in self.accesses.of_root(root):
-            kept = View(
-                self.box, tuple(entry for axis, entry in enumerate(access.axes) if axis not in reduced)
-            )
+            kept = View(self.box, tuple(x for axis, x in enumerate(access.axes) if axis not in reduced))
             offset, steps = kept.strides(strides)
             number = self.accesses.computed_for(root)
             for shift, part in zip(part_offsets(node.dtype), self._term(number, access).parts):
@@ -149,9 +140,7 @@ class _Writer:
             return inverse if literals[0] == 1 else inverse * 0.5
         if node.op is where and 0 in literals[1:]:
             zero = self.builder.const(0, node.dtype)
-            choices = [
-                zero if each == 0 else self._term(*read) for each, read in zip(literals[1:], reads[1:])
-            ]
+            choices = [zero if x == 0 else self._term(*read) for x, read in zip(literals[1:], reads[1:])]
             return self._term(*reads[0]).select(*choices)
         return None
 
@@ -173,9 +162,8 @@ class _Writer:
                 self.scalars[number] = self.builder.scalar(len(self.scalar_dtypes), node.dtype)
                 self.scalar_dtypes += [part.dtype for part in self.scalars[number].parts]
             return self.scalars[number]
-        bounds = bounds_of(
-            access, [(0, extent) if stride else None for extent, stride in zip(node.shape, strides)]
-        )
+        ranges = [(0, extent) if stride else None for extent, stride in zip(node.shape, strides)]
+        bounds = bounds_of(access, ranges)
         if bounds is None:
             return self.builder.const(0, node.dtype)
         start, steps = access.strides(strides)
@@ -189,15 +177,12 @@ class _Writer:
     def _gather(self, number: int, indices: Sequence[Term], rest: Sequence[tuple[int, int, int]]) -> Term:
         # Give each index an axis of its own for the moment, and follow it through any views to the buffer.
         rank = len(self.box)
-        access = View(
-            self.box + (2,) * len(indices), (*((0, 1, rank + n) for n in range(len(indices))), *rest)
-        )
+        own_axes = [(0, 1, rank + n) for n in range(len(indices))]
+        access = View(self.box + (2,) * len(indices), (*own_axes, *rest))
         while self.kinds[number] is Kind.VIEW:
             number, access = self.nodes[number].args[0], self.nodes[number].params.then(access)
         _, strides = access.strides(self._strides(number) or ())
-        offsets = [
-            index * self._parameter(stride) for index, stride in zip(indices, strides[rank:]) if stride
-        ]
+        offsets = [index * self._parameter(step) for index, step in zip(indices, strides[rank:]) if step]
         fixed = tuple(entry if entry[2] < rank else (entry[0], 0, FIXED) for entry in access.axes)
         return self._load(number, View(self.box, fixed), _combined("add", offsets) if offsets else None)
 
@@ -211,9 +196,8 @@ class _Writer:
                 axis, low, high = bound
                 middle = self.box[axis] // 2
                 usual = BEFORE if middle < low else WITHIN if middle < high else AFTER
-                self.ranges[bound] = self.builder.emit(
-                    "inside", BOOL, attr=(axis, len(self.parameters), usual)
-                )
+                attr = axis, len(self.parameters), usual
+                self.ranges[bound] = self.builder.emit("inside", BOOL, attr=attr)
                 self.parameters += bound[1:]
         return _combined("and", [self.ranges[bound] for bound in bounds] or [self.builder.const(True, BOOL)])
 

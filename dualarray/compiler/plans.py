@@ -4,19 +4,18 @@ import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from dualarray.backends.protocol import Buffer, Runner
+from dualarray.backends.protocol import Buffer, Runner, Target
 from dualarray.compiler.fusion.axis_splitting import with_split_axes
 from dualarray.compiler.fusion.contractions import with_fused_products
-from dualarray.compiler.fusion.grouping import Group, Grouping
-from dualarray.compiler.fusion.materialization import Boundaries, Kind
-from dualarray.compiler.fusion.tiling import Run, find_runs
+from dualarray.compiler.fusion.grouping import Grouping
+from dualarray.compiler.fusion.materialization import Kind, Materialization
+from dualarray.compiler.fusion.tiling import find_tiled_groups
 from dualarray.compiler.graph import Graph, Node, simplified
 from dualarray.compiler.layout import arrange
-from dualarray.compiler.linking import linked
 from dualarray.compiler.lowering import lower
-from dualarray.core.devices import CPU, Device
-from dualarray.ir.chain import Chain
-from dualarray.ir.kernel import Launch
+from dualarray.compiler.tile_lowering import lower_tiled
+from dualarray.core.devices import Device
+from dualarray.ir.tiled_launch import AnyLaunch
 from dualarray.ops.scalar.symbols import ScalarProgram
 
 _CACHED_PLANS = 512
@@ -24,27 +23,18 @@ _CACHED_PLANS = 512
 
 @dataclass(eq=False, slots=True)
 class Step:
-    """Reads the buffers of `operands` and `scalars` and gives those of `results`, all by node number.
-
-    Attributes:
-        launch: the kernel or the chain of kernels, or None for a call of the one result's primitive.
-        operations: the names of what it computes.
-        checked: the scalar programs whose statuses follow the kernel's results.
-        members: the nodes that a kernel computes.
-        dense: kernels will read the result of this call, and take it to be C-contiguous.
-        finished: the buffers that no later step needs.
-    """
+    """Reads the buffers of `operands` and `scalars` and gives those of `results`, all by node number."""
 
     operands: Sequence[int]
     results: Sequence[int]
-    operations: Sequence[str]
+    operations: Sequence[str]  #: the names of what it computes
     scalars: Sequence[int] = ()
-    launch: Launch | Chain | None = None
+    launch: AnyLaunch | None = None  #: None for a call of the one result's primitive
     runner: Runner | None = None
-    checked: Sequence[ScalarProgram] = ()
-    members: Sequence[int] = ()
-    dense: bool = False
-    finished: list[int] = field(default_factory=list)
+    checked: Sequence[ScalarProgram] = ()  #: the scalar programs whose statuses follow the kernel's results
+    members: Sequence[int] = ()  #: the nodes that a kernel computes
+    dense: bool = False  #: kernels will read the result of this call, and take it to be C-contiguous
+    finished: list[int] = field(default_factory=list)  #: the buffers that no later step needs
 
     def scalars_from(self, buffers: Mapping[int, Buffer]) -> list[Buffer]:
         """The launch's scalars, among which a complex number is its two parts."""
@@ -56,46 +46,41 @@ class Step:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """Attributes:
-    leaves: (node, position among the captured values) of each input.
-    receivers: for each stored node, the positions of the captured values that get its buffer.
-    detached: targets that are views of a borrowed buffer, and so must be copied.
-    numbers: the node of each captured value.
-    """
-
     nodes: Sequence[Node]
     steps: Sequence[Step]
-    leaves: Sequence[tuple[int, int]]
-    receivers: dict[int, list[int]]
-    detached: frozenset[int]
-    numbers: Sequence[int]
+    leaves: Sequence[tuple[int, int]]  #: (node, position among the captured values) of each input
+    receivers: dict[int, list[int]]  #: for each stored node, the positions of the values that get its buffer
+    detached: frozenset[int]  #: targets that are views of a borrowed buffer, and so must be copied
+    numbers: Sequence[int]  #: the node of each captured value
 
 
 @functools.lru_cache(maxsize=_CACHED_PLANS)
-def plan_for(captured: Graph, device: Device, calls_below: float, share: bool, chains: bool = True) -> Plan:
-    """Operations on fewer than `calls_below` elements go to NumPy, and never wait for the compiler."""
+def plan_for(
+    captured: Graph, device: Device, calls_below: float, share: bool, target: Target | None = None
+) -> Plan:
+    """The plan of a graph, for the device's own target unless another is given.
+
+    On the host, operations on fewer than `calls_below` elements go to NumPy, and never wait for the compiler.
+    """
+    target = target or device.backend.target
     graph, renamed = simplified(captured)
-    chains &= device is CPU
-    for rewrite in (with_fused_products, with_split_axes) if chains else (with_split_axes,):
+    for rewrite in (with_fused_products, with_split_axes) if target.fuses_products else (with_split_axes,):
         graph, again = rewrite(graph)
         renamed = [again[number] for number in renamed]
-    nodes, boundaries = graph.nodes, Boundaries(graph, calls_below)
+    nodes, decisions = graph.nodes, Materialization(graph, calls_below if target.is_host else 0)
 
-    grouping = Grouping(boundaries, graph.targets, share)
-    runs = find_runs(grouping) if chains else []
-    chained = {group for run in runs for group in run.axes}
-    steps = [_kernel(group, boundaries) for group in grouping.groups if group not in chained]
-    steps += [_chain(run, boundaries) for run in runs]
+    grouping = Grouping(decisions, graph.targets, share)
+    steps = _kernels(grouping, target)
     read_by_kernels: set[int] = set()
     for step in steps:
         step.operations = [nodes[number].op.name for number in step.members]
         step.runner = step.launch and device.backend.prepare(step.launch)
         read_by_kernels.update(step.operands)
-    on_loan = set()
-    for number, (node, kind) in enumerate(zip(nodes, boundaries.kinds)):
-        if node.params.borrowed if kind is Kind.LEAF else node.op.aliases and node.args[0] in on_loan:
-            on_loan.add(number)
-        if kind is Kind.CALL or (kind is Kind.VIEW and boundaries.stored[number]):
+    borrowed = set()
+    for number, (node, kind) in enumerate(zip(nodes, decisions.kinds)):
+        if node.params.borrowed if kind is Kind.LEAF else node.op.aliases and node.args[0] in borrowed:
+            borrowed.add(number)
+        if kind is Kind.CALL or (kind is Kind.VIEW and decisions.stored[number]):
             steps.append(Step(node.args, (number,), (node.op.name,), dense=number in read_by_kernels))
 
     steps = _in_order(steps)
@@ -103,8 +88,8 @@ def plan_for(captured: Graph, device: Device, calls_below: float, share: bool, c
     for number, step in last_step.items():
         step.finished.append(number)
     made = {number for step in steps for number in step.results}
-    detached = frozenset(on_loan.intersection(graph.targets))
-    receivers: dict[int, list[int]] = {number: [] for number in made - (on_loan - detached)}
+    detached = frozenset(borrowed.intersection(graph.targets))
+    receivers: dict[int, list[int]] = {number: [] for number in made - (borrowed - detached)}
     leaves = []
     for position, number in enumerate(renamed):
         if nodes[number].op is None:
@@ -114,15 +99,18 @@ def plan_for(captured: Graph, device: Device, calls_below: float, share: bool, c
     return Plan(nodes, steps, leaves, receivers, detached, renamed)
 
 
-def _kernel(group: Group, boundaries: Boundaries) -> Step:
-    draft, operands, scalars, results, checked = lower(group, boundaries, {})
-    return Step(operands, results, (), scalars, arrange(draft), checked=checked, members=sorted(group.inner))
-
-
-def _chain(run: Run, boundaries: Boundaries) -> Step:
-    chain, operands, scalars, results = linked(run, boundaries)
-    members = [number for group in run.axes for number in sorted(group.inner)]
-    return Step(operands, results, (), scalars, chain, members=members)
+def _kernels(grouping: Grouping, target: Target) -> list[Step]:
+    found = find_tiled_groups(grouping) if target.tiles else []
+    taken, steps = {group for tiled in found for group in tiled.axes}, []
+    for group in (group for group in grouping.groups if group not in taken):
+        draft, operands, scalars, results, checked = lower(group, grouping.decisions, {})
+        launch, members = arrange(draft, target).launch, sorted(group.inner)
+        steps.append(Step(operands, results, (), scalars, launch, checked=checked, members=members))
+    for tiled in found:
+        whole, operands, scalars, results = lower_tiled(tiled, grouping.decisions, target)
+        members = [number for group in tiled.axes for number in sorted(group.inner)]
+        steps.append(Step(operands, results, (), scalars, whole, members=members))
+    return steps
 
 
 def _in_order(steps: Sequence[Step]) -> list[Step]:

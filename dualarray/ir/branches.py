@@ -52,7 +52,7 @@ def _simplified(cases: Guard) -> Guard:
 
 
 def _guards(body: Sequence[Instruction], order: Sequence[int], roots: Iterable[int]) -> dict[int, Guard]:
-    """Each guard tests only what comes earlier in `order`, and is implied by the guards of its users."""
+    """The guard of each instruction. It tests only what comes earlier, and its users' guards imply it."""
     rank = {position: place for place, position in enumerate(order)}
     wanted: dict[int, set[Case]] = {root: set(_ALWAYS) for root in roots}
     guards: dict[int, Guard] = {}
@@ -66,9 +66,8 @@ def _guards(body: Sequence[Instruction], order: Sequence[int], roots: Iterable[i
         for place, arg in enumerate(args):
             side = {(args[0], place == 1)} if op == "branch" and place else set()
             wanted.setdefault(arg, set()).update(case | side for case in guard)
-    return guards | {
-        p: guards[body[p].args[0]] for p in order if body[p].op == "result" and body[p].args[0] in rank
-    }
+    results = [p for p in order if body[p].op == "result" and body[p].args[0] in rank]
+    return guards | {p: guards[body[p].args[0]] for p in results}
 
 
 def blocks(body: Sequence[Instruction], order: Sequence[int], roots: Sequence[int]) -> list[Block]:

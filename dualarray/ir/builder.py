@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -36,6 +36,14 @@ class Builder:
         """The launch's scalar with this number. A complex one also takes the next."""
         count = len(part_offsets(dtype))
         return joined([self.emit("scalar", real_dtype(dtype), attr=number + part) for part in range(count)])
+
+
+def _operator(op: str) -> Callable[[Term, Operand], Term]:
+    return lambda self, other: self.apply(op, other)
+
+
+def _reflected_operator(op: str) -> Callable[[Term, float], Term]:
+    return lambda self, other: self.like(other).apply(op, self)
 
 
 class Term:
@@ -96,44 +104,9 @@ class Term:
     def __ge__(self, other: Operand) -> Term:
         return self.like(other) <= self
 
-    def __add__(self, other: Operand) -> Term:
-        return self.apply("add", other)
-
-    def __radd__(self, other: float) -> Term:
-        return self.like(other) + self
-
-    def __sub__(self, other: Operand) -> Term:
-        return self.apply("sub", other)
-
-    def __rsub__(self, other: float) -> Term:
-        return self.like(other) - self
-
-    def __mul__(self, other: Operand) -> Term:
-        return self.apply("mul", other)
-
-    def __rmul__(self, other: float) -> Term:
-        return self.like(other) * self
-
-    def __truediv__(self, other: Operand) -> Term:
-        return self.apply("div", other)
-
-    def __rtruediv__(self, other: float) -> Term:
-        return self.like(other) / self
-
-    def __and__(self, other: Operand) -> Term:
-        return self.apply("and", other)
-
-    def __or__(self, other: Operand) -> Term:
-        return self.apply("or", other)
-
-    def __xor__(self, other: Operand) -> Term:
-        return self.apply("xor", other)
-
-    def __lshift__(self, other: Operand) -> Term:
-        return self.apply("shl", other)
-
-    def __rshift__(self, other: Operand) -> Term:
-        return self.apply("shr", other)
+    __add__, __sub__, __mul__, __truediv__ = map(_operator, ("add", "sub", "mul", "div"))
+    __radd__, __rsub__, __rmul__, __rtruediv__ = map(_reflected_operator, ("add", "sub", "mul", "div"))
+    __and__, __or__, __xor__, __lshift__, __rshift__ = map(_operator, ("and", "or", "xor", "shl", "shr"))
 
     def __neg__(self) -> Term:
         return self.apply("neg")

@@ -11,21 +11,10 @@ Shape: TypeAlias = tuple[int, ...]
 Layout: TypeAlias = tuple[Shape, tuple[int, ...]]
 
 BOOL: DType = np.dtype("bool")
-INT8: DType = np.dtype("int8")
-INT16: DType = np.dtype("int16")
-INT32: DType = np.dtype("int32")
-INT64: DType = np.dtype("int64")
-UINT8: DType = np.dtype("uint8")
-UINT16: DType = np.dtype("uint16")
-UINT32: DType = np.dtype("uint32")
-UINT64: DType = np.dtype("uint64")
-FLOAT16: DType = np.dtype("float16")
-FLOAT32: DType = np.dtype("float32")
-FLOAT64: DType = np.dtype("float64")
-COMPLEX64: DType = np.dtype("complex64")
-COMPLEX128: DType = np.dtype("complex128")
-
-INTEGERS = (INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64)
+INTEGERS: tuple[DType, ...] = tuple(np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8))
+INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64 = INTEGERS
+_INEXACT: tuple[DType, ...] = tuple(map(np.dtype, ("f2", "f4", "f8", "c8", "c16")))
+FLOAT16, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128 = _INEXACT
 
 #: What a kernel instruction can hold.
 KERNEL_DTYPES = frozenset({BOOL, *INTEGERS, FLOAT32, FLOAT64})
@@ -34,7 +23,7 @@ KERNEL_DTYPES = frozenset({BOOL, *INTEGERS, FLOAT32, FLOAT64})
 FUSED_DTYPES = KERNEL_DTYPES | {COMPLEX64, COMPLEX128}
 
 #: What can carry a derivative.
-INEXACT = frozenset({FLOAT16, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128})
+INEXACT = frozenset(_INEXACT)
 
 #: Each supported dtype, mapped to the one object that stands for it (``longlong`` equals ``int64``).
 CANONICAL = {dtype: dtype for dtype in KERNEL_DTYPES | INEXACT}

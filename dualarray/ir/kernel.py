@@ -22,8 +22,8 @@ ZERO: Final = 0  #: the access does not move along this axis
 UNIT: Final = 1  #: it moves one element at a time (stated for the lane axis only)
 ANY: Final = 2  #: it moves by a stride that is known at launch
 
-#: Up to this many accesses that take turns along the lanes, as x, y and z do, can be one access and shuffles.
-WOVEN: Final = 4
+#: Up to this many accesses that are interleaved along the lanes, as x, y and z are, can be one access and shuffles.
+MAX_INTERLEAVED: Final = 4
 
 #: Where most of an axis lies, seen from the range of an ``inside``.
 BEFORE, WITHIN, AFTER = -1, 0, 1
@@ -85,6 +85,12 @@ class Launch(NamedTuple):
     stores: tuple[Placement, ...]
     results: tuple[tuple[Shape, DType], ...]
     parameters: tuple[int, ...]
+
+
+def pattern_of(strides: Sequence[int], itemsize: int | None) -> Pattern:
+    """The pattern of an access with these strides."""
+    *others, last = (ANY if stride else ZERO for stride in strides)
+    return (*others, UNIT if strides[-1] == itemsize else last)
 
 
 def varying_axes(body: Sequence[Instruction], inputs: Sequence[Sequence[int]]) -> list[int]:

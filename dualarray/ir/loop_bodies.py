@@ -68,11 +68,8 @@ def outlined(body: Sequence[Instruction], roots: Iterable[int]) -> tuple[Instruc
             carries = [carry for carry, _, _ in variables.values()]
             loop.order.extend(needed_by(result, loop.roots(), outside + carries))
             read = {*loop.roots(), *(arg for p in loop.order for arg in result[p].args)}
-            args = (
-                loop.enter,
-                *(first for _, first, _ in variables.values()),
-                *sorted(read.intersection(outside)),
-            )
+            firsts = [first for _, first, _ in variables.values()]
+            args = (loop.enter, *firsts, *sorted(read.intersection(outside)))
             result[position] = instruction._replace(args=args, attr=loop)
         # A variable's first value is read by its loop, not in it.
         for arg in () if op == "carry" else args:
@@ -83,5 +80,5 @@ def outlined(body: Sequence[Instruction], roots: Iterable[int]) -> tuple[Instruc
 
 
 def with_outlined_loops(kernel: Kernel) -> Kernel:
-    """For a printer's own use: the result is not hashable."""
+    """The kernel with an `outlined` body. It is for a printer's own use, since it is not hashable."""
     return kernel._replace(body=outlined(kernel.body, [output.value for output in kernel.outputs]))

@@ -34,12 +34,20 @@ Logic
 Control
     branch     as `select`, and what only the side that is not chosen needs may be skipped (`branches`)
     carry      with `attr = (depth, name)`: a variable of the enclosing loop of that depth, which starts as
-               the one argument. What depends on it is inside that loop (`loops`).
+               the one argument. What depends on it is inside that loop (`loop_bodies`).
     loop       of depth `attr`, with arguments (enter, again, carry, next value, carry, next value ...).
                If `enter`, set all the carries to their next values, and repeat while `again` was true.
     result     the last value of the variable named `attr`, of the loop that is the argument
     abandon    its bool argument. Where that is true the launch will be thrown away, so from then on the
                back end may skip any loop at any point.
+
+Within the CPU back end only (Note [Speculation])
+    shortcut   (bool, quick, full): `full`, which has the bits of `quick` wherever the bool is true
+    guard      (bool, value): the value. Where the bool is false, the fast body bails out.
+    patch      (bool, x, estimate): the estimate, or the C function `attr` of x where the bool is true
+    unordered  a bool: is either of two floats a NaN?
+
+The elementary functions are those of `FUNCTIONS`.
 """
 
 import numpy as np
@@ -54,7 +62,7 @@ LIBRARY_FUNCTIONS = {
     **dict.fromkeys(("pow", "atan2", "hypot", "fmod", "nextafter"), 2),
 }
 
-#: All transcendental opcodes. ``sech2`` is 1 / cosh(x)**2, the slope of tanh, accurate in its tails.
+#: All transcendental opcodes. ``sech2`` is 1 / cosh(x)**2, the derivative of tanh, accurate in its tails.
 FUNCTIONS = {**LIBRARY_FUNCTIONS, "sech2": 1}
 
 SOURCES = frozenset({"const", "scalar", "parameter", "inside", "load"})

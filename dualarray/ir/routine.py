@@ -7,15 +7,14 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from dualarray.ir.chain import Chain
 from dualarray.ir.dtypes import DType, Shape, contiguous_strides
-from dualarray.ir.kernel import Launch
+from dualarray.ir.tiled_launch import AnyLaunch
 
 #: Inputs and outputs below this many bytes are copied in and out, which costs less than following them.
 COPIED_BELOW = 1 << 14
 
 #: Up to this many points, a CPU is quicker with an instruction for each than with a loop nest.
-MAX_POINTS = 8
+MAX_SCALARIZED_ELEMENTS = 8
 
 _LINE = 64
 
@@ -55,7 +54,7 @@ class KernelCall(NamedTuple):
     """A kernel. Its `places` are its results and then its operands."""
 
     places: Sequence[BufferView]
-    launch: Launch | Chain
+    launch: AnyLaunch
     scalars: Sequence[np.generic] = ()
 
 
@@ -82,11 +81,11 @@ class Call(NamedTuple):
 
 
 class Product(NamedTuple):
-    """A call that computes ``out = a @ b``. With `zero_wins`, only `function` is right where that is not finite."""
+    """A call that computes ``out = a @ b``. With `strong_zero`, only `function` is right where that is not finite."""
 
     places: Sequence[BufferView]
     function: Callable[..., None]
-    zero_wins: bool
+    strong_zero: bool
 
 
 class Scattering(NamedTuple):
@@ -98,7 +97,7 @@ class Scattering(NamedTuple):
 
 
 class Check(NamedTuple):
-    """The replay has missed unless the one place, which is contiguous, holds these bytes."""
+    """A guard: the replay has missed unless the one place, which is contiguous, holds these bytes."""
 
     places: Sequence[BufferView]
     expected: bytes
@@ -110,7 +109,7 @@ Action: TypeAlias = KernelCall | AnyCall | Check
 
 
 def succeeds(call: AnyCall, arrays: Sequence[Any]) -> bool:
-    """An error is left for the function itself to raise, at the user's line, where it may also be caught."""
+    """Make a call, and say whether it succeeded. An error is raised later, by the user's own line."""
     try:
         call.function(*arrays)
     except (ArithmeticError, IndexError, RuntimeError, ValueError):
@@ -119,7 +118,7 @@ def succeeds(call: AnyCall, arrays: Sequence[Any]) -> bool:
 
 
 class Routine(NamedTuple):
-    """Each output is a temporary of its own, in C order. So is each input below `COPIED_BELOW`."""
+    """The actions of a replay. Each output is a C-ordered temporary, as is each input below `COPIED_BELOW`."""
 
     inputs: Sequence[BufferView]
     actions: Sequence[Action]

@@ -26,8 +26,7 @@ def process_lock(wait_at_fork: bool = False) -> AbstractContextManager[Any]:
     lock: Any = threading.RLock()
     if hasattr(os, "register_at_fork"):
         reset = lock._at_fork_reinit if locks_can_be_reset() else None
-        waiting = (
-            {"before": lock.acquire, "after_in_parent": lock.release} if wait_at_fork or not reset else {}
-        )
+        waits = wait_at_fork or reset is None
+        waiting = {"before": lock.acquire, "after_in_parent": lock.release} if waits else {}
         os.register_at_fork(after_in_child=reset or lock.release, **waiting)
     return lock

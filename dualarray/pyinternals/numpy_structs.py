@@ -57,20 +57,15 @@ def _find_loop(ufunc: Any, char: str) -> tuple[int, int] | None:
 
 def _linalg_ufunc(name: str) -> Any:
     ufunc = getattr(sys.modules.get("numpy.linalg._umath_linalg"), name, None)
-    return (
-        ufunc
-        if isinstance(ufunc, np.ufunc) and str(ufunc.signature).replace(" ", "") == _LINALG[name]
-        else None
-    )
+    signature = ufunc.signature if isinstance(ufunc, np.ufunc) else None
+    return ufunc if str(signature).replace(" ", "") == _LINALG[name] else None
 
 
 @self_test
 def loops_can_be_called() -> bool:
     a, out = np.array([[1.0, 2.0], [0.0, 4.0]]), np.zeros((2, 2))
     function, data = _find_loop(_linalg_ufunc("inv"), "d")  # type: ignore[misc]
-    arguments = [
-        np.array(each, np.intp) for each in ([address(a), address(out)], [1, 2], [0, 0, 16, 8, 16, 8])
-    ]
+    arguments = [np.array(x, np.intp) for x in ([address(a), address(out)], [1, 2], [0, 0, 16, 8, 16, 8])]
     ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)(function)(*map(address, arguments), data)
     return out.tolist() == [[1, -0.5], [0, 0.25]]
 

@@ -5,11 +5,13 @@ from typing import Any, Literal
 
 from dualarray.array.dualarray import DualArray
 from dualarray.backends.cpu import backend as cpu
-from dualarray.compiler.evaluation import may_chain, observer
+from dualarray.backends.cuda import backend as cuda
+from dualarray.compiler.evaluation import observer, planned_target
 from dualarray.core.devices import CPU, Device
 from dualarray.core.settings import config
 from dualarray.core.source_lines import tracking
 from dualarray.core.values import evaluate
+from dualarray.ir.tiled_launch import AnyLaunch
 from dualarray.transforms import trees
 from dualarray.transforms.adoption import call_adopted
 from dualarray.transforms.conversion import Boundary
@@ -31,19 +33,15 @@ def explain(f: Callable[..., Any], *args: Any, target: Literal["cpu", "cuda"] | 
     if not callable(f):
         raise TypeError(f"explain: needs a function, received {type(f).__name__}; write explain(f, x)")
 
-    def printer(launch: Any, device: Device) -> str:
-        if target == "cuda" or (target is None and device is not CPU):
-            from dualarray.backends.cuda import backend as cuda
-
-            return cuda.source(launch)
-        return cpu.source(launch)
+    def printer(launch: AnyLaunch, device: Device) -> str:
+        return (cpu if target == "cpu" or (not target and device is CPU) else cuda).source(launch)
 
     reporter = Reporter(printer)
     leaves, structure = trees.flatten(args)
     with Boundary("explain", f, leaves, None, borrow=False) as boundary:
         args = boundary.constant(args, leaves, structure)
         _evaluate_arrays(args, "the arguments")
-        token, chains = observer.set(reporter), may_chain.set(target != "cuda")
+        token, planned = observer.set(reporter), planned_target.set(cuda.TARGET if target == "cuda" else None)
         tracked = tracking.set(True)
         try:
             with config(fusion="always" if target == "cuda" else None):
@@ -51,7 +49,7 @@ def explain(f: Callable[..., Any], *args: Any, target: Literal["cpu", "cuda"] | 
         finally:
             observer.reset(token)
             tracking.reset(tracked)
-            may_chain.reset(chains)
+            planned_target.reset(planned)
     return reporter.report
 
 

@@ -13,9 +13,7 @@ from dualarray.core.devices import Device
 from dualarray.core.errors import user_line
 from dualarray.core.source_lines import SourceLine
 from dualarray.core.values import Data, Traced, Value, all_data
-from dualarray.ir.chain import Chain
 from dualarray.ir.dtypes import Shape
-from dualarray.ir.kernel import Launch
 
 
 @dataclass(frozen=True)
@@ -158,7 +156,7 @@ def _tally(names: Sequence[str]) -> str:
 class Reporter:
     """Fills a report. `printer` gives the source of a launch on a device."""
 
-    def __init__(self, printer: Callable[[Launch | Chain, Device], str]) -> None:
+    def __init__(self, printer: Callable[[AnyLaunch, Device], str]) -> None:
         self.report = Report()
         self._printer = printer
 
@@ -179,7 +177,7 @@ class Reporter:
         self.report.evaluations.append(Evaluation(reason, user_line(), kernels, calls))
 
     def _kernel(
-        self, plan: Plan, step: Step, launch: Launch | Chain, device: Device, lines: tuple[SourceLine, ...]
+        self, plan: Plan, step: Step, launch: AnyLaunch, device: Device, lines: tuple[SourceLine, ...]
     ) -> KernelReport:
         read, written = (
             sum(math.prod(plan.nodes[n].shape) * plan.nodes[n].dtype.itemsize for n in numbers)

@@ -25,11 +25,11 @@ def _weights(taken: int, not_taken: int) -> str:
     return f'!prof !{{!"branch_weights", i32 {taken}, i32 {not_taken}}}'
 
 
-class Cell:
+class Variable:
     """A mutable variable, which becomes a register."""
 
     def __init__(self, code: "Assembler", kind: str) -> None:
-        self._code, self._kind, self.slot = code, kind, code.variable(kind)
+        self._code, self._kind, self.slot = code, kind, code.alloca(kind)
 
     def get(self) -> str:
         return self._code.let(f"load {self._kind}, ptr {self.slot}")
@@ -51,7 +51,8 @@ class Assembler:
         body = "\n".join(["entry:", *self._allocations, *self._lines])
         return "\n".join([f"define {self._signature} {{\n{body}\n}}", *self.globals.values()]) + "\n"
 
-    def _fresh(self, stem: str) -> str:
+    def label(self, stem: str) -> str:
+        """A name that the function does not have yet."""
         self._count += 1
         return f"{stem}{self._count}"
 
@@ -59,7 +60,7 @@ class Assembler:
         self._lines.append(f"  {statement}")
 
     def let(self, expression: str) -> str:
-        name = self._fresh("%v")
+        name = self.label("%v")
         self._lines.append(f"  {name} = {expression}")
         return name
 
@@ -73,19 +74,16 @@ class Assembler:
         self.do(text)
         return ""
 
-    def variable(self, kind: str) -> str:
+    def alloca(self, kind: str) -> str:
         """A pointer to stack memory. Those that are only loaded and stored become registers."""
-        name = self._fresh("%slot")
+        name = self.label("%slot")
         self._allocations.append(f"  {name} = alloca {kind}, align 64")
         return name
 
-    def cell(self, kind: str, first: str) -> Cell:
-        cell = Cell(self, kind)
-        cell.set(first)
-        return cell
-
-    def label(self, stem: str) -> str:
-        return self._fresh(stem)
+    def variable(self, kind: str, first: str) -> Variable:
+        variable = Variable(self, kind)
+        variable.set(first)
+        return variable
 
     def start(self, label: str) -> None:
         self._lines.append(f"{label}:")
@@ -100,7 +98,7 @@ class Assembler:
         self.do(f"br label %{after}")
         self.start(after)
 
-    def either(self, condition: str, usual: Callable[[], None], otherwise: Callable[[], None]) -> None:
+    def if_else(self, condition: str, usual: Callable[[], None], otherwise: Callable[[], None]) -> None:
         then, other, after = self.label("then"), self.label("otherwise"), self.label("after")
         self.do(f"br i1 {condition}, label %{then}, label %{other}, {_weights(20, 1)}")
         for label, side in ((then, usual), (other, otherwise)):
@@ -127,7 +125,7 @@ class Assembler:
     @contextmanager
     def loop(self, name: str, first: str, stop: str, step: int = 1) -> Iterator[str]:
         """``for index in range(first, stop, step)`` over int64."""
-        counter, body, after = self.variable("i64"), self.label(name), self.label("after")
+        counter, body, after = self.alloca("i64"), self.label(name), self.label("after")
         self.do(f"store i64 {first}, ptr {counter}")
         self.do(f"br i1 {self.let(f'icmp slt i64 {first}, {stop}')}, label %{body}, label %{after}")
         self.start(body)
@@ -138,11 +136,15 @@ class Assembler:
         self.do(f"br i1 {self.let(f'icmp slt i64 {following}, {stop}')}, label %{body}, label %{after}")
         self.start(after)
 
-    def least(self, a: str, b: str) -> str:
+    def smin(self, a: str, b: str) -> str:
         return self.call("i64", "llvm.smin.i64", ("i64", a), ("i64", b))
 
-    def greatest(self, a: str, b: str) -> str:
+    def smax(self, a: str, b: str) -> str:
         return self.call("i64", "llvm.smax.i64", ("i64", a), ("i64", b))
+
+    def word(self, base: str, index: str | int, kind: str = "i64") -> str:
+        """Load the 64-bit word with this index."""
+        return self.let(f"load {kind}, ptr {self.advance(base, str(index), 8)}")
 
     def advance(self, pointer: str, index: str, stride: str | int) -> str:
         """`pointer` plus `index` times `stride` bytes."""

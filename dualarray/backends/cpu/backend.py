@@ -1,22 +1,26 @@
 """The CPU behind the back-end protocol."""
 
+import functools
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 
 from dualarray.backends.cpu import pool
-from dualarray.backends.protocol import Buffer, Replayer, Runner
-from dualarray.ir.chain import Chain
+from dualarray.backends.protocol import Buffer, Replayer, Runner, Target
 from dualarray.ir.dtypes import DType, Shape
-from dualarray.ir.kernel import Launch
 from dualarray.ir.routine import Routine
+from dualarray.ir.tiled_launch import AnyLaunch
+
+TARGET = Target(is_host=True, fuses_products=True, tiles=True)
 
 #: Elements for which a compiled scatter is worth its wait. NumPy's is quick only for single elements.
-_MANY_SCATTERED = 1 << 15
+_MIN_COMPILED_SCATTER = 1 << 15
 
 
 class CpuBackend:
+    target = TARGET
     library: Any = np
     is_lease = staticmethod(pool.is_lease)
 
@@ -27,7 +31,7 @@ class CpuBackend:
         return pool.empty(shape, dtype)
 
     def from_host(self, array: np.ndarray[Any, Any]) -> Buffer:
-        if array.nbytes < pool.SMALLEST:
+        if array.nbytes < pool.MIN_POOLED_BYTES:
             return array.copy()
         buffer = pool.empty(array.shape, array.dtype)
         buffer[...] = array
@@ -39,7 +43,7 @@ class CpuBackend:
     def scatter(self, target: Buffer, indices: tuple[Buffer, ...], values: Buffer, add: bool) -> None:
         if add and max(target.ndim, values.ndim) > 32:  # where numpy.add.at crashes
             target, indices, values = _with_fewer_axes(target, indices, values)
-        if values.size >= _MANY_SCATTERED and target.flags.carray:
+        if values.size >= _MIN_COMPILED_SCATTER and target.flags.carray:
             from dualarray.backends.cpu import scatter
 
             if code := scatter.code_of(target.shape, target.dtype, indices[0].size, len(indices), add):
@@ -51,11 +55,17 @@ class CpuBackend:
             # NumPy writes in the order of the indices' memory, which is C order only if they are contiguous.
             target[tuple(np.asarray(index, order="C") for index in indices)] = np.asarray(values, order="C")
 
-    def prepare(self, launch: Launch | Chain) -> Runner:
-        from dualarray.backends.cpu import chains
-        from dualarray.backends.cpu.launch import PreparedLaunch
+    def prepare(self, launch: AnyLaunch) -> Runner:
+        from dualarray.backends.cpu.dispatch import code_of
 
-        return PreparedLaunch(launch, chains.code_of) if isinstance(launch, Chain) else PreparedLaunch(launch)
+        code = functools.cache(lambda: code_of(launch))  # compiled on the first call, which `jit` never makes
+
+        def run(operands: Sequence[Buffer], scalars: Sequence[Any], threads: int) -> list[Buffer]:
+            results = [pool.empty(shape, dtype) for shape, dtype in launch.results]
+            code().run([*results, *operands], scalars, threads)
+            return results
+
+        return run
 
     @staticmethod
     def multiply(out: Buffer, a: Buffer, b: Buffer, finite: bool, threads: int) -> bool:
@@ -63,12 +73,8 @@ class CpuBackend:
         from dualarray.backends.cpu import blas
 
         layouts = [(each.shape, each.strides) for each in (out, a, b)]
-        code = (
-            blas.code_of(*layouts, out.dtype, finite, threads)
-            if a.flags.aligned and b.flags.aligned
-            else None
-        )
-        if code is None:
+        code = blas.code_of(*layouts, out.dtype, finite, threads)
+        if code is None or not (a.flags.aligned and b.flags.aligned):
             return False
         with blas.serial_blas:
             return code.run((out, a, b), (), threads)
@@ -89,10 +95,9 @@ def _with_fewer_axes(
     return target, kept, values.reshape(-1, *target.shape[len(kept) :])
 
 
-def source(launch: Launch | Chain) -> str:
+def source(launch: AnyLaunch) -> str:
     """The LLVM IR that runs `launch` on this processor."""
-    from dualarray.backends.cpu import chains
-    from dualarray.backends.cpu.kernel_printer import LoopNest
-    from dualarray.backends.cpu.specialization import variant_of
+    from dualarray.backends.cpu import dispatch, kernel_printer
 
-    return chains.source(launch) if isinstance(launch, Chain) else LoopNest(variant_of(launch)).source()
+    nests = dispatch.loop_nests(launch, with_totals=False)
+    return "\n".join(kernel_printer.LoopNest(variant).source() for _, variant in nests)

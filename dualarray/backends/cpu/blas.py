@@ -6,7 +6,7 @@ product is cut into blocks for our threads, and the BLAS is held to one thread m
 After the usual words, the frame has the loop, its data, the mask and the offset of an element's exponent,
 and the loop's nine strides. Then each item has three addresses and the loop's four extents.
 
-An infinity or a NaN in either factor spoils a whole row or column of the product. To learn whether there was
+An infinity or a NaN in either factor reaches a whole row or column of the product. To learn whether there was
 one, it is therefore enough to look at the first row and the first column.
 """
 
@@ -66,7 +66,7 @@ class _SerialBlas:
                 self.restore()
 
     def restore(self) -> None:
-        """Also in a forked child, where the threads that had entered are gone."""
+        """Give the BLAS its threads back, also in a forked child, where those that had entered are gone."""
         self._entries = 0
         while self._before:
             blas, count = self._before.pop()
@@ -95,20 +95,21 @@ def _cut(extents: Sequence[int], parts: int) -> list[list[range]]:
     return [[range(i, min(i + size, n)) for i in range(0, n, size)] for n, size in zip(extents, sizes)]
 
 
+def _stack_stride(layout: Layout, axis: int) -> int:
+    return layout[1][axis] if len(layout[0]) >= -axis and layout[0][axis] > 1 else 0
+
+
 @functools.lru_cache(maxsize=1024)
-def code_of(out: Layout, a: Layout, b: Layout, dtype: DType, zero_wins: bool, threads: int) -> Code | None:
-    """Its buffers are (out, a, b). With `zero_wins`, it stops if a factor is not finite. None if NumPy must do it."""
+def code_of(out: Layout, a: Layout, b: Layout, dtype: DType, strong_zero: bool, threads: int) -> Code | None:
+    """The instructions of a product on the buffers (out, a, b), or None if NumPy must do it.
+
+    With `strong_zero`, they stop if a factor is not finite.
+    """
     *stack, rows, columns = out[0]
     inner, loop = a[0][-1], loop_of("matmul", dtype.char) if dtype.char in "fdFD" else None
     # For each axis of the stack: its length, and the strides of a, b and out.
     axes = [
-        (
-            extent,
-            *(
-                strides[axis] if len(shape) >= -axis and shape[axis] > 1 else 0
-                for shape, strides in (a, b, out)
-            ),
-        )
+        (extent, *(_stack_stride(each, axis) for each in (a, b, out)))
         for axis, extent in enumerate(stack, -len(out[0]))
         if extent > 1
     ]
@@ -122,17 +123,10 @@ def code_of(out: Layout, a: Layout, b: Layout, dtype: DType, zero_wins: bool, th
     useful = min(threads, repeats * matrices * rows * inner * columns // _WORK_PER_THREAD)
     useful = useful if useful > 1 and _libraries() else 1
     part = dtype.itemsize // (2 if dtype.kind == "c" else 1)
-    mask = zero_wins and (0x7F800000 if part == 4 else 0x7FF00000)
+    mask = strong_zero and (0x7F800000 if part == 4 else 0x7FF00000)
     words = [0] * frame.EXTENTS
-    words += [
-        *loop,
-        mask,
-        part - 4 if sys.byteorder == "little" else 0,
-        *between,
-        *a[1][-2:],
-        *b[1][-2:],
-        *out[1][-2:],
-    ]
+    words += [*loop, mask, part - 4 if sys.byteorder == "little" else 0]
+    words += [*between, *a[1][-2:], *b[1][-2:], *out[1][-2:]]
     moves = ((between[0], a[1][-2], 0), (between[1], 0, b[1][-1]), (between[2], *out[1][-2:]))
     blocks, links = _cut((matrices, rows, columns), -(-useful // repeats)), []
     for index in itertools.product(*(range(axis[0]) for axis in others)):

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from dualarray.backends.cpu.assembler import Variable
 from dualarray.backends.cpu.vectors import Vectors
 from dualarray.ir.branches import Block, blocks
 from dualarray.ir.dtypes import BOOL, DType
@@ -21,10 +22,10 @@ Reader = Callable[[Instruction, Sequence[str]], str]
 
 
 class BodyPrinter:
-    """`body` is outlined. `abandoned` is the address of a word that is set once the launch has failed."""
+    """Prints an outlined `body`. `abandoned` is the address of a word that is set once the launch has failed."""
 
-    #: Hears of the lanes in which a ``venture`` fails. Only the printer of a hasty body meets those.
-    doubt: Callable[[Vectors, str, str | None], None]
+    #: Is given the lanes in which a ``guard`` fails. Only the printer of a fast body meets those.
+    bail_out_if: Callable[[Vectors, str, str | None], None]
 
     def __init__(self, vectors: Vectors, body: Sequence[Instruction], abandoned: str) -> None:
         self.vectors, self.code, self.body = vectors, vectors.code, body
@@ -42,7 +43,7 @@ class BodyPrinter:
         read: Reader,
         done: Callable[[int], None] | None = None,
     ) -> None:
-        """`mask` has the lanes that count, and is None if all do. `done` hears of each root once it has a name."""
+        """Print instructions for the lanes of `mask` (None is all). `done` is called with each finished root."""
         for block in blocks(self.body, order, roots):
             if block.cases:
                 self._guarded(block, mask, read)
@@ -55,16 +56,8 @@ class BodyPrinter:
     def _and(self, mask: str | None, test: str) -> str:
         return test if mask is None else self.vectors.compute("and", BOOL, mask, test)
 
-    def _variable(self, dtype: DType, first: str) -> str:
-        slot = self.code.variable(self.vectors.type(dtype))
-        self._set(slot, dtype, first)
-        return slot
-
-    def _set(self, slot: str, dtype: DType, value: str) -> None:
-        self.code.do(f"store {self.vectors.type(dtype)} {value}, ptr {slot}")
-
-    def _get(self, slot: str, dtype: DType) -> str:
-        return self.code.let(f"load {self.vectors.type(dtype)}, ptr {slot}")
+    def _variable(self, dtype: DType, first: str) -> Variable:
+        return self.code.variable(self.vectors.type(dtype), first)
 
     def _guarded(self, block: Block, mask: str | None, read: Reader) -> None:
         vectors, names = self.vectors, self.names
@@ -72,20 +65,16 @@ class BodyPrinter:
         def joined(op: str, tests: Sequence[str]) -> str:
             return functools.reduce(functools.partial(vectors.compute, op, BOOL), tests)
 
-        cases = [
-            joined(
-                "and", [names[p] if holds else vectors.compute("not", BOOL, names[p]) for p, holds in case]
-            )
-            for case in block.cases
-        ]
+        def test(position: int, holds: bool) -> str:
+            return names[position] if holds else vectors.compute("not", BOOL, names[position])
+
+        cases = [joined("and", [test(*each) for each in case]) for case in block.cases]
         slots = {p: self._variable(self.body[p].dtype, "zeroinitializer") for p in block.exports}
         with self.code.when(vectors.any(self._and(mask, joined("or", cases)))):
             self._straight(block.positions, mask, read)
             for position, slot in slots.items():
-                self._set(slot, self.body[position].dtype, names[position])
-        names.update(
-            {position: self._get(slot, self.body[position].dtype) for position, slot in slots.items()}
-        )
+                slot.set(names[position])
+        names.update({position: slot.get() for position, slot in slots.items()})
 
     def _straight(self, positions: Sequence[int], mask: str | None, read: Reader) -> None:
         vectors, body = self.vectors, self.body
@@ -103,11 +92,11 @@ class BodyPrinter:
                     name = vectors.cast(args[0], body[operands[0]].dtype, dtype)
                 case "bitcast":
                     name = vectors.bitcast(args[0], body[operands[0]].dtype, dtype)
-                case "venture":
-                    self.doubt(vectors, vectors.compute("not", BOOL, args[0]), mask)
+                case "guard":
+                    self.bail_out_if(vectors, vectors.compute("not", BOOL, args[0]), mask)
                     name = args[1]
                 case "scale" if self._loops:
-                    name = self._seldom_repaired(dtype, *args)
+                    name = self._strong_multiply(dtype, *args)
                 case "shortcut":
                     name = args[-1]
                 case "patch":
@@ -124,56 +113,46 @@ class BodyPrinter:
                     name = vectors.compute(op, body[operands[0]].dtype, *args)
             self.names[position] = name
 
-    def _seldom_repaired(self, dtype: DType, x: str, y: str) -> str:
-        """A ``scale`` in a loop, which has no hasty body. Only a NaN needs more than the product."""
+    def _strong_multiply(self, dtype: DType, x: str, y: str) -> str:
+        """Print a ``scale`` in a loop, which has no fast body. Only a NaN needs more than the product."""
         vectors = self.vectors
         product = vectors.compute("mul", dtype, x, y)
         result = self._variable(dtype, product)
         with self.code.when(vectors.any(vectors.compute("unordered", dtype, product, product)), rarely=True):
-            self._set(result, dtype, vectors.compute("scale", dtype, x, y))
-        return self._get(result, dtype)
+            result.set(vectors.compute("scale", dtype, x, y))
+        return result.get()
 
     def _patch(self, function: str, dtype: DType, where: str, x: str, estimate: str) -> str:
         vectors, result = self.vectors, self._variable(dtype, estimate)
         with self.code.when(vectors.any(where), rarely=True):
-            self._set(
-                result, dtype, vectors.select(where, vectors.compute(function, dtype, x), estimate, dtype)
-            )
-        return self._get(result, dtype)
+            result.set(vectors.select(where, vectors.compute(function, dtype, x), estimate, dtype))
+        return result.get()
 
     def _loop(self, position: int, loop: Loop, mask: str | None, read: Reader) -> str:
         code, vectors, names = self.code, self.vectors, self.names
         dtypes = {name: self.body[carry].dtype for name, (carry, _, _) in loop.variables.items()}
-        slots = {
-            name: self._variable(dtypes[name], names[first]) for name, (_, first, _) in loop.variables.items()
-        }
+        slots = {n: self._variable(dtypes[n], names[first]) for n, (_, first, _) in loop.variables.items()}
         entering = self._and(mask, names[loop.enter])
         lanes = self._variable(BOOL, entering)
-        wanted = code.let(
-            f"icmp eq i64 {code.let(f'load atomic i64, ptr {self.abandoned} monotonic, align 8')}, 0"
-        )
+        abandoned = code.let(f"load atomic i64, ptr {self.abandoned} monotonic, align 8")
+        wanted = code.let(f"icmp eq i64 {abandoned}, 0")
         turn, after = code.label("turn"), code.label("after")
-        code.do(
-            f"br i1 {code.let(f'and i1 {wanted}, {vectors.any(entering)}')}, label %{turn}, label %{after}"
-        )
+        enters = code.let(f"and i1 {wanted}, {vectors.any(entering)}")
+        code.do(f"br i1 {enters}, label %{turn}, label %{after}")
 
         code.start(turn)
-        active = self._get(lanes, BOOL)
-        before = {name: self._get(slot, dtypes[name]) for name, slot in slots.items()}
+        active = lanes.get()
+        before = {name: slot.get() for name, slot in slots.items()}
         names.update({carry: before[name] for name, (carry, _, _) in loop.variables.items()})
         self._loops += 1
         self.run(loop.order, loop.roots(), active, read)
         self._loops -= 1
         for name, (_, _, following) in loop.variables.items():
-            self._set(
-                slots[name],
-                dtypes[name],
-                vectors.select(active, names[following], before[name], dtypes[name]),
-            )
+            slots[name].set(vectors.select(active, names[following], before[name], dtypes[name]))
         active = self._and(active, names[loop.again])
-        self._set(lanes, BOOL, active)
+        lanes.set(active)
         code.do(f"br i1 {vectors.any(active)}, label %{turn}, label %{after}")
 
         code.start(after)
-        self._results |= {(position, name): self._get(slot, dtypes[name]) for name, slot in slots.items()}
+        self._results |= {(position, name): slot.get() for name, slot in slots.items()}
         return "zeroinitializer"

@@ -12,14 +12,14 @@ ITEMS: Final = 1
 GRAIN: Final = 2  #: how many items a thread claims at a time
 BAND_ROWS: Final = 3
 BANDS: Final = 4
-TILE_LANES: Final = 5
-TILES: Final = 6
+STRIP_LANES: Final = 5
+STRIPS: Final = 6
 ABANDONED: Final = 7  #: set by an ``abandon`` instruction
 EXTENTS: Final = 8
 
 
 class Frame:
-    """After the extents come a pointer and strides per input and output, the parameters, the scalars."""
+    """The positions after the extents: a pointer and strides per input and output, the parameters, the scalars."""
 
     def __init__(self, kernel: Kernel) -> None:
         first, each = EXTENTS + kernel.rank, 1 + kernel.rank

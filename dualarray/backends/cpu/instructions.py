@@ -4,13 +4,16 @@ An instruction is a run of int64 words: a function, its own length, and the func
 runtime calls each in turn, until one returns true.
 """
 
+import functools
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from dualarray.backends.cpu import pool, threads
+from dualarray.backends.cache import KERNELS_IN_MEMORY
+from dualarray.backends.cpu import llvm, pool, threads
+from dualarray.backends.cpu.assembler import Assembler
 from dualarray.backends.cpu.runtime import runtime
 from dualarray.backends.protocol import Buffer
 from dualarray.ir.dtypes import UINT8
@@ -26,24 +29,33 @@ def packed(scalar: np.generic) -> int:
     return array("q", scalar.tobytes().ljust(8, b"\0"))[0]
 
 
-class Code:
-    """Instructions for buffers that are not known yet.
+@functools.lru_cache(maxsize=KERNELS_IN_MEMORY)
+def compile_instruction(print_body: Callable[..., None], *key: Any) -> Any:
+    """The library of an instruction whose body, which reads ``%arguments``, is ``print_body(code, *key)``."""
+    code = Assembler("i1 @kernel(ptr %arguments, i64 %threads) nounwind")
+    print_body(code, *key)
+    code.do("ret i1 false")
+    return llvm.toolchain().link(code.text())
 
-    Attributes:
-        links: (word, buffer): the word holds an offset, to which that buffer's address must be added.
-        scalars: (word, number): the word must be set to that scalar.
-        scratch: how many bytes of scratch memory it needs.
-        threads: the most that it has a use for.
-        libraries: the machine code that it calls, which is unmapped when they die.
-    """
+
+class Code:
+    """Instructions for buffers that are not known yet."""
 
     def __init__(self) -> None:
         self.words = array("q")
+        #: (word, buffer): the word holds an offset, to which that buffer's address must be added.
         self.links: list[tuple[int, int]] = []
-        self.scalars: list[tuple[int, int]] = []
-        self.scratch = 0
-        self.threads = 1
-        self.libraries: list[object] = []
+        self.scalars: list[tuple[int, int]] = []  #: (word, number): the word must be set to that scalar
+        self.scratch = 0  #: the bytes of scratch memory that it needs
+        self.threads = 1  #: the most that it has a use for
+        self.libraries: list[object] = []  #: the machine code that it calls, which is unmapped when they die
+
+    def call(self, library: Any, arguments: Iterable[int], buffers: Iterable[tuple[int, int]]) -> int:
+        """`add` a compiled instruction. `buffers` has (argument, buffer) for the arguments that are addresses."""
+        start = self.add(library["kernel"], arguments)
+        self.links += [(start + argument, buffer) for argument, buffer in buffers]
+        self.libraries.append(library)
+        return start
 
     def add(self, function: int, arguments: Iterable[int]) -> int:
         """Append an instruction, and give the position of its first argument."""
@@ -64,7 +76,7 @@ class Code:
         return offset
 
     def run(self, buffers: Sequence[Buffer], scalars: Sequence[Any], most_threads: int) -> bool:
-        """Whether it ran to the end."""
+        """Run the instructions on these buffers, and say whether they reached the end."""
         native, words = runtime(), self.words[:]
         words.extend((native.stop, 2))
         addresses = [address(buffer) for buffer in buffers]
@@ -76,6 +88,6 @@ class Code:
         for word, number in self.scalars:
             words[word] = packed(scalars[number])
         if self.threads > 1:
-            threads.hire(min(self.threads, most_threads), native.serve)
+            threads.spawn(min(self.threads, most_threads), native.worker_main)
         start = words.buffer_info()[0]
         return native.run(start, most_threads) == start + 8 * len(self.words)

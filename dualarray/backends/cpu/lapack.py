@@ -42,7 +42,7 @@ def _call(code: Code, ufunc: str, dtype: DType, extents: Sequence[int], *operand
 
 
 def _require_finite(code: Code, buffer: int, offset: int, size: int) -> None:
-    code.links.append((code.add(runtime().unbounded, (offset, size // 8)), buffer))
+    code.links.append((code.add(runtime().check_finite, (offset, size // 8)), buffer))
 
 
 def _cofactors(code: Code, dtype: DType, rows: int, a: _Operand, out: _Operand) -> bool:
@@ -61,7 +61,7 @@ def _cofactors(code: Code, dtype: DType, rows: int, a: _Operand, out: _Operand) 
 
 @functools.lru_cache(maxsize=1024)
 def code_of(routine: Lapack, dtype: DType, out: Layout, *inputs: Layout) -> Code | None:
-    """Its buffers are the result, which is contiguous, and then the inputs. None if NumPy must do it."""
+    """The instructions of a routine on a contiguous result and the inputs, or None if NumPy must do it."""
     # NumPy computes in double precision whatever it is given.
     if dtype.char not in "dD" or not 0 < inputs[0][0][-1] <= _MAX_ROWS:
         return None

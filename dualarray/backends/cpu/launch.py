@@ -2,23 +2,21 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from dualarray.backends.cache import KERNELS_IN_MEMORY
-from dualarray.backends.cpu import frame, llvm, pool
+from dualarray.backends.cpu import frame, llvm
 from dualarray.backends.cpu.instructions import SCRATCH, Code
 from dualarray.backends.cpu.kernel_printer import LoopNest
 from dualarray.backends.cpu.runtime import runtime
 from dualarray.backends.cpu.specialization import Variant, variant_of
-from dualarray.backends.protocol import Buffer
 from dualarray.ir import opcodes
-from dualarray.ir.chain import Chain
 from dualarray.ir.dtypes import DType, Shape, contiguous_strides
-from dualarray.ir.kernel import ANY, UNIT, ZERO, Instruction, Kernel, Launch, Output, Placement
+from dualarray.ir.kernel import ZERO, Instruction, Kernel, Launch, Output, Placement, pattern_of
 
 _ITEM_POINTS = 8192
-_FEW_PARTIALS = 1 << 17
+_MAX_SMALL_PARTIALS = 1 << 17
 #: Enough rows to pay for what is done once per item, and few enough to keep column sums accurate.
 _MIN_ROWS, _MAX_ROWS = 32, 128
 #: Work that pays for waking one more thread, in additions: some 10 microseconds.
@@ -26,11 +24,11 @@ _WORK_PER_THREAD = 300_000
 
 
 class _Printed:
-    """A variant's longest tile, whether it has work that a taller band would share, and its source or library."""
+    """A variant's longest strip, whether it has work that a taller band would share, and its source or library."""
 
     def __init__(self, variant: Variant) -> None:
         nest = LoopNest(variant)
-        self.tile, self.shares_rows = nest.tile, nest.shares_rows
+        self.strip, self.shares_rows = nest.strip, nest.shares_rows
         self.source = nest.source()
         self.library: Any = None
 
@@ -39,17 +37,17 @@ _printed = functools.lru_cache(maxsize=KERNELS_IN_MEMORY)(_Printed)
 
 
 class _Pass(NamedTuple):
-    """A launch, cut into a `grid` of items of `band` rows and `tile` lanes."""
+    """A launch, cut into a `grid` of items of `band` rows and `strip` lanes."""
 
     launch: Launch
     printed: _Printed
     band: int
-    tile: int
+    strip: int
     grid: Shape
 
 
 def code_of(launch: Launch) -> Code:
-    """Its buffers are the launch's results and then its operands."""
+    """The instructions of a launch, whose buffers are its results and then its operands."""
     code, count = Code(), len(launch.results)
     launch = launch._replace(loads=tuple(p._replace(buffer=count + p.buffer) for p in launch.loads))
     append(code, launch, variant_of(launch))
@@ -57,12 +55,12 @@ def code_of(launch: Launch) -> Code:
 
 
 def total_variant(total: Launch) -> Variant:
-    """Partial results are few, so their totals share the few kernels that are quickest to compile."""
-    return variant_of(total, brief_below=_FEW_PARTIALS)
+    """The variant that totals partial results. They are few, so it is one that is quick to compile."""
+    return variant_of(total, small_below=_MAX_SMALL_PARTIALS)
 
 
 def compile_ahead(launches: Iterable[tuple[Launch, Variant]]) -> None:
-    """Compile together what these will need, which is quicker than one by one."""
+    """Compile the kernels of these launches together, which is quicker than one by one."""
     _link([each.printed for launch, variant in launches for each in _passes(Code(), launch, variant)])
 
 
@@ -71,9 +69,8 @@ def _link(kernels: Iterable[_Printed]) -> None:
     sources = {each: source for each in kernels if (source := each.source)}
     if not sources:
         return
-    libraries = llvm.toolchain().link_all(
-        list(sources.values()), None if runtime.cache_info().currsize else runtime
-    )
+    meanwhile = None if runtime.cache_info().currsize else runtime
+    libraries = llvm.toolchain().link_all(list(sources.values()), meanwhile)
     for each, library in zip(sources, libraries):
         each.library = each.library or library
         each.source = ""
@@ -89,19 +86,19 @@ def append(code: Code, launch: Launch, variant: Variant) -> None:
 def _passes(code: Code, launch: Launch, variant: Variant) -> list[_Pass]:
     """The launch, and then those that total its partial results, for which `code` gets scratch memory."""
     printed, extents = _printed(variant), launch.extents
-    tile = min(printed.tile, extents[-1])
-    band = min(extents[-2], _MAX_ROWS, max(_ITEM_POINTS // tile, _MIN_ROWS if printed.shares_rows else 1))
-    grid = (*extents[:-2], -(-extents[-2] // band), -(-extents[-1] // tile))
+    strip = min(printed.strip, extents[-1])
+    band = min(extents[-2], _MAX_ROWS, max(_ITEM_POINTS // strip, _MIN_ROWS if printed.shares_rows else 1))
+    grid = (*extents[:-2], -(-extents[-2] // band), -(-extents[-1] // strip))
     stores, totals = list(launch.stores), []
     for number, output in enumerate(launch.kernel.outputs):
         if any(grid[axis] > 1 for axis in output.axes):
             dtype = launch.kernel.body[output.value].dtype
-            stores[number], total = in_two_steps(code, output, dtype, stores[number], extents, grid)
+            stores[number], total = split_reduction(code, output, dtype, stores[number], extents, grid)
             totals += _passes(code, total, total_variant(total))
-    return [_Pass(launch._replace(stores=tuple(stores)), printed, band, tile, grid), *totals]
+    return [_Pass(launch._replace(stores=tuple(stores)), printed, band, strip, grid), *totals]
 
 
-def _append_pass(code: Code, launch: Launch, printed: _Printed, band: int, tile: int, grid: Shape) -> None:
+def _append_pass(code: Code, launch: Launch, printed: _Printed, band: int, strip: int, grid: Shape) -> None:
     kernel, extents, library = launch.kernel, launch.extents, printed.library
     code.libraries.append(library)
     layout = frame.Frame(kernel)
@@ -112,7 +109,7 @@ def _append_pass(code: Code, launch: Launch, printed: _Printed, band: int, tile:
     words = [0] * layout.size
     words[frame.ITEMS] = math.prod(grid)
     words[frame.BAND_ROWS], words[frame.BANDS] = band, grid[-2]
-    words[frame.TILE_LANES], words[frame.TILES] = tile, grid[-1]
+    words[frame.STRIP_LANES], words[frame.STRIPS] = strip, grid[-1]
     words[frame.EXTENTS : frame.EXTENTS + kernel.rank] = extents
     words[layout.parameters : layout.scalars] = launch.parameters
     accesses = list(zip((*layout.inputs, *layout.outputs), (*launch.loads, *launch.stores)))
@@ -123,10 +120,10 @@ def _append_pass(code: Code, launch: Launch, printed: _Printed, band: int, tile:
     code.scalars += [(start + layout.scalars + number, number) for number in range(len(kernel.scalars))]
 
 
-def in_two_steps(
+def split_reduction(
     code: Code, output: Output, dtype: DType, place: Placement, extents: Shape, grid: Shape
 ) -> tuple[Placement, Launch]:
-    """For a reduction that spans several items: where each leaves its partial result, and what totals them."""
+    """The place of the partial results of a reduction that spans items, and the launch that totals them."""
     kept = [axis for axis, stride in enumerate(output.pattern) if stride != ZERO]
     shape = (*(grid[axis] for axis in output.axes), *(extents[axis] for axis in kept))
     strides = dict(zip((*output.axes, *kept), contiguous_strides(shape, dtype.itemsize)))
@@ -138,31 +135,8 @@ def in_two_steps(
     axes = [(extents[axis], strides[axis], place.strides[axis]) for axis in kept if extents[axis] > 1]
     terms = (math.prod(shape[: len(output.axes)]), math.prod(shape[len(output.axes) :]) * dtype.itemsize, 0)
     box, reads, writes = zip(*([*axes[:-1], terms, axes[-1]] if axes else [(1, 0, 0), terms]))
-    read, written = (
-        (
-            *(ANY if stride else ZERO for stride in steps[:-1]),
-            {0: ZERO, dtype.itemsize: UNIT}.get(steps[-1], ANY),
-        )
-        for steps in (reads, writes)
-    )
+    read, written = pattern_of(reads, dtype.itemsize), pattern_of(writes, dtype.itemsize)
     total = Output(0, written, output.reduction, (len(box) - (2 if axes else 1),))
     kernel = Kernel(len(box), (Instruction("load", dtype, (), 0),), (read,), (total,), (), 0)
     loads, stores = (Placement(SCRATCH, offset, reads),), (place._replace(strides=writes),)
     return partials, Launch(kernel, box, loads, stores, (), ())
-
-
-class PreparedLaunch:
-    """It compiles when it is first called, which under `jit` it never is."""
-
-    def __init__(self, launch: Launch | Chain, assemble: Callable[[Any], Code] = code_of) -> None:
-        self._launch, self._assemble = launch, assemble
-
-    @functools.cached_property
-    def _code(self) -> Code:
-        return self._assemble(self._launch)
-
-    def __call__(self, operands: Sequence[Buffer], scalars: Sequence[Any], most_threads: int) -> list[Buffer]:
-        code = self._code
-        results = [pool.empty(shape, dtype) for shape, dtype in self._launch.results]
-        code.run([*results, *operands], scalars, most_threads)
-        return results

@@ -50,9 +50,7 @@ class Toolchain:
         target = llvm.Target.from_triple(llvm.get_process_triple())
         # On Windows only this code model makes llvmlite emit ELF. LLVM's linker for COFF aborts on common code.
         model = {"codemodel": "jitdefault"} if os.name == "nt" else {"reloc": "pic", "codemodel": "small"}
-        self._new_machine = functools.partial(
-            target.create_target_machine, processor, features, opt=2, **model
-        )
+        self._new_machine = functools.partial(target.create_target_machine, processor, features, **model)
         self.machine = self._new_machine()
         self.description = f"llvmlite {llvmlite.__version__} {self.machine.triple} {processor} {features}"
         available = set(features.split(","))
@@ -84,7 +82,7 @@ class Toolchain:
             return self._linked(self._object(source, self.machine), names)
 
     def link_all(self, sources: Sequence[str], meanwhile: Callable[[], object] | None = None) -> list[Any]:
-        """The library of each one's ``kernel``. They are compiled side by side, the longest first."""
+        """The library of each source's ``kernel``. They are compiled side by side, the longest first."""
         waiting = deque(sorted(set(sources), key=len))
         objects: dict[str, bytes] = {}
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from dualarray.backends.cpu.assembler import Assembler
-from dualarray.backends.cpu.vectors import ALL_LANES, ALTERNATE, Vectors
+from dualarray.backends.cpu.vectors import ALL_LANES, STRIDE_TWO, Vectors
 from dualarray.ir.dtypes import BOOL, INT64, DType
 from dualarray.ir.kernel import ANY, UNIT, ZERO, Pattern
 
 
 class Lanes(NamedTuple):
-    """The vector in hand: its first lane within the tile, and which lanes exist (None if all do).
+    """The vector in hand: its first lane within the strip, and which lanes exist (None if all do).
 
     With a mask, `full` says whether all do this time.
     """
@@ -21,27 +21,27 @@ class Lanes(NamedTuple):
 
 
 class Access:
-    """`strides` are in bytes. `single` is as in `Variant`: memory is then accessed for just that many lanes.
+    """One input or output, with `strides` in bytes. With `row_lanes`, it touches just that many lanes.
 
     Attributes:
-        alternates: it takes every other element.
+        stride_two: it takes every other element.
         streams: a load is prefetched, and a store goes past the caches.
-        weave: the accesses that it takes turns with, itself among them.
+        group: the accesses that it is interleaved with, itself among them.
     """
 
     def __init__(
-        self, code: Assembler, single: int, pattern: Pattern, pointer: str, strides: list[str]
+        self, code: Assembler, row_lanes: int, pattern: Pattern, pointer: str, strides: list[str]
     ) -> None:
-        self.code, self.single = code, single
+        self.code, self.row_lanes = code, row_lanes
         self.pattern = pattern
         self.base = self.at_item = self.at_row = pointer
         self.strides = strides
-        self.alternates = self.streams = False
-        self.weave: Sequence[Access] = ()
+        self.stride_two = self.streams = False
+        self.group: Sequence[Access] = ()
         self._waiting: str | None = None
 
     def seek_item(self, place: Sequence[str], index: Sequence[str], reduced: Sequence[int] = ()) -> None:
-        """Along a reduced axis, strides step from one item's partial result to the next."""
+        """Move the pointer to an item. Along a reduced axis, strides step between items' partial results."""
         pointer = self.base
         for axis, stride in enumerate(self.strides):
             if axis in reduced:
@@ -60,61 +60,61 @@ class Access:
             return self.code.advance(self.at_row, lanes.first, dtype.itemsize), None
         if self.pattern[-1] == ZERO:
             return self.at_row, "zeroinitializer"
-        if self.alternates:
-            return self.code.advance(self.at_row, lanes.first, 2 * dtype.itemsize), ALTERNATE
+        if self.stride_two:
+            return self.code.advance(self.at_row, lanes.first, 2 * dtype.itemsize), STRIDE_TWO
         stride = vectors.splat(self.strides[-1], INT64)
         offsets = vectors.compute("mul", INT64, vectors.iota(INT64), stride)
         return self.code.advance(self.at_row, lanes.first, self.strides[-1]), offsets
 
-    def _woven(self, vectors: Vectors, dtype: DType, lanes: Lanes) -> tuple[Vectors, str, Lanes]:
-        """The whole weave as one access of consecutive elements."""
-        count = len(self.weave)
-        pointer = self.code.advance(self.weave[0].at_row, lanes.first, count * dtype.itemsize)
-        mask = lanes.mask and vectors.interleaved([lanes.mask] * count, BOOL)
+    def _interleaved(self, vectors: Vectors, dtype: DType, lanes: Lanes) -> tuple[Vectors, str, Lanes]:
+        """The whole group as one access of consecutive elements."""
+        count = len(self.group)
+        pointer = self.code.advance(self.group[0].at_row, lanes.first, count * dtype.itemsize)
+        mask = lanes.mask and vectors.interleave([lanes.mask] * count, BOOL)
         return Vectors(self.code, count * vectors.width), pointer, lanes._replace(mask=mask)
 
     def store(self, vectors: Vectors, value: str, dtype: DType, lanes: Lanes) -> None:
         if self.pattern[-1] == ZERO:
-            return Vectors(self.code, 1).write(self.at_row, vectors.resized(value, dtype, 1), dtype)
-        if self.single:
+            return Vectors(self.code, 1).write(self.at_row, vectors.resize(value, dtype, 1), dtype)
+        if self.row_lanes:
             value, vectors, lanes = (
-                vectors.resized(value, dtype, self.single),
-                Vectors(self.code, self.single),
+                vectors.resize(value, dtype, self.row_lanes),
+                Vectors(self.code, self.row_lanes),
                 Lanes(),
             )
         self._store(vectors, value, dtype, lanes)
 
     def load(self, vectors: Vectors, dtype: DType, args: Sequence[str], lanes: Lanes) -> str:
-        """`args` are those of the instruction. `vectors` may have one lane if all would load the same."""
-        own = Vectors(self.code, self.single)
+        """Print a ``load`` with its `args`. `vectors` may have one lane if all would load the same."""
+        own = Vectors(self.code, self.row_lanes)
         if not 0 < own.width < vectors.width:
             return self._load(vectors, dtype, args, lanes)
         args = [
-            arg if arg == ALL_LANES else vectors.resized(arg, kind, own.width)
+            arg if arg == ALL_LANES else vectors.resize(arg, kind, own.width)
             for arg, kind in zip(args, (BOOL, INT64))
         ]
-        return own.resized(self._load(own, dtype, args, Lanes()), dtype, vectors.width)
+        return own.resize(self._load(own, dtype, args, Lanes()), dtype, vectors.width)
 
     def _store(self, vectors: Vectors, value: str, dtype: DType, lanes: Lanes) -> None:
-        """Those of a weave wait for the last."""
+        """Print a store. Interleaved stores are printed together, when the last of the group is reached."""
         pointer, offsets = self._locate(vectors, dtype, lanes)
-        if self.weave:
+        if self.group:
             self._waiting = value
-            values = [each._waiting for each in self.weave if each._waiting]
-            if len(values) < len(self.weave):
+            values = [each._waiting for each in self.group if each._waiting]
+            if len(values) < len(self.group):
                 return
-            for each in self.weave:
+            for each in self.group:
                 each._waiting = None
-            value, offsets = vectors.interleaved(values, dtype), None
-            vectors, pointer, lanes = self._woven(vectors, dtype, lanes)
+            value, offsets = vectors.interleave(values, dtype), None
+            vectors, pointer, lanes = self._interleaved(vectors, dtype, lanes)
         if self.streams and lanes.mask is None:
             vectors.write_uncached(pointer, value, dtype)
         elif lanes.mask is None and offsets is not None and self.pattern[-1] == ANY:
-            vectors.write_apart(pointer, value, dtype, self.strides[-1])
+            vectors.write_strided(pointer, value, dtype, self.strides[-1])
         elif lanes.mask is None or offsets is not None or lanes.full == "false":
             vectors.write(pointer, value, dtype, lanes.mask, offsets)
         else:  # on AMD processors a masked store takes twenty times as long as a plain one
-            self.code.either(
+            self.code.if_else(
                 lanes.full,
                 lambda: vectors.write(pointer, value, dtype),
                 lambda: vectors.write(pointer, value, dtype, lanes.mask),
@@ -122,23 +122,23 @@ class Access:
 
     def _load(self, vectors: Vectors, dtype: DType, args: Sequence[str], lanes: Lanes) -> str:
         mask = lanes.mask
-        if self.weave:
-            wide, pointer, lanes = self._woven(vectors, dtype, lanes)
-            own = range(self.weave.index(self), wide.width, len(self.weave))
-            return wide.pick(wide.read(pointer, dtype, lanes.mask), dtype, own)
+        if self.group:
+            wide, pointer, lanes = self._interleaved(vectors, dtype, lanes)
+            own = range(self.group.index(self), wide.width, len(self.group))
+            return wide.shuffle(wide.read(pointer, dtype, lanes.mask), dtype, own)
         if self.pattern[-1] == ZERO and not args:
             return vectors.read_one(self.at_row, dtype)
         if args and args[0] != ALL_LANES:
             mask = vectors.compute("and", BOOL, args[0], mask) if mask else args[0]
         if self.pattern[-1] == ZERO and len(args) == 1:
-            spare = self.code.variable("i64")
+            spare = self.code.alloca("i64")
             pointer = self.code.let(
                 f"select i1 {vectors.any(mask or ALL_LANES)}, ptr {self.at_row}, ptr {spare}"
             )
             return vectors.select(args[0], vectors.read_one(pointer, dtype), "zeroinitializer", dtype)
         pointer, offsets = self._locate(vectors, dtype, lanes)
-        if self.pattern[-1] == ANY and not (mask or args or self.alternates):
-            return vectors.read_apart(pointer, dtype, self.strides[-1])
+        if self.pattern[-1] == ANY and not (mask or args or self.stride_two):
+            return vectors.read_strided(pointer, dtype, self.strides[-1])
         if self.streams and mask is None:
             vectors.prefetch(pointer, dtype.itemsize)
         if len(args) > 1:

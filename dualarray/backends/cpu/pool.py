@@ -13,7 +13,7 @@ import numpy as np
 from dualarray.ir.dtypes import DType, Shape
 
 #: Below this many bytes the system allocator recycles well enough.
-SMALLEST = 1 << 16
+MIN_POOLED_BYTES = 1 << 16
 
 #: Idle memory is capped, so that a program that has finished with its arrays gets their memory back.
 _MAX_IDLE_BYTES = 1 << 30
@@ -35,7 +35,7 @@ class _Block:
 
 
 class _Pool:
-    """Takes no lock: blocks come back from finalizers, at any moment and in any thread.
+    """The idle blocks. It takes no lock: blocks come back from finalizers, at any moment and in any thread.
 
     A block changes hands only by one atomic operation on the deque.
     """
@@ -90,9 +90,9 @@ _pool = _Pool()
 
 
 def empty(shape: Shape, dtype: DType) -> np.ndarray[Any, Any]:
-    """A new C-contiguous array. From `SMALLEST` bytes up it starts on a cache line."""
+    """A new C-contiguous array. From `MIN_POOLED_BYTES` bytes up it starts on a cache line."""
     size = math.prod(shape) * dtype.itemsize
-    if size < SMALLEST:
+    if size < MIN_POOLED_BYTES:
         return np.empty(shape, dtype)
     # Sixteen sizes to each doubling, so that slowly changing lengths reuse blocks.
     unit = 1 << (size.bit_length() - 5)

@@ -11,10 +11,10 @@ _Attr = tuple[int, int, int]
 
 
 class Ranges:
-    """`bounds` has the two parameters of each instruction. `index` follows the loops, to the tile's first lane.
+    """The ``inside`` instructions of an item, with their `bounds`. `index` follows the loops.
 
     Attributes:
-        lanes: how many the tile has.
+        lanes: how many the strip has.
         first, stop: those that vectors of `width` lanes cover within the interior, from a multiple of `unit`.
     """
 
@@ -29,20 +29,20 @@ class Ranges:
     ) -> None:
         self.code, self.index, self._lane_axis = code, index, len(index) - 1
 
-        def in_tile(bound: str) -> str:
-            return code.greatest(code.least(code.let(f"sub i64 {bound}, {index[-1]}"), lanes), "0")
+        def in_strip(bound: str) -> str:
+            return code.smax(code.smin(code.let(f"sub i64 {bound}, {index[-1]}"), lanes), "0")
 
         self._bounds = {
-            attr: list(map(in_tile, pair)) if attr[0] == self._lane_axis else pair
+            attr: list(map(in_strip, pair)) if attr[0] == self._lane_axis else pair
             for attr, pair in bounds.items()
         }
         first, stop = "0", lanes
         for low, high in self._usual([self._lane_axis]).values():
-            first = code.greatest(first, low) if low else first
-            stop = code.least(stop, high) if high else stop
+            first = code.smax(first, low) if low else first
+            stop = code.smin(stop, high) if high else stop
         self.lanes = lanes
         self.first = first if first == "0" else self._floor(code.let(f"add i64 {first}, {unit - 1}"), unit)
-        count = code.greatest(code.let(f"sub i64 {stop}, {self.first}"), "0")
+        count = code.smax(code.let(f"sub i64 {stop}, {self.first}"), "0")
         self.stop = code.let(f"add i64 {self.first}, {self._floor(count, width)}")
 
     def _floor(self, count: str, unit: int) -> str:
@@ -70,7 +70,7 @@ class Ranges:
         return provided
 
     def inside(self, vectors: Vectors, attr: _Attr, first: str) -> str:
-        """For the vector that starts at lane `first` of the tile."""
+        """The mask of an ``inside`` for the vector that starts at lane `first` of the strip."""
         low, high = self._bounds[attr]
         if attr[0] != self._lane_axis:
             return vectors.splat(self._between(attr[0], low, high), BOOL)

@@ -14,24 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.backends.cpu import (
-    blas,
-    chains,
-    lapack,
-    launch,
-    pool,
-    running,
-    scalar_kernels,
-    scatter,
-    threads,
-)
+from dualarray.backends.cpu import blas, dispatch, lapack, pool, scans, scatter, threads
 from dualarray.backends.cpu.instructions import Code, packed
 from dualarray.backends.cpu.runtime import runtime
-from dualarray.backends.cpu.specialization import variant_of
 from dualarray.backends.protocol import Buffer
-from dualarray.ir.chain import Chain
 from dualarray.ir.dtypes import UINT8
-from dualarray.ir.kernel import Launch
 from dualarray.ir.routine import (
     COPIED_BELOW,
     AnyCall,
@@ -52,26 +39,7 @@ from dualarray.pyinternals.numpy_structs import address
 _ABSOLUTE, _ARENA, _WORKSPACE = range(3)
 
 _copy = np.ndarray.copy
-
-
-@functools.lru_cache(maxsize=4096)
-def _code_of(each: Launch | Chain) -> Code:
-    if isinstance(each, Chain):
-        return chains.code_of(each)
-    return (scalar_kernels if scalar_kernels.suits(each) else launch).code_of(each)
-
-
-def _compile_ahead(routine: Routine) -> None:
-    starts = {id(action.launch): action.launch for action in routine.actions if type(action) is KernelCall}
-    needed = [
-        pair for each in starts.values() if isinstance(each, Chain) for pair in chains.launches_of(each)
-    ]
-    alone = {
-        (each.kernel, each.extents): each
-        for each in starts.values()
-        if isinstance(each, Launch) and not scalar_kernels.suits(each)
-    }
-    launch.compile_ahead(needed + [(each, variant_of(each)) for each in alone.values()])
+_code_of = functools.lru_cache(maxsize=4096)(functools.partial(dispatch.code_of, scalarize=True))
 
 
 def _native(call: AnyCall, most_threads: int) -> Code | None:
@@ -80,9 +48,9 @@ def _native(call: AnyCall, most_threads: int) -> Code | None:
     if isinstance(call, Scattering):
         return scatter.code_of(out[0], dtype, math.prod(inputs[1][0]), len(inputs) - 1, call.adds)
     if isinstance(call, Product):
-        return blas.code_of(out, inputs[0], inputs[1], dtype, call.zero_wins, most_threads)
+        return blas.code_of(out, inputs[0], inputs[1], dtype, call.strong_zero, most_threads)
     if isinstance(call.native, Scan):
-        return running.code_of(call.native, dtype, inputs[0])
+        return scans.code_of(call.native, dtype, inputs[0])
     return call.native and lapack.code_of(call.native, dtype, out, *inputs)
 
 
@@ -98,7 +66,8 @@ class _Assembly:
         self.threaded_blas = False
         self._most_threads = most_threads
         self._codes: dict[int, Code] = {}  # by the id of a launch, which is slow to hash
-        _compile_ahead(routine)
+        launches = {id(each.launch): each.launch for each in routine.actions if type(each) is KernelCall}
+        dispatch.compile_for_replay(launches.values())
         for number, action in enumerate(routine.actions):
             if type(action) is KernelCall:
                 self._start(number, action)
@@ -120,8 +89,7 @@ class _Assembly:
             words[start + word] += place.offset
             self.linked_words.append(start + word)
             self.linked_blocks.append(place.block)
-        if code.threads > self.code.threads:
-            self.code.threads = code.threads
+        self.code.threads = max(self.code.threads, code.threads)
         return start
 
     def _start(self, number: int, action: KernelCall) -> None:
@@ -157,7 +125,7 @@ class _Image:
     """A routine's instructions, in which each address is an offset from one of the bases.
 
     Attributes:
-        homes: the base and the offset of each input, each output and each operand of a call.
+        locations: the base and the offset of each input, each output and each operand of a call.
         in_arena: the words that are counted from the arena.
         moving: the words that are counted from a later base, with those bases and their offsets.
     """
@@ -167,14 +135,17 @@ class _Image:
         self.calls, self.end = assembly.calls, assembly.end
         ends = [place.block for place in (*self.inputs, *self.outputs)]
         called = [place.block for call, _ in self.calls.values() for place in call.places]
-        homes = self._lay_out(ends, called + assembly.linked_blocks)
-        self.homes = {block: homes[block] for block in ends + called}
-        self._kept = assembly.code.libraries, [block.buffer for block in homes if block.buffer is not None]
+        locations = self._lay_out(ends, called + assembly.linked_blocks)
+        self.locations = {block: locations[block] for block in ends + called}
+        self._kept = (
+            assembly.code.libraries,
+            [block.buffer for block in locations if block.buffer is not None],
+        )
 
         self.words = np.array(assembly.code.words, np.int64)
         linked = np.array(assembly.linked_words, np.intp)
         bases, offsets = (
-            np.array([homes[block] for block in assembly.linked_blocks], np.int64).reshape(-1, 2).T
+            np.array([locations[block] for block in assembly.linked_blocks], np.int64).reshape(-1, 2).T
         )
         self.words[linked] += offsets
         self.in_arena = linked[bases == _ARENA]
@@ -183,16 +154,20 @@ class _Image:
 
     def _lay_out(self, ends: list[Block], others: list[Block]) -> dict[Block, tuple[int, int]]:
         large = [block for block in ends if block.size >= COPIED_BELOW]
-        homes = {block: (base, 0) for base, block in enumerate(large, _WORKSPACE + 1)}
-        blocks = [block for block in dict.fromkeys(ends + others) if block not in homes]
-        homes |= {block: (_ABSOLUTE, address(block.buffer)) for block in blocks if block.buffer is not None}
+        locations = {block: (base, 0) for base, block in enumerate(large, _WORKSPACE + 1)}
+        blocks = [block for block in dict.fromkeys(ends + others) if block not in locations]
+        locations |= {
+            block: (_ABSOLUTE, address(block.buffer)) for block in blocks if block.buffer is not None
+        }
         temporaries = [block for block in blocks if block.buffer is None]
-        small, self.arena_size = lay_out(block for block in temporaries if block.size < pool.SMALLEST)
-        passing, self.workspace_size = lay_out(block for block in temporaries if block.size >= pool.SMALLEST)
-        homes |= {block: (_ARENA, offset) for block, offset in small.items()}
-        homes |= {block: (_WORKSPACE, offset) for block, offset in passing.items()}
+        small, self.arena_size = lay_out(block for block in temporaries if block.size < pool.MIN_POOLED_BYTES)
+        passing, self.workspace_size = lay_out(
+            block for block in temporaries if block.size >= pool.MIN_POOLED_BYTES
+        )
+        locations |= {block: (_ARENA, offset) for block, offset in small.items()}
+        locations |= {block: (_WORKSPACE, offset) for block, offset in passing.items()}
         self.moves = bool(large or passing)
-        return homes
+        return locations
 
 
 class _Instance:
@@ -215,7 +190,7 @@ class _Instance:
         return self._array(place) if place.block.size < COPIED_BELOW else None
 
     def _array(self, place: BufferView) -> Buffer:
-        base, offset = self._image.homes[place.block]
+        base, offset = self._image.locations[place.block]
         data = (self._bases[base] + offset + place.offset, False)
         interface = {"shape": place.shape, "strides": place.strides, "typestr": place.dtype.str, "data": data}
         return np.asarray(SimpleNamespace(__array_interface__=interface))
@@ -285,7 +260,7 @@ class Replay:
             workspace = pool.empty((image.workspace_size,), UINT8)
             instance.follow([workspace, *given, *made])
         if count > 1:
-            threads.hire(count, runtime().serve)
+            threads.spawn(count, runtime().worker_main)
         with self._blas:
             stopped = self._run(instance.start, count)
             if stopped != instance.end and not instance.resume(stopped, count):

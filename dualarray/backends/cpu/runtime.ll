@@ -1,4 +1,4 @@
-; The native half of `code.py`, `threads.py`, `products.py` and `matrices.py`, which describe the layouts.
+; The native half of `instructions.py`, `threads.py`, `blas.py` and `lapack.py`, which describe the layouts.
 ; Upper-case names after a dollar sign are filled in by `runtime.py`.
 
 declare i32 @memcmp(ptr, ptr, i64)
@@ -77,21 +77,21 @@ alone:
   call void %kernel(ptr %frame)
   ret i1 false
 share:
-  %hired = call i64 @word(ptr %team, i64 $HIRED)
+  %spawned = call i64 @word(ptr %team, i64 $SPAWNED)
   %others = sub i64 %wanted, 1
-  %count = call i64 @llvm.smin.i64(i64 %others, i64 %hired)
+  %count = call i64 @llvm.smin.i64(i64 %others, i64 %spawned)
   %claims = mul i64 %wanted, $CLAIMS
   %each = udiv i64 %items, %claims
   %claimed = call i64 @llvm.smax.i64(i64 %each, i64 1)
   store i64 %claimed, ptr %grain
-  call void @visit(ptr %team, i64 %count, ptr @offer, ptr %kernel, ptr %frame)
+  call void @each_worker(ptr %team, i64 %count, ptr @dispatch, ptr %kernel, ptr %frame)
   call void %kernel(ptr %frame)
-  call void @visit(ptr %team, i64 %count, ptr @recall, ptr %kernel, ptr %frame)
+  call void @each_worker(ptr %team, i64 %count, ptr @join, ptr %kernel, ptr %frame)
   store atomic i64 0, ptr %team release, align 8
   ret i1 false
 }
 
-define internal void @visit(ptr %team, i64 %count, ptr %action, ptr %kernel, ptr %frame) {
+define internal void @each_worker(ptr %team, i64 %count, ptr %action, ptr %kernel, ptr %frame) {
 entry:
   br label %test
 test:
@@ -100,93 +100,93 @@ test:
   br i1 %more, label %body, label %leave
 body:
   %number = add i64 %done, 1
-  %index = mul i64 %number, $DESK
-  %desk = call ptr @at(ptr %team, i64 %index)
-  call void %action(ptr %desk, ptr %kernel, ptr %frame)
+  %index = mul i64 %number, $SLOT_WORDS
+  %slot = call ptr @at(ptr %team, i64 %index)
+  call void %action(ptr %slot, ptr %kernel, ptr %frame)
   br label %test
 leave:
   ret void
 }
 
-define internal void @offer(ptr %desk, ptr %kernel, ptr %frame) {
+define internal void @dispatch(ptr %slot, ptr %kernel, ptr %frame) {
 entry:
-  %kernel.at = call ptr @at(ptr %desk, i64 $KERNEL)
-  %frame.at = call ptr @at(ptr %desk, i64 $FRAME)
+  %kernel.at = call ptr @at(ptr %slot, i64 $KERNEL)
+  %frame.at = call ptr @at(ptr %slot, i64 $FRAME)
   store ptr %kernel, ptr %kernel.at
   store ptr %frame, ptr %frame.at
-  %before = atomicrmw xchg ptr %desk, i64 $OFFERED seq_cst
+  %before = atomicrmw xchg ptr %slot, i64 $DISPATCHED seq_cst
   %asleep = icmp eq i64 %before, $ASLEEP
   br i1 %asleep, label %wake, label %leave
 wake:
-  %release = call ptr @pointer(ptr %desk, i64 $RELEASE)
-  %bed = call ptr @pointer(ptr %desk, i64 $BED)
-  call void %release(ptr %bed)
+  %release = call ptr @pointer(ptr %slot, i64 $RELEASE)
+  %park_lock = call ptr @pointer(ptr %slot, i64 $PARK_LOCK)
+  call void %release(ptr %park_lock)
   br label %leave
 leave:
   ret void
 }
 
-; Withdraws the offer, or waits for the worker that took it. A long wait is spent in naps, in case that
+; Withdraws the kernel, or waits for the worker that took it. A long wait is spent asleep, in case that
 ; worker needs this core.
-define internal void @recall(ptr %desk, ptr %kernel, ptr %frame) {
+define internal void @join(ptr %slot, ptr %kernel, ptr %frame) {
 entry:
-  %outcome = cmpxchg ptr %desk, i64 $OFFERED, i64 $IDLE seq_cst seq_cst
+  %outcome = cmpxchg ptr %slot, i64 $DISPATCHED, i64 $IDLE seq_cst seq_cst
   br label %poll
 poll:
-  %polls = phi i64 [0, %entry], [%again, %busy], [%again, %nap]
-  %state = load atomic i64, ptr %desk acquire, align 8
+  %polls = phi i64 [0, %entry], [%again, %busy], [%again, %sleep]
+  %state = load atomic i64, ptr %slot acquire, align 8
   %working = icmp eq i64 %state, $WORKING
   br i1 %working, label %busy, label %leave
 busy:
   $PAUSE
   %again = add i64 %polls, 1
-  %patient = icmp slt i64 %polls, $POLLS
-  br i1 %patient, label %poll, label %nap
-nap:
-  %acquire = call ptr @pointer(ptr %desk, i64 $ACQUIRE)
-  %never = call ptr @pointer(ptr %desk, i64 $NEVER)
-  %status = call i32 %acquire(ptr %never, i64 20, i32 0)
+  %spins = icmp slt i64 %polls, $POLLS
+  br i1 %spins, label %poll, label %sleep
+sleep:
+  %acquire = call ptr @pointer(ptr %slot, i64 $ACQUIRE)
+  %timer_lock = call ptr @pointer(ptr %slot, i64 $TIMER_LOCK)
+  %status = call i32 %acquire(ptr %timer_lock, i64 20, i32 0)
   br label %poll
 leave:
   ret void
 }
 
 ; The life of a worker.
-define void @serve(ptr %desk) nounwind {
+define void @worker_main(ptr %slot) nounwind {
 entry:
   br label %poll
 poll:
-  %polls = phi i64 [0, %entry], [%again, %idle], [0, %take], [0, %work], [0, %tired], [0, %sleep]
-  %state = load atomic i64, ptr %desk monotonic, align 8
-  %offered = icmp eq i64 %state, $OFFERED
-  br i1 %offered, label %take, label %idle
+  %polls = phi i64 [0, %entry], [%again, %idle], [0, %take], [0, %work], [0, %park], [0, %sleep]
+  %state = load atomic i64, ptr %slot monotonic, align 8
+  %dispatched = icmp eq i64 %state, $DISPATCHED
+  br i1 %dispatched, label %take, label %idle
 take:
-  %taking = cmpxchg ptr %desk, i64 $OFFERED, i64 $WORKING seq_cst seq_cst
+  %taking = cmpxchg ptr %slot, i64 $DISPATCHED, i64 $WORKING seq_cst seq_cst
   %taken = extractvalue {i64, i1} %taking, 1
   br i1 %taken, label %work, label %poll
 work:
-  %kernel = call ptr @pointer(ptr %desk, i64 $KERNEL)
-  %frame = call ptr @pointer(ptr %desk, i64 $FRAME)
+  %kernel = call ptr @pointer(ptr %slot, i64 $KERNEL)
+  %frame = call ptr @pointer(ptr %slot, i64 $FRAME)
   call void %kernel(ptr %frame)
-  store atomic i64 $IDLE, ptr %desk release, align 8
+  store atomic i64 $IDLE, ptr %slot release, align 8
   br label %poll
 idle:
   $PAUSE
   %again = add i64 %polls, 1
-  %patient = icmp slt i64 %polls, $POLLS
-  br i1 %patient, label %poll, label %tired
-tired:
-  %retiring = cmpxchg ptr %desk, i64 $IDLE, i64 $ASLEEP seq_cst seq_cst
+  %spins = icmp slt i64 %polls, $POLLS
+  br i1 %spins, label %poll, label %park
+park:
+  %retiring = cmpxchg ptr %slot, i64 $IDLE, i64 $ASLEEP seq_cst seq_cst
   %retired = extractvalue {i64, i1} %retiring, 1
   br i1 %retired, label %sleep, label %poll
 sleep:
-  %acquire = call ptr @pointer(ptr %desk, i64 $ACQUIRE)
-  %bed = call ptr @pointer(ptr %desk, i64 $BED)
-  %status = call i32 %acquire(ptr %bed, i64 -1, i32 0)
+  %acquire = call ptr @pointer(ptr %slot, i64 $ACQUIRE)
+  %park_lock = call ptr @pointer(ptr %slot, i64 $PARK_LOCK)
+  %status = call i32 %acquire(ptr %park_lock, i64 -1, i32 0)
   br label %poll
 }
 
-; A kernel whose items are calls of NumPy's matmul loop. See `products.py`.
+; A kernel whose items are calls of NumPy's matmul loop. See `blas.py`.
 define void @products(ptr %frame) nounwind {
 entry:
   %next = call ptr @at(ptr %frame, i64 $NEXT)
@@ -268,7 +268,7 @@ define i1 @attempt(ptr %arguments, i64 %threads) nounwind {
   ret i1 %failed
 }
 
-; (loop, data, three addresses, three extents, strides ...): calls a loop of NumPy's. See `matrices.py`.
+; (loop, data, three addresses, three extents, strides ...): calls a loop of NumPy's. See `lapack.py`.
 define i1 @apply(ptr %arguments, i64 %threads) nounwind {
   %operands = alloca [3 x ptr]
   %loop = load ptr, ptr %arguments
@@ -283,7 +283,7 @@ define i1 @apply(ptr %arguments, i64 %threads) nounwind {
 }
 
 ; (address, count): stops if one of these doubles is not finite.
-define i1 @unbounded(ptr %arguments, i64 %threads) nounwind {
+define i1 @check_finite(ptr %arguments, i64 %threads) nounwind {
 entry:
   %first = load ptr, ptr %arguments
   %count = call i64 @word(ptr %arguments, i64 1)

@@ -4,15 +4,16 @@ import ctypes
 import functools
 import string
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from dualarray.backends.cpu import frame, llvm, threads
 
-_EXPORTS = ("run", "stop", "differ", "launch", "attempt", "serve", "products", "apply", "unbounded")
+_EXPORTS = ("run", "stop", "differ", "launch", "attempt", "worker_main", "products", "apply", "check_finite")
 
 
-class Runtime:
-    """`run(address, threads)` releases the GIL. The other attributes are addresses of functions."""
+class Runtime(SimpleNamespace):
+    """The runtime's functions, as addresses. `run(address, threads)` is callable, and releases the GIL."""
 
     def __init__(self) -> None:
         toolchain = llvm.toolchain()
@@ -25,16 +26,7 @@ class Runtime:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object((toolchain, library)))
         self.run_address = int(library["run"])
         self.run: Any = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)(self.run_address)
-        (
-            self.stop,
-            self.differ,
-            self.launch,
-            self.attempt,
-            self.serve,
-            self.products,
-            self.apply,
-            self.unbounded,
-        ) = (int(library[name]) for name in _EXPORTS[1:])
+        vars(self).update({name: int(library[name]) for name in _EXPORTS[1:]})
 
 
 runtime = functools.cache(Runtime)

@@ -6,15 +6,15 @@ from typing import NamedTuple
 from dualarray.backends.cpu import llvm, pool
 from dualarray.backends.cpu.vectors import LINE
 from dualarray.ir import opcodes
-from dualarray.ir.kernel import ANY, UNIT, WOVEN, ZERO, Kernel, Launch, varying_axes
+from dualarray.ir.kernel import ANY, MAX_INTERLEAVED, UNIT, ZERO, Kernel, Launch, varying_axes
 
 #: From here on, prefetching an input and bypassing the caches for the outputs each gain about a tenth.
 _STREAMING_POINTS = 1 << 19
 _UNCACHED_BYTES = 1 << 24
 #: A box of fewer points takes about a microsecond either way.
-_BRIEF_POINTS = 2048
+_MAX_SMALL_POINTS = 2048
 #: The most registers that a row may take to be one vector, and the most work on them all, in additions.
-_SINGLE_REGISTERS, _SINGLE_WORK = 8, 400
+_MAX_ROW_REGISTERS, _MAX_ROW_WORK = 8, 400
 #: Bodies of this much work wait on their own results. Longer ones have other things to do, and would spill.
 _LATENCY_BOUND = range(20, 80)
 #: From this much work on, compiling a body is most of the wait for a first call.
@@ -31,100 +31,102 @@ class Variant(NamedTuple):
     #: The outputs, all aligned to cache lines, that are written past the caches.
     uncached: frozenset[int] = frozenset()
     #: The accesses, counted through the inputs and then the outputs, that take every other element.
-    alternating: frozenset[int] = frozenset()
+    stride_two: frozenset[int] = frozenset()
     #: Groups of accesses, counted likewise, that together take every element, in this order.
-    woven: tuple[tuple[int, ...], ...] = ()
+    interleaved: tuple[tuple[int, ...], ...] = ()
     #: The length of a row, if it is one vector: then no loop runs over the lanes, and scratch memory becomes
     #: registers. The width is still a power of two, since LLVM takes other vectors apart between blocks.
-    single: int = 0
-    #: The box is too small to pay for compiling a hasty body.
-    brief: bool = False
+    row_lanes: int = 0
+    #: The box is too small to pay for compiling a fast body.
+    small: bool = False
     #: How many registers a vector has, if that is only to hide latency.
     registers: int = 1
     #: (input, itemsize) for contiguous ones that the body does not load, and that are fetched for other kernels.
     fetched: tuple[tuple[int, int], ...] = ()
 
-    def careful_width(self, speculates: bool) -> int:
-        """Where data can send whole items to the careful body, that must be quick too, unless it is long."""
+    def slow_width(self, speculates: bool) -> int:
+        """The width of the slow body. It is doubled where data can send whole items there, unless it is long."""
         doubled = speculates and sum(opcodes.cost(i.op) for i in self.kernel.body) < _LONG_BODY
         return self.width // self.registers * min(self.registers, 1 + doubled)
 
 
-class Traffic(NamedTuple):
-    """For a link of a chain: its axis, how many slabs there are, and the buffers that a slab finds in cache."""
+class TileContext(NamedTuple):
+    """A phase's tiled axis, the number of tiles, and the buffers that a tile finds in cache."""
 
     axis: int = -1
-    slabs: int = 1
+    tiles: int = 1
     cached: frozenset[int] = frozenset()
 
 
-_ALONE = Traffic()
+_UNTILED = TileContext()
 
 
-def variant_of(launch: Launch, traffic: Traffic = _ALONE, brief_below: int = _BRIEF_POINTS) -> Variant:
+def variant_of(
+    launch: Launch, context: TileContext = _UNTILED, small_below: int = _MAX_SMALL_POINTS
+) -> Variant:
     kernel, lanes = launch.kernel, launch.extents[-1]
-    brief = math.prod(launch.extents) * traffic.slabs < brief_below
+    small = math.prod(launch.extents) * context.tiles < small_below
     varying = varying_axes(kernel.body, kernel.inputs)
     along_lanes = [i for i, axes in zip(kernel.body, varying) if axes >> kernel.rank - 1]
     width = llvm.toolchain().vector_bytes // max([4, *(i.dtype.itemsize for i in along_lanes)])
     registers, work = -(-lanes // width), sum(opcodes.cost(i.op) for i in along_lanes)
-    single = not brief and registers <= _SINGLE_REGISTERS and registers * work <= _SINGLE_WORK
-    single &= traffic.axis != kernel.rank - 1
-    woven = _woven(launch)
+    row_lanes = not small and registers <= _MAX_ROW_REGISTERS and registers * work <= _MAX_ROW_WORK
+    row_lanes &= context.axis != kernel.rank - 1
+    interleaved = _interleaved(launch)
     patterns = (*kernel.inputs, *(output.pattern for output in kernel.outputs))
-    strided = sum(pattern[-1] == ANY for pattern in patterns) > sum(map(len, woven))
-    interleaved = 1
-    if single:
+    strided = sum(pattern[-1] == ANY for pattern in patterns) > sum(map(len, interleaved))
+    interleave = 1
+    if row_lanes:
         width = 1 << (lanes - 1).bit_length()
-    elif registers >= 8 and not brief and not strided:
+    elif registers >= 8 and not small and not strided:
         # Several registers to a value hide the latency of long chains of steps.
         totals = any(output.reduction and output.pattern[-1] == ZERO for output in kernel.outputs)
-        interleaved = 4 if registers >= (128 if totals else 64) and work in _LATENCY_BOUND else 2
-        width *= interleaved
+        interleave = 4 if registers >= (128 if totals else 64) and work in _LATENCY_BOUND else 2
+        width *= interleave
     return Variant(
         kernel,
         width,
-        _prefetched(launch, traffic),
-        _uncached(launch, lanes if single else width, traffic),
-        _alternating(launch),
-        woven,
-        lanes if single else 0,
-        brief,
+        _prefetched(launch, context),
+        _uncached(launch, lanes if row_lanes else width, context),
+        _stride_two(launch),
         interleaved,
+        lanes if row_lanes else 0,
+        small,
+        interleave,
     )
 
 
-def _prefetched(launch: Launch, traffic: Traffic) -> frozenset[int]:
+def _prefetched(launch: Launch, context: TileContext) -> frozenset[int]:
     """One load of each large operand."""
     loads = {
         place.buffer: number
         for number, (place, pattern) in enumerate(zip(launch.loads, launch.kernel.inputs))
         if pattern[-1] == UNIT
-        and place.buffer not in traffic.cached
+        and place.buffer not in context.cached
         and math.prod(n for n, stride in zip(launch.extents, place.strides) if stride)
-        * (traffic.slabs if place.strides[traffic.axis] else 1)
+        * (context.tiles if place.strides[context.axis] else 1)
         >= _STREAMING_POINTS
     }
     return frozenset(loads.values())
 
 
-def _uncached(launch: Launch, width: int, traffic: Traffic) -> frozenset[int]:
+def _uncached(launch: Launch, width: int, context: TileContext) -> frozenset[int]:
     written = sum(math.prod(shape) * dtype.itemsize for shape, dtype in launch.results)
     return frozenset(
         number
         for number, (output, place) in enumerate(zip(launch.kernel.outputs, launch.stores))
         if written >= _UNCACHED_BYTES
         and not output.reduction
-        and place.buffer not in traffic.cached
+        and place.buffer not in context.cached
         and output.pattern[-1] == UNIT
-        and math.prod(launch.results[place.buffer][0]) * place.strides[-1] >= pool.SMALLEST
+        and math.prod(launch.results[place.buffer][0]) * place.strides[-1] >= pool.MIN_POOLED_BYTES
         and math.gcd(place.offset, *place.strides[:-1], width * place.strides[-1]) % LINE == 0
-        and (traffic.slabs == 1 or launch.extents[traffic.axis] * place.strides[traffic.axis] % LINE == 0)
+        and (context.tiles == 1 or launch.extents[context.axis] * place.strides[context.axis] % LINE == 0)
     )
 
 
 def _itemsizes(kernel: Kernel, most_args: int) -> dict[int, int]:
-    """A gather adds offsets of its own, and a reduction may go to partial results that have other strides."""
+    """The itemsize of each access, but for gathers and reductions, which may have other strides."""
     excluded = {i.attr for i in kernel.body if i.op == "load" and len(i.args) > most_args}
     sizes = {i.attr: i.dtype.itemsize for i in kernel.body if i.op == "load" and i.attr not in excluded}
     for number, output in enumerate(kernel.outputs, len(kernel.inputs)):
@@ -133,16 +135,18 @@ def _itemsizes(kernel: Kernel, most_args: int) -> dict[int, int]:
     return sizes
 
 
-def _alternating(launch: Launch) -> frozenset[int]:
+def _stride_two(launch: Launch) -> frozenset[int]:
     places, sizes = launch.loads + launch.stores, _itemsizes(launch.kernel, 1)
     return frozenset(number for number, size in sizes.items() if places[number].strides[-1] == 2 * size)
 
 
-def _woven(launch: Launch) -> tuple[tuple[int, ...], ...]:
-    """Masked loads are left out, since each has its own ends."""
+def _interleaved(launch: Launch) -> tuple[tuple[int, ...], ...]:
+    """The groups of interleaved accesses. Masked loads are left out, since each has its own ends."""
     places, sizes, loads = launch.loads + launch.stores, _itemsizes(launch.kernel, 0), len(launch.loads)
     free = {
-        (n < loads, places[n]): n for n, size in sizes.items() if size < places[n].strides[-1] <= WOVEN * size
+        (n < loads, places[n]): n
+        for n, size in sizes.items()
+        if size < places[n].strides[-1] <= MAX_INTERLEAVED * size
     }
     groups = []
     for (is_load, place), number in sorted(free.items()):

@@ -1,15 +1,15 @@
 """Gives a kernel a second, quicker body for the ordinary case.
 
-Note [Haste]. The *careful* body is right everywhere. The *hasty* one assumes that
+Note [Speculation]. The *slow* body is right everywhere. The *fast* one assumes that
 
 - the point is in the interior of the box, where each ``inside`` has its usual value, so no load is masked;
 - the condition of each ``shortcut`` holds;
 - in no ``scale`` does a zero meet an infinity or a NaN, so that a plain product will do.
 
-The loops see to the first. A failure of the others shows in a *doubt*, and the work item is then done again
-with care. A wrong product is a NaN, which most instructions pass on, so it is looked for only where it
-would leave the kernel or be lost. Without a doubt, the two bodies give the same bits. A ``venture`` is a
-shortcut in a kernel with branches, which raises its own doubt if and when it runs.
+The loops see to the first. If another fails, the fast body *bails out*: it sets a flag, and the slow body does
+the work item again. A wrong product is a NaN, which most instructions pass on, so it is looked for only where
+it would leave the kernel or be lost. Unless it bails out, the fast body gives the slow one's bits. A ``guard``
+is a shortcut in a kernel with branches, which sets the flag itself if and when it runs.
 """
 
 from collections.abc import Sequence
@@ -27,18 +27,18 @@ _PASS_ON_NAN = frozenset(
 )
 
 #: Work, in additions, below which it is quicker to compute both sides of a branch than to ask the lanes.
-_LIGHT = 400
+_MIN_BRANCHING_WORK = 400
 
 
-class Sweep(NamedTuple):
-    """What one pass over the lanes computes: `values` by the careful body, and `hasty` in their place.
+class LanePass(NamedTuple):
+    """What one pass over the lanes computes: `values` by the slow body, or else `fast`.
 
-    `doubts` are bools. The hasty values of `unchecked` may also be wrong, and are NaN if they are.
+    `bailouts` are the bools that set the flag. The fast values of `unchecked` may also be wrong, and are NaN if they are.
     """
 
     values: list[int]
-    hasty: list[int]
-    doubts: list[int]
+    fast: list[int]
+    bailouts: list[int]
     unchecked: set[int]
 
 
@@ -46,21 +46,21 @@ class Bodies:
     """Both bodies as one `kernel`, in which what they have in common appears once.
 
     Attributes:
-        per_row, per_tile: the outputs that are computed for each row, and those that are the same in all.
+        per_row, per_strip: the outputs that are computed for each row, and those that are the same in all.
         kept: the values that are the same in every row and cost more to make than to load.
-        once, each_row: the sweep for `per_tile` and then `kept`, and the sweep for `per_row`.
-        speculates: whether the hasty body can be wrong.
+        once, each_row: the pass for `per_strip` and then `kept`, and the pass for `per_row`.
+        speculates: whether the fast body can be wrong.
     """
 
-    def __init__(self, kernel: Kernel, hurry: bool) -> None:
-        """`kernel` is expanded. Without `hurry`, the hasty body is the careful one."""
+    def __init__(self, kernel: Kernel, speculate: bool) -> None:
+        """Build the bodies of an expanded kernel. Without `speculate`, the fast body is the slow one."""
         self._builder = Builder()
         self._source = kernel.body
         self._varying = varying_axes(kernel.body, kernel.inputs)
         self._row_bit, self._lane_bit = 1 << kernel.rank - 2, 1 << kernel.rank - 1
-        self._careful: list[Term] = []
+        self._slow: list[Term] = []
         for instruction in kernel.body:
-            self._careful.append(self._with_care(instruction))
+            self._slow.append(self._copy_to_slow_body(instruction))
 
         per_row = [
             number
@@ -68,29 +68,31 @@ class Bodies:
             if output.pattern[-2] or kernel.rank - 2 in output.axes
         ]
         self.per_row = per_row or list(range(len(kernel.outputs)))
-        self.per_tile = [number for number in range(len(kernel.outputs)) if number not in self.per_row]
-        outputs = tuple(out._replace(value=self._careful[out.value].position) for out in kernel.outputs)
+        self.per_strip = [number for number in range(len(kernel.outputs)) if number not in self.per_row]
+        outputs = tuple(out._replace(value=self._slow[out.value].position) for out in kernel.outputs)
         kernel = kernel._replace(body=tuple(self._builder.body), outputs=outputs)
         self.kept = self._worth_keeping(with_outlined_loops(kernel)) if per_row else []
 
         # A wrong value could keep a loop turning for ever.
-        hurry &= not any(op in ("loop", "abandon") for op, *_ in kernel.body)
-        self._hasty = {term.position: term for term in self._careful}
+        speculate &= not any(op in ("loop", "abandon") for op, *_ in kernel.body)
+        self._fast = {term.position: term for term in self._slow}
         self._fails: dict[Term, Term] = {}
         self._plain: set[int] = set()
-        if hurry:
-            self._hurry()
-        self.once = self._sweep([*(outputs[n].value for n in self.per_tile), *self.kept], [], set())
+        if speculate:
+            self._speculate()
+        self.once = self._lane_pass([*(outputs[n].value for n in self.per_strip), *self.kept], [], set())
         totals = {outputs[n].value for n in self.per_row}
         totals -= {out.value for out in outputs if not out.reduction or out.axes[-1] < kernel.rank - 2}
-        self.each_row = self._sweep([outputs[n].value for n in self.per_row], self.kept, totals)
-        self.speculates = any(sweep.doubts or sweep.unchecked for sweep in (self.once, self.each_row))
-        self.speculates |= any(op == "venture" for op, *_ in self._builder.body)
+        self.each_row = self._lane_pass([outputs[n].value for n in self.per_row], self.kept, totals)
+        self.speculates = any(
+            lane_pass.bailouts or lane_pass.unchecked for lane_pass in (self.once, self.each_row)
+        )
+        self.speculates |= any(op == "guard" for op, *_ in self._builder.body)
         self.kernel = with_outlined_loops(kernel._replace(body=tuple(self._builder.body)))
 
-    def _with_care(self, instruction: Instruction) -> Term:
+    def _copy_to_slow_body(self, instruction: Instruction) -> Term:
         op, dtype, operands, attr = instruction
-        args = [self._careful[operand] for operand in operands]
+        args = [self._slow[operand] for operand in operands]
         return args[2] if op == "shortcut" else self._builder.emit(op, dtype, *args, attr=attr)
 
     def _worth_keeping(self, kernel: Kernel) -> list[int]:
@@ -111,30 +113,30 @@ class Bodies:
         along = self._row_bit | self._lane_bit
         return [p for p in sorted(used) if varying[p] & along == self._lane_bit and not cheap(p)]
 
-    def _hurry(self) -> None:
-        # As a doubt of the whole sweep, a shortcut's condition would take the work that a branch can skip.
-        light = sum(opcodes.cost(op) for op, *_ in self._source) < _LIGHT
+    def _speculate(self) -> None:
+        # As a bail-out of the whole pass, a shortcut's condition would take the work that a branch can skip.
+        light = sum(opcodes.cost(op) for op, *_ in self._source) < _MIN_BRANCHING_WORK
         skips = [
             op == "branch" and not (light and self._varying[args[0]] & self._lane_bit)
             for op, _, args, _ in self._source
         ]
         branches = any(skips)
         terms: list[Term] = []
-        for (op, dtype, operands, attr), careful, axes in zip(self._source, self._careful, self._varying):
+        for (op, dtype, operands, attr), slow, axes in zip(self._source, self._slow, self._varying):
             args = [terms[operand] for operand in operands]
             op = "select" if op == "branch" and not skips[len(terms)] else op
-            # What is computed outside the sweep over the rows' lanes is not worth the risk.
-            hot = axes & self._lane_bit and (axes & self._row_bit or not (self.kept or self.per_tile))
+            # What is computed outside the pass over the rows' lanes is not worth the risk.
+            hot = axes & self._lane_bit and (axes & self._row_bit or not (self.kept or self.per_strip))
             if op == "inside":
                 term = self._builder.const(attr[2] == WITHIN, BOOL)
             elif (known := self._folded(op, args)) is not None:
                 term = known
             elif not axes & self._lane_bit:
-                term = careful
+                term = slow
             elif op == "load" and args and (always := self._truth(args[0])) is not None and len(args) == 1:
                 term = self._builder.emit(op, dtype, attr=attr) if always else self._builder.const(0, dtype)
             elif op == "shortcut" and hot and branches:
-                term = self._builder.emit("venture", dtype, args[0], args[1])
+                term = self._builder.emit("guard", dtype, args[0], args[1])
             elif op == "shortcut" and hot:
                 term = self._builder.emit("shortcut", dtype, args[0], args[1])
                 self._fails[term] = ~args[0]
@@ -146,7 +148,7 @@ class Bodies:
             else:
                 term = self._builder.emit(op, dtype, *args, attr=attr)
             terms.append(term)
-            self._hasty[careful.position] = term
+            self._fast[slow.position] = term
 
     def _truth(self, term: Term) -> bool | None:
         op, _, _, bits = self._builder.body[term.position]
@@ -161,10 +163,10 @@ class Bodies:
                     return other if truth else test
         return None
 
-    def _sweep(self, values: list[int], given: Sequence[int], totals: set[int]) -> Sweep:
-        """A NaN among `totals` will show when an accumulator is read."""
-        body, hasty = self._builder.body, [self._hasty[value].position for value in values]
-        order = needed_by(body, hasty, [self._hasty[position].position for position in given])
+    def _lane_pass(self, values: list[int], given: Sequence[int], totals: set[int]) -> LanePass:
+        """The pass that computes `values`. A NaN among `totals` will show when an accumulator is read."""
+        body, fast = self._builder.body, [self._fast[value].position for value in values]
+        order = needed_by(body, fast, [self._fast[position].position for position in given])
         suspect: set[int] = set()
         witnesses: dict[int, None] = {}
         for position in order:
@@ -174,13 +176,13 @@ class Bodies:
                 suspect.add(position)
             else:
                 witnesses |= dict.fromkeys(reached)
-        witnesses |= {h: None for value, h in zip(values, hasty) if h in suspect and value not in totals}
+        witnesses |= {h: None for value, h in zip(values, fast) if h in suspect and value not in totals}
 
         needed = set(order)
-        doubts = [fails for term, fails in self._fails.items() if term.position in needed]
+        bailouts = [fails for term, fails in self._fails.items() if term.position in needed]
         for dtype in dict.fromkeys(body[position].dtype for position in witnesses):
             terms = [Term(self._builder, p, dtype) for p in witnesses if body[p].dtype == dtype]
             pairs = zip(terms[::2], [*terms[1::2], terms[-1]])
-            doubts += [self._builder.emit("unordered", BOOL, *pair) for pair in pairs]
-        unchecked = {value for value, h in zip(values, hasty) if h in suspect and h not in witnesses}
-        return Sweep(values, hasty, list(dict.fromkeys(doubt.position for doubt in doubts)), unchecked)
+            bailouts += [self._builder.emit("unordered", BOOL, *pair) for pair in pairs]
+        unchecked = {value for value, h in zip(values, fast) if h in suspect and h not in witnesses}
+        return LanePass(values, fast, list(dict.fromkeys(test.position for test in bailouts)), unchecked)

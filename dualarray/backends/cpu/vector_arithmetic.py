@@ -37,7 +37,7 @@ _INTRINSICS = {
 }
 
 
-def _family(dtype: DType) -> int:
+def _type_class(dtype: DType) -> int:
     return {"f": 0, "i": 1}.get(dtype.kind, 2)
 
 
@@ -65,16 +65,16 @@ class Arithmetic:
             f"shufflevector {kind} {first}, {kind} poison, <{self.width} x i32> zeroinitializer"
         )
 
-    def spread(self, value: str, dtype: DType) -> str:
-        """From a vector of one lane."""
-        return Arithmetic(self.code, 1).pick(value, dtype, [0] * self.width)
+    def broadcast(self, value: str, dtype: DType) -> str:
+        """A vector with the one lane of `value` in every lane."""
+        return Arithmetic(self.code, 1).shuffle(value, dtype, [0] * self.width)
 
-    def resized(self, value: str, dtype: DType, width: int) -> str:
-        """Without its last lanes, or with zeros after them."""
+    def resize(self, value: str, dtype: DType, width: int) -> str:
+        """The vector cut to this width, or padded to it with zeros."""
         return (
             value
             if width == self.width
-            else self.pick(value, dtype, [min(lane, self.width) for lane in range(width)])
+            else self.shuffle(value, dtype, [min(lane, self.width) for lane in range(width)])
         )
 
     def first(self, count: int) -> str | None:
@@ -96,11 +96,11 @@ class Arithmetic:
 
     def compute(self, op: str, dtype: DType, *args: str) -> str:
         """Apply an opcode to operands of `dtype`."""
-        let, kind, family = self.code.let, self.type(dtype), _family(dtype)
+        let, kind, type_class = self.code.let, self.type(dtype), _type_class(dtype)
         if op in _BINARY:
-            return let(f"{_BINARY[op][family]} {kind} {args[0]}, {args[1]}")
-        if op in _INTRINSICS and _INTRINSICS[op][family]:
-            name = f"llvm.{_INTRINSICS[op][family]}.{overload(dtype, self.width)}"
+            return let(f"{_BINARY[op][type_class]} {kind} {args[0]}, {args[1]}")
+        if op in _INTRINSICS and _INTRINSICS[op][type_class]:
+            name = f"llvm.{_INTRINSICS[op][type_class]}.{overload(dtype, self.width)}"
             return self.code.call(kind, name, *((kind, arg) for arg in args))
         if op in LIBRARY_FUNCTIONS:
             return self._each_lane(op, dtype, args)
@@ -159,34 +159,34 @@ class Arithmetic:
         )
         return self.bitcast(self.compute("or", bits, self.bitcast(best, dtype, bits), nan), bits, dtype)
 
-    def across(self, op: str, dtype: DType, value: str, width: int = 1) -> str:
+    def reduce_lanes(self, op: str, dtype: DType, value: str, width: int = 1) -> str:
         """Combine the lanes of a vector pairwise, into a vector of this width."""
         vectors = self
         while vectors.width > width:
             half = vectors.width // 2
-            halves = [vectors.pick(value, dtype, range(first, first + half)) for first in (0, half)]
+            halves = [vectors.shuffle(value, dtype, range(first, first + half)) for first in (0, half)]
             vectors = Arithmetic(self.code, half)
             value = vectors.combine(op, dtype, *halves)
         return value
 
-    def pick(self, value: str, dtype: DType, lanes: Sequence[int], rest: str = "zeroinitializer") -> str:
+    def shuffle(self, value: str, dtype: DType, lanes: Sequence[int], rest: str = "zeroinitializer") -> str:
         """A vector of these lanes. Those from `width` on are taken from `rest`."""
         kind, order = self.type(dtype), ", ".join(f"i32 {lane}" for lane in lanes)
         return self.code.let(f"shufflevector {kind} {value}, {kind} {rest}, <{len(lanes)} x i32> <{order}>")
 
-    def interleaved(self, values: Sequence[str], dtype: DType) -> str:
-        """One vector in which the lanes of these take turns."""
+    def interleave(self, values: Sequence[str], dtype: DType) -> str:
+        """One vector in which the lanes of these vectors are interleaved."""
         vectors, count, parts = self, len(values), list(values)
         while len(parts) > 1:
             pairs = itertools.zip_longest(parts[::2], parts[1::2], fillvalue="poison")
-            parts = [vectors.pick(a, dtype, range(2 * vectors.width), b) for a, b in pairs]
+            parts = [vectors.shuffle(a, dtype, range(2 * vectors.width), b) for a, b in pairs]
             vectors = Arithmetic(self.code, 2 * vectors.width)
         order = [part * self.width + lane for lane in range(self.width) for part in range(count)]
-        return vectors.pick(parts[0], dtype, order)
+        return vectors.shuffle(parts[0], dtype, order)
 
     def _each_lane(self, function: str, dtype: DType, args: Sequence[str]) -> str:
         code, kind, element = self.code, self.type(dtype), element_type(dtype)
-        result, *operands = (code.variable(f"[{self.width} x {element}]") for _ in range(len(args) + 1))
+        result, *operands = (code.alloca(f"[{self.width} x {element}]") for _ in range(len(args) + 1))
         for arg, operand in zip(args, operands):
             code.do(f"store {kind} {arg}, ptr {operand}, align 64")
         with code.loop("libm", "0", str(self.width)) as lane:

@@ -1,6 +1,6 @@
 """Prints memory accesses on LLVM vectors of one width."""
 
-from dualarray.backends.cpu.assembler import Cell, element_type, overload
+from dualarray.backends.cpu.assembler import Variable, element_type, overload
 from dualarray.backends.cpu.vector_arithmetic import Arithmetic
 from dualarray.ir.dtypes import BOOL, INT64, UINT8, DType
 
@@ -9,7 +9,7 @@ _PREFETCH_BYTES = 1024
 
 #: The `offsets` of every other element, as the parts of complex numbers are. Such an access is a masked one
 #: of twice the width and a shuffle, where any other stride takes a gather or a scatter.
-ALTERNATE = "alternate"
+STRIDE_TWO = "alternate"
 ALL_LANES = "splat (i1 1)"
 
 
@@ -21,20 +21,20 @@ def stored(dtype: DType) -> DType:
 class Vectors(Arithmetic):
     def _spaced(self, value: str, dtype: DType) -> str:
         """A vector of twice the width, with a zero after each lane."""
-        return self.pick(value, dtype, [each for lane in range(self.width) for each in (lane, self.width)])
+        return self.shuffle(value, dtype, [each for lane in range(self.width) for each in (lane, self.width)])
 
     def read(self, pointer: str, dtype: DType, mask: str | None = None, offsets: str | None = None) -> str:
         """Load consecutive elements, or those at `offsets` bytes. Lanes outside `mask` touch no memory."""
-        if offsets == ALTERNATE:
+        if offsets == STRIDE_TWO:
             wide = Vectors(self.code, 2 * self.width)
             value = wide.read(pointer, dtype, self._spaced(mask or ALL_LANES, BOOL))
-            return wide.pick(value, dtype, range(0, wide.width, 2))
+            return wide.shuffle(value, dtype, range(0, wide.width, 2))
         memory = stored(dtype)
         kind, suffix = self.type(memory), overload(memory, self.width)
         if mask is None and offsets is None:
             value = self.code.let(f"load {kind}, ptr {pointer}, align 1")
         elif mask is not None and offsets is not None:
-            slot = self.code.cell(kind, "zeroinitializer")
+            slot = self.code.variable(kind, "zeroinitializer")
             self._lane_by_lane(pointer, offsets, mask, memory, slot, writes=False)
             value = slot.get()
         else:
@@ -52,8 +52,8 @@ class Vectors(Arithmetic):
     def write(
         self, pointer: str, value: str, dtype: DType, mask: str | None = None, offsets: str | None = None
     ) -> None:
-        """The converse of `read`."""
-        if offsets == ALTERNATE:
+        """Store consecutive elements, or those at `offsets` bytes. Lanes outside `mask` touch no memory."""
+        if offsets == STRIDE_TWO:
             value, mask = self._spaced(value, dtype), self._spaced(mask or ALL_LANES, BOOL)
             Vectors(self.code, 2 * self.width).write(pointer, value, dtype, mask)
             return
@@ -64,20 +64,20 @@ class Vectors(Arithmetic):
         if mask is None and offsets is None:
             self.code.do(f"store {kind} {value}, ptr {pointer}, align 1")
         elif mask is not None and offsets is not None:
-            self._lane_by_lane(pointer, offsets, mask, memory, self.code.cell(kind, value), writes=True)
+            self._lane_by_lane(pointer, offsets, mask, memory, self.code.variable(kind, value), writes=True)
         else:
             name = f"store.{suffix}.p0" if offsets is None else f"scatter.{suffix}.v{self.width}p0"
             operands = self._masked_address(pointer, memory, mask, offsets)
             self.code.call("void", f"llvm.masked.{name}", (kind, value), *operands)
 
     def _lane_by_lane(
-        self, pointer: str, offsets: str, mask: str, dtype: DType, values: Cell, writes: bool
+        self, pointer: str, offsets: str, mask: str, dtype: DType, values: Variable, writes: bool
     ) -> None:
         """A masked gather or scatter as a loop. LLVM would make a branch for each lane, and take long over them."""
         code, element = self.code, element_type(dtype)
         places, bits = (
-            code.cell(self.type(INT64), offsets),
-            code.cell(self.type(UINT8), self.cast(mask, BOOL, UINT8)),
+            code.variable(self.type(INT64), offsets),
+            code.variable(self.type(UINT8), self.cast(mask, BOOL, UINT8)),
         )
         with code.loop("lane", "0", str(self.width)) as lane:
             bit = code.let(f"load i8, ptr {code.advance(bits.slot, lane, 1)}")
@@ -91,7 +91,7 @@ class Vectors(Arithmetic):
                     f"store {element} {code.let(f'load {element}, ptr {source}, align 1')}, ptr {target}, align 1"
                 )
 
-    def read_apart(self, pointer: str, dtype: DType, stride: str) -> str:
+    def read_strided(self, pointer: str, dtype: DType, stride: str) -> str:
         """Load elements that are `stride` bytes apart. Most processors gather no faster."""
         memory, value = stored(dtype), "poison"
         kind, element = self.type(memory), element_type(memory)
@@ -101,7 +101,7 @@ class Vectors(Arithmetic):
             pointer = self.code.advance(pointer, stride, 1)
         return self.cast(value, memory, BOOL) if dtype == BOOL else value
 
-    def write_apart(self, pointer: str, value: str, dtype: DType, stride: str) -> None:
+    def write_strided(self, pointer: str, value: str, dtype: DType, stride: str) -> None:
         memory = stored(dtype)
         value = self.cast(value, dtype, memory)
         for lane in range(self.width):

@@ -7,18 +7,22 @@ from typing import Any
 import numpy as np
 
 from dualarray.backends.cuda import discovery
-from dualarray.backends.protocol import Backend, Buffer, DeviceError, Replayer, Runner
-from dualarray.ir.chain import Chain
+from dualarray.backends.protocol import Backend, Buffer, DeviceError, Replayer, Runner, Target
 from dualarray.ir.dtypes import DType, Shape
 from dualarray.ir.kernel import Launch
 from dualarray.ir.routine import Routine
+from dualarray.ir.tiled_launch import AnyLaunch
 
 # Choosing the default device imports this module on every machine, so the rest of the package is imported
 # only once there is a GPU, or a call for source.
 
+TARGET = Target(is_host=False, fuses_products=False, tiles=False)
+
 
 class CudaBackend:
-    """Work goes to CuPy's current stream, and memory comes from its current allocator."""
+    """One GPU. Work goes to CuPy's current stream, and memory comes from its current allocator."""
+
+    target = TARGET
 
     def __init__(self, cupy: Any, index: int) -> None:
         from dualarray.backends.cuda.library import Library
@@ -63,7 +67,7 @@ class CudaBackend:
         with self.current():
             scatter(self._toolchain, target, indices, values, add)
 
-    def prepare(self, launch: Launch | Chain) -> Runner:
+    def prepare(self, launch: AnyLaunch) -> Runner:
         from dualarray.backends.cuda.launch import PreparedLaunch
 
         assert isinstance(launch, Launch)
@@ -78,7 +82,7 @@ class CudaBackend:
 
 
 def open_backend(index: int) -> Backend:
-    """Raises DeviceError, with the reason and the remedy, unless that GPU runs kernels."""
+    """The back end of a GPU that runs kernels, or else a DeviceError with the reason and the remedy."""
     try:
         cupy = discovery.find_cupy()
         count = cupy.cuda.runtime.getDeviceCount()
@@ -97,7 +101,7 @@ def open_backend(index: int) -> Backend:
 
 
 def _tried(backend: CudaBackend) -> CudaBackend:
-    """Counting devices proves little. A scatter needs NVRTC, CuPy's own kernels and their headers."""
+    """The back end, after a trial scatter, which needs NVRTC, CuPy's own kernels and their headers."""
     target, index, value = (backend.from_host(np.array(x, np.int64)) for x in ([1, 2], [1], [3]))
     backend.scatter(target, (index,), value, True)
     if (found := backend.to_host(target).tolist()) != [1, 5]:
@@ -105,12 +109,13 @@ def _tried(backend: CudaBackend) -> CudaBackend:
     return backend
 
 
-def source(launch: Launch) -> str:
+def source(launch: AnyLaunch) -> str:
     """The CUDA C that runs `launch` on aligned operands. It needs neither a GPU nor CuPy."""
     from dualarray.backends.cuda import kernel_printer, totals
     from dualarray.backends.cuda.kernel_source import text
     from dualarray.backends.cuda.schedule import schedule
 
+    assert isinstance(launch, Launch)
     plan = schedule(launch)
     second = [totals.program(totals.signature(plan.partials))] if plan.partials else []
     return text(kernel_printer.program(plan.variant), *second)

@@ -4,7 +4,7 @@ Each instruction runs at the outermost place its axes allow. With the rows insid
 
     for item of this warp:
         what varies along neither rows nor lanes
-        for stretch of the tile:
+        for stretch of the strip:
             what varies along lanes alone
             for layer of the band:
                 the rest; stores; the totals of rows
@@ -27,8 +27,8 @@ from dualarray.backends.cuda.parameter_struct import SOURCE, TARGET, ArgumentBlo
 from dualarray.backends.cuda.schedule import (
     WARP,
     WARPS_PER_BLOCK,
+    Partition,
     Schedule,
-    Tiling,
     Variant,
     is_column,
     is_row,
@@ -41,7 +41,7 @@ from dualarray.ir.loop_bodies import Loop, with_outlined_loops
 
 def geometry(launch: Launch, schedule: Schedule) -> dict[str, int]:
     """The fixed fields of the program's arguments."""
-    named = schedule.tiling._asdict()
+    named = schedule.partition._asdict()
     named |= {f"extent{axis}": extent for axis, extent in enumerate(launch.extents)}
     named |= {f"parameter{n}": parameter for n, parameter in enumerate(launch.parameters)}
     for prefix, places in (("in", launch.loads), ("out", schedule.stores)):
@@ -51,7 +51,7 @@ def geometry(launch: Launch, schedule: Schedule) -> dict[str, int]:
 
 
 def program(variant: Variant) -> Program:
-    """The changing arguments are the addresses of the inputs, those of the outputs, and the scalars."""
+    """The program of a kernel. Its changing arguments are the inputs' and outputs' addresses, and the scalars."""
     return _Printer(variant).program()
 
 
@@ -93,7 +93,7 @@ class _Printer:
         changing: list[Field] = [(f"in{n}", SOURCE) for n in range(len(kernel.inputs))]
         changing += [(f"out{n}", TARGET) for n in range(len(kernel.outputs))]
         changing += [(f"scalar{n}", dtype) for n, dtype in enumerate(kernel.scalars)]
-        counts = [*Tiling._fields, *(f"extent{axis}" for axis in range(kernel.rank)), *self.strides]
+        counts = [*Partition._fields, *(f"extent{axis}" for axis in range(kernel.rank)), *self.strides]
         fixed: list[Field] = [(f"parameter{n}", INT64) for n in range(kernel.parameters)]
         block = ArgumentBlock("Arguments", changing, fixed + [(name, index) for name in counts])
         adjacent = bool(variant.packed_inputs or variant.packed_outputs)
@@ -127,7 +127,7 @@ class _Printer:
     def _item(self) -> None:
         rows_inside, outputs = self.variant.rows_inside, dict(enumerate(self.kernel.outputs))
         outer = [(f"i{axis}", f"extent{axis}") for axis in range(self.row_axis)]
-        (slowest, _), *others = [*outer, ("band", "bands"), ("tile", "tiles")]
+        (slowest, _), *others = [*outer, ("band", "bands"), ("strip", "strips")]
         self._say(f"Index {slowest} = item;")
         for name, count in reversed(others):
             self._say(f"const Index {name} = {slowest} % a.{count};")
@@ -151,7 +151,7 @@ class _Printer:
 
     @contextlib.contextmanager
     def _stretches(self) -> Iterator[None]:
-        with self._block("for (Index stretch = tile; stretch < a.stretches; stretch += a.tiles)"):
+        with self._block("for (Index stretch = strip; stretch < a.stretches; stretch += a.strips)"):
             self._say(f"const Lanes lanes = lanes_of(stretch, x, a.shift, a.extent{self.lane_axis});")
             yield
 
@@ -275,7 +275,7 @@ class _Printer:
         self._say(f"const {c_type(dtype)} v{position} = {value};")
 
     def _idle_axes(self, output: Output) -> list[int]:
-        """Those along which the output is the same everywhere, so that index 0 can stand for all."""
+        """The axes along which the output is the same everywhere, so that index 0 can stand for all."""
         return [axis for axis, step in enumerate(output.pattern) if step == ZERO and axis not in output.axes]
 
     def _deliver(self, number: int, output: Output) -> None:
@@ -295,7 +295,7 @@ class _Printer:
 
     def _parts(self, output: Output) -> list[str]:
         """For each axis, the number of the part of it that a total has come from."""
-        along_lanes = "stretch" if self.variant.rows_inside and is_row(output) else "tile"
+        along_lanes = "stretch" if self.variant.rows_inside and is_row(output) else "strip"
         return [*self.indices[:-2], "band", along_lanes]
 
     def _place(self, number: int, output: Output) -> str:

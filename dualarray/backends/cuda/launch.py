@@ -34,11 +34,11 @@ class _Passes:
             self._total_fixed = self._second.arguments.fixed_values(totals.geometry(plan.partials))
 
     def scratch(self) -> list[Buffer]:
-        """For the partial results. The pool hands it out again only to later work on this stream."""
+        """Memory for the partial results. The pool hands it out again only to later work on this stream."""
         return [self._empty((each.size,), each.dtype) for each in self._partials]
 
     def start(self, sources: Sequence[int], targets: Sequence[int], scalars: Sequence[Any]) -> None:
-        """`targets` are the addresses of the results, and then of the `scratch`."""
+        """Launch the kernels. `targets` are the addresses of the results, and then of the `scratch`."""
         function, arguments = self._first
         loads = [sources[number] + offset for number, offset in self._loads]
         stores = [targets[number] + offset for number, offset in self._stores]
@@ -50,7 +50,7 @@ class _Passes:
 
 
 class PreparedLaunch:
-    """A plan knows the strides of its operands but not their addresses, so alignment is settled here."""
+    """A launch's kernels for each alignment of its operands, whose addresses a plan does not know."""
 
     def __init__(self, toolchain: Toolchain, launch: Launch) -> None:
         self._toolchain, self._launch = toolchain, launch

@@ -14,7 +14,7 @@ def _truth(x: Buffer) -> Buffer:
 
 
 class Library:
-    """Has all of CuPy's names. The corrected functions take arrays of one dtype, and no keywords."""
+    """A namespace with all of CuPy's names. The corrected functions take arrays of one dtype, and no keywords."""
 
     def __init__(self, toolchain: Toolchain) -> None:
         self._toolchain, self._cupy = toolchain, toolchain.cupy

@@ -28,7 +28,7 @@ def _code(kind: DType | str) -> str:
 
 
 class ArgumentBlock:
-    """The `changing` fields get their values at each launch, and the `fixed` ones once per geometry."""
+    """A kernel's arguments. `changing` fields get values at each launch, and `fixed` ones once per geometry."""
 
     def __init__(self, name: str, changing: Iterable[Field], fixed: Iterable[Field] = ()) -> None:
         self._name = name

@@ -66,7 +66,7 @@ class _Instance:
         self.graphs: dict[int, tuple[Any, list[Any]]] = {}
 
 
-class _Homes:
+class _MemoryPlan:
     """Where each block of a routine lies.
 
     Attributes:
@@ -97,11 +97,11 @@ class Replay:
     def __init__(self, backend: Backend, toolchain: Toolchain, routine: Routine) -> None:
         self._backend, self._cupy, self._routine = backend, toolchain.cupy, routine
         self._instances = threading.local()
-        self._homes = _Homes(routine)
+        self._memory = _MemoryPlan(routine)
         known: dict[Any, PreparedLaunch] = {}
         #: Whether each stretch of actions is a graph, and its actions.
         self._stretches: list[tuple[bool, list[Any]]] = []
-        for fixed, actions in itertools.groupby(routine.actions, self._homes.suits_a_graph):
+        for fixed, actions in itertools.groupby(routine.actions, self._memory.suits_a_graph):
             steps = [
                 _Kernel(toolchain, each, known) if type(each) is KernelCall else each for each in actions
             ]
@@ -112,12 +112,12 @@ class Replay:
             cupy, routine = self._cupy, self._routine
             instances, stream = vars(self._instances), cupy.cuda.get_current_stream().ptr
             if stream not in instances:
-                instances[stream] = _Instance(cupy.empty((self._homes.arena_size,), UINT8))
-            workspace = cupy.empty((self._homes.workspace_size,), UINT8)
+                instances[stream] = _Instance(cupy.empty((self._memory.arena_size,), UINT8))
+            workspace = cupy.empty((self._memory.workspace_size,), UINT8)
             outputs = [cupy.empty(place.shape, place.dtype) for place in routine.outputs]
             ends = [*zip(routine.inputs, inputs), *zip(routine.outputs, outputs)]
-            own = {place.block: buffer.data for place, buffer in ends if place.block in self._homes.own}
-            call = _Call(cupy, self._homes, instances[stream], workspace, own)
+            own = {place.block: buffer.data for place, buffer in ends if place.block in self._memory.own}
+            call = _Call(cupy, self._memory, instances[stream], workspace, own)
             for place, buffer in zip(routine.inputs, inputs):
                 if place.block not in own and buffer.size:
                     call.array(place)[...] = buffer
@@ -134,28 +134,33 @@ class _Call:
     """One replay, with the memory that it has been given."""
 
     def __init__(
-        self, cupy: Any, homes: _Homes, instance: _Instance, workspace: Buffer, own: dict[Block, Any]
+        self,
+        cupy: Any,
+        memory_plan: _MemoryPlan,
+        instance: _Instance,
+        workspace: Buffer,
+        own: dict[Block, Any],
     ) -> None:
-        self._cupy, self._homes, self._instance = cupy, homes, instance
+        self._cupy, self._memory, self._instance = cupy, memory_plan, instance
         self._workspace, self._own = workspace, own
 
-    def _home(self, block: Block) -> tuple[Any, int]:
-        homes = self._homes
-        if block in homes.kept:
-            return self._instance.arena.data, homes.kept[block]
-        if block in homes.passing:
-            return self._workspace.data, homes.passing[block]
-        return homes.constants.get(block) or (self._own[block], 0)
+    def _locate(self, block: Block) -> tuple[Any, int]:
+        memory_plan = self._memory
+        if block in memory_plan.kept:
+            return self._instance.arena.data, memory_plan.kept[block]
+        if block in memory_plan.passing:
+            return self._workspace.data, memory_plan.passing[block]
+        return memory_plan.constants.get(block) or (self._own[block], 0)
 
     def _address(self, place: BufferView) -> int:
-        pointer, offset = self._home(place.block)
+        pointer, offset = self._locate(place.block)
         return pointer.ptr + offset + place.offset
 
     def array(self, place: BufferView) -> Buffer:
         """CuPy is given strides that go forwards, and reverses the axes itself."""
         if 0 in place.shape:
             return self._cupy.empty(place.shape, place.dtype)
-        pointer, offset = self._home(place.block)
+        pointer, offset = self._locate(place.block)
         offset += place.offset + sum(
             min(0, stride) * (n - 1) for n, stride in zip(place.shape, place.strides)
         )

@@ -14,11 +14,11 @@ from dualarray.backends.cuda.toolchain import Toolchain
 from dualarray.backends.protocol import Buffer
 from dualarray.ir.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType, real_dtype, unsigned_dtype
 
-_SHORTEST_CHUNK = 256
+_MIN_CHUNK = 256
 
 
 def program(key: tuple[DType, bool, int]) -> Program:
-    """For elements of a dtype, added or not, in a target with some number of axes that are not indexed."""
+    """The kernel for a dtype, for adding or writing, and for a number of axes that are not indexed."""
     dtype, add, rank = key
     fields: list[Field] = [("target", TARGET), ("sums", TARGET)]
     fields += [(name, SOURCE) for name in ("places", "order", "values")]
@@ -66,7 +66,7 @@ def scatter(
     order = cupy.argsort(places, kind="stable") if count > 1 else cupy.zeros(1, INT64)
     values = cupy.ascontiguousarray(values)
     # A thread walks one chunk and then the sums of the others, which is shortest with the square root.
-    chunk = max(_SHORTEST_CHUNK, math.isqrt(count))
+    chunk = max(_MIN_CHUNK, math.isqrt(count))
     chunks = -(-count // chunk) if add else 1
     sums = cupy.empty(chunks * columns if chunks > 1 else 0, part)
 

@@ -3,7 +3,7 @@
 Note [Warps]. The unit of work is the warp, so the main kernel needs no barrier and no shared memory. Its
 32 threads form a rectangle, ``1 << shift`` across the lanes and the rest down the rows, and each thread
 has `width` lanes. In one *step* the warp computes one *stretch* of lanes in one *layer* of rows. An *item*
-is a point of the outer axes, a *band* (every `bands`-th layer) and a *tile* (every `tiles`-th stretch).
+is a point of the outer axes, a *band* (every `bands`-th layer) and a *strip* (every `strips`-th stretch).
 Interleaved like that, the warps that run together touch neighbouring memory.
 
 A reduction that spans several items leaves a partial result for each, and `totals` combines them. Items
@@ -41,46 +41,39 @@ _SHUFFLE_COST = 16
 
 
 class Variant(NamedTuple):
-    """All that decides the source.
-
-    Attributes:
-        packed_inputs, packed_outputs: the accesses that move a thread's lanes in one instruction.
-        ragged: a thread may have some of its lanes, rather than all or none.
-        rows_inside: the inner loop runs along the rows, not the lanes.
-        wide: indices take 64 bits.
-    """
+    """All that decides the source."""
 
     kernel: Kernel
     width: int
-    packed_inputs: frozenset[int]
+    packed_inputs: frozenset[int]  #: the loads that move a thread's lanes in one instruction
     packed_outputs: frozenset[int]
-    ragged: bool
-    rows_inside: bool
-    wide: bool = False
+    ragged: bool  #: a thread may have some of its lanes, rather than all or none
+    rows_inside: bool  #: the inner loop runs along the rows, not the lanes
+    wide: bool = False  #: indices take 64 bits
 
 
-class Tiling(NamedTuple):
-    """See Note [Warps]."""
+class Partition(NamedTuple):
+    """How a box is cut into items. See Note [Warps]."""
 
     shift: int
     layers: int
     stretches: int
     bands: int
-    tiles: int
+    strips: int
     items: int
 
 
 class Schedule(NamedTuple):
-    """`stores` are the launch's, except that an output with `partials` goes to a buffer after the results."""
+    """How a launch runs. In `stores`, an output with `partials` goes to a buffer after the results."""
 
     variant: Variant
-    tiling: Tiling
+    partition: Partition
     stores: list[Placement]
     partials: list[Partials]
 
     @property
     def blocks(self) -> int:
-        return min(_MAX_BLOCKS, -(-self.tiling.items // WARPS_PER_BLOCK))
+        return min(_MAX_BLOCKS, -(-self.partition.items // WARPS_PER_BLOCK))
 
 
 def is_column(output: Output) -> bool:
@@ -94,15 +87,15 @@ def is_row(output: Output) -> bool:
 
 
 def schedule(launch: Launch, misalignment: Sequence[int] = ()) -> Schedule:
-    """`misalignment` has each operand's address modulo `VECTOR_BYTES`, unless all of those are zero."""
+    """The schedule of a launch. `misalignment` has each operand's address modulo `VECTOR_BYTES`, or is empty."""
     work = _work_by_axes(launch.kernel)
     variant = _variant(launch, misalignment, work)
-    tiling = _tiling(launch, variant, work)
+    partition = _partition(launch, variant, work)
 
-    lane_parts = tiling.stretches if variant.rows_inside else tiling.tiles
+    lane_parts = partition.stretches if variant.rows_inside else partition.strips
     stores, partials = list(launch.stores), list[Partials]()
     for number, output in enumerate(launch.kernel.outputs):
-        parts = (*launch.extents[:-2], tiling.bands, lane_parts if is_row(output) else tiling.tiles)
+        parts = (*launch.extents[:-2], partition.bands, lane_parts if is_row(output) else partition.strips)
         if any(parts[axis] > 1 for axis in output.axes):
             each, strides = Partials.of(launch, number, parts)
             stores[number] = Placement(len(launch.results) + len(partials), 0, strides)
@@ -111,8 +104,8 @@ def schedule(launch: Launch, misalignment: Sequence[int] = ()) -> Schedule:
     reach = max(_reach(place, launch.extents) for place in (*launch.loads, *launch.stores))
     reach = max([reach, *(each.size * each.dtype.itemsize for each in partials)])
     # A counter passes its limit by up to one stride of its loop.
-    wide = max(reach, 2 * tiling.items, 2 * max(launch.extents)) >= 1 << 31
-    return Schedule(variant._replace(wide=wide), tiling, stores, partials)
+    wide = max(reach, 2 * partition.items, 2 * max(launch.extents)) >= 1 << 31
+    return Schedule(variant._replace(wide=wide), partition, stores, partials)
 
 
 def _reach(place: Placement, extents: Shape) -> int:
@@ -184,7 +177,7 @@ def _rectangle(rows: int, threads: int) -> int:
     return max(shift for shift in shifts if 8 * steps(shift) <= 9 * fewest)
 
 
-def _tiling(launch: Launch, variant: Variant, work: Counter[tuple[bool, bool]]) -> Tiling:
+def _partition(launch: Launch, variant: Variant, work: Counter[tuple[bool, bool]]) -> Partition:
     outputs, (*outer, rows, lanes) = launch.kernel.outputs, launch.extents
     threads = -(-lanes // variant.width)
     shift = _rectangle(rows, threads)
@@ -207,5 +200,5 @@ def _tiling(launch: Launch, variant: Variant, work: Counter[tuple[bool, bool]]) 
 
     inner_steps = min(inside, steps)
     inner_parts, outer_parts = -(-inside // inner_steps), -(-outside // (steps // inner_steps))
-    bands, tiles = (inner_parts, outer_parts) if variant.rows_inside else (outer_parts, inner_parts)
-    return Tiling(shift, layers, stretches, bands, tiles, math.prod(outer) * bands * tiles)
+    bands, strips = (inner_parts, outer_parts) if variant.rows_inside else (outer_parts, inner_parts)
+    return Partition(shift, layers, stretches, bands, strips, math.prod(outer) * bands * strips)

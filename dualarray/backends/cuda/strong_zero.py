@@ -1,4 +1,4 @@
-"""Mends a matrix product in which a zero has met an infinity or a NaN, as derivatives require.
+"""Repairs a matrix product in which a zero has met an infinity or a NaN, as derivatives require.
 
 A kernel looks for the NaNs, because asking from the host whether there are any would wait for the GPU at
 every product of every gradient.
@@ -14,7 +14,7 @@ from dualarray.ir.dtypes import INT64, DType
 
 
 def program(key: tuple[DType, int]) -> Program:
-    """For a product of some dtype and number of axes."""
+    """The kernel for a product of some dtype and number of axes."""
     dtype, rank = key
     fields: list[Field] = [("product", TARGET), ("left", SOURCE), ("right", SOURCE)]
     fields += [(name, INT64) for name in ("terms", "left_step", "right_step")]
@@ -31,7 +31,7 @@ def _stack_strides(x: Buffer, rank: int) -> list[int]:
 
 
 def redo_nans(toolchain: Toolchain, product: Buffer, a: Buffer, b: Buffer) -> None:
-    """`product` is ``a @ b``, C-contiguous, of float32 or float64."""
+    """Recompute the NaNs of ``product = a @ b``, which is C-contiguous, and float32 or float64."""
     rank = product.ndim
     task_kernels.run(
         toolchain.load(program, (product.dtype, rank)),

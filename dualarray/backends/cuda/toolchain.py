@@ -19,7 +19,7 @@ Key = TypeVar("Key", bound=Hashable)
 
 
 class Compiled(NamedTuple):
-    """`cubin` is empty for a virtual architecture."""
+    """What NVRTC gives. `cubin` is empty for a virtual architecture."""
 
     cubin: bytes
     ptx: bytes
@@ -27,7 +27,7 @@ class Compiled(NamedTuple):
 
 
 def compile_source(nvrtc: Any, source: str, target: str, *options: str) -> Compiled:
-    """`target` is an architecture, such as ``sm_90``. No GPU is needed."""
+    """The machine code for an architecture, such as ``sm_90``. No GPU is needed."""
     handle = nvrtc.createProgram(source, "kernel.cu", (), ())
     try:
         try:
@@ -44,7 +44,7 @@ def compile_source(nvrtc: Any, source: str, target: str, *options: str) -> Compi
 
 
 def architecture(capability: int, supported: Sequence[int]) -> str:
-    """What to compile for. A GPU that is newer than NVRTC gets PTX, which its driver translates."""
+    """The architecture to compile for. A GPU that is newer than NVRTC gets PTX, which its driver translates."""
     if capability in supported:
         return f"sm_{capability}"
     older = [each for each in supported if each < capability]
@@ -57,14 +57,14 @@ def architecture(capability: int, supported: Sequence[int]) -> str:
 
 
 class Loaded(NamedTuple):
-    """Launch it with ``function(grid, block, arguments.pack(...))``, which uses the current stream."""
+    """A kernel on a device. ``function(grid, block, arguments.pack(...))`` launches it on the current stream."""
 
     function: Any
     arguments: ArgumentBlock
 
 
 class Toolchain:
-    """Belongs to one device, which must be current when it is used."""
+    """The compiler and the loaded kernels of one device, which must be current when it is used."""
 
     def __init__(self, cupy: Any, index: int) -> None:
         self.cupy = cupy

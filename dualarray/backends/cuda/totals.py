@@ -33,7 +33,7 @@ class Partials(NamedTuple):
 
     @classmethod
     def of(cls, launch: Launch, number: int, parts: Shape) -> tuple[Self, tuple[int, ...]]:
-        """Those of an output whose axes are cut into `parts`, and the strides that the main kernel uses."""
+        """The partials of an output whose axes are cut into `parts`, and the strides that the main kernel uses."""
         output, place = launch.kernel.outputs[number], launch.stores[number]
         dtype = launch.kernel.body[output.value].dtype
         kept = [axis for axis, step in enumerate(output.pattern) if step != ZERO]
@@ -84,7 +84,7 @@ def geometry(partials: Sequence[Partials]) -> dict[str, int]:
 
 
 def program(outputs: Signature) -> Program:
-    """The changing arguments are a pair of addresses for each output: its partials and its place."""
+    """The kernel. Its changing arguments are a pair of addresses for each output: its partials and its place."""
     changing: list[Field] = []
     fixed: list[Field] = []
     lines = [

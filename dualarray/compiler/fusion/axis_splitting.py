@@ -2,7 +2,7 @@
 
 Merged axes have no index map. But if an array of 32 channels is reshaped to 8 groups of 4, everything that is
 computed along those channels can be computed along two axes instead, before the reshape and after it. Axes
-that operations walk together are one *family*, and are all split alike. Only buffers are still reshaped, on
+that operations walk together are one *equivalence class*, and are all split alike. Only buffers are still reshaped, on
 their way into and out of the kernels, which is free.
 """
 
@@ -31,7 +31,7 @@ def _can_split(node: Node) -> bool:
 
 
 def with_split_axes(graph: Graph) -> tuple[Graph, Sequence[int]]:
-    """A node that stands for a target has its shape. Any other may have more axes."""
+    """The graph with split axes, and each node's new number. Only a target is sure to keep its shape."""
     nodes = graph.nodes
     used = {arg for node in nodes if _can_split(node) or type(node.op) is Reshape for arg in node.args}
     reshapes: set[int] = set()
@@ -40,18 +40,18 @@ def with_split_axes(graph: Graph) -> tuple[Graph, Sequence[int]]:
             (source,) = node.args
             if _can_split(nodes[source]) or source in reshapes:
                 reshapes.add(number)
-    families = _Families(graph) if reshapes else None
+    classes = _AxisClasses(graph) if reshapes else None
     for _ in range(_ATTEMPTS):
-        if not families or not reshapes:
+        if not classes or not reshapes:
             break
-        if not (failed := families.split_for(sorted(reshapes))):
-            return _Splitter(graph, families, reshapes).finished()
+        if not (failed := classes.split_for(sorted(reshapes))):
+            return _Splitter(graph, classes, reshapes).finished()
         reshapes -= failed
     return graph, range(len(nodes))
 
 
-class _Families:
-    """`cuts` has, for each family, the numbers of elements in the inner parts that its axes are split into."""
+class _AxisClasses:
+    """The classes of axes. `cuts` has, for each, the sizes of the inner parts that its axes are split into."""
 
     def __init__(self, graph: Graph) -> None:
         self.nodes = graph.nodes
@@ -63,22 +63,21 @@ class _Families:
                 if own is None:
                     whole.append(other)
                 else:
-                    self._parents[self.family(own)] = self.family(other)
-        self._whole = set(map(self.family, whole))
+                    self._parents[self.representative(own)] = self.representative(other)
+        self._whole = set(map(self.representative, whole))
 
     def _axes(self, number: int) -> list[_Axis]:
         return [(number, axis) for axis in range(len(self.nodes[number].shape))]
 
     def _walked_together(self, number: int, node: Node) -> Iterator[tuple[_Axis | None, _Axis]]:
-        """Pairs of axes. None goes with one that cannot be split, as a sliced one cannot."""
+        """The pairs of axes that a node walks together. None goes with one that cannot be split."""
         if isinstance(node.op, Elementwise):
             for arg in node.args:
                 pairs = zip(self._axes(number)[::-1], self._axes(arg)[::-1], self.nodes[arg].shape[::-1])
                 yield from ((own, other) for own, other, extent in pairs if extent != 1)
         elif isinstance(node.op, Reduction):
-            yield from zip(
-                self._axes(number), (a for a in self._axes(node.args[0]) if a[1] not in node.params)
-            )
+            kept = [axis for axis in self._axes(node.args[0]) if axis[1] not in node.params]
+            yield from zip(self._axes(number), kept)
         elif node.op is VIEW:
             source = self.nodes[node.args[0]].shape
             for other, extent, (start, step, axis) in zip(self._axes(node.args[0]), source, node.params.axes):
@@ -89,7 +88,7 @@ class _Families:
         elif node.op and node.op.fuses([self.nodes[arg] for arg in node.args], node.dtype, node.params):
             yield from ((None, axis) for each in (number, *node.args) for axis in self._axes(each))
 
-    def family(self, axis: _Axis) -> _Axis:
+    def representative(self, axis: _Axis) -> _Axis:
         while (parent := self._parents.get(axis, axis)) != axis:
             self._parents[axis] = self._parents.get(parent, parent)
             axis = parent
@@ -105,32 +104,19 @@ class _Families:
     def _agree(self, *numbers: int) -> bool:
         """Give each of two nodes the other's cuts, which are counted here in elements of the whole array."""
         spans = [
-            (self.family((number, axis)), math.prod(shape[axis + 1 :]), extent)
+            (self.representative((number, axis)), math.prod(shape[axis + 1 :]), extent)
             for number in numbers
             for shape in (self.nodes[number].shape,)
             for axis, extent in enumerate(shape)
         ]
-        cuts = sorted(
-            {
-                inner * cut
-                for family, inner, extent in spans
-                for cut in (1, extent, *self.cuts.get(family, ()))
-            }
-        )
+        cuts = sorted({inner * cut for cls, inner, n in spans for cut in (1, n, *self.cuts.get(cls, ()))})
         if any(larger % smaller for smaller, larger in itertools.pairwise(cuts)):
             return False
-        wanted = [
-            (family, cut // inner)
-            for family, inner, extent in spans
-            for cut in cuts
-            if inner < cut < inner * extent
-        ]
-        for family, cut in wanted:
-            if family in self._whole or any(
-                cut % other and other % cut for other in self.cuts.get(family, ())
-            ):
+        wanted = [(cls, cut // inner) for cls, inner, n in spans for cut in cuts if inner < cut < inner * n]
+        for cls, cut in wanted:
+            if cls in self._whole or any(cut % other and other % cut for other in self.cuts.get(cls, ())):
                 return False
-            self.cuts.setdefault(family, set()).add(cut)
+            self.cuts.setdefault(cls, set()).add(cut)
         return True
 
     def parts(self, number: int) -> list[Shape]:
@@ -138,7 +124,7 @@ class _Families:
         return [
             tuple(outer // inner for outer, inner in itertools.pairwise((extent, *cuts, 1)))
             for axis, extent in enumerate(self.nodes[number].shape)
-            for cuts in (sorted(self.cuts.get(self.family((number, axis)), ()), reverse=True),)
+            for cuts in (sorted(self.cuts.get(self.representative((number, axis)), ()), reverse=True),)
         ]
 
 
@@ -152,20 +138,19 @@ def _places(parts: Sequence[Shape]) -> list[range]:
 
 
 class _Splitter(Rewriter):
-    def __init__(self, graph: Graph, families: _Families, reshapes: set[int]) -> None:
+    def __init__(self, graph: Graph, classes: _AxisClasses, reshapes: set[int]) -> None:
         super().__init__(graph)
-        self._families, targets = families, set(graph.targets)
+        self._classes, targets = classes, set(graph.targets)
         self._made: list[int] = []
         for number, node in enumerate(graph.nodes):
-            parts = families.parts(number)
+            parts = classes.parts(number)
             if number in reshapes:
                 made = self._shaped(node.args[0], _joined(parts))
             elif _can_split(node):
                 made = self.add(self._split(node, parts))
             else:
-                made = self.add(
-                    node._replace(args=tuple(self._shaped(a, graph.nodes[a].shape) for a in node.args))
-                )
+                args = tuple(self._shaped(arg, graph.nodes[arg].shape) for arg in node.args)
+                made = self.add(node._replace(args=args))
             self._made.append(made)
             self.replace(self._shaped(number, node.shape) if number in targets else made)
 
@@ -176,13 +161,12 @@ class _Splitter(Rewriter):
             node = self.nodes[number]
             if node.shape != each:
                 view = views.reshaping(node.shape, each)
-                number = self.add(
-                    Node(VIEW if view else TABLE["reshape"], view or each, (number,), each, node.dtype)
-                )
+                op = VIEW if view else TABLE["reshape"]
+                number = self.add(Node(op, view or each, (number,), each, node.dtype))
         return number
 
     def _split(self, node: Node, parts: Sequence[Shape]) -> Node:
-        shape, sources = _joined(parts), [self._families.parts(arg) for arg in node.args]
+        shape, sources = _joined(parts), [self._classes.parts(arg) for arg in node.args]
         if isinstance(node.op, Elementwise):
             args = []
             for arg, own in zip(node.args, sources):
@@ -193,14 +177,9 @@ class _Splitter(Rewriter):
         (own,) = sources
         params: object
         if node.op is VIEW:
-            params = View(
-                shape,
-                tuple(
-                    (start, step, place)
-                    for start, step, axis in node.params.axes
-                    for place in ((FIXED,) if axis == FIXED else _places(parts)[axis])
-                ),
-            )
+            places = {FIXED: (FIXED,), **dict(enumerate(_places(parts)))}
+            axes = [(start, step, place) for start, step, axis in node.params.axes for place in places[axis]]
+            params = View(shape, tuple(axes))
         else:
             params = tuple(place for axis in node.params for place in _places(own)[axis])
         return Node(node.op, params, (self._shaped(node.args[0], _joined(own)),), shape, node.dtype)

@@ -17,7 +17,7 @@ from dualarray.ops.shaping import VIEW
 from dualarray.ops.ufuncs import multiply, positive
 
 #: The most elements of the smallest matrix of a product.
-_FEW = 512
+_MAX_SMALL_MATRIX = 512
 #: As the `params` of `positive`: the result gets a buffer of its own, in C order.
 PACKED = "packed"
 #: As those of a product: any axis may become the lanes, so nothing costly can be hoisted out of a broadcast.
@@ -29,7 +29,8 @@ def _fuses(node: Node, a: Node, b: Node) -> bool:
         return False
     least, middle, _ = sorted((*a.shape[-2:], b.shape[-1]))
     largest = max(math.prod(each.shape) for each in (node, a, b))
-    return least > 0 and largest >= 2 * MIN_FUSED_ELEMENTS and (least == 1 or least * middle <= _FEW)
+    thin = least == 1 or 0 < least * middle <= _MAX_SMALL_MATRIX
+    return thin and largest >= 2 * MIN_FUSED_ELEMENTS
 
 
 def with_fused_products(graph: Graph) -> tuple[Graph, Sequence[int]]:
@@ -55,7 +56,7 @@ def _contraction(rewriter: Rewriter, node: Node) -> int:
     box, first = (*stack, rows, rewriter.nodes[a].shape[-1], columns), len(stack)
     # The lanes run along the rows of the right factor, so one that is read many times is worth a copy.
     shape = rewriter.nodes[b].shape
-    if math.prod(shape) * 64 <= math.prod(box) and shape[-2] * shape[-1] <= _FEW:
+    if math.prod(shape) * 64 <= math.prod(box) and shape[-2] * shape[-1] <= _MAX_SMALL_MATRIX:
         b = rewriter.add(Node(positive, PACKED, (b,), shape, node.dtype))
 
     factors = []
@@ -64,7 +65,6 @@ def _contraction(rewriter: Rewriter, node: Node) -> int:
         axes = (*range(first + 2 - len(shape), first), *matrix_axes)
         spread = View(box, tuple(map(along, axes, shape)))
         factors.append(rewriter.add(Node(VIEW, spread, (number,), box, node.dtype)))
-    terms = rewriter.add(
-        Node(strong_multiply if node.params else multiply, TERMS, tuple(factors), box, node.dtype)
-    )
+    times = strong_multiply if node.params else multiply
+    terms = rewriter.add(Node(times, TERMS, tuple(factors), box, node.dtype))
     return rewriter.add(Node(sum_over, (first + 1,), (terms,), node.shape, node.dtype))

@@ -10,7 +10,7 @@ import itertools
 from collections.abc import Sequence
 
 from dualarray.compiler.fusion.grouping import Group
-from dualarray.compiler.fusion.materialization import Boundaries, Kind
+from dualarray.compiler.fusion.materialization import Kind, Materialization
 from dualarray.compiler.graph import Node
 from dualarray.core import views
 from dualarray.core.views import FIXED, View
@@ -64,15 +64,15 @@ def _piece(access: View, window: View, shape: Shape) -> tuple[View, Bounds] | No
 
 
 class Accesses:
-    """With `unroll`, the box lacks the last axis of the group's domain.
+    """The accesses of a kernel's nodes. With `unroll`, the box lacks the last axis of the group's domain.
 
     Attributes:
         wanted: the accesses of each node that the kernel computes or reads.
         order: the nodes that it computes point by point.
     """
 
-    def __init__(self, group: Group, boundaries: Boundaries, unroll: bool = False) -> None:
-        self.nodes, self.kinds, self.group = boundaries.nodes, boundaries.kinds, group
+    def __init__(self, group: Group, decisions: Materialization, unroll: bool = False) -> None:
+        self.nodes, self.kinds, self.group = decisions.nodes, decisions.kinds, group
         self.box = group.domain[:-1] if unroll else group.domain
         self.wanted: dict[int, dict[View, None]] = {number: {} for number in (*group.inner, *group.sources)}
         for root in sorted(group.roots):
@@ -85,7 +85,7 @@ class Accesses:
                     self.wanted[arg][each] = None
 
     def bounded_axes(self) -> set[int]:
-        """Those along which a piece of a concatenation or a write begins or ends."""
+        """The axes along which a piece of a concatenation or a write begins or ends."""
         return {
             axis
             for number in self.order

@@ -22,13 +22,13 @@ from dualarray.ops.scalar.scalar_primitive import SCALAR
 from dualarray.ops.shaping import VIEW, Piecewise
 
 #: Axes up to this long are unrolled: reductions over them fuse like sums of slices.
-SHORT = 4
+MAX_UNROLLED = 4
 #: Along an axis this long, what is computed once costs next to nothing.
-_LONG = 256
+_MIN_HOISTING_LENGTH = 256
 #: Work, in additions, that is too little to be worth a buffer.
-CHEAP = 6
+MAX_CHEAP_WORK = 6
 #: The most operations that are planned together, which bounds the size of a kernel.
-_SEGMENT = 512
+_MAX_SEGMENT = 512
 #: The most values that one kernel stores whole for the sake of a few of their elements.
 _MAX_SAMPLED = 16
 #: The most copies of an operation that unrolled reductions may make.
@@ -39,7 +39,7 @@ class Kind(enum.Enum):
     LEAF = enum.auto()  # has a buffer already
     CALL = enum.auto()  # computed by NumPy or CuPy
     VIEW = enum.auto()  # index arithmetic in a kernel; a call where a buffer is needed
-    POINT = enum.auto()  # computed point by point in any kernel that needs it
+    POINTWISE = enum.auto()  # computed point by point in any kernel that needs it
     REDUCE = enum.auto()  # an output of a kernel
 
 
@@ -50,12 +50,12 @@ def _elementwise_cost(op: Elementwise, dtypes: tuple[DType, ...], params: Any) -
     return sum(opcodes.cost(instruction.op) for instruction in builder.body)
 
 
-class Boundaries:
+class Materialization:
     """The decisions, as lists over the nodes.
 
     Attributes:
         stored: the node gets a buffer.
-        opaque: no kernel computes the node along with its users, who all read its buffer.
+        barrier: no kernel computes the node along with its users, who all read its buffer.
         segment: nodes of different segments are never outputs of one kernel.
         outliving: the nodes that will be wanted again after this evaluation.
     """
@@ -65,11 +65,11 @@ class Boundaries:
         self.sizes = [math.prod(node.shape) for node in nodes]
         self.kinds = [self._kind(node, calls_below) for node in nodes]
         if calls_below:
-            self._bridge()
+            self._fuse_after_reductions()
         self.costs = [self._cost(node, kind) for node, kind in zip(nodes, self.kinds)]
-        self.opaque = [kind in (Kind.LEAF, Kind.CALL, Kind.REDUCE) for kind in self.kinds]
-        self.opaque = [opaque or node.params is PACKED for opaque, node in zip(self.opaque, nodes)]
-        self.stored = list(self.opaque)
+        self.barrier = [kind in (Kind.LEAF, Kind.CALL, Kind.REDUCE) for kind in self.kinds]
+        self.barrier = [barrier or node.params is PACKED for barrier, node in zip(self.barrier, nodes)]
+        self.stored = list(self.barrier)
         for target in graph.targets:
             self._need_buffer(target)
         for node, kind in zip(nodes, self.kinds):
@@ -80,7 +80,7 @@ class Boundaries:
                 # Its indices too: computed in the kernel, they could be out of range in unused lanes.
                 for arg in node.args:
                     source = self.behind_views(arg)
-                    self.opaque[source] = self.stored[source] = True
+                    self.barrier[source] = self.stored[source] = True
         self._limit_repetition()
         self.segment = self._segments()
         self.outliving = set(graph.kept)
@@ -96,27 +96,25 @@ class Boundaries:
             return Kind.VIEW
         if node.op.work(inputs, node.shape, node.params) < calls_below:
             return Kind.CALL
-        if not isinstance(node.op, Reduction) or self._terms(node) <= SHORT:
-            return Kind.POINT
+        if not isinstance(node.op, Reduction) or self._terms(node) <= MAX_UNROLLED:
+            return Kind.POINTWISE
         # The outputs of a kernel reduce each real part alone, which a complex product does not allow.
         return Kind.CALL if node.dtype.kind == "c" and node.op.opcode != "add" else Kind.REDUCE
 
-    def _bridge(self) -> None:
-        """Fuse the small operations between a reduction and a kernel that uses them, so that the two can chain."""
+    def _fuse_after_reductions(self) -> None:
+        """Fuse the small operations between a reduction and a kernel that uses them, so that both can be tiled."""
         nodes, kinds = self.nodes, self.kinds
         follows = [kind is Kind.REDUCE for kind in kinds]
         for number, (node, kind) in enumerate(zip(nodes, kinds)):
-            if (kind is Kind.VIEW or (kind is Kind.CALL and isinstance(node.op, Elementwise))) and any(
-                follows[arg] and self.sizes[arg] > 1 for arg in node.args
-            ):
+            could_fuse = kind is Kind.VIEW or (kind is Kind.CALL and isinstance(node.op, Elementwise))
+            if could_fuse and any(follows[arg] and self.sizes[arg] > 1 for arg in node.args):
                 follows[number] = self._kind(node, 0) is not Kind.CALL
         fused_users = [False] * len(nodes)
         for number in range(len(nodes) - 1, -1, -1):
             if kinds[number] is Kind.CALL and follows[number] and fused_users[number]:
-                kinds[number] = Kind.POINT
-            if kinds[number] in (Kind.POINT, Kind.REDUCE) or (
-                kinds[number] is Kind.VIEW and fused_users[number]
-            ):
+                kinds[number] = Kind.POINTWISE
+            is_fused_view = kinds[number] is Kind.VIEW and fused_users[number]
+            if is_fused_view or kinds[number] in (Kind.POINTWISE, Kind.REDUCE):
                 for arg in nodes[number].args:
                     fused_users[arg] = True
 
@@ -124,7 +122,7 @@ class Boundaries:
         return math.prod(self.nodes[reduction.args[0]].shape[axis] for axis in reduction.params)
 
     def _cost(self, node: Node, kind: Kind) -> int:
-        if kind is not Kind.POINT:
+        if kind is not Kind.POINTWISE:
             return 0
         if isinstance(node.op, Elementwise):
             return _elementwise_cost(node.op, tuple(self.nodes[arg].dtype for arg in node.args), node.params)
@@ -144,39 +142,39 @@ class Boundaries:
     def _is_buffer(self, number: int) -> bool:
         return self.stored[number] and self.kinds[number] is not Kind.VIEW
 
-    def _chain_costs(self) -> list[int]:
-        """The work behind each node, back to opaque ones. Shared work counts twice, so it is capped."""
-        chains: list[int] = []
-        for node, cost, opaque in zip(self.nodes, self.costs, self.opaque):
-            chains.append(0 if opaque else min(1000, cost + sum(chains[arg] for arg in set(node.args))))
-        return chains
+    def _cumulative_costs(self) -> list[int]:
+        """The work behind each node, back to the barriers. Shared work counts twice, so it is capped."""
+        work_behind: list[int] = []
+        for node, cost, barrier in zip(self.nodes, self.costs, self.barrier):
+            work = cost + sum(work_behind[arg] for arg in set(node.args))
+            work_behind.append(0 if barrier else min(1000, work))
+        return work_behind
 
     def _limit_repetition(self) -> None:
-        """Make opaque what its users would compute many times over.
+        """Put a barrier at each value that its users would compute many times over.
 
         That is a value read at several offsets (so that a stencil in a loop would grow exponentially), or
         broadcast along axes that a kernel cannot hoist it out of, or copied by many unrolled reductions.
         """
-        nodes, chains = self.nodes, self._chain_costs()
+        nodes, work_behind = self.nodes, self._cumulative_costs()
         paths: list[set[Hashable]] = [set() for _ in nodes]
         names: dict[Hashable, int] = {}
-        stretch, copies, excused = [0] * len(nodes), [1] * len(nodes), [False] * len(nodes)
+        stretch, copies, feeds_cheap_unary = [0] * len(nodes), [1] * len(nodes), [False] * len(nodes)
         for number in range(len(nodes) - 1, -1, -1):
             node, kind = nodes[number], self.kinds[number]
             if kind in (Kind.LEAF, Kind.CALL):
                 continue
-            unrolled = self._terms(node) if kind is Kind.POINT and isinstance(node.op, Reduction) else 1
+            unrolled = self._terms(node) if kind is Kind.POINTWISE and isinstance(node.op, Reduction) else 1
             several = len(paths[number]) > 1
             # Behind one cheap step lies a value that its other users can read as well: store that one.
-            lone = several and not excused[number] and self._is_light_step(number)
-            repeated = (several and not lone) or (stretch[number] > 1 and self.sizes[number] > 1)
+            store_operand = several and not feeds_cheap_unary[number] and self._is_cheap_unary(number)
+            repeated = (several and not store_operand) or (stretch[number] > 1 and self.sizes[number] > 1)
             # Beside a piece of a concatenation, a kernel computes points that do not exist. They must not fail.
             risky = node.op is SCALAR and node.params.program.status is not None and any(paths[number])
-            if kind is Kind.POINT and (
-                risky or (repeated and chains[number] > CHEAP) or copies[number] * unrolled > _MAX_COPIES
-            ):
-                self.opaque[number] = self.stored[number] = True
-            if self.opaque[number]:
+            costly = repeated and work_behind[number] > MAX_CHEAP_WORK
+            if kind is Kind.POINTWISE and (risky or costly or copies[number] * unrolled > _MAX_COPIES):
+                self.barrier[number] = self.stored[number] = True
+            if self.barrier[number]:
                 paths[number], stretch[number], copies[number] = set(), 0, 1
             if self._is_buffer(number):
                 paths[number].add(0)
@@ -187,9 +185,9 @@ class Boundaries:
                 }
                 stretch[arg] = max(stretch[arg], stretch[number] + stretched + (node.params is TERMS))
                 copies[arg] = max(copies[arg], copies[number] * unrolled // divisor)
-                excused[arg] |= lone
+                feeds_cheap_unary[arg] |= store_operand
 
-    def _is_light_step(self, number: int) -> bool:
+    def _is_cheap_unary(self, number: int) -> bool:
         node = self.nodes[number]
         arrays = sum(self.sizes[arg] > 1 for arg in set(node.args))
         return isinstance(node.op, Elementwise) and self.costs[number] <= 1 and arrays == 1
@@ -208,14 +206,14 @@ class Boundaries:
 
     def _segments(self) -> list[int]:
         """Cut the program where few values are in flight, so that a loop is cut at the same step each time."""
-        nodes, chains = self.nodes, self._chain_costs()
+        nodes, work_behind = self.nodes, self._cumulative_costs()
         last_use = list(range(len(nodes)))
         for number, node in enumerate(nodes):
             for arg in node.args:
                 last_use[arg] = number
         change = [0] * (len(nodes) + 1)
-        for number, chain in enumerate(chains):
-            if chain > CHEAP:
+        for number, work in enumerate(work_behind):
+            if work > MAX_CHEAP_WORK:
                 change[number] += 1
                 change[last_use[number]] -= 1
 
@@ -232,11 +230,11 @@ class Boundaries:
         cuts, in_flight = set(), 0
         for number, kind in enumerate(self.kinds):
             in_flight += change[number]
-            if kind in (Kind.POINT, Kind.REDUCE):
-                length = _SEGMENT // _MAX_SAMPLED if number in sampled else 0
+            if kind in (Kind.POINTWISE, Kind.REDUCE):
+                length = _MAX_SEGMENT // _MAX_SAMPLED if number in sampled else 0
                 fused += [(in_flight, -number)] * max(length, self._length(number, programs))
-                if len(fused) > _SEGMENT:
-                    best = min(fused[_SEGMENT * 3 // 4 : _SEGMENT])
+                if len(fused) > _MAX_SEGMENT:
+                    best = min(fused[_MAX_SEGMENT * 3 // 4 : _MAX_SEGMENT])
                     cuts.add(-best[1])
                     fused = [entry for entry in fused if entry[1] < best[1]]
         for number in range(1, len(nodes)):
@@ -251,7 +249,7 @@ class Boundaries:
         if (params.program, args) in programs:
             return 1
         programs.add((params.program, args))
-        return min(len(params.program.body), _SEGMENT // 2)
+        return min(len(params.program.body), _MAX_SEGMENT // 2)
 
     def _store_what_is_wanted_later(self, kept: set[int]) -> None:
         """Store costly values that a later segment uses, or that the user still holds."""
@@ -262,17 +260,17 @@ class Boundaries:
             for arg in node.args
             if self.segment[self.behind_views(arg)] < self.segment[number]
         }
-        chains: list[int] = []
+        work_behind: list[int] = []
         widest: list[int] = []
         for number, node in enumerate(nodes):
-            chain = min(1000, self.costs[number] + sum(chains[arg] for arg in set(node.args)))
+            work = min(1000, self.costs[number] + sum(work_behind[arg] for arg in set(node.args)))
             source = max((widest[arg] for arg in node.args), default=0)
             # A broadcast that is far larger than what it is made from is better made again.
-            wanted = number in crossing or (number in kept and self.sizes[number] <= SHORT * source)
-            if wanted and chain > CHEAP and self.kinds[number] is Kind.POINT:
+            wanted = number in crossing or (number in kept and self.sizes[number] <= MAX_UNROLLED * source)
+            if wanted and work > MAX_CHEAP_WORK and self.kinds[number] is Kind.POINTWISE:
                 self.stored[number] = True
             buffer = self._is_buffer(number)
-            chains.append(0 if buffer else chain)
+            work_behind.append(0 if buffer else work)
             widest.append(self.sizes[number] if buffer else source)
 
 
@@ -287,8 +285,8 @@ def _stretch(index_map: View) -> tuple[int, int]:
         return 0, 1
     axes = [axis for axis, extent in enumerate(index_map.shape) if extent != 1]
     last = index_map.shape[axes[-1]]
-    short = last if axes[-1] in repeats and last <= SHORT else 1
+    short = last if axes[-1] in repeats and last <= MAX_UNROLLED else 1
     trailing = list(itertools.takewhile(repeats.__contains__, reversed(axes)))
-    if math.prod(index_map.shape[axis] for axis in trailing) >= _LONG:
+    if math.prod(index_map.shape[axis] for axis in trailing) >= _MIN_HOISTING_LENGTH:
         return 1 + sum(1 if axis == axes[0] else 2 for axis in repeats if axis not in trailing), short
     return sum(1 if axis == axes[0] else 2 for axis in repeats if axis != axes[-1] or short == 1), short

@@ -19,9 +19,7 @@ from dualarray.compiler.replay import single
 from dualarray.core.devices import CPU, Device
 from dualarray.core.values import Data, buffer_of
 from dualarray.core.views import View
-from dualarray.ir.chain import Chain
 from dualarray.ir.dtypes import DType, Shape, contiguous_strides
-from dualarray.ir.kernel import Launch
 from dualarray.ir.routine import (
     COPIED_BELOW,
     Action,
@@ -34,6 +32,7 @@ from dualarray.ir.routine import (
     Routine,
     Scattering,
 )
+from dualarray.ir.tiled_launch import AnyLaunch
 from dualarray.ops.barrier import BARRIER
 from dualarray.ops.indexed import Scatter
 from dualarray.ops.joining import Concatenate
@@ -142,7 +141,13 @@ class BufferAssignment:
             self._do(
                 KernelCall(
                     (target, source),
-                    single.copying(source.shape, source.dtype, target.strides, source.strides),
+                    single.copying(
+                        self._device.backend.target,
+                        source.shape,
+                        source.dtype,
+                        target.strides,
+                        source.strides,
+                    ),
                 )
             )
         return target
@@ -160,7 +165,7 @@ class BufferAssignment:
 
     def _start(
         self,
-        launch: Launch | Chain,
+        launch: AnyLaunch,
         operands: Sequence[BufferView],
         scalars: Sequence[Any],
         checked: Sequence[Any],
@@ -172,7 +177,7 @@ class BufferAssignment:
             self._do(Check((status,), bytes(status.dtype.itemsize)))
         return results
 
-    def _kernel(self, step: Step, launch: Launch | Chain) -> None:
+    def _kernel(self, step: Step, launch: AnyLaunch) -> None:
         scalars = step.scalars_from({number: self._leaves[number].buffer for number in step.scalars})
         results = self._start(
             launch, [self._place(number) for number in step.operands], scalars, step.checked
@@ -218,7 +223,14 @@ class BufferAssignment:
             self._do(Product((out, a, b), function, node.params))
             return out
         if node.op.fuses(operands, node.dtype, node.params) and all(0 not in each.shape for each in operands):
-            found = single.computing(node.op, node.params, node.shape, node.dtype, *[x[2:] for x in operands])
+            found = single.computing(
+                self._device.backend.target,
+                node.op,
+                node.params,
+                node.shape,
+                node.dtype,
+                *[x[2:] for x in operands],
+            )
             if found:
                 launch, lowered = found
                 return self._start(launch, [operands[n] for n in lowered.operands], (), lowered.checked)[0]

@@ -9,19 +9,19 @@ from typing import Any, NamedTuple
 
 from dualarray.backends.protocol import Buffer
 from dualarray.compiler.evaluation import observer
-from dualarray.compiler.fusion.materialization import SHORT
+from dualarray.compiler.fusion.materialization import MAX_UNROLLED
 from dualarray.compiler.graph import capture
 from dualarray.compiler.plans import plan_for
 from dualarray.compiler.replay.buffer_assignment import AFTER, GUARD, WRITE, BufferAssignment
 from dualarray.compiler.replay.printing import is_printing
 from dualarray.core import views
-from dualarray.core.devices import CPU, Device
+from dualarray.core.devices import Device
 from dualarray.core.errors import traps_errors, user_frame, user_line
 from dualarray.core.ownership import Cell, cancel_donation, is_given_up, rewrite
 from dualarray.core.source_lines import SourceLine, current_line, tracking
 from dualarray.core.values import Data, Pending, Traced, buffer_of, evaluate
 from dualarray.ir.dtypes import BOOL, DType, Shape, contiguous_strides
-from dualarray.ir.routine import COPIED_BELOW, MAX_POINTS, Routine
+from dualarray.ir.routine import COPIED_BELOW, MAX_SCALARIZED_ELEMENTS, Routine
 from dualarray.ops.indexed import GATHER, Scatter
 from dualarray.ops.linear import Linear, is_small_slice
 from dualarray.ops.primitive import Primitive
@@ -101,7 +101,7 @@ class Trace:
             value = Data(buffer_of(value, "another recording"), value.device)
         cancel_donation(value)
         # A broadcast that is far larger than what it is made from is better made in each replay.
-        if type(value) is Pending and value.size * value.dtype.itemsize <= SHORT * value.widest:
+        if type(value) is Pending and value.size * value.dtype.itemsize <= MAX_UNROLLED * value.widest:
             evaluate((value,), "a constant of jit's recording")
         if value not in self._operands:
             self._operands[value] = self._recorder.input(value)
@@ -192,10 +192,10 @@ class Trace:
         program = self._recorder.finish([*symbols, *self._last_guard, *self._recorder.effects])
         targets = interpret(program, list(self._operands), self._defer)
         (graph, values), outputs = capture(targets), targets[: len(symbols)]
-        calls_below = _UNFUSED_BELOW if len(values) > _LONG else MAX_POINTS + 1
+        calls_below = _UNFUSED_BELOW if len(values) > _LONG else MAX_SCALARIZED_ELEMENTS + 1
         with self.device.backend.current():
             # Past the cache of plans, which would keep this one long after it has served.
-            plan = plan_for.__wrapped__(graph, self.device, calls_below if self.device is CPU else 0, True)
+            plan = plan_for.__wrapped__(graph, self.device, calls_below, True)
             if watching := observer.get():
                 watching.evaluating(plan, self.device, "jit's recording", values)
             return BufferAssignment(plan, self.device, values, self._inputs, outputs).routine

@@ -37,9 +37,8 @@ def sample_survives_decompiling() -> bool:
         if isinstance(node, ast.If):
             node.body = node.body or [ast.Pass(lineno=1, col_offset=0)]
     exec(compile(tree, "", "exec"), recovered)
-    return sys.version_info < (3, 16) and all(
-        original["f"](x, y) == recovered["f"](x, y) for x in (-7, 1, 50) for y in (1, 9)
-    )
+    agrees = all(original["f"](x, y) == recovered["f"](x, y) for x in (-7, 1, 50) for y in (1, 9))
+    return agrees and sys.version_info < (3, 16)
 
 
 def decompile(code: CodeType) -> ast.FunctionDef:

@@ -14,7 +14,7 @@ from types import CodeType
 from typing import Any, TypeAlias
 
 from dualarray.pyinternals.decompiler.stack_machine import (
-    ITERATOR_SLOTS,
+    FOR_SLOTS,
     Machine,
     Unreadable,
     load,
@@ -69,17 +69,10 @@ class _Reader:
                     target += 1
                 self.jumps[place] = target
         ends = {target: place + 1 for place, target in self.jumps.items() if target <= place}
-        ends |= {
-            place: target
-            for place, target in self.jumps.items()
-            if self.instructions[place].opname == "FOR_ITER"
-        }
+        ends |= {p: target for p, target in self.jumps.items() if self.instructions[p].opname == "FOR_ITER"}
         # `continue` goes back to the first of the two copies of a while loop's test, which starts no loop.
-        self.loops = {
-            header: end
-            for header, end in ends.items()
-            if not any(header < h < end < e for h, e in ends.items())
-        }
+        copies = {header for header, end in ends.items() for h, e in ends.items() if header < h < end < e}
+        self.loops = {header: end for header, end in ends.items() if header not in copies}
         self.known: dict[Any, Region] = {}
 
     def _join(self, start: int, least: int, loop: _Loop | None) -> int:
@@ -164,11 +157,8 @@ class _Reader:
         for depth, (a, b) in enumerate(zip(first or (), second or ())):
             if stack and ast.dump(a) != ast.dump(b):
                 name = f".{place}.joined{depth}"
-                yes, no, stack[depth] = (
-                    [*yes, store(name, a)],
-                    [*no, store(name, b)],
-                    located(load(name), machine.line),
-                )
+                yes, no = [*yes, store(name, a)], [*no, store(name, b)]
+                stack[depth] = located(load(name), machine.line)
         return ([_conditional(test, yes, no)], stack), join
 
     def _loop(self, header: int, machine: Machine, outer: _Loop | None) -> tuple[Region, int]:
@@ -177,22 +167,19 @@ class _Reader:
         if self.instructions[end:] and self.instructions[end].opname == "END_FOR":
             end += 1 + (sys.version_info >= (3, 13))  # what pops the iterator
         loop = _Loop(header, self._join(header, end, outer), outer)
-        statement: ast.stmt
+        statement: Any
         if self.instructions[header].opname == "FOR_ITER":
             item = f".{header}.item"
             body = self.region(header + 1, None, [*stack, located(load(item), machine.line)], loop)[0]
-            otherwise, left = self.region(end, loop.follow, stack[:-ITERATOR_SLOTS], outer)
-            statement = ast.For(ast.Name(item, ast.Store()), stack[-ITERATOR_SLOTS], body, otherwise)
+            otherwise, left = self.region(end, loop.follow, stack[:-FOR_SLOTS], outer)
+            statement = ast.For(ast.Name(item, ast.Store()), stack[-FOR_SLOTS], body, otherwise)
             loop.left_with = loop.left_with if left is None else left
-            stack = stack[:-ITERATOR_SLOTS]
+            stack = stack[:-FOR_SLOTS]
         else:
-            statement = ast.While(
-                ast.Constant(True), self.region(header, None, stack, loop, entering=True)[0], []
-            )
+            body = self.region(header, None, stack, loop, entering=True)[0]
+            statement = ast.While(ast.Constant(True), body, [])
         escape = f".{header}.escape"
-        statements: list[ast.stmt] = (
-            [store(escape, ast.Constant(-1)), statement] if loop.escapes else [statement]
-        )
+        statements = [store(escape, ast.Constant(-1)), statement] if loop.escapes else [statement]
         for place in sorted(loop.escapes):
             taken = ast.Compare(load(escape), [ast.Eq()], [ast.Constant(place)])
             statements.append(ast.If(taken, self.region(place, None, stack, outer)[0], []))

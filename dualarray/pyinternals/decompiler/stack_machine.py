@@ -11,7 +11,7 @@ from typing import Any
 _NULL = ast.Constant(None)
 
 #: How many entries of the stack a ``for`` loop holds. From 3.15 on, an index lies above the iterator.
-ITERATOR_SLOTS = 1 + (sys.version_info >= (3, 15))
+FOR_SLOTS = 1 + (sys.version_info >= (3, 15))
 
 _IDLE = "CACHE COPY_FREE_VARS EXTENDED_ARG MAKE_CELL NOP NOT_TAKEN PRECALL RESUME TO_BOOL CONVERT_VALUE FORMAT_SIMPLE"
 _UNARY = {"UNARY_NEGATIVE": "-", "UNARY_NOT": "not ", "UNARY_INVERT": "~", "UNARY_POSITIVE": "+"}
@@ -100,7 +100,7 @@ class Machine:
                 method = op == "LOAD_METHOD" or (sys.version_info >= (3, 12) and arg & 1)
                 push(*[_NULL] * method, ast.Attribute(stack.pop(), value, ast.Load()))
             case "PUSH_NULL" | "GET_ITER":
-                push(*[_NULL] * (ITERATOR_SLOTS - 1 if op == "GET_ITER" else 1))
+                push(*[_NULL] * (FOR_SLOTS - 1 if op == "GET_ITER" else 1))
             case "STORE_FAST" | "STORE_DEREF":
                 self.emit(store(value, stack.pop()))
             case "STORE_FAST_STORE_FAST":

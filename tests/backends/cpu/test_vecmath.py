@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from dualarray.backends.cpu import vecmath
-from dualarray.backends.cpu.launch import PreparedLaunch
+from dualarray.core.devices import CPU
 from dualarray.ir.builder import Builder
 from dualarray.ir.dtypes import FLOAT32, FLOAT64
 from dualarray.ir.kernel import UNIT, ZERO, Kernel, Launch, Output, Placement
@@ -79,7 +79,9 @@ def both_roundings(name, *args):
     places = tuple(Placement(n, 0, (0, dtype.itemsize)) for n in range(len(args)))
     kernel = kernel_of(name, dtype)
     return [
-        PreparedLaunch(Launch(each, (1, size), places, places[:1], (((size,), dtype),), ()))(args, (), 1)[0]
+        CPU.backend.prepare(Launch(each, (1, size), places, places[:1], (((size,), dtype),), ()))(
+            args, (), 1
+        )[0]
         for each in (kernel, without_fma(kernel))
     ]
 

@@ -4,10 +4,6 @@ Every function is within 4 ULP, whether ``muladd`` rounds once or twice. They ar
 `Builder`, which merges equal instructions: sin and cos of one argument share a range reduction, and tanh
 shares its exponential and its division with its slope. The polynomials are fits by ``mpmath.chebyfit`` of
 the function that is named beside each, highest power first.
-
-The expansion adds two opcodes. ``patch``, given (bool, x, estimate), is the estimate where the bool is
-false, and the C function named by `attr` of x in the rare lanes where it is true. ``shortcut``, given
-(bool, quick, full), is `full`, which has the bits of `quick` wherever the bool is true: see Note [Haste].
 """
 
 from collections.abc import Callable

@@ -19,7 +19,7 @@ class Table(NamedTuple):
         return self.single if x.dtype == FLOAT32 else self.double
 
 
-_LONG = 9
+_MIN_SPLIT_TERMS = 9
 
 #: ln(2) in two parts. The first is short enough for exact products with any exponent.
 LN2 = Table((0.69317626953125, -2.908897130469058e-05), (0.6931471805601177, -1.7239444525614835e-13))
@@ -36,8 +36,8 @@ def bias(x: Term) -> int:
 
 
 def polynomial(x: Term, coefficients: Sequence[float]) -> Term:
-    """A long one is split into its even and odd terms, whose chains of dependent steps run side by side."""
-    if len(coefficients) < _LONG:
+    """The polynomial at x. A long one is split into even and odd terms, which are computed side by side."""
+    if len(coefficients) < _MIN_SPLIT_TERMS:
         return _horner(x, coefficients)
     square, rising = x * x, coefficients[::-1]
     # The first steps, whose rounding shows most, stay as Horner has them.

@@ -31,7 +31,7 @@ _CBRT = (-0.036000192, 0.20934606, -0.5237667, 0.89673924, 0.4536885)
 
 
 def _single_power(x: Term, y: Term) -> Term:
-    """Of finite positive x. float64 has the digits that the product with the logarithm needs."""
+    """x**y in float32, for finite positive x. float64 has the digits that y log(x) needs."""
     k, m = (each.cast(FLOAT64) for each in decomposed(x))
     s = (m - 1) / (m + 1)
     logarithm = s.apply("muladd", polynomial(s * s, (*_SHORT_LOG, 2)), k * math.log(2))
@@ -61,7 +61,7 @@ def _long_logarithm(x: Term) -> tuple[Term, Term]:
 
 
 def _double_power(x: Term, y: Term) -> Term:
-    """Of finite positive x."""
+    """x**y in float64, for finite positive x."""
     head, rest = _long_logarithm(x)
     y_high = leading(y, 26)
     exact = y_high * head

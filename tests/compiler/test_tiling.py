@@ -1,4 +1,4 @@
-"""Reductions that share rows run slab by slab. See Note [Chains]."""
+"""Reductions that share rows run tile by tile. See Note [Tiling]."""
 
 import numpy as np
 import pytest
@@ -48,7 +48,7 @@ def test_results_do_not_depend_on_the_number_of_threads(rng):
 
 
 def reductions_and_broadcasts(seed, *arrays):
-    """Some steps keep to a slab, and others read across slabs or need a finished total."""
+    """Some steps keep to a tile, and others read across tiles or need a finished total."""
     rng, arrays = np.random.default_rng(seed), list(arrays)
 
     def pick(options):
@@ -87,10 +87,10 @@ def check_random_program(seed):
 
 
 @pytest.fixture
-def short_slabs(monkeypatch):
+def short_tiles(monkeypatch):
     for name, number in {
         "SMALL": 1,
-        "_MIN_SLABS": 5,
+        "_MIN_TILES": 5,
         "_MIN_LANES": 1,
         "_SHORTEST_PIECE": 1,
         "_PARTIAL_SHARE": 0,
@@ -101,5 +101,5 @@ def short_slabs(monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_random_programs(seed, short_slabs):
+def test_random_programs(seed, short_tiles):
     check_random_program(seed)

@@ -5,11 +5,9 @@ axes before the one that it runs along, for that one, and for those after it.
 """
 
 import functools
-from typing import Any
 
-from dualarray.backends.cpu import llvm
 from dualarray.backends.cpu.assembler import Assembler
-from dualarray.backends.cpu.instructions import Code
+from dualarray.backends.cpu.instructions import Code, compile_instruction
 from dualarray.backends.cpu.vectors import Vectors
 from dualarray.ir.dtypes import FUSED_DTYPES, DType, Layout, as_one_axis
 from dualarray.ir.routine import Scan
@@ -17,28 +15,22 @@ from dualarray.ir.routine import Scan
 
 @functools.lru_cache(maxsize=1024)
 def code_of(scan: Scan, dtype: DType, source: Layout) -> Code | None:
-    """Its buffers are the result, which is contiguous, and the input. None if NumPy must do it."""
+    """The instruction of a scan on a contiguous result and the input, or None if NumPy must do it."""
     shape, strides = source
     axis = scan.axis % len(shape)
     parts = (slice(axis), slice(axis, axis + 1), slice(axis + 1, None))
     axes = [found for part in parts if (found := as_one_axis(shape[part], strides[part]))]
     if dtype not in FUSED_DTYPES or dtype.kind not in "fiu" or len(axes) < len(parts):
         return None
-    code, library = Code(), _compile(scan.opcode, dtype)
-    start = code.add(library["kernel"], (0, 0, *(word for each in axes for word in each)))
-    code.links = [(start, 0), (start + 1, 1)]
-    code.libraries.append(library)
+    code, arguments = Code(), (0, 0, *(word for each in axes for word in each))
+    code.call(compile_instruction(_print, scan.opcode, dtype), arguments, [(0, 0), (1, 1)])
     return code
 
 
-@functools.cache
-def _compile(opcode: str, dtype: DType) -> Any:
-    code = Assembler("i1 @kernel(ptr %arguments, i64 %threads) nounwind")
+def _print(code: Assembler, opcode: str, dtype: DType) -> None:
     vectors = Vectors(code, 1)
-    out, source, planes, plane_step, rows, row_step, lanes, lane_step = (
-        code.let(f"load {'i64' if n > 1 else 'ptr'}, ptr {code.advance('%arguments', str(n), 8)}")
-        for n in range(8)
-    )
+    out, source = (code.word("%arguments", n, "ptr") for n in range(2))
+    planes, plane_step, rows, row_step, lanes, lane_step = (code.word("%arguments", n) for n in range(2, 8))
     row_bytes = code.let(f"mul i64 {lanes}, {dtype.itemsize}")
 
     def fill(target: str, values: str, adds: bool) -> None:
@@ -56,5 +48,3 @@ def _compile(opcode: str, dtype: DType) -> Any:
         fill(target, values, False)
         with code.loop("row", "1", rows) as row:
             fill(code.advance(target, row, row_bytes), code.advance(values, row, row_step), True)
-    code.do("ret i1 false")
-    return llvm.toolchain().link(code.text())

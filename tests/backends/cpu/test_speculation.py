@@ -1,4 +1,4 @@
-"""The hasty body of a kernel must never show. See Note [Haste]."""
+"""The fast body of a kernel must never show. See Note [Speculation]."""
 
 import numpy as np
 import pytest
@@ -25,22 +25,22 @@ def bodies_of(f, *args):
     finally:
         observer.reset(token)
     (kernel,) = kernels
-    bodies = speculation.Bodies(expand(kernel), hurry=True)
+    bodies = speculation.Bodies(expand(kernel), speculate=True)
     body = bodies.kernel.body
     return [
-        [body[p] for p in needed_by(body, roots)] for roots in (bodies.each_row.values, bodies.each_row.hasty)
+        [body[p] for p in needed_by(body, roots)] for roots in (bodies.each_row.values, bodies.each_row.fast)
     ]
 
 
 def test_the_interior_of_a_stencil_has_no_masks(rng):
-    careful, hasty = bodies_of(lambda u: np.roll(u, 1, 0) + np.roll(u, -1, 1), rng.random((300, 200)))
-    assert "inside" in {i.op for i in careful}
-    assert [(i.op, len(i.args)) for i in hasty] == [("load", 0), ("load", 0), ("add", 2)]
+    slow, fast = bodies_of(lambda u: np.roll(u, 1, 0) + np.roll(u, -1, 1), rng.random((300, 200)))
+    assert "inside" in {i.op for i in slow}
+    assert [(i.op, len(i.args)) for i in fast] == [("load", 0), ("load", 0), ("add", 2)]
 
 
 def test_the_gradient_of_a_sigmoid_has_one_division_and_plain_products(rng):
-    _, hasty = bodies_of(xp.grad(lambda x: np.sum(1 / (1 + np.exp(-x)))), rng.random(LARGE))
-    assert [i.op for i in hasty if i.op in ("div", "scale")] == ["div"]
+    _, fast = bodies_of(xp.grad(lambda x: np.sum(1 / (1 + np.exp(-x)))), rng.random(LARGE))
+    assert [i.op for i in fast if i.op in ("div", "scale")] == ["div"]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -49,12 +49,12 @@ def test_the_gradient_of_a_sigmoid_has_one_division_and_plain_products(rng):
 )
 def test_a_special_neighbour_changes_no_bit(name, low, high, dtype, rng):
     x = rng.uniform(low, high, LARGE).astype(dtype)
-    spoiled = x.copy()
-    spoiled[::1000] = np.resize(np.array([np.inf, np.nan, -np.inf, 0, 1e30, 700, 88], dtype), 101)
-    ordinary, special = (np.asarray(getattr(xp, name)(xp.asarray(each))) for each in (x, spoiled))
-    assert_array_equal(special[x == spoiled], ordinary[x == spoiled])
+    mixed = x.copy()
+    mixed[::1000] = np.resize(np.array([np.inf, np.nan, -np.inf, 0, 1e30, 700, 88], dtype), 101)
+    ordinary, special = (np.asarray(getattr(xp, name)(xp.asarray(each))) for each in (x, mixed))
+    assert_array_equal(special[x == mixed], ordinary[x == mixed])
     with np.errstate(all="ignore"):
-        assert_allclose(special[::1000], getattr(np, name)(spoiled[::1000]), rtol=1e-6)
+        assert_allclose(special[::1000], getattr(np, name)(mixed[::1000]), rtol=1e-6)
 
 
 @pytest.mark.parametrize("shape", [(3, 200, 301), (40, 300, 7)])
@@ -75,8 +75,8 @@ def test_zero_wins_where_a_comparison_would_hide_the_nan():
     assert bool(xp.all(slope(xp.asarray(np.ones(LARGE)), xp.asarray(x)) < 1))
 
 
-def test_a_doubt_changes_no_sum(rng):
-    """Which items are done with care depends on how the threads claim them."""
+def test_a_bail_out_changes_no_sum(rng):
+    """Which items take the slow body depends on how the threads claim them."""
     x, results = rng.random((900, 2001), np.float32), []
     x[::97, 5] = 0
     f = xp.value_and_grad(lambda w, x: np.sum(np.sqrt(w * np.roll(x, 3, 1))))
@@ -96,7 +96,7 @@ def test_short_rows(lanes, rng):
 
 
 @pytest.mark.parametrize("count", [2, 3, 4])
-def test_coordinates_that_take_turns_need_no_gather(count, rng):
+def test_interleaved_coordinates_need_no_gather(count, rng):
     x = rng.random((LARGE // 2, count))
     f = lambda x: x / np.sqrt(np.sum(x * x, axis=1, keepdims=True))
     (kernel,) = xp.explain(f, x).kernels

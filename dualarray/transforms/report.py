@@ -14,6 +14,7 @@ from dualarray.core.errors import user_line
 from dualarray.core.source_lines import SourceLine
 from dualarray.core.values import Data, Traced, Value, all_data
 from dualarray.ir.dtypes import Shape
+from dualarray.ir.tiled_launch import AnyLaunch
 
 
 @dataclass(frozen=True)

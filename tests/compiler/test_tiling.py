@@ -89,10 +89,10 @@ def check_random_program(seed):
 @pytest.fixture
 def short_tiles(monkeypatch):
     for name, number in {
-        "SMALL": 1,
+        "MIN_FUSED_ELEMENTS": 1,
         "_MIN_TILES": 5,
         "_MIN_LANES": 1,
-        "_SHORTEST_PIECE": 1,
+        "_MIN_PIECE_BYTES": 1,
         "_PARTIAL_SHARE": 0,
     }.items():
         monkeypatch.setattr(tiling, name, number)

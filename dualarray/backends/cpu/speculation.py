@@ -33,7 +33,7 @@ _MIN_BRANCHING_WORK = 400
 class LanePass(NamedTuple):
     """What one pass over the lanes computes: `values` by the slow body, or else `fast`.
 
-    `bailouts` are the bools that set the flag. The fast values of `unchecked` may also be wrong, and are NaN if they are.
+    The bools of `bailouts` set the flag. A fast value of `unchecked` may also be wrong, and is then NaN.
     """
 
     values: list[int]

@@ -48,9 +48,7 @@ def asarray(
     if isinstance(obj, DualArray):
         same = (dtype is None or dtype == obj.dtype) and (target is None or target is obj.device)
         if same and not copy and not obj._kind:
-            return (
-                obj if type(obj) is DualArray else DualArray._on(obj._storage, obj._chain)
-            )  # without labels
+            return obj if type(obj) is DualArray else DualArray._on(obj._storage, obj._chain)
         if copy is False and not same:
             raise _needs_copy(f"{obj.dtype} on {obj.device}", dtype, target)
         return wrap_array(converted("asarray", obj._read(), dtype, target))
@@ -79,11 +77,8 @@ def _sharing(obj: Any, dtype: DType | None, device: Device | None) -> DualArray:
     if isinstance(obj, np.ndarray):
         as_ndarray("asarray", obj)
     home, own = device_of(buffer), supported_dtype("asarray", buffer.dtype)
-    if (
-        own != buffer.dtype
-        or (dtype is not None and dtype != own)
-        or (device is not None and device is not home)
-    ):
+    needs_cast = own != buffer.dtype or (dtype is not None and dtype != own)
+    if needs_cast or (device is not None and device is not home):
         raise _needs_copy(f"{buffer.dtype} on {home}", dtype, device)
     array = DualArray._on(shared_storage(buffer, home), None)
     if not is_writable(buffer):
@@ -92,7 +87,7 @@ def _sharing(obj: Any, dtype: DType | None, device: Device | None) -> DualArray:
 
 
 class _NeedsCopyError(BufferError, ValueError):
-    """The standard asks `from_dlpack` for each of these in turn."""
+    """A copy was forbidden. The standard asks `from_dlpack` for both of these classes."""
 
 
 def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = None) -> DualArray:
@@ -104,11 +99,10 @@ def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = Non
         raise AttributeError(f"from_dlpack: a {type(x).__name__} has no __dlpack__ method; use asarray")
     kind, index = x.__dlpack_device__()
     kind, target = getattr(kind, "value", kind), None if device is None else as_device(device)
+    is_cuda = kind in (DeviceType.CUDA, DeviceType.CUDA_MANAGED)
     if kind in (DeviceType.CPU, DeviceType.CPU_PINNED):
         home = CPU
-    elif kind in (DeviceType.CUDA, DeviceType.CUDA_MANAGED) and (
-        target is not CPU or isinstance(x, DualArray)
-    ):
+    elif is_cuda and (target is not CPU or isinstance(x, DualArray)):
         home = gpu(index)
     elif target is CPU:
         home = None
@@ -202,7 +196,7 @@ def arange(
     """Numbers from `start` up to but not including `stop`, `step` apart."""
     ends: Any = [_fixed(end._read()) if isinstance(end, DualArray) else end for end in (start, stop, step)]
     array = as_ndarray("arange", np.arange(*ends, dtype=as_dtype("arange", dtype)))
-    return wrap_array(_adopted(array, device_or_default(device)))
+    return wrap_array(_uploaded(array, device_or_default(device)))
 
 
 def _fixed(end: Value) -> Any:
@@ -210,7 +204,7 @@ def _fixed(end: Value) -> Any:
     return peek(end, "arange")[()]
 
 
-def _adopted(array: np.ndarray[Any, Any], device: Device) -> Value:
+def _uploaded(array: np.ndarray[Any, Any], device: Device) -> Value:
     """A new ndarray, which nobody else holds, as a value on `device`."""
     return Data(array if device_of(array) is device else device.backend.from_host(array), device)
 
@@ -229,7 +223,7 @@ def linspace(
     dtype = as_dtype("linspace", dtype)
     if device_among((start, stop)) is None:
         array = as_ndarray("linspace", np.linspace(start, stop, num, endpoint, dtype=dtype))
-        return wrap_array(_adopted(array, device_or_default(device)))
+        return wrap_array(_uploaded(array, device_or_default(device)))
     first, last, _ = promoted("linspace", start, stop, 0.0)
     span = ew.subtract(last, first)
     (num,) = as_shape("linspace", num)

@@ -18,7 +18,7 @@ __array_api_version__ = _VERSIONS[-1]
 
 
 def _namespace(api_version: str | None) -> ModuleType:
-    """One namespace serves every version, as NumPy's does."""
+    """The package itself, which serves every version of the standard, as NumPy does."""
     if api_version is not None and api_version not in _VERSIONS:
         raise ValueError(
             f"__array_namespace__: api_version must be None or one of {_VERSIONS}, received {api_version!r}"

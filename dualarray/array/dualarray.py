@@ -86,9 +86,8 @@ class DualArray(Operators, Memory, Exporter, CudaExchange):
     def __sizeof__(self) -> int:
         """The bytes held, with the elements and their partials, by which schedulers decide what to spill."""
         value = self._storage.value
-        return object.__sizeof__(self) + self.nbytes * sum(x.size for x in all_data(value)) // (
-            value.size or 1
-        )
+        held = sum(x.size for x in all_data(value))
+        return object.__sizeof__(self) + self.nbytes * held // (value.size or 1)
 
     def _split(self, name: str) -> tuple[Value, Value | None]:
         primal, partials = split_dual(name, self._read())
@@ -207,11 +206,10 @@ class DualArray(Operators, Memory, Exporter, CudaExchange):
             raise ValueError(f"order must be one of 'C', 'F', 'A' or 'K', received {order!r}")
         return self.ndim > 1 and (order in ("F", "f") or (order in (*"AKak",) and self.flags.fnc))
 
-    def __copy__(self) -> DualArray:
+    def __deepcopy__(self, memo: object = None) -> DualArray:
         return self.copy()
 
-    def __deepcopy__(self, memo: object) -> DualArray:
-        return self.copy()
+    __copy__ = __deepcopy__
 
     def __reduce__(self) -> tuple[Any, ...]:
         primal, partials = self._split("pickling")

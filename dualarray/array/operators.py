@@ -154,6 +154,13 @@ def _in_place(op: Elementwise) -> Callable[[A, Any], A]:
     return method
 
 
+def _three_forms(
+    op: Elementwise,
+) -> tuple[Callable[[A, Any], A], Callable[[A, Any], A], Callable[[A, Any], A]]:
+    """The methods for ``x op y``, for the reflected operator and for ``x op= y``."""
+    return _binary(op), _binary(op, reflected=True), _in_place(op)
+
+
 class Operators(ArrayBase):
     __slots__ = ()
 
@@ -169,53 +176,18 @@ class Operators(ArrayBase):
     __gt__ = _binary(ew.greater)
     __ge__ = _binary(ew.greater_equal)
 
-    __add__ = _binary(ew.add)
-    __radd__ = _binary(ew.add, reflected=True)
-    __iadd__ = _in_place(ew.add)
-
-    __sub__ = _binary(ew.subtract)
-    __rsub__ = _binary(ew.subtract, reflected=True)
-    __isub__ = _in_place(ew.subtract)
-
-    __mul__ = _binary(ew.multiply)
-    __rmul__ = _binary(ew.multiply, reflected=True)
-    __imul__ = _in_place(ew.multiply)
-
-    __truediv__ = _binary(ew.divide)
-    __rtruediv__ = _binary(ew.divide, reflected=True)
-    __itruediv__ = _in_place(ew.divide)
-
-    __floordiv__ = _binary(ew.floor_divide)
-    __rfloordiv__ = _binary(ew.floor_divide, reflected=True)
-    __ifloordiv__ = _in_place(ew.floor_divide)
-
-    __mod__ = _binary(ew.remainder)
-    __rmod__ = _binary(ew.remainder, reflected=True)
-    __imod__ = _in_place(ew.remainder)
-
-    __pow__ = _power()
-    __rpow__ = _power(reflected=True)
-    __ipow__ = _in_place(ew.power)
-
-    __lshift__ = _binary(ew.left_shift)
-    __rlshift__ = _binary(ew.left_shift, reflected=True)
-    __ilshift__ = _in_place(ew.left_shift)
-
-    __rshift__ = _binary(ew.right_shift)
-    __rrshift__ = _binary(ew.right_shift, reflected=True)
-    __irshift__ = _in_place(ew.right_shift)
-
-    __and__ = _binary(ew.bitwise_and)
-    __rand__ = _binary(ew.bitwise_and, reflected=True)
-    __iand__ = _in_place(ew.bitwise_and)
-
-    __or__ = _binary(ew.bitwise_or)
-    __ror__ = _binary(ew.bitwise_or, reflected=True)
-    __ior__ = _in_place(ew.bitwise_or)
-
-    __xor__ = _binary(ew.bitwise_xor)
-    __rxor__ = _binary(ew.bitwise_xor, reflected=True)
-    __ixor__ = _in_place(ew.bitwise_xor)
+    __add__, __radd__, __iadd__ = _three_forms(ew.add)
+    __sub__, __rsub__, __isub__ = _three_forms(ew.subtract)
+    __mul__, __rmul__, __imul__ = _three_forms(ew.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _three_forms(ew.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _three_forms(ew.floor_divide)
+    __mod__, __rmod__, __imod__ = _three_forms(ew.remainder)
+    __pow__, __rpow__, __ipow__ = _power(), _power(reflected=True), _in_place(ew.power)
+    __lshift__, __rlshift__, __ilshift__ = _three_forms(ew.left_shift)
+    __rshift__, __rrshift__, __irshift__ = _three_forms(ew.right_shift)
+    __and__, __rand__, __iand__ = _three_forms(ew.bitwise_and)
+    __or__, __ror__, __ior__ = _three_forms(ew.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _three_forms(ew.bitwise_xor)
 
     def __divmod__(self, other: Any, /) -> tuple[Self, Self]:
         return self // other, self % other

@@ -39,7 +39,7 @@ class Line(NamedTuple):
 
 
 class Transform(Linear):
-    """Named as in ``numpy.fft``. ``params`` is a `Line`."""
+    """A Fourier transform along one axis, named as in ``numpy.fft``. ``params`` is a `Line`."""
 
     def __call__(self, x: Value, line: Line) -> Value:
         return self.bind((x,), line)

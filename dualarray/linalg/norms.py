@@ -23,7 +23,7 @@ def squared_magnitudes(x: Value) -> Value:
 
 
 def _flat_at_zero(total: Value) -> Value:
-    """A root's slope is infinite there, and would meet elements whose powers have only underflowed."""
+    """`total`, without a derivative at zero, where a root's is infinite and powers may only have underflowed."""
     return ew.where(ew.equal(total, 0), 0, total)
 
 

@@ -10,7 +10,7 @@ from dualarray.ops.broadcast import astype
 
 
 def inexact(x: Value) -> Value:
-    """Integers and bools become float64, as in NumPy."""
+    """`x` as floats. Integers and bools become float64, as in NumPy."""
     return x if x.dtype.kind in "fc" else astype(x, FLOAT64)
 
 

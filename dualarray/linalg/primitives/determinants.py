@@ -40,7 +40,7 @@ class Determinant(MatrixFunction):
 
 
 class Cofactors(MatrixFunction):
-    """Of ``(a, e1, .., ek)``: the derivative of the cofactor matrix of ``a`` along ``e1`` to ``ek``.
+    """The derivative of the cofactor matrix of ``a`` along ``e1`` to ``ek``, for inputs ``(a, e1, .., ek)``.
 
     Paired with one more direction ``e0``, that is the derivative of order ``k + 1`` of the determinant, which
     is linear in each direction and symmetric in all. So a tangent or cotangent, alike, takes the place of its
@@ -104,7 +104,7 @@ def _at_diagonal(library: Any, s: Buffer, directions: Sequence[Buffer]) -> Buffe
 
 
 def _products_of_others(library: Any, s: Buffer, count: int) -> Buffer:
-    """With `count` axes of indices: the product of `s` without those entries, or zero if two are the same."""
+    """The product of `s` without each choice of `count` entries, or zero if two of them are the same."""
     n = s.shape[-1]
     index = [library.arange(n).reshape((n,) + (1,) * (count - 1 - axis)) for axis in range(count)]
     # Logarithms, because a partial product may overflow where the whole does not.

@@ -34,7 +34,7 @@ from dualarray.ops.reductions import max_over, sum_over
 
 
 class Hermitian(Spectral):
-    """Of the Hermitian matrix that the lower triangle stands for."""
+    """The eigendecomposition of the Hermitian matrix that the lower triangle stands for."""
 
     def decompose(self, library: Any, params: Extent, *buffers: Buffer) -> Sequence[Buffer]:
         if params == "values":
@@ -64,7 +64,7 @@ def _down_columns(reduction: Any, x: Value) -> Value:
 
 
 class General(Spectral):
-    """Always complex. Each vector has length one, and its largest entry is real."""
+    """The complex eigendecomposition of any matrix. Each vector has length one, and its largest entry is real."""
 
     ordered = False
 

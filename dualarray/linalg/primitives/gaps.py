@@ -51,7 +51,7 @@ class Quotient(MatrixFunction):
 
     def tangent(self, out: Value, inputs: Sequence[Value], tangents: Tangents, params: Symmetry) -> Value:
         gaps, (dx, dgaps) = inputs[1], tangents
-        terms = [quotient(dx, _spoiled(gaps, out), params)] if dx else []
+        terms = [quotient(dx, _nan_where_undetermined(gaps, out), params)] if dx else []
         if dgaps:
             rate = times_partial(ew.negative(out), ew.reciprocal(ew.where(ew.equal(gaps, 0), np.inf, gaps)))
             terms.append(times_partial(dgaps, rate))
@@ -60,11 +60,14 @@ class Quotient(MatrixFunction):
     def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: Symmetry) -> Pullback | None:
         if index:
             return super().vjp(index, out, inputs, params)
-        return quotient, (_spoiled(inputs[1], out), Symmetry(params.numerator * params.gaps, params.gaps))
+        return quotient, (
+            _nan_where_undetermined(inputs[1], out),
+            Symmetry(params.numerator * params.gaps, params.gaps),
+        )
 
 
-def _spoiled(gaps: Value, out: Value) -> Value:
-    """Where a quotient is undetermined, so are its derivatives."""
+def _nan_where_undetermined(gaps: Value, out: Value) -> Value:
+    """The gaps, with NaN where the quotient is undetermined, so that its derivatives are too."""
     return ew.where(ew.isnan(out), np.nan, gaps)
 
 

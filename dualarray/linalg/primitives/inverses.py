@@ -41,7 +41,7 @@ def unless_singular(library: Any, name: str | None, routine: Callable[[Buffer], 
 
 
 def _solve(library: Any, a: Buffer, b: Buffer, shape: Shape) -> Buffer:
-    """Right-hand sides that share a matrix, as directions do, become columns, so that it is factorized once."""
+    """Solve the systems. Right-hand sides that share a matrix become columns, so that it is factorized once."""
     shared = len(shape) - a.ndim
     while shared < len(shape) - 2 and a.shape[0] == 1:
         a, shared = a[0], shared + 1

@@ -60,12 +60,12 @@ def pulled_back(
 
 
 def transpose(linear: Callable[[Value], Value], seed: Value, model: Value) -> Value:
-    """That of a linear function of arrays like `model`, applied to `seed`."""
+    """The transpose of a linear function of arrays like `model`, applied to `seed`."""
     return pulled_back(linear, 0, seed, zeros_like(model), kind=_LinearTape)
 
 
 class MatrixFunction(Primitive):
-    """Its inputs are stacks of matrices, and the stacks broadcast.
+    """A primitive whose inputs are stacks of matrices. The stacks broadcast.
 
     Forward mode runs `tangent` with the directions as one more axis of the stack. Reverse mode records it
     and sweeps back, which transposes it. A primitive that `tangent` applies to the tangent itself has to
@@ -117,10 +117,10 @@ class MatrixFunction(Primitive):
 
 
 class Factorization(MatrixFunction):
-    """Gives several factors of its first input. A primitive has one result, so they are laid end to end."""
+    """A primitive that gives several factors of its first input, laid end to end in one result."""
 
     def shapes(self, height: int, width: int, params: Any) -> list[Shape]:
-        """Those of one matrix's factors."""
+        """The shapes of one matrix's factors."""
         raise NotImplementedError
 
     def factorize(self, library: Any, params: Any, *buffers: Buffer) -> Sequence[Buffer]:

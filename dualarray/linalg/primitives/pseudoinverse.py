@@ -32,7 +32,7 @@ def is_kept(s: Value, rtol: Value) -> Value:
 
 
 class Pseudoinverse(MatrixFunction):
-    """Of matrices that are not wide. A second input is the relative cutoff, in matrices of one entry.
+    """The pseudo-inverse of matrices that are not wide. A second input is the relative cutoff of each.
 
     While the rank stays the same (Golub and Pereyra, 1973),
     ``dx = -x da x + x x^H da^H (1 - a x) + (1 - x a) da^H x^H x``.

@@ -93,11 +93,11 @@ class Spectral(Factorization):
         raise NotImplementedError
 
     def tangents(self, factors: Sequence[Value], divisors: Sequence[Value], da: Value) -> Sequence[Value]:
-        """Those of the values and the vectors."""
+        """The tangents of the values and the vectors."""
         raise NotImplementedError
 
     def divisors(self, factors: Sequence[Value]) -> list[Value]:
-        """All that `tangents` divides by. If `ordered`, they are linear in the values."""
+        """The divisors in `tangents`. If `ordered`, they are linear in the values."""
         return [self.gaps(factors)]
 
     def is_singular(self, factors: Sequence[Value]) -> bool:

@@ -18,7 +18,7 @@ def epsilon(dtype: DType) -> float:
 
 
 def dot(first: Value, *others: Value) -> Value:
-    """A matrix product, from the left, in which zero wins over infinity and NaN."""
+    """A matrix product, from the left, in which a zero factor gives zero even beside infinity or NaN."""
     for other in others:
         first = TABLE["matmul"].bind((first, other), True)
     return first
@@ -81,7 +81,7 @@ def on_diagonal(x: Value) -> Value:
 
 
 def identity_like(x: Value) -> Value:
-    """One matrix, whatever the stack."""
+    """One identity matrix of the size of those in the stack."""
     return astype(on_diagonal(x), x.dtype)
 
 

@@ -59,7 +59,7 @@ class Cholesky(MatrixFunction):
 
 
 class QR(Factorization):
-    """``params`` says whether ``q`` is square.
+    """The QR factorization. ``params`` says whether ``q`` is square.
 
     Let ``a1 = q1 r1`` be the leading columns, for which ``r1`` is square. In ``q1^H da1 r1^-1 = w + dr1 r1^-1``
     the rotation ``w = q1^H dq1`` is skew, and the last term is upper triangular with a real diagonal, which

@@ -91,7 +91,7 @@ def _cofactors(a):
 def _values_of_marked(x):
     """The entry that takes the mark is not part of the data."""
     padded = xp.concat([x, xp.zeros_like(x)], axis=1)
-    return internal(lambda value: TABLE["mark"].bind((value,), 3))(padded)[:, 0]
+    return internal(lambda value: TABLE["use_flag"].bind((value,), 3))(padded)[:, 0]
 
 
 _SMALL = np.array([[2.0, 0.7], [0.9, 4.5]])
@@ -103,5 +103,5 @@ PRIMITIVE_CASES = [
     Case("cofactors", internal(determinants.cofactors), (_SMALL,), _cofactors),
     Case("quotient", internal(gaps.quotient), (real(2, 2), between(1, 2, 2, 2)), np.divide),
     Case("separately", internal(lambda *xs: separately(matmul, *xs)), (_SMALL, real(2, 2, 1)), np.matmul),
-    Case("mark", _values_of_marked, (_SMALL,), lambda x: x[:, 0]),
+    Case("use_flag", _values_of_marked, (_SMALL,), lambda x: x[:, 0]),
 ]

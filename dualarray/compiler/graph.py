@@ -22,17 +22,13 @@ class Leaf(NamedTuple):
     literal: float | None = None
 
 
-#: An input's ``params`` is its `Leaf`.
-Node = Equation
-
-
 class Graph(NamedTuple):
     """The equations that a plan is made for.
 
     `targets` must be stored. `kept` are worth storing if they are costly: they will be wanted again.
     """
 
-    nodes: tuple[Node, ...]
+    nodes: tuple[Equation, ...]
     targets: tuple[int, ...]
     kept: tuple[int, ...]
 
@@ -54,7 +50,7 @@ def scalar_leaf(value: Data) -> Leaf:
 def capture(targets: Sequence[Data]) -> tuple[Graph, list[Data]]:
     """The graph of all that `targets` wait for, in the order it was written, and each node's value.
 
-    This runs on every evaluation, so its nodes are plain tuples, which equal `Node`s.
+    This runs on every evaluation, so its nodes are plain tuples, which equal `Equation`s.
     """
     # Each expression is read once: another thread may resolve the value at any moment.
     found: dict[Any, Expression] = {}
@@ -110,10 +106,10 @@ class Rewriter(Recorder):
         """Let this node stand for the next old one."""
         self.renamed.append(number)
 
-    def keep(self, node: Node) -> None:
+    def keep(self, node: Equation) -> None:
         op, params, args, shape, dtype = node
         args = tuple([self.renamed[arg] for arg in args])
-        self.renamed.append(self.add(Node(op, params if op else Leaf(*params), args, shape, dtype)))
+        self.renamed.append(self.add(Equation(op, params if op else Leaf(*params), args, shape, dtype)))
 
     def finished(self) -> tuple[Graph, list[int]]:
         """The new graph, and the new number of each old node."""

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from dualarray.compiler.fusion.grouping import Group
 from dualarray.compiler.fusion.index_maps import Accesses, Bounds, bounds_of
 from dualarray.compiler.fusion.materialization import MAX_UNROLLED, Kind, Materialization
-from dualarray.compiler.graph import Node
 from dualarray.compiler.layout import merges
 from dualarray.compiler.loop_costs import Draft, Store
 from dualarray.core.views import FIXED, View
@@ -24,6 +23,7 @@ from dualarray.ops.scalar.scalar_primitive import SCALAR, lowered
 from dualarray.ops.scalar.symbols import ScalarProgram
 from dualarray.ops.shaping import VIEW
 from dualarray.ops.ufuncs import divide, sqrt, where
+from dualarray.program.equations import Equation
 
 
 class Lowered(NamedTuple):
@@ -99,7 +99,7 @@ class _Writer:
             for place, terms in parts.items()
         ]
 
-    def _compute(self, node: Node, access: View) -> Term:
+    def _compute(self, node: Equation, access: View) -> Term:
         if (shorter := self._with_literals(node, access)) is not None:
             return shorter
         terms = [self._term(*read) for read in self.accesses.reads(node, access)]
@@ -122,7 +122,7 @@ class _Writer:
             total = self._inside(bounds).select(merged, total) if bounds else merged
         return total
 
-    def _with_literals(self, node: Node, access: View) -> Term | None:
+    def _with_literals(self, node: Equation, access: View) -> Term | None:
         """The same bits for less work, where an operand is one of the numbers that derivatives are full of.
 
         Elsewhere these are scalars like any other, so that a parameter which passes through them compiles

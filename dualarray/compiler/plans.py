@@ -10,13 +10,14 @@ from dualarray.compiler.fusion.contractions import with_fused_products
 from dualarray.compiler.fusion.grouping import Grouping
 from dualarray.compiler.fusion.materialization import Kind, Materialization
 from dualarray.compiler.fusion.tiling import find_tiled_groups
-from dualarray.compiler.graph import Graph, Node, simplified
+from dualarray.compiler.graph import Graph, simplified
 from dualarray.compiler.layout import arrange
 from dualarray.compiler.lowering import lower
 from dualarray.compiler.tile_lowering import lower_tiled
 from dualarray.core.devices import Device
 from dualarray.ir.tiled_launch import AnyLaunch
 from dualarray.ops.scalar.symbols import ScalarProgram
+from dualarray.program.equations import Equation
 
 _CACHED_PLANS = 512
 
@@ -46,7 +47,7 @@ class Step:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    nodes: Sequence[Node]
+    nodes: Sequence[Equation]
     steps: Sequence[Step]
     leaves: Sequence[tuple[int, int]]  #: (node, position among the captured values) of each input
     receivers: dict[int, list[int]]  #: for each stored node, the positions of the values that get its buffer

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dualarray.backends.protocol import Target
 from dualarray.compiler.fusion.materialization import Materialization
 from dualarray.compiler.fusion.tiling import TiledGroups
-from dualarray.compiler.graph import Node
 from dualarray.compiler.layout import Arrangement, arrange
 from dualarray.compiler.lowering import Lowered, lower
 from dualarray.ir.dtypes import contiguous_strides, part_offsets
 from dualarray.ir.tiled_launch import Phase, TiledLaunch
+from dualarray.program.equations import Equation
 
 #: Rows up to this long may waste lanes, so that it is worth trying the cut axis as the lanes.
 _MAX_NARROW_LANES = 32
@@ -65,7 +65,7 @@ def _parts(
     return parts
 
 
-def _strides(node: Node, cut: int, tile: int, transposed: bool) -> tuple[int, ...]:
+def _strides(node: Equation, cut: int, tile: int, transposed: bool) -> tuple[int, ...]:
     order = sorted(range(len(node.shape)), key=lambda axis: transposed and axis == cut)
     shape = tuple(tile if axis == cut else node.shape[axis] for axis in order)
     strides = dict(zip(order, contiguous_strides(shape, node.dtype.itemsize)))

@@ -10,7 +10,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
-from dualarray.compiler.graph import Graph, Node, Rewriter
+from dualarray.compiler.graph import Graph, Rewriter
 from dualarray.core import views
 from dualarray.core.settings import MIN_FUSED_ELEMENTS
 from dualarray.core.views import FIXED, View
@@ -19,6 +19,7 @@ from dualarray.ops.broadcast import Elementwise
 from dualarray.ops.primitive import TABLE
 from dualarray.ops.reductions import Reduction
 from dualarray.ops.shaping import VIEW, Reshape
+from dualarray.program.equations import Equation
 
 #: (node, axis)
 _Axis = tuple[int, int]
@@ -26,7 +27,7 @@ _Axis = tuple[int, int]
 _ATTEMPTS = 4
 
 
-def _can_split(node: Node) -> bool:
+def _can_split(node: Equation) -> bool:
     return node.op is VIEW or isinstance(node.op, Elementwise | Reduction)
 
 
@@ -69,7 +70,7 @@ class _AxisClasses:
     def _axes(self, number: int) -> list[_Axis]:
         return [(number, axis) for axis in range(len(self.nodes[number].shape))]
 
-    def _walked_together(self, number: int, node: Node) -> Iterator[tuple[_Axis | None, _Axis]]:
+    def _walked_together(self, number: int, node: Equation) -> Iterator[tuple[_Axis | None, _Axis]]:
         """The pairs of axes that a node walks together. None goes with one that cannot be split."""
         if isinstance(node.op, Elementwise):
             for arg in node.args:
@@ -162,10 +163,10 @@ class _Splitter(Rewriter):
             if node.shape != each:
                 view = views.reshaping(node.shape, each)
                 op = VIEW if view else TABLE["reshape"]
-                number = self.add(Node(op, view or each, (number,), each, node.dtype))
+                number = self.add(Equation(op, view or each, (number,), each, node.dtype))
         return number
 
-    def _split(self, node: Node, parts: Sequence[Shape]) -> Node:
+    def _split(self, node: Equation, parts: Sequence[Shape]) -> Equation:
         shape, sources = _joined(parts), [self._classes.parts(arg) for arg in node.args]
         if isinstance(node.op, Elementwise):
             args = []
@@ -182,4 +183,4 @@ class _Splitter(Rewriter):
             params = View(shape, tuple(axes))
         else:
             params = tuple(place for axis in node.params for place in _places(own)[axis])
-        return Node(node.op, params, (self._shaped(node.args[0], _joined(own)),), shape, node.dtype)
+        return Equation(node.op, params, (self._shaped(node.args[0], _joined(own)),), shape, node.dtype)

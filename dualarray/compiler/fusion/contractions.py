@@ -7,7 +7,7 @@ arithmetic for each element that they move, so what counts is that their operand
 import math
 from collections.abc import Sequence
 
-from dualarray.compiler.graph import Graph, Node, Rewriter
+from dualarray.compiler.graph import Graph, Rewriter
 from dualarray.core.settings import MIN_FUSED_ELEMENTS
 from dualarray.core.views import View, along
 from dualarray.ops.broadcast import strong_multiply
@@ -15,6 +15,7 @@ from dualarray.ops.matmul import Matmul
 from dualarray.ops.reductions import sum_over
 from dualarray.ops.shaping import VIEW
 from dualarray.ops.ufuncs import multiply, positive
+from dualarray.program.equations import Equation
 
 #: The most elements of the smallest matrix of a product.
 _MAX_SMALL_MATRIX = 512
@@ -24,7 +25,7 @@ PACKED = "packed"
 TERMS = "terms"
 
 
-def _fuses(node: Node, a: Node, b: Node) -> bool:
+def _fuses(node: Equation, a: Equation, b: Equation) -> bool:
     if node.dtype.kind != "f" or node.dtype.itemsize < 4:
         return False
     least, middle, _ = sorted((*a.shape[-2:], b.shape[-1]))
@@ -50,21 +51,21 @@ def with_fused_products(graph: Graph) -> tuple[Graph, Sequence[int]]:
     return rewriter.finished()
 
 
-def _contraction(rewriter: Rewriter, node: Node) -> int:
+def _contraction(rewriter: Rewriter, node: Equation) -> int:
     a, b = (rewriter.renamed[arg] for arg in node.args)
     *stack, rows, columns = node.shape
     box, first = (*stack, rows, rewriter.nodes[a].shape[-1], columns), len(stack)
     # The lanes run along the rows of the right factor, so one that is read many times is worth a copy.
     shape = rewriter.nodes[b].shape
     if math.prod(shape) * 64 <= math.prod(box) and shape[-2] * shape[-1] <= _MAX_SMALL_MATRIX:
-        b = rewriter.add(Node(positive, PACKED, (b,), shape, node.dtype))
+        b = rewriter.add(Equation(positive, PACKED, (b,), shape, node.dtype))
 
     factors = []
     for number, matrix_axes in ((a, (first, first + 1)), (b, (first + 1, first + 2))):
         shape = rewriter.nodes[number].shape
         axes = (*range(first + 2 - len(shape), first), *matrix_axes)
         spread = View(box, tuple(map(along, axes, shape)))
-        factors.append(rewriter.add(Node(VIEW, spread, (number,), box, node.dtype)))
+        factors.append(rewriter.add(Equation(VIEW, spread, (number,), box, node.dtype)))
     times = strong_multiply if node.params else multiply
-    terms = rewriter.add(Node(times, TERMS, tuple(factors), box, node.dtype))
-    return rewriter.add(Node(sum_over, (first + 1,), (terms,), node.shape, node.dtype))
+    terms = rewriter.add(Equation(times, TERMS, tuple(factors), box, node.dtype))
+    return rewriter.add(Equation(sum_over, (first + 1,), (terms,), node.shape, node.dtype))

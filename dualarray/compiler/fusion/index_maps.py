@@ -11,7 +11,6 @@ from collections.abc import Sequence
 
 from dualarray.compiler.fusion.grouping import Group
 from dualarray.compiler.fusion.materialization import Kind, Materialization
-from dualarray.compiler.graph import Node
 from dualarray.core import views
 from dualarray.core.views import FIXED, View
 from dualarray.ir.dtypes import Shape
@@ -19,6 +18,7 @@ from dualarray.ops.broadcast import Elementwise
 from dualarray.ops.indexed import GATHER
 from dualarray.ops.reductions import Reduction
 from dualarray.ops.shaping import VIEW, Piecewise
+from dualarray.program.equations import Equation
 
 #: ``(axis, low, high)`` for each axis of the box along which something holds only in part.
 Bounds = tuple[tuple[int, int, int], ...]
@@ -109,7 +109,7 @@ class Accesses:
     def computed_for(self, root: int) -> int:
         return self.nodes[root].args[0] if self.kinds[root] is Kind.REDUCE else root
 
-    def reads(self, node: Node, access: View) -> list[tuple[int, View]]:
+    def reads(self, node: Equation, access: View) -> list[tuple[int, View]]:
         """The nodes that this one is computed from, and their accesses."""
         shapes = [self.nodes[arg].shape for arg in node.args]
         if node.op is VIEW:
@@ -128,7 +128,7 @@ class Accesses:
         ]
         return [(node.args[0], View(self.box, axes)) for axes in itertools.product(*choices)]
 
-    def pieces(self, node: Node, access: View) -> list[tuple[int, View, Bounds]]:
+    def pieces(self, node: Equation, access: View) -> list[tuple[int, View, Bounds]]:
         windows = node.op.windows([self.nodes[arg].shape for arg in node.args], node.params)
         pieces = [(arg, _piece(access, window, node.shape)) for arg, window in zip(node.args, windows)]
         return [(arg, *piece) for arg, piece in pieces if piece]

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from dualarray.compiler.fusion.contractions import PACKED, TERMS
-from dualarray.compiler.graph import Graph, Node
+from dualarray.compiler.graph import Graph
 from dualarray.core import views
 from dualarray.core.views import View
 from dualarray.ir import opcodes
@@ -20,6 +20,7 @@ from dualarray.ops.linear import is_small_slice
 from dualarray.ops.reductions import Reduction
 from dualarray.ops.scalar.scalar_primitive import SCALAR
 from dualarray.ops.shaping import VIEW, Piecewise
+from dualarray.program.equations import Equation
 
 #: Axes up to this long are unrolled: reductions over them fuse like sums of slices.
 MAX_UNROLLED = 4
@@ -86,7 +87,7 @@ class Materialization:
         self.outliving = set(graph.kept)
         self._store_what_is_wanted_later(self.outliving)
 
-    def _kind(self, node: Node, calls_below: float) -> Kind:
+    def _kind(self, node: Equation, calls_below: float) -> Kind:
         if node.op is None:
             return Kind.LEAF
         inputs = [self.nodes[arg] for arg in node.args]
@@ -118,10 +119,10 @@ class Materialization:
                 for arg in nodes[number].args:
                     fused_users[arg] = True
 
-    def _terms(self, reduction: Node) -> int:
+    def _terms(self, reduction: Equation) -> int:
         return math.prod(self.nodes[reduction.args[0]].shape[axis] for axis in reduction.params)
 
-    def _cost(self, node: Node, kind: Kind) -> int:
+    def _cost(self, node: Equation, kind: Kind) -> int:
         if kind is not Kind.POINTWISE:
             return 0
         if isinstance(node.op, Elementwise):
@@ -192,7 +193,7 @@ class Materialization:
         arrays = sum(self.sizes[arg] > 1 for arg in set(node.args))
         return isinstance(node.op, Elementwise) and self.costs[number] <= 1 and arrays == 1
 
-    def _reads(self, node: Node) -> Sequence[tuple[Hashable, View | None]]:
+    def _reads(self, node: Equation) -> Sequence[tuple[Hashable, View | None]]:
         """For each input: what shifts its index, if anything does, and how it is broadcast."""
         shapes = [self.nodes[arg].shape for arg in node.args]
         if node.op is VIEW:

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from dualarray.backends.protocol import Backend, Buffer
-from dualarray.compiler.graph import Node
 from dualarray.compiler.plans import Plan, Step
 from dualarray.compiler.replay import single
 from dualarray.core.devices import CPU, Device
@@ -39,7 +38,7 @@ from dualarray.ops.joining import Concatenate
 from dualarray.ops.matmul import Matmul
 from dualarray.ops.shaping import VIEW, Reshape, Update
 from dualarray.ops.ufuncs import add
-from dualarray.program.equations import Marker
+from dualarray.program.equations import Equation, Marker
 
 #: Its first input must have the bytes of ``params``. The second, if any, is the guard before it.
 GUARD = Marker("guard")
@@ -54,7 +53,7 @@ def _window(place: BufferView, index_map: View) -> BufferView:
     return BufferView(place.block, place.offset + offset, index_map.shape, tuple(strides), place.dtype)
 
 
-def _evaluated(backend: Backend, node: Node, out: Buffer, *operands: Buffer) -> None:
+def _evaluated(backend: Backend, node: Equation, out: Buffer, *operands: Buffer) -> None:
     out[...] = node.op.evaluate(backend, node.params, *operands)
 
 
@@ -211,7 +210,7 @@ class BufferAssignment:
             place = self._computed(node, operands)
         self._settle(number, self._dense(place) if step.dense else place)
 
-    def _computed(self, node: Node, operands: Sequence[BufferView]) -> BufferView:
+    def _computed(self, node: Equation, operands: Sequence[BufferView]) -> BufferView:
         function = functools.partial(_evaluated, self._device.backend, node)
         if type(node.op) is Matmul:
             # The BLAS needs rows or columns to be contiguous.
@@ -250,7 +249,7 @@ class BufferAssignment:
             return base
         window = _window(base, params[0])
         if params[1]:
-            part = self._computed(Node(add, None, (), part.shape, part.dtype), (window, part))
+            part = self._computed(Equation(add, None, (), part.shape, part.dtype), (window, part))
         self._copy(part, window)
         return base
 

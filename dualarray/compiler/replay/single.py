@@ -6,7 +6,7 @@ from typing import Any
 from dualarray.backends.protocol import Target
 from dualarray.compiler.fusion.grouping import Grouping
 from dualarray.compiler.fusion.materialization import Materialization
-from dualarray.compiler.graph import Graph, Leaf, Node
+from dualarray.compiler.graph import Graph, Leaf
 from dualarray.compiler.layout import arrange
 from dualarray.compiler.loop_costs import Draft, Store
 from dualarray.compiler.lowering import Lowered, lower
@@ -14,6 +14,7 @@ from dualarray.ir.builder import Builder
 from dualarray.ir.dtypes import FUSED_DTYPES, DType, Shape, part_offsets, real_dtype, unsigned_dtype
 from dualarray.ir.kernel import Launch, Placement
 from dualarray.ops.primitive import Primitive
+from dualarray.program.equations import Equation
 
 
 @functools.lru_cache(maxsize=4096)
@@ -21,8 +22,8 @@ def computing(
     device: Target, op: Primitive, params: Any, shape: Shape, dtype: DType, *operands: Any
 ) -> tuple[Launch, Lowered] | None:
     """Each operand is (shape, strides, dtype), and the node of its own number. None if no kernel can compute it."""
-    leaves = [Node(None, Leaf(strides, False), (), own, kind) for own, strides, kind in operands]
-    node = Node(op, params, tuple(range(len(leaves))), shape, dtype)
+    leaves = [Equation(None, Leaf(strides, False), (), own, kind) for own, strides, kind in operands]
+    node = Equation(op, params, tuple(range(len(leaves))), shape, dtype)
     graph = Graph((*leaves, node), (len(leaves),), ())
     decisions = Materialization(graph, 0)
     groups = Grouping(decisions, graph.targets, False).groups

@@ -13,7 +13,6 @@ from dualarray.compiler.fusion.materialization import MAX_UNROLLED
 from dualarray.compiler.graph import capture
 from dualarray.compiler.plans import plan_for
 from dualarray.compiler.replay.buffer_assignment import AFTER, GUARD, WRITE, BufferAssignment
-from dualarray.compiler.replay.printing import is_printing
 from dualarray.core import views
 from dualarray.core.devices import Device
 from dualarray.core.errors import traps_errors, user_frame, user_line
@@ -29,6 +28,7 @@ from dualarray.ops.shaping import VIEW
 from dualarray.program.equations import Equation, Type
 from dualarray.program.interpreter import interpret
 from dualarray.program.recorder import Recorder
+from dualarray.pyinternals.printing import is_printing
 
 # In a long recording, the CPU does not fuse arrays this small. Their kernels would be many and each used
 # little, and one ready-made kernel for each operation replays nearly as fast.
@@ -56,14 +56,14 @@ class _Outline(NamedTuple):
 
 
 class Trace:
-    """The program of one call. `flaw` says why the call cannot be replayed, if something has shown that."""
+    """The program of one call. `abort_reason` says why the call cannot be replayed, if something has shown that."""
 
     overwrites = False  # it heads the expression of its values, as a primitive does of pending ones
 
     def __init__(self, device: Device) -> None:
         self.device = device
         self.open = True
-        self.flaw: str | None = None
+        self.abort_reason: str | None = None
         self.guards: list[Guard] = []
         self._recorder = Recorder(merge=False)
         self._lines: dict[int, SourceLine | None] = {}
@@ -73,8 +73,8 @@ class Trace:
         self._guarded: set[int] = set()
         self._last_guard: tuple[int, ...] = ()
 
-    def spoil(self, flaw: str) -> None:
-        self.flaw = self.flaw or flaw
+    def abort(self, reason: str) -> None:
+        self.abort_reason = self.abort_reason or reason
 
     def input(self, actual: Data, strides: tuple[int, ...]) -> Traced:
         """`strides` are those that a replay will find, if the input is too large to be copied."""
@@ -112,11 +112,11 @@ class Trace:
             return self._perform(primitive, inputs, params)
         symbols = [self.symbol_of(value) for value in inputs]
         if traps_errors():  # a replay would not raise
-            self.spoil("it computes under an errstate that raises")
+            self.abort("it computes under an errstate that raises")
         try:
             actual = self._perform(primitive, inputs, params)
         except Exception as error:
-            self.spoil(f"{primitive.name} raised {type(error).__name__} at {user_line()}")
+            self.abort(f"{primitive.name} raised {type(error).__name__} at {user_line()}")
             raise
         if not actual.size or not any(value.size for value in inputs):
             return actual
@@ -164,7 +164,7 @@ class Trace:
         try:
             buffer = buffer_of(value.actual, reason)
         except Exception as error:
-            self.spoil(f"{type(error).__name__} was raised at {user_line()}")
+            self.abort(f"{type(error).__name__} was raised at {user_line()}")
             raise
         # Never for integers and bools, on which the safety of indices may rest.
         printed = value.dtype.kind in "fc" and reason in _PASSING and is_printing(user_frame())

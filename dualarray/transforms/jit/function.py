@@ -61,17 +61,17 @@ class _Entry:
 def _divergence(paths: Sequence[Path], abort_reason: str | None) -> str:
     for new, old in zip(paths[0].guards, paths[-1].guards) if paths else ():
         if new != old:
-            return f"they part where it looks at a value for {new.reason}, at {new.line}"
+            return f"they part where it reads a value for {new.reason}, at {new.line}"
     if paths and (paths[0].captured or paths[0].bindings):
         return (
             "the DualArrays that it captures keep being replaced; pass them as arguments, or write into them"
         )
-    return abort_reason or "it looks at values that differ in their last digits, or it raises errors"
+    return abort_reason or "it reads values that differ in their last digits, or it raises errors"
 
 
 def _status(trace: Trace) -> str:
-    if trace.flaw:
-        return f"cannot be replayed, because {trace.flaw}"
+    if trace.abort_reason:
+        return f"cannot be replayed, because {trace.abort_reason}"
     guards = dict.fromkeys(f"{guard.reason} at {guard.line}" for guard in trace.guards)
     return f"replays, guarded by {'; '.join(guards) or 'its key alone'}"
 
@@ -156,7 +156,7 @@ class _Jitted:
             raise
         if not explaining:
             entry.keep(path, earlier)
-        entry.abort_reason = recording.trace.flaw or entry.abort_reason
+        entry.abort_reason = recording.trace.abort_reason or entry.abort_reason
         note_jit(f"{self._name()} {_status(recording.trace)}")
         return result
 

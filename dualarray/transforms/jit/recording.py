@@ -77,7 +77,14 @@ class Recording:
                 path = self._path(callers)
                 if not self._writes and (result := self._replayed(path)) is not MISSED:
                     # The end of a loan copies each argument that some value still needs.
-                    del self._first, self._values, self._leaves, self._returned, self._structure, self._twins
+                    del (
+                        self._first,
+                        self._values,
+                        self._leaves,
+                        self._returned,
+                        self._structure,
+                        self._shadows,
+                    )
                     return path, result
         except Exception as error:
             if not isinstance(error, Unreplayable):
@@ -98,7 +105,7 @@ class Recording:
             self._first.append(
                 self.trace.input(primal_data(boundary.value(leaf)), getattr(buffer, "strides", ()))
             )
-        with ShadowStorages(self._captured) as self._twins:
+        with ShadowStorages(self._captured) as self._shadows:
             arrays = list(map(_argument, self._holders, self._first, writable))
             try:
                 self._call(arrays)
@@ -111,8 +118,8 @@ class Recording:
     def _note_writes(self, arrays: Sequence[DualArray]) -> None:
         if any(array.shape != first.shape for array, first in zip(arrays, self._first)):
             raise Unreplayable("it changes the shape of an argument")
-        last = [array._read() for array in arrays] + [twin.read(None) for twin in self._twins.values()]
-        self._holders += self._twins
+        last = [array._read() for array in arrays] + [shadow.read(None) for shadow in self._shadows.values()]
+        self._holders += self._shadows
         self._writes = {n: live_value(value) for n, value in enumerate(last) if self._is_write(n, value)}
         results.require_apart(self._holders, self._writes)
 
@@ -121,9 +128,9 @@ class Recording:
         if type(value) is Traced and not value.trace.open:
             value = value.actual
         if not isinstance(value, Data):
-            self.trace.spoil("it captures an array that carries a derivative")
+            self.trace.abort("it captures an array that carries a derivative")
         elif value.device is not self.trace.device:
-            self.trace.spoil(f"it runs on {self.trace.device} and captures an array on {value.device}")
+            self.trace.abort(f"it runs on {self.trace.device} and captures an array on {value.device}")
         else:
             buffer = plain_buffer(value)
             self._layouts.append(layout(buffer))
@@ -163,9 +170,9 @@ class Recording:
     def _symbol(self, value: Value) -> Any:
         value = live_value(value)
         if not isinstance(value, Data):
-            return self.trace.spoil("it returns or stores an array that carries a derivative")
+            return self.trace.abort("it returns or stores an array that carries a derivative")
         if value.device is not self.trace.device:
-            return self.trace.spoil(f"it runs on {self.trace.device} and returns an array on {value.device}")
+            return self.trace.abort(f"it runs on {self.trace.device} and returns an array on {value.device}")
         return self.trace.symbol_of(value)
 
     def _fixed_leaves(self) -> list[tuple[int, Callable[[], Any]]]:
@@ -176,42 +183,42 @@ class Recording:
             elif (type(leaf) is np.ndarray and not leaf.dtype.hasobject) or is_cupy_array(leaf):
                 fixed.append((position, leaf.copy().copy))
             elif type(leaf) is not DualArray:
-                self.trace.spoil(f"it returns a {type(leaf).__name__}, which may hold arrays")
+                self.trace.abort(f"it returns a {type(leaf).__name__}, which may hold arrays")
         return fixed
 
     def _bare_structure(self) -> Structure:
         """That of a dataclass keeps an instance to copy, which must have nothing of this call in it."""
         bare = trees.unflatten(self._structure, [0] * len(self._leaves))
-        if any(self._twins.is_older_than(array._storage) for array in captures.Reach([bare]).arrays):
-            self.trace.spoil("it returns a dataclass with an array in an attribute that is not a field")
+        if any(self._shadows.is_older_than(array._storage) for array in captures.Reach([bare]).arrays):
+            self.trace.abort("it returns a dataclass with an array in an attribute that is not a field")
         return trees.flatten(bare)[1]
 
     def _bindings(self, callers: Collection[Thread]) -> list[captures.Binding]:
         reach = captures.Reach([self._f, *(leaf for leaf in self._arguments if not is_dynamic(leaf))])
-        strays = {storage for storage, thread in list(self._twins.used_elsewhere) if thread not in callers}
+        strays = {storage for storage, thread in list(self._shadows.used_elsewhere) if thread not in callers}
         captured, made = [], []
         for array in reach.arrays:
             storage = array._storage
             if storage in strays:
-                self.trace.spoil("another thread uses a DualArray that it captures")
-            elif storage in self._twins:
+                self.trace.abort("another thread uses a DualArray that it captures")
+            elif storage in self._shadows:
                 captured.append(array)
-            elif self._twins.is_older_than(storage) and type(primal_data(storage.value)) is not Traced:
+            elif self._shadows.is_older_than(storage) and type(primal_data(storage.value)) is not Traced:
                 made.append(array)  # a constant of this recording, and an input of the next once it changes
         pins = [(functools.partial(getattr, x._storage, "value"), x._storage.value) for x in made]
         return [*reach.bindings(captured + made), *pins]
 
     def _path(self, callers: Collection[Thread]) -> Path | None:
-        """None if the trace has a flaw."""
+        """The path, or None if the trace was aborted."""
         fixed, structure, bindings = self._fixed_leaves(), self._bare_structure(), self._bindings(callers)
-        if self.trace.flaw:
+        if self.trace.abort_reason:
             return None
         device = self.trace.device
         return Path(
             device.backend.load(self.trace.routine(self._symbols), settings().threads),
             device,
             self.trace.guards,
-            list(map(weakref.ref, self._twins)),
+            list(map(weakref.ref, self._shadows)),
             self._layouts,
             bindings,
             list(self._writes),

@@ -1,10 +1,12 @@
-"""Tells a look that only feeds a ``print`` statement, and so needs no guard: a replay prints nothing."""
+"""Recognises a read that only feeds a ``print`` statement, and so needs no guard: a replay prints nothing."""
 
 import builtins
 import dis
 import functools
 import itertools
 from types import CodeType, FrameType
+
+from dualarray.pyinternals import self_test
 
 #: From (line, column) to (line, column).
 _Span = tuple[tuple[int, int], tuple[int, int]]
@@ -39,6 +41,14 @@ def _printing(code: CodeType) -> frozenset[int]:
 def is_printing(frame: FrameType | None) -> bool:
     return (
         frame is not None
+        and print_is_found()
         and frame.f_lasti in _printing(frame.f_code)
         and frame.f_globals.get("print", builtins.print) is builtins.print
+    )
+
+
+@self_test
+def print_is_found() -> bool:
+    return not _printing(compile("y = print(x)", "", "exec")) and bool(
+        _printing(compile("print(x)", "", "exec"))
     )

@@ -4,6 +4,27 @@ import math
 
 import numpy as np
 
+__all__ = [
+    "bool",
+    "complex64",
+    "complex128",
+    "e",
+    "float32",
+    "float64",
+    "inf",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "nan",
+    "newaxis",
+    "pi",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+]
+
 e = math.e
 inf = math.inf
 nan = math.nan

@@ -32,6 +32,25 @@ from dualarray.ops.indexed import iota
 from dualarray.ops.joining import concatenate
 from dualarray.ops.transfer import to_device
 
+__all__ = [
+    "arange",
+    "asarray",
+    "empty",
+    "empty_like",
+    "eye",
+    "from_dlpack",
+    "full",
+    "full_like",
+    "linspace",
+    "meshgrid",
+    "ones",
+    "ones_like",
+    "tril",
+    "triu",
+    "zeros",
+    "zeros_like",
+]
+
 DeviceLike = Device | str | None
 ShapeLike = int | tuple[int, ...]
 

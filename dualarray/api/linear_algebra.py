@@ -56,5 +56,5 @@ def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> DualArray:
     )
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(f"vecdot: the vectors have different lengths, {a.shape[-1]} and {b.shape[-1]}")
-    terms = ew.multiply(ew.conjugate(a) if a.dtype.kind == "c" else a, b)
+    terms = ew.multiply(ew.conjugated(a), b)
     return wrap(sum_over(terms, (len(terms.shape) - 1,)))

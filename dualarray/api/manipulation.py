@@ -14,6 +14,24 @@ from dualarray.core.values import Value
 from dualarray.ir.dtypes import INT64, Shape
 from dualarray.ops import broadcast, indexed, joining, linear, lines, reductions, scans, shaping
 
+__all__ = [
+    "broadcast_arrays",
+    "broadcast_shapes",
+    "broadcast_to",
+    "concat",
+    "expand_dims",
+    "flip",
+    "moveaxis",
+    "permute_dims",
+    "repeat",
+    "reshape",
+    "roll",
+    "squeeze",
+    "stack",
+    "tile",
+    "unstack",
+]
+
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
     """The shape that arrays of these shapes broadcast to."""

@@ -15,9 +15,9 @@ from dualarray.ir.dtypes import BOOL, INT64
 from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import astype
 from dualarray.ops.indexed import gather
-from dualarray.ops.joining import concatenate
+from dualarray.ops.joining import concatenate, padded
 from dualarray.ops.linear import full
-from dualarray.ops.lines import flattened, placed, prepended, without_first, without_last
+from dualarray.ops.lines import flattened, placed, without_first, without_last
 from dualarray.ops.ordering import argsort, searchsorted, sort
 from dualarray.ops.scans import cumulative_sum
 from dualarray.ops.shaping import reshape
@@ -50,7 +50,7 @@ class Runs:
         changes = ew.not_equal(later, earlier)
         if equal_nan:  # they come last, so only more of them follow the first
             changes = ew.logical_and(changes, ew.logical_not(ew.isnan(earlier)))
-        self._is_start = prepended(True, changes, 0) if self._value.size else changes
+        self._is_start = padded(changes, 0, 1, 0, number=True) if self._value.size else changes
         (self._starts,) = nonzero(name, self._is_start)
 
     @cached_property

@@ -11,7 +11,8 @@ from dualarray.ir.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, UINT64, DType,
 from dualarray.ops import scans
 from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import astype
-from dualarray.ops.lines import flattened, prepended
+from dualarray.ops.joining import padded
+from dualarray.ops.lines import flattened
 from dualarray.ops.reductions import Reduction, max_over, min_over, prod_over, spread, sum_over
 from dualarray.ops.shaping import reshape
 
@@ -61,7 +62,7 @@ def _running(
         raise ValueError(f"{name}: an array of shape {value.shape} needs an axis; give one, or flatten it")
     value = value if value.shape else flattened(value)
     axis = as_axis(name, 0 if axis is None else axis, len(value.shape))
-    return wrap(scan(value, axis) if initial is None else prepended(initial, scan(value, axis), axis))
+    return wrap(scan(value, axis) if initial is None else padded(scan(value, axis), axis, 1, 0, initial))
 
 
 def cumulative_sum(

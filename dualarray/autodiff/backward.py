@@ -4,13 +4,13 @@ It is written in primitives like any other code, so it is deferred and fuses wit
 outer level can differentiate it. Only where neither applies does it work on buffers. See Note [Shortcuts].
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from dualarray.autodiff.shortcuts import SHORTCUTS
-from dualarray.autodiff.tape import BARE, BareNode, Cotangents, MultiOutputNode, Node
+from dualarray.autodiff.tape import BARE, BareNode, Cotangents, MultiOutputNode, Node, Tape
 from dualarray.backends.protocol import Buffer
 from dualarray.core import nans, views
 from dualarray.core.devices import CPU
@@ -19,15 +19,10 @@ from dualarray.core.settings import settings
 from dualarray.core.source_lines import attribute_to_each, tracking
 from dualarray.core.values import Data, Value
 from dualarray.ops.broadcast import astype
-from dualarray.ops.linear import zero_total
+from dualarray.ops.linear import zero_total, zeros_like
 from dualarray.ops.primitive import Addend
 from dualarray.ops.reductions import sum_to
-from dualarray.ops.ufuncs import add, conjugate
-
-
-def conjugated(value: Value) -> Value:
-    """The conjugate of a complex value, between a user's cotangent and the sweep's. See Note [Cotangents]."""
-    return conjugate(value) if value.dtype.kind == "c" else value
+from dualarray.ops.ufuncs import add
 
 
 def sweep(
@@ -40,6 +35,21 @@ def sweep(
             accumulate(cotangents, node, seed)
         propagate(nodes, cotangents, consume)
     return [cotangents[source].value if source in cotangents else None for source in sources]
+
+
+def pull_back(
+    function: Callable[..., Sequence[Value | None]],
+    inputs: Sequence[Value],
+    seeds: Sequence[Value],
+    tape: Tape,
+) -> list[Value]:
+    """The cotangents of a function's inputs from those of its results, by recording it on a new tape."""
+    with tape:
+        watched = [tape.watch(x) for x in inputs]
+        ends, nodes = [tape.split(y)[1] if y else None for y in function(*watched)], tape.nodes
+    started = [(end, seed) for end, seed in zip(ends, seeds) if end]
+    found = sweep(nodes, started, [x.node for x in watched], consume=True)
+    return [cotangent or zeros_like(x) for cotangent, x in zip(found, inputs)]
 
 
 def propagate(nodes: Sequence[Node], cotangents: Cotangents, consume: bool) -> None:

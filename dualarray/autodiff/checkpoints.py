@@ -66,15 +66,15 @@ def strides_for(count: int, levels: int) -> tuple[int, ...]:
     return tuple(factor**power for power in reversed(range(levels)))
 
 
-def reverse_steps(steps: Sequence[Step], strides: Sequence[int], totals: Cotangents) -> None:
-    """Move the cotangents in `totals` from the steps' results to what they read from outside."""
-    _Reversal(steps, totals).blocks(range(len(steps)), strides)
+def reverse_steps(steps: Sequence[Step], strides: Sequence[int], cotangents: Cotangents) -> None:
+    """Move the cotangents from the steps' results to what they read from outside."""
+    _Reversal(steps, cotangents).blocks(range(len(steps)), strides)
 
 
 class _Reversal:
-    def __init__(self, steps: Sequence[Step], totals: Cotangents) -> None:
+    def __init__(self, steps: Sequence[Step], cotangents: Cotangents) -> None:
         self._steps = steps
-        self._totals = totals
+        self._cotangents = cotangents
         #: The values that have been computed again and are still needed.
         self._known: dict[LiveValue, Value] = {}
 
@@ -105,13 +105,13 @@ class _Reversal:
                 self._known.pop(port, None)
 
     def _reverse(self, step: Step) -> None:
-        totals = self._totals
+        cotangents = self._cotangents
         for port in step.outputs:
             self._known.pop(port, None)
-        if any(port.node in totals for port in step.outputs):
-            propagate(self._taped(step), totals, consume=True)
+        if any(port.node in cotangents for port in step.outputs):
+            propagate(self._taped(step), cotangents, consume=True)
             # Left deferred, the cotangents would keep the values of every step.
-            reached = [totals[port.node].value for port in step.inputs if port.node in totals]
+            reached = [cotangents[port.node].value for port in step.inputs if port.node in cotangents]
             evaluate(reached, "the reverse pass of a step")
 
     def _taped(self, step: Step) -> list[Node]:
@@ -123,8 +123,8 @@ class _Reversal:
             ]
             results, nodes = step.run(inputs, tape), tape.nodes
         for port, value in zip(step.outputs, results):
-            if port.node in self._totals:
-                cotangent, end = self._totals.pop(port.node).value, tape.split(value)[1]
+            if port.node in self._cotangents:
+                cotangent, end = self._cotangents.pop(port.node).value, tape.split(value)[1]
                 if end:
-                    accumulate(self._totals, end, cotangent)
+                    accumulate(self._cotangents, end, cotangent)
         return nodes

@@ -31,7 +31,7 @@ class StructuralTracer(Tracer):
     __slots__ = ()
 
     def replaced(self, **parts: Value) -> Self:
-        """With other parts of the same shapes. If they are all the same objects, this very one."""
+        """A copy of the tracer with other parts of the same shapes, or the tracer itself if none differs."""
         if all(getattr(self, name) is part for name, part in parts.items()):
             return self
         twin = copy.copy(self)

@@ -65,8 +65,8 @@ def store(region: Region) -> list[Value]:
         for node in attribute_to_each(region.members):
             diagonal = diagonals.pop(node)
             for parent, function, saved in node.edges:
-                share = astype(function(diagonal, *saved), parent.dtype)
-                diagonals[parent] = add(diagonals[parent], share) if parent in diagonals else share
+                term = astype(function(diagonal, *saved), parent.dtype)
+                diagonals[parent] = add(diagonals[parent], term) if parent in diagonals else term
             node.edges = ()
     head.edges = [(parent, times_partial, (diagonal,)) for parent, diagonal in diagonals.items()]
     return list(diagonals.values())

@@ -17,15 +17,11 @@ from dualarray.autodiff.duals import Dual, ForwardLevel
 from dualarray.autodiff.step_recording import StepRecorder
 from dualarray.autodiff.tape import Cotangents, MultiOutputNode, Node, Tape, Taped
 from dualarray.core.values import Level, Tracer, Value, live_value
-from dualarray.ops.linear import full
+from dualarray.ops.linear import zeros_like
 from dualarray.ops.shaping import move_axis
 
 #: From the residuals and the results' cotangents to the inputs' cotangents. None is zero.
 Backward: TypeAlias = Callable[[Sequence[Value], Sequence[Value]], Sequence[Value | None]]
-
-
-def zeros_like(model: Any) -> Value:
-    return full(0, model.shape, model.dtype, model.device)
 
 
 def highest_derivative(values: Iterable[Value]) -> Level | None:
@@ -41,7 +37,7 @@ def highest_derivative(values: Iterable[Value]) -> Level | None:
 
 
 def carries(level: Level, value: Value) -> bool:
-    """For a value that no higher level differentiates."""
+    """Whether a value that no higher level differentiates has this level's derivative."""
     return highest_derivative([value]) is level
 
 
@@ -149,11 +145,11 @@ def _join(
     ends = [Node(None, (), value, False) for value in primals[:results]]
     sources, residuals = nodes[results : results + inputs], primals[results + inputs :]
 
-    def reverse(totals: Cotangents) -> None:
-        cotangents = [totals.pop(end).value if end in totals else zeros_like(end) for end in ends]
-        for source, share in zip(sources, _mapped(backward, counts, residuals, cotangents)):
-            if source and share:
-                accumulate(totals, source, share)
+    def reverse(cotangents: Cotangents) -> None:
+        seeds = [cotangents.pop(end).value if end in cotangents else zeros_like(end) for end in ends]
+        for source, contribution in zip(sources, _mapped(backward, counts, residuals, seeds)):
+            if source and contribution:
+                accumulate(cotangents, source, contribution)
 
     parents = [source for source in sources if source]
     tape.nodes.append(MultiOutputNode("custom_vjp", parents, ends, residuals, reverse, custom=True))
@@ -169,7 +165,7 @@ def _mapped(
         for level in levels:
             residuals = [Batched(level, value) for value in residuals]
             cotangents = [Batched(level, value) for value in cotangents]
-        shares = backward(residuals, cotangents)
+        contributions = backward(residuals, cotangents)
         for level in reversed(levels):
-            shares = [share and level.stack(share) for share in shares]
-    return shares
+            contributions = [each and level.stack(each) for each in contributions]
+    return contributions

@@ -1,8 +1,8 @@
-"""Elementwise primitives and their slopes as functions of bare NumPy buffers.
+"""Elementwise primitives and their partials as functions of bare NumPy buffers.
 
 Note [Shortcuts]. On numbers and small arrays, wrapping each intermediate result in a value costs several times
-the arithmetic. So a slope is run once on symbols, and the NumPy calls that it makes are written out as one
-Python function. The slope stays the only statement of the derivative.
+the arithmetic. So a partial is run once on symbols, and the NumPy calls that it makes are written out as one
+Python function. The partial stays the only statement of the derivative.
 """
 
 import functools
@@ -33,7 +33,7 @@ class _Symbol(Tracer):
 
     def __init__(self, level: Level, name: str, dtype: DType) -> None:
         blank = Data(np.empty(2, dtype), CPU)
-        blank.buffer = None  # a slope that looks at its operands has no shortcut
+        blank.buffer = None  # a partial that looks at its operands has no shortcut
         super().__init__(level, blank)
         self.name = name
 
@@ -77,11 +77,13 @@ def _written_out(rule: Callable[..., Value], count: int, dtype: DType) -> Callab
     """``rule(cotangent, *saved)`` for a buffer and `count` values. It gives None if zero may have to beat NaN."""
     writer, saved = _Writer(), [f"x{index}" for index in range(count)]
     try:
-        share = rule(_Symbol(writer, "t", dtype), *[_Symbol(writer, f"{x}.buffer", dtype) for x in saved])
-        result = writer.operand(share)
+        contribution = rule(
+            _Symbol(writer, "t", dtype), *[_Symbol(writer, f"{x}.buffer", dtype) for x in saved]
+        )
+        result = writer.operand(contribution)
     except (AttributeError, TypeError):
         return None
-    if share.dtype is not dtype or not share.shape:
+    if contribution.dtype is not dtype or not contribution.shape:
         return None
     if writer.scales:
         # As `may_have_nan` does for small arrays.
@@ -95,7 +97,7 @@ def _written_out(rule: Callable[..., Value], count: int, dtype: DType) -> Callab
 
 
 class _Shortcuts(dict[Primitive, Shortcut | None]):
-    """For operands of one dtype, made on first use. `rules` has the written-out form of each of their rules."""
+    """The shortcuts for one dtype, made on first use. `rules` has the written-out form of their rules."""
 
     def __init__(self, dtype: DType) -> None:
         self._dtype = dtype

@@ -20,7 +20,7 @@ from dualarray.core.values import Data, Tracer, Value, live_value
 from dualarray.ops.broadcast import Elementwise, times_partial
 from dualarray.ops.indexed import Gather, Scatter
 from dualarray.ops.joining import Concatenate
-from dualarray.ops.linear import Linear, full, view
+from dualarray.ops.linear import Linear, full, view, zeros_like
 from dualarray.ops.matmul import Matmul
 from dualarray.ops.reductions import sum_over
 from dualarray.ops.shaping import Reshape, Update, ViewOp, reshape
@@ -139,7 +139,7 @@ class SparseLevel(Scope):
         )
 
     def _multiplied(self, op: _Operation) -> list[Term]:
-        """As the sum over k of a broadcast with the axes (i, k, j)."""
+        """The terms of a matrix product, as the sum over k of a broadcast with the axes (i, k, j)."""
         (a, b), products = op.inputs, []
         shapes = (*a.shape, 1), (*b.shape[:-2], 1, *b.shape[-2:])
         for side, terms in enumerate(op.terms):
@@ -155,9 +155,7 @@ class SparseLevel(Scope):
     def _expanded(self, op: _Operation) -> list[Term]:
         """Follow the operations that the primitive's own rule applies to a tangent, which are linear."""
         tangents = [
-            reshape(Sparse(self, full(0, x.shape, x.dtype, x.device), terms), (1, *x.shape))
-            if terms
-            else None
+            reshape(Sparse(self, zeros_like(x), terms), (1, *x.shape)) if terms else None
             for x, terms in zip(op.inputs, op.terms)
         ]
         self._expanding.add(op.primitive)
@@ -172,8 +170,8 @@ class SparseLevel(Scope):
         for index, (x, terms) in enumerate(zip(op.inputs, op.terms)):
             # The bases are the real and the imaginary part of the input's Jacobian.
             for (base, _, _), unit in zip(terms and self._collapsed(terms, x), (1, 1j)):
-                push = functools.partial(_pushed_on_host, op, index, unit)
-                for rows, columns, values in probing.entries(push, x.shape, op.out.shape):
+                jvp = functools.partial(_pushed_on_host, op, index, unit)
+                for rows, columns, values in probing.entries(jvp, x.shape, op.out.shape):
                     found.append(Term(base, columns, Data(values, CPU)))
                     targets.append(rows)
         return self._collapsed(found, op.out, targets)
@@ -207,12 +205,10 @@ def _layers(op: _Operation) -> list[dict[int, Term]]:
 
 
 def _moved(op: _Operation) -> list[Term]:
-    """Each element of the result is one element of one input, so the inputs' terms can share arrays."""
+    """The terms of a result that only rearranges its inputs' elements, so that the terms can share arrays."""
     primitive, moved = op.primitive, []
     blanks = [
-        (np.broadcast_to(np.int32(0), x.shape), full(0, x.shape, x.dtype, x.device))
-        if x.dtype.kind in "fc"
-        else (on_host(x), x)
+        (np.broadcast_to(np.int32(0), x.shape), zeros_like(x)) if x.dtype.kind in "fc" else (on_host(x), x)
         for x in op.inputs
     ]
     for layer in _layers(op):

@@ -53,7 +53,7 @@ class BareNode(Node):
 class MultiOutputNode(Node):
     """An operation with several results, whose nodes are `ends` and are not on the tape themselves.
 
-    `reverse` takes their cotangents out of the totals, and adds to those of `sources`. The edges only show
+    `reverse` takes their cotangents out of the table, and adds to those of `sources`. The edges only show
     what it depends on and holds. It is `custom` if it is a user's rule.
     """
 
@@ -119,17 +119,15 @@ class Tape(Scope):
         if self.recorder is not None:
             return self.recorder.process(primitive, inputs, params)
         count = len(inputs)
-        if count > 2:
-            return self._process_many(primitive, inputs, params)
         # Nearly every operation has one or two operands, and loops over them would cost as much as the rest.
         x, y = inputs[0], inputs[count - 1]
         first = type(x) is Taped and x.level is self
-        second = count == 2 and type(y) is Taped and y.level is self
+        second = count > 1 and type(y) is Taped and y.level is self
         a = x.primal if first else x
-        b = y.primal if second else y if count == 2 else a
+        b = y.primal if second else y if count > 1 else a
         edges: tuple[Edge, ...] = ()
         out: Value
-        if type(primitive) in SHORTENED and type(a) in BARE and type(b) in BARE:
+        if count < 3 and type(primitive) in SHORTENED and type(a) in BARE and type(b) in BARE:
             dtype, shape = a.dtype, b.shape
             if (
                 (dtype is FLOAT64 or dtype is FLOAT32)
@@ -151,37 +149,23 @@ class Tape(Scope):
                 node.shape, node.dtype, node.device = out.shape, out.dtype, CPU
                 self.nodes.append(node)
                 return Taped(self, out, node)
-        primals = (a, b) if count == 2 else (a,)
+        primals, watched = list(inputs), []
+        for index in range(count - 1, -1, -1):
+            if inputs[index].height == self.height:
+                primals[index] = inputs[index].primal
+                watched.append(index)
         out = primitive.bind(primals, params)
         if out.dtype.kind not in "fc":
             return out
-        if second and (pullback := primitive.vjp(1, out, primals, params)):
-            edges = ((y.node, pullback[0], pullback[1]),)
-        if first and (pullback := primitive.vjp(0, out, primals, params)):
-            edges += ((x.node, pullback[0], pullback[1]),)
-        if not edges:
+        found = []
+        for index in watched:
+            if pullback := primitive.vjp(index, out, primals, params):
+                found.append((inputs[index].node, *pullback))
+        if not found:
             return out
-        node = Node(primitive, edges, out, first and primitive.overwrites)
+        node = Node(primitive, found, out, first and primitive.overwrites)
         self.nodes.append(node)
         return Taped(self, out, node)
-
-    def _process_many(self, primitive: Any, inputs: Sequence[Any], params: Any) -> Value:
-        watched = [index for index, value in enumerate(inputs) if value.height == self.height]
-        primals = list(inputs)
-        for index in watched:
-            primals[index] = inputs[index].primal
-        out: Value = primitive.bind(primals, params)
-        if out.dtype.kind not in "fc":
-            return out
-        edges = [
-            (inputs[index].node, *pullback)
-            for index in reversed(watched)
-            if (pullback := primitive.vjp(index, out, primals, params))
-        ]
-        if not edges:
-            return out
-        self.nodes.append(Node(primitive, edges, out, primitive.overwrites and watched[0] == 0))
-        return Taped(self, out, self.nodes[-1])
 
     def split(self, value: Value) -> tuple[Value, Node | None]:
         """The primal, and its node if it depends on what is watched."""

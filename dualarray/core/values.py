@@ -238,6 +238,11 @@ def has_derivative(value: Value) -> bool:
     return False
 
 
+def is_differentiated(value: Value) -> bool:
+    """Whether a derivative is being taken of the value, or of its partials."""
+    return any(level.differentiates for level in open_levels(value))
+
+
 def primal_data(value: Value) -> Data:
     while isinstance(value, Tracer):
         value = value.primal

@@ -19,7 +19,8 @@ from dualarray.core.values import Value, constant
 from dualarray.ir.dtypes import COMPLEX64, DType, Shape, real_dtype
 from dualarray.ops import ufuncs as ew
 from dualarray.ops.indexed import iota
-from dualarray.ops.linear import Linear
+from dualarray.ops.joining import with_length
+from dualarray.ops.linear import Broadcasting, Linear
 from dualarray.ops.primitive import Pullback
 from dualarray.ops.shaping import reshape
 
@@ -38,32 +39,21 @@ class Line(NamedTuple):
         return self._replace(norm=OPPOSITE[self.norm])
 
 
-class Transform(Linear):
+class Transform(Broadcasting, Linear):
     """A Fourier transform along one axis, named as in ``numpy.fft``. ``params`` is a `Line`."""
 
     def __call__(self, x: Value, line: Line) -> Value:
         return self.bind((x,), line)
 
-    def infer(self, inputs: Sequence[Any], params: Line) -> tuple[Shape, DType]:
-        return inputs[0].shape, inputs[0].dtype
-
     def evaluate(self, backend: Backend, params: Line, *buffers: Buffer) -> Buffer:
         out = getattr(backend.library.fft, self.name)(buffers[0], *params)
         return out.astype(self.infer(buffers, params)[1], copy=False)
-
-    def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: Line) -> Value:
-        return self(inputs[0], params)
 
     def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: Line) -> Pullback:
         return self.transpose, (params,)
 
     def transpose(self, cotangent: Value, line: Line) -> Value:
         return self(cotangent, line)
-
-
-def with_length(shape: Shape, axis: int, length: int) -> Shape:
-    axis %= len(shape)
-    return (*shape[:axis], length, *shape[axis + 1 :])
 
 
 class FromReal(Transform):

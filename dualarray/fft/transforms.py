@@ -13,12 +13,11 @@ from dualarray.array.dualarray import DualArray, wrap
 from dualarray.array.operands import to_value
 from dualarray.core.values import Value
 from dualarray.fft import dft
-from dualarray.fft.dft import OPPOSITE, Line, Transform, with_length
-from dualarray.ir.dtypes import COMPLEX64, FLOAT32, FLOAT64
+from dualarray.fft.dft import OPPOSITE, Line, Transform
+from dualarray.ir.dtypes import COMPLEX64, FLOAT32
 from dualarray.ops import ufuncs as ew
-from dualarray.ops.broadcast import astype
-from dualarray.ops.joining import concatenate
-from dualarray.ops.linear import full
+from dualarray.ops.broadcast import as_inexact, astype
+from dualarray.ops.joining import padded
 from dualarray.ops.shaping import narrow
 
 Norm: TypeAlias = Literal["backward", "ortho", "forward"]
@@ -26,11 +25,10 @@ Integers: TypeAlias = Sequence[int] | None
 
 
 def _signal(name: str, x: ArrayLike, real: bool) -> Value:
-    value = to_value(name, x)
+    value = as_inexact(to_value(name, x))
     if real and value.dtype.kind == "c":
         raise TypeError(f"{name}: needs real numbers, received {value.dtype}; take .real, or use fft")
-    dtype = value.dtype if value.dtype.kind in "fc" else FLOAT64
-    return astype(value, np.promote_types(dtype, FLOAT32 if real else COMPLEX64))
+    return astype(value, np.promote_types(value.dtype, FLOAT32 if real else COMPLEX64))
 
 
 def _lines(name: str, x: Value, s: Any, axes: Any, norm: str, to_real: bool = False) -> list[Line]:
@@ -61,8 +59,7 @@ def _along(transform: Transform, x: Value, *lines: Line) -> Value:
         axis = len(x.shape) + line.axis
         length = line.n // 2 + 1 if transform is dft.irfft else line.n
         kept = narrow(x, axis, range(min(length, x.shape[axis])))
-        padding = full(0, with_length(x.shape, axis, length - kept.shape[axis]), x.dtype, x.device)
-        x = transform(concatenate([kept, padding], axis), line)
+        x = transform(padded(kept, axis, 0, length - kept.shape[axis]), line)
     return x
 
 

@@ -74,7 +74,7 @@ class Count(NamedTuple):
 
 
 class Expressions:
-    """One call of one function."""
+    """Evaluates the expressions in one call of one function."""
 
     def __init__(self, flow: Flow, captures: Captures, scope: Scope) -> None:
         self.flow, self.captures, self.scope = flow, captures, scope

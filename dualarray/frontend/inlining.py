@@ -71,7 +71,7 @@ class Calls(Expressions):
     def _fold(
         self, fold: tuple[Any, str], items: ast.GeneratorExp | ast.ListComp, start: Sequence[Any]
     ) -> Any:
-        """As a loop in a function of its own, so that the data may decide how many items there are."""
+        """Fold items in a loop in a function of its own, so that the data may decide how many there are."""
         definition: Any = ast.parse("def fold(_0source, _0total): return _0total").body[0]
         body: list[Any] = [ast.Assign([ast.Name("_0item", ast.Store())], items.elt), *ast.parse(fold[1]).body]
         for node in (*ast.walk(definition), body[0], *body[0].targets, *ast.walk(body[1])):

@@ -45,7 +45,7 @@ _ON_BOOLS = (operator.and_, operator.or_, operator.xor, operator.invert, operato
 
 
 def operate(function: Callable[..., Any], *operands: Any) -> Any:
-    """As in Python, bools count as integers; as in NumPy, dividing by zero is no error."""
+    """Apply an operator. As in Python, bools count as integers; as in NumPy, dividing by zero is no error."""
     if all(map(is_known, operands)):
         try:
             return function(*operands)
@@ -149,7 +149,7 @@ def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
 
 
 def _ldexp(x: Any, exponent: Any) -> Any:
-    """In two steps, since the power of two alone may be out of range where the product is not."""
+    """``x * 2**n`` in two steps, since the power alone may be out of range where the product is not."""
     x, half = _real(x), operate(operator.floordiv, exponent, 2)
     first, second = (np.exp2(converted(each, type_of(x))) for each in (half, exponent - half))
     return converted(x * first * second, type_of(x))

@@ -72,7 +72,7 @@ def both(first: Any, second: Any) -> Any:
 
 
 def is_tuple(obj: object) -> bool:
-    """Of the function's own, plain or named. The front end's records are named tuples too."""
+    """Whether it is a tuple of the user's, plain or named. The front end's records are named tuples too."""
     return isinstance(obj, tuple) and not type(obj).__module__.startswith("dualarray.")
 
 

@@ -170,7 +170,7 @@ class Call(Calls):
             flow.fork(finished, otherwise, lambda: None)
 
     def _turn(self, body: Sequence[ast.stmt]) -> None:
-        """One turn. Only the elements that have not left the loop take it, so their flags are known."""
+        """Record one iteration. Only the elements that have not left the loop take it, so their flags are known."""
         self.flow.state |= dict.fromkeys((RUNNING, LOOPING, ALIVE), True)
         self._block(body)
         self.flow.state[RUNNING] = True
@@ -179,7 +179,7 @@ class Call(Calls):
         self._limited(lambda: self.test(self.evaluate(node.test)), lambda: self._turn(node.body))
 
     def _limited(self, condition: Callable[[], Any], body: Callable[[], None]) -> None:
-        """A loop that may never end."""
+        """Record a loop that may never end, with a limit on its iterations."""
         flow, turns, more = self.flow, f"<turns {self.flow.depth}>", f"<more {self.flow.depth}>"
         limit = self.captures.read("limit", lambda _: np.int32(min(settings().max_iterations, 2**31 - 1)))
 

@@ -17,8 +17,8 @@ from dualarray.autodiff.batching import detached
 from dualarray.core.devices import CPU
 from dualarray.core.settings import default_device
 from dualarray.core.values import is_active
-from dualarray.ir.dtypes import CANONICAL, FLOAT64
-from dualarray.ops.broadcast import astype
+from dualarray.ir.dtypes import CANONICAL
+from dualarray.ops.broadcast import as_inexact
 from dualarray.transforms.adoption import adopter
 from dualarray.transforms.trees import rebuilt
 
@@ -55,7 +55,7 @@ def constant_of(x: DualArray) -> Any:
 
 def inexact(name: str, *operands: Any) -> list[Any]:
     """The operands as DualArrays of one floating dtype, on one device."""
-    return [wrap(x if x.dtype.kind in "fc" else astype(x, FLOAT64)) for x in promoted(name, *operands)]
+    return [wrap(as_inexact(x)) for x in promoted(name, *operands)]
 
 
 def stack_nested(name: str, obj: Any) -> Any:

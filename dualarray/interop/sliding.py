@@ -15,14 +15,14 @@ from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core.values import Value
 from dualarray.ir.dtypes import DType, Shape
 from dualarray.ops.broadcast import broadcast_shapes
-from dualarray.ops.joining import concatenate
-from dualarray.ops.linear import aligned, full
+from dualarray.ops.joining import padded
+from dualarray.ops.linear import Broadcasting
 from dualarray.ops.lines import flipped
-from dualarray.ops.primitive import Primitive, Pullback
+from dualarray.ops.primitive import Pullback
 from dualarray.ops.ufuncs import add
 
 
-class Slide(Primitive):
+class Slide(Broadcasting):
     """``params`` is the number of axes to slide along. Both inputs have at least so many."""
 
     def infer(self, inputs: Sequence[Any], params: int) -> tuple[Shape, DType]:
@@ -51,10 +51,6 @@ class Slide(Primitive):
                 out[(..., *place)] = (window(place, taps) * k).sum(axis=tuple(range(-params, 0)))
         return out
 
-    def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: int) -> Value:
-        rank = max(len(x.shape) - has for x, has in zip(inputs, batched))
-        return self.bind([aligned(x, rank) if has else x for x, has in zip(inputs, batched)], params)
-
     def jvp(self, out: Value, inputs: Sequence[Value], tangents: Sequence[Any], params: int) -> Value:
         (x, k), (dx, dk) = inputs, tangents
         by_signal = dx and self.batch((dx, k), (True, False), params)
@@ -74,13 +70,6 @@ def slide(x: Value, kernel: Value, count: int) -> Value:
 
 def _to_kernel(cotangent: Value, x: Value, count: int) -> Value:
     return slide(x, cotangent, count)
-
-
-def padded(x: Value, axis: int, before: int, after: int) -> Value:
-    """With zeros around it along `axis`, which is counted from the end."""
-    axis += len(x.shape)
-    ends = [full(0, (*x.shape[:axis], n, *x.shape[axis + 1 :]), x.dtype, x.device) for n in (before, after)]
-    return concatenate([ends[0], x, ends[1]], axis)
 
 
 def convolve(x: Value, y: Value, count: int = 1) -> Value:

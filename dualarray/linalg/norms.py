@@ -11,9 +11,9 @@ from dualarray.array.operands import to_value
 from dualarray.core.values import Value
 from dualarray.linalg.decompositions import singular_values
 from dualarray.linalg.primitives.stacks import last_axes, real
-from dualarray.linalg.validation import for_lapack, inexact, require_matrices
+from dualarray.linalg.validation import for_lapack, require_matrices
 from dualarray.ops import ufuncs as ew
-from dualarray.ops.broadcast import astype
+from dualarray.ops.broadcast import as_inexact, astype
 from dualarray.ops.kinks import remembering
 from dualarray.ops.reductions import max_over, min_over, sum_over
 
@@ -54,7 +54,7 @@ def vector_norm(
         raise ValueError(
             f"vector_norm: ord must be a number, received {ord!r}; matrix_norm has the named norms"
         )
-    value = inexact(to_value("vector_norm", x))
+    value = as_inexact(to_value("vector_norm", x))
     axes = reduced_axes("vector_norm", value, axis)
     return reduction_result(_norm("vector_norm", value, axes, float(ord)), value, axes, keepdims)
 
@@ -66,7 +66,7 @@ def matrix_norm(
 
     A negative `ord` takes the least instead.
     """
-    a = inexact(require_matrices("matrix_norm", to_value("matrix_norm", x)))
+    a = as_inexact(require_matrices("matrix_norm", to_value("matrix_norm", x)))
     axes = last_axes(a, 2)
     if ord is None or ord == "fro":
         return reduction_result(_norm("matrix_norm", a, axes, 2), a, axes, keepdims)

@@ -5,13 +5,8 @@ from numpy.linalg import LinAlgError
 from dualarray.api.arguments import ArrayLike
 from dualarray.array.operands import to_value
 from dualarray.core.values import Value
-from dualarray.ir.dtypes import FLOAT16, FLOAT64
-from dualarray.ops.broadcast import astype
-
-
-def inexact(x: Value) -> Value:
-    """`x` as floats. Integers and bools become float64, as in NumPy."""
-    return x if x.dtype.kind in "fc" else astype(x, FLOAT64)
+from dualarray.ir.dtypes import FLOAT16
+from dualarray.ops.broadcast import as_inexact
 
 
 def require_matrices(name: str, x: Value, square: bool = False) -> Value:
@@ -30,7 +25,7 @@ def require_matrices(name: str, x: Value, square: bool = False) -> Value:
 def for_lapack(name: str, x: Value, square: bool = False) -> Value:
     if x.dtype == FLOAT16:
         raise TypeError(f"{name}: not defined for float16; convert with astype(x, float32) first")
-    return inexact(require_matrices(name, x, square))
+    return as_inexact(require_matrices(name, x, square))
 
 
 def as_matrices(name: str, x: ArrayLike, square: bool = False) -> Value:

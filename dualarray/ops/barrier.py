@@ -2,11 +2,9 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core.values import Traced, Value, all_data
-from dualarray.ir.dtypes import DType, Shape
 from dualarray.ops.linear import Linear
 from dualarray.ops.primitive import Pullback
 from dualarray.ops.shaping import unchanged
@@ -16,9 +14,6 @@ class Barrier(Linear):
     """The identity. No two have the same ``params``, so that what follows one is no common subexpression."""
 
     aliases = True
-
-    def infer(self, inputs: Sequence[Any], params: int) -> tuple[Shape, DType]:
-        return inputs[0].shape, inputs[0].dtype
 
     def evaluate(self, backend: Backend, params: int, *buffers: Buffer) -> Buffer:
         return buffers[0]

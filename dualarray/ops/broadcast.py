@@ -15,10 +15,10 @@ from dualarray.core import nans
 from dualarray.core.devices import CPU
 from dualarray.core.values import Constant, Data, Value, constant
 from dualarray.ir.builder import Pair, Term
-from dualarray.ir.dtypes import BOOL, FUSED_DTYPES, DType, Shape
+from dualarray.ir.dtypes import BOOL, FLOAT64, FUSED_DTYPES, DType, Shape
 from dualarray.ops import lowerings
-from dualarray.ops.linear import aligned, broadcast_to
-from dualarray.ops.primitive import TABLE, Primitive, Pullback, runs_at_once
+from dualarray.ops.linear import Broadcasting, aligned, broadcast_to
+from dualarray.ops.primitive import TABLE, Pullback, runs_at_once
 
 #: The derivative with respect to one operand, as a function of those among ``x``, ``y``, ``z`` (the
 #: operands) and ``out`` that it names; the tape keeps only those. It gives the local partial. If it names
@@ -69,13 +69,13 @@ def _broadcast_shapes(shapes: tuple[Shape, ...]) -> Shape | None:
     return tuple(result)
 
 
-class Elementwise(Primitive):
+class Elementwise(Broadcasting):
     """A broadcast call.
 
     Args:
         name: that of the NumPy ufunc, unless `evaluate` is given.
         lower: the opcode, or a function that writes the operation in kernel instructions.
-        slopes: one per operand, or none at all for a function that is constant between jumps.
+        partials: one per operand, or none at all for a function that is constant between jumps.
         kinds: the dtype kinds that `lower` handles. Others go to NumPy or CuPy.
         on_complex: a lowering of their own for complex operands.
         result: the dtype of the result from that of the last operand, if they differ.
@@ -89,7 +89,7 @@ class Elementwise(Primitive):
         self,
         name: str,
         lower: Lowering,
-        *slopes: Partial,
+        *partials: Partial,
         kinds: str = "biuf",
         on_complex: Lowering | None = None,
         result: Callable[[DType], DType] | None = None,
@@ -111,7 +111,7 @@ class Elementwise(Primitive):
         }
         if name in _OPERATORS and "f" not in self._evaluations:
             self.on_host["f"] = _OPERATORS[name]
-        self.rules = [slope and _rule(slope) for slope in slopes] or [None] * 3
+        self.rules = [partial and _rule(partial) for partial in partials] or [None] * 3
 
     def __call__(self, *operands: Any) -> Value:
         """Apply it to values of one dtype. Python numbers among them take that dtype."""
@@ -158,12 +158,6 @@ class Elementwise(Primitive):
         lower = self._on_complex if isinstance(terms[-1], Pair) else self._lower
         return terms[0].apply(lower, *terms[1:]) if isinstance(lower, str) else lower(*terms)
 
-    def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: Any) -> Value:
-        rank = max(len(value.shape) - has for value, has in zip(inputs, batched))
-        return self.bind(
-            [aligned(value, rank) if has else value for value, has in zip(inputs, batched)], params
-        )
-
     def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: Any) -> Pullback | None:
         rule = self.rules[index]
         return rule and (rule[0], rule[1]((*inputs, out)))
@@ -188,15 +182,15 @@ def _as_values(operands: Sequence[Any]) -> list[Value]:
     return [x if isinstance(x, Value) else constant(x, model.dtype, model.device) for x in operands]
 
 
-def _rule(slope: Callable[..., Any]) -> tuple[Callable[..., Value], Callable[[Any], tuple[Value, ...]]]:
-    """The slope as a function of ``(t, *saved)``, and what picks `saved` from ``(*operands, out)``."""
-    names = slope.__code__.co_varnames[: slope.__code__.co_argcount]
+def _rule(partial: Callable[..., Any]) -> tuple[Callable[..., Value], Callable[[Any], tuple[Value, ...]]]:
+    """The partial as a function of ``(t, *saved)``, and what picks `saved` from ``(*operands, out)``."""
+    names = partial.__code__.co_varnames[: partial.__code__.co_argcount]
     places = [{"x": 0, "y": 1, "z": 2, "out": -1}[name] for name in names if name != "t"]
     if len(places) > 1:
         pick: Any = operator.itemgetter(*places)
     else:  # a slice, for one item alone would not be a tuple
         pick = operator.itemgetter(slice(places[0], places[0] + 1 or None) if places else slice(0))
-    return slope if names[:1] == ("t",) else lambda t, *saved: times_partial(t, slope(*saved)), pick
+    return partial if names[:1] == ("t",) else lambda t, *saved: times_partial(t, partial(*saved)), pick
 
 
 class Cast(Elementwise):
@@ -219,6 +213,11 @@ _CAST = Cast("cast", "cast", lambda t: t, kinds=ALL_KINDS)
 
 def astype(x: Value, dtype: DType) -> Value:
     return x if x.dtype == dtype else _CAST.bind((x,), dtype)
+
+
+def as_inexact(x: Value) -> Value:
+    """`x` as floats or complex numbers. Integers and bools become float64, as in NumPy."""
+    return x if x.dtype.kind in "fc" else astype(x, FLOAT64)
 
 
 def may_have_nan(library: Any, x: Buffer) -> bool:

@@ -204,7 +204,7 @@ def tanh(z: Pair) -> Term:
 
 
 def sech2(z: Pair) -> Term:
-    """From cosh(z) = cosh(a) (cos(b) + i tanh(a) sin(b))."""
+    """``1 / cosh(z)**2``, from cosh(z) = cosh(a) (cos(b) + i tanh(a) sin(b))."""
     a, b = z.parts
     turn = reciprocal(Pair(b.apply("cos"), a.apply("tanh") * b.apply("sin")))
     return _stretched(Pair(*(turn * turn).parts), a.apply("sech2"))

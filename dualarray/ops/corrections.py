@@ -17,12 +17,12 @@ Evaluation = Callable[..., Buffer]
 
 
 def as_kernels_do(lower: Callable[[Pair], Term]) -> Evaluation:
-    """For a complex function."""
+    """An evaluation of a complex function that follows its lowering, in place of the library's."""
     return lambda library, z: interpret(lower, library, z)
 
 
 def where_not_finite(name: str, lower: Callable[[Pair], Term]) -> Evaluation:
-    """For a complex function that the library has right at finite arguments."""
+    """An evaluation of a complex function: the library's at finite arguments, and the lowering's elsewhere."""
 
     def evaluate(library: Any, z: Buffer) -> Buffer:
         function, finite = getattr(library, name), library.isfinite(z)
@@ -34,7 +34,7 @@ def where_not_finite(name: str, lower: Callable[[Pair], Term]) -> Evaluation:
 
 
 def floor_divide(library: Any, x: Buffer, y: Buffer) -> Buffer:
-    """With an infinite operand it is ``x / y``. NumPy has Python's NaN for inf // 2, and -1 for -2 // inf."""
+    """``x // y``, which with an infinite operand is ``x / y``. NumPy has NaN for inf // 2, and -1 for -2 // inf."""
     infinite = library.isinf(x) | library.isinf(y)
     if library is np and not np.count_nonzero(infinite):
         return np.floor_divide(x, y)

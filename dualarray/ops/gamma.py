@@ -61,12 +61,12 @@ def _steps(x: Any, m: Any) -> tuple[Any, Any]:
     """
     nearest = m.rint(x)
     product = m.where(nearest < 1, x * (x + 1), m.where(nearest < 2, x, 1))
-    slope = m.where(nearest < 1, 2 * x + 1, m.where(nearest < 2, nearest, 0))
+    derivative = m.where(nearest < 1, 2 * x + 1, m.where(nearest < 2, nearest, 0))
     for step in range(1, _LARGE - 1):
         needed = nearest >= step + 2
-        slope = m.where(needed, slope * (x - step) + product, slope)
+        derivative = m.where(needed, derivative * (x - step) + product, derivative)
         product = m.where(needed, product * (x - step), product)
-    return product, slope
+    return product, derivative
 
 
 def _stirling(y: Any) -> Any:
@@ -93,10 +93,10 @@ def gammaln(x: Any, m: Any = ON_TERMS) -> Any:
 def psi(x: Any, m: Any = ON_TERMS) -> Any:
     """The derivative of `gammaln`, part by part."""
     y, turn = abs(x), _turn(x, m)
-    product, slope = _steps(y, m)
+    product, derivative = _steps(y, m)
     near = (
         _about_two(y, [k * c for k, c in enumerate(_ABOUT_TWO, 1)], m)
-        + m.where(y < 2, -slope, slope) / product
+        + m.where(y < 2, -derivative, derivative) / product
     )
     series = polynomial(1 / (y * y), [0, *[b / (2 * k) for k, b in enumerate(_BERNOULLI, 1)]])
     value = m.where(y >= _LARGE, m.log(y) - (0.5 / y + series), near)

@@ -43,7 +43,7 @@ def _batched_indices(indices: Sequence[Value], batched: Sequence[bool], count: i
 
 
 class Gather(Linear):
-    """Reverse: each element's cotangent is added to the place that it was read from."""
+    """``x[indices]``. Reverse: each element's cotangent is added to the place that it was read from."""
 
     def infer(self, inputs: Sequence[Any], params: None) -> tuple[Shape, DType]:
         return inputs[1].shape + inputs[0].shape[len(inputs) - 1 :], inputs[0].dtype

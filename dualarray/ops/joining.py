@@ -13,8 +13,8 @@ from dualarray.core.settings import settings
 from dualarray.core.values import Value
 from dualarray.core.views import FIXED, View, along
 from dualarray.ir.dtypes import FUSED_DTYPES, DType, Shape
-from dualarray.ops.linear import Linear, view, with_batch
-from dualarray.ops.primitive import Pullback, count_of
+from dualarray.ops.linear import Linear, all_batched, full, view
+from dualarray.ops.primitive import Pullback
 from dualarray.ops.shaping import Piecewise, narrow, reshape
 
 #: A kernel computes every piece at every point, so many pieces are better copied.
@@ -25,30 +25,29 @@ class Concatenate(Linear, Piecewise):
     """``params = (axis, edges)``, where input i fills ``edges[i]:edges[i + 1]``."""
 
     def infer(self, inputs: Sequence[Any], params: tuple[int, Shape]) -> tuple[Shape, DType]:
-        return _joined(inputs[0].shape, params), inputs[0].dtype
+        return with_length(inputs[0].shape, params[0], params[1][-1]), inputs[0].dtype
 
     def fuses(self, inputs: Sequence[Any], dtype: DType, params: Any) -> bool:
         return dtype in FUSED_DTYPES and len(inputs) <= _MAX_FUSED_PIECES
 
     def windows(self, shapes: Sequence[Shape], params: tuple[int, Shape]) -> list[View]:
-        return [_window(_joined(shapes[0], params), index, params) for index in range(len(shapes))]
+        joined = with_length(shapes[0], params[0], params[1][-1])
+        return [_window(joined, index, params) for index in range(len(shapes))]
 
     def evaluate(self, backend: Backend, params: tuple[int, Shape], *buffers: Buffer) -> Buffer:
         return backend.library.concatenate(buffers, params[0])
 
     def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: tuple[int, Shape]) -> Value:
-        count = count_of(inputs, batched)
-        return concatenate(
-            [with_batch(value, has, count) for value, has in zip(inputs, batched)], params[0] + 1
-        )
+        return concatenate(all_batched(inputs, batched), params[0] + 1)
 
     def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: tuple[int, Shape]) -> Pullback:
         return view, (_window(out.shape, index, params),)
 
 
-def _joined(shape: Shape, params: tuple[int, Shape]) -> Shape:
-    axis, edges = params
-    return (*shape[:axis], edges[-1], *shape[axis + 1 :])
+def with_length(shape: Shape, axis: int, length: int) -> Shape:
+    """The shape with another length along one axis, which may be counted from either end."""
+    axis %= len(shape)
+    return (*shape[:axis], length, *shape[axis + 1 :])
 
 
 def _window(shape: Shape, index: int, params: tuple[int, Shape]) -> View:
@@ -76,8 +75,7 @@ class Stack(Concatenate):
         return backend.library.concatenate([x[key] for x in buffers], params)
 
     def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: Any) -> Value:
-        count = count_of(inputs, batched)
-        return stack([with_batch(value, has, count) for value, has in zip(inputs, batched)], params + 1)
+        return stack(all_batched(inputs, batched), params + 1)
 
     def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: Any) -> Pullback:
         return view, (_layer(inputs[0].shape, index, params),)
@@ -110,6 +108,12 @@ def concatenate(pieces: Sequence[Value], axis: int) -> Value:
     for piece in filled:
         edges.append(edges[-1] + piece.shape[axis])
     return _CONCATENATE.bind(filled, (axis, tuple(edges)))
+
+
+def padded(x: Value, axis: int, before: int, after: int, number: Any = 0) -> Value:
+    """`x` with so many copies of a number before and after it, along an axis counted from either end."""
+    ends = [full(number, with_length(x.shape, axis, n), x.dtype, x.device) for n in (before, after)]
+    return concatenate([ends[0], x, ends[1]], axis % len(x.shape))
 
 
 def roll(x: Value, shift: int, axis: int) -> Value:

@@ -14,12 +14,20 @@ from dualarray.core.settings import MIN_FUSED_ELEMENTS, settings
 from dualarray.core.values import Data, Value, buffer_of, constant, evaluate
 from dualarray.core.views import View
 from dualarray.ir.dtypes import DType, Shape
-from dualarray.ops.primitive import TABLE, Primitive, copied
+from dualarray.ops.primitive import TABLE, Primitive, copied, count_of
 
 #: A part this many times smaller than its array is copied when read, and written in place.
 SMALL_SLICE_RATIO = 8
 #: A few such slices, such as the edges of a stencil, fuse. More are a loop, in which each must cost its own size.
 MAX_DEFERRED_SLICES = 8
+
+
+class Broadcasting(Primitive):
+    """Acts on the last axes of its operands. The others broadcast, so a batch is one more of them."""
+
+    def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: Any) -> Value:
+        rank = max(len(value.shape) - has for value, has in zip(inputs, batched))
+        return self.bind([aligned(x, rank) if has else x for x, has in zip(inputs, batched)], params)
 
 
 class Linear(Primitive):
@@ -29,8 +37,7 @@ class Linear(Primitive):
         self, out: Value, inputs: Sequence[Value], tangents: Sequence[Value | None], params: Any
     ) -> Value | None:
         operands = [
-            tangent
-            or (full(0, value.shape, value.dtype, value.device) if value.dtype.kind in "fc" else value)
+            tangent or (zeros_like(value) if value.dtype.kind in "fc" else value)
             for value, tangent in zip(inputs, tangents)
         ]
         return self.batch(operands, [tangent is not None for tangent in tangents], params)
@@ -43,9 +50,6 @@ class Overwriting(Linear):
 
     def write(self, backend: Backend, params: Any, target: Buffer, *buffers: Buffer) -> None:
         raise NotImplementedError
-
-    def infer(self, inputs: Sequence[Any], params: Any) -> tuple[Shape, DType]:
-        return inputs[0].shape, inputs[0].dtype
 
     def evaluate(self, backend: Backend, params: Any, *buffers: Buffer) -> Buffer:
         target = copied(backend, buffers[0])
@@ -100,16 +104,27 @@ def full(number: Any, shape: Shape, dtype: DType, device: Device) -> Value:
     return broadcast_to(constant(number, dtype, device), shape)
 
 
+def zeros_like(model: Any) -> Value:
+    """Zeros with the shape, dtype and device of a value or a node."""
+    return full(0, model.shape, model.dtype, model.device)
+
+
 def zero_total(model: Any) -> Cell:
     """A running total of zeros with the shape, dtype and device of `model`. A small one can be written at once."""
     if model.device is CPU and math.prod(model.shape) < min(MIN_FUSED_ELEMENTS, settings().eager_below):
         return Cell(Data(np.zeros(model.shape, model.dtype), CPU))
-    return Cell(full(0, model.shape, model.dtype, model.device))
+    return Cell(zeros_like(model))
 
 
 def with_batch(x: Value, batched: bool, count: int) -> Value:
     """`x` with a batch axis, along which it repeats if it had none."""
     return x if batched else broadcast_to(x, (count, *x.shape))
+
+
+def all_batched(inputs: Sequence[Value], batched: Sequence[bool]) -> list[Value]:
+    """Every operand with a batch axis."""
+    count = count_of(inputs, batched)
+    return [with_batch(value, has, count) for value, has in zip(inputs, batched)]
 
 
 def aligned(x: Value, rank: int) -> Value:

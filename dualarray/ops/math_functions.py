@@ -14,7 +14,7 @@ from dualarray.ops.ufuncs import exp, multiply, negative, square
 
 
 def _each(function: Callable[[float], float], library: Any, x: Buffer) -> Buffer:
-    """One element at a time, on the host. A GPU comes here only with fusion off."""
+    """Apply a function to one element at a time, on the host. A GPU comes here only with fusion off."""
     host = x if library is np else x.get()
     return library.asarray(np.asarray(np.frompyfunc(function, 1, 1)(host), x.dtype))
 

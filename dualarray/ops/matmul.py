@@ -16,8 +16,8 @@ from dualarray.core.values import Data, Value
 from dualarray.ir.dtypes import FLOAT64, KERNEL_DTYPES, DType, Shape
 from dualarray.ops.broadcast import broadcast_shapes, may_have_nan
 from dualarray.ops.joining import concatenate
-from dualarray.ops.linear import aligned, view
-from dualarray.ops.primitive import Addend, Primitive, Pullback, runs_at_once
+from dualarray.ops.linear import Broadcasting, view
+from dualarray.ops.primitive import Addend, Pullback, runs_at_once
 from dualarray.ops.shaping import reshape
 from dualarray.ops.ufuncs import add
 
@@ -25,8 +25,8 @@ from dualarray.ops.ufuncs import add
 _MIN_POOLED_ELEMENTS = 8192
 
 
-class Matmul(Primitive):
-    """Of stacks of matrices. With ``params`` true, zero wins over infinity and NaN, as in `strong_multiply`.
+class Matmul(Broadcasting):
+    """The product of stacks of matrices. With ``params`` true, zero wins in it, as in `strong_multiply`.
 
     Forward: ``da @ b + a @ db``. Reverse: ``cotangent @ b.mT`` and ``a.mT @ cotangent``.
     """
@@ -70,12 +70,6 @@ class Matmul(Primitive):
         if params and may_have_nan(library, out):
             return library.where(library.isnan(out), _product_where_zero_wins(library, a, b), out)
         return out
-
-    def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: bool) -> Value:
-        rank = max(len(value.shape) - has for value, has in zip(inputs, batched))
-        return self.bind(
-            [aligned(value, rank) if has else value for value, has in zip(inputs, batched)], params
-        )
 
     def jvp(
         self, out: Value, inputs: Sequence[Value], tangents: Sequence[Value | None], params: bool

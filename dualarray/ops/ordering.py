@@ -13,16 +13,16 @@ from dualarray.ir.dtypes import INT64, DType, Shape
 from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import astype
 from dualarray.ops.joining import concatenate
-from dualarray.ops.linear import full, with_batch
-from dualarray.ops.lines import AlongLines, from_end, picked, placed, positions, sliced
+from dualarray.ops.linear import Broadcasting, full, with_batch
+from dualarray.ops.lines import from_end, picked, placed, positions, sliced
 from dualarray.ops.primitive import Primitive, Pullback, count_of
 from dualarray.ops.reductions import Reduction, max_over, min_over, spread
 from dualarray.ops.scans import cumulative_sum
 from dualarray.ops.shaping import reshape
 
 
-class Sort(AlongLines):
-    """``params = (axis, stable)``.
+class Sort(Broadcasting):
+    """``params = (axis, stable)``, with the axis counted from the end.
 
     Forward: each tangent moves with its element. Reverse: each cotangent moves back. Equal elements keep
     their order. To share between them instead would make smooth functions, such as ``sum(sort(x)**2)``,
@@ -54,7 +54,7 @@ def _unsorted(cotangent: Value, x: Value, axis: int) -> Value:
     return placed(cotangent, argsort(x, axis), axis)
 
 
-class Argsort(AlongLines):
+class Argsort(Broadcasting):
     """``params = (axis, stable)``."""
 
     def infer(self, inputs: Sequence[Any], params: tuple[int, bool]) -> tuple[Shape, DType]:
@@ -65,7 +65,7 @@ class Argsort(AlongLines):
         return order.astype(INT64, copy=False)
 
 
-class ArgExtreme(AlongLines):
+class ArgExtreme(Broadcasting):
     """Where each line first has its extreme, or its first NaN. ``params`` is the axis."""
 
     def __init__(self, name: str, extreme: Reduction) -> None:

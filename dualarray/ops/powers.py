@@ -22,7 +22,7 @@ _SPELLED_OUT = {
 
 
 class Power(Elementwise):
-    """Its ``params`` is the exponent if the kernel spells that out."""
+    """``x ** y``. Its ``params`` is the exponent if the kernel spells that out."""
 
     def bind(self, inputs: Sequence[Any], params: Any = None) -> Value:
         x, exponent = inputs
@@ -59,7 +59,7 @@ class Power(Elementwise):
             return complex_lowerings.whole_power(x, int(params))
         if params % 1 == 0 and params > 0:
             return lowerings.repeated_product(x, int(params))
-        # One factor at a time, nothing overflows before the result does, and the slope shares the steps.
+        # One factor at a time, nothing overflows before the result does, and the derivative shares the steps.
         if params % 1:
             x = (x.eq(0) | x.eq(-math.inf)).select(abs(x), x)
             total = x.apply("sqrt") if params > 0 else 1 / x.apply("sqrt")

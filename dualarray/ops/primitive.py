@@ -93,7 +93,8 @@ class Primitive:
         return self.name
 
     def infer(self, inputs: Sequence[Any], params: Any) -> tuple[Shape, DType]:
-        raise NotImplementedError
+        """The shape and dtype of the result, which by default are those of the first operand."""
+        return inputs[0].shape, inputs[0].dtype
 
     def evaluate(self, backend: Backend, params: Any, *buffers: Buffer) -> Buffer:
         """The result, through NumPy or CuPy."""

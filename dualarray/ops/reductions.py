@@ -13,7 +13,7 @@ from dualarray.core.devices import CPU
 from dualarray.core.values import Data, Value
 from dualarray.ir.dtypes import FUSED_DTYPES, DType, Shape
 from dualarray.ops.broadcast import astype, times_partial
-from dualarray.ops.joining import concatenate
+from dualarray.ops.joining import concatenate, padded
 from dualarray.ops.linear import full, view
 from dualarray.ops.primitive import Primitive, Pullback, runs_at_once
 from dualarray.ops.scans import FirstDerivative
@@ -87,8 +87,8 @@ def spread(reduced: Value, shape: Shape, axes: tuple[int, ...]) -> Value:
     return view(reduced, views.spreading(shape, axes))
 
 
-def _shares(x: Value, out: Value, axes: tuple[int, ...]) -> Value:
-    """The elements that equal the extreme share it equally. If it is NaN, so are the shares."""
+def _tie_weights(x: Value, out: Value, axes: tuple[int, ...]) -> Value:
+    """The partials of an extreme: equal among the elements that attain it, and NaN if it is NaN."""
     attains = astype(equal(x, spread(out, x.shape, axes)), x.dtype)
     return multiply(attains, spread(reciprocal(sum_over(attains, axes)), x.shape, axes))
 
@@ -104,15 +104,13 @@ def _cofactors(x: Value, out: Value, axes: tuple[int, ...]) -> Value:
 
 
 def _products_of_others(x: Value) -> Value:
-    """Along axis 0. Pair the halves; an element's others are its partner and all the other pairs."""
-    count, rest = x.shape[0], x.shape[1:]
+    """For each element, the product of the others along axis 0: its partner's times all the other pairs'."""
+    count = x.shape[0]
     if count <= 1:
         return full(1, x.shape, x.dtype, x.device)
     half = (count + 1) // 2
     first = narrow(x, 0, range(half))
-    second = concatenate(
-        [narrow(x, 0, range(half, count)), full(1, (count % 2, *rest), x.dtype, x.device)], 0
-    )
+    second = padded(narrow(x, 0, range(half, count)), 0, 0, count % 2, 1)
     pairs = _products_of_others(multiply(first, second))
     return concatenate([multiply(pairs, second), narrow(multiply(pairs, first), 0, range(count - half))], 0)
 
@@ -124,8 +122,8 @@ _OTHERS = FirstDerivative(
 )
 sum_over = Reduction("sum", np.add, "add", None)
 prod_over = Reduction("prod", np.multiply, "mul", _cofactors)
-max_over = Reduction("max", np.maximum, "max", _shares)
-min_over = Reduction("min", np.minimum, "min", _shares)
+max_over = Reduction("max", np.maximum, "max", _tie_weights)
+min_over = Reduction("min", np.minimum, "min", _tie_weights)
 
 
 def sum_to(x: Value, shape: Shape) -> Value:

@@ -13,15 +13,16 @@ from dualarray.core.values import Value, has_derivative
 from dualarray.ir.dtypes import DType, Shape
 from dualarray.ir.routine import Scan
 from dualarray.ops.broadcast import times_partial
-from dualarray.ops.linear import Linear, with_batch
-from dualarray.ops.lines import AlongLines, flipped, from_end, prepended, without_first, without_last
-from dualarray.ops.primitive import Primitive, Pullback, count_of
+from dualarray.ops.joining import padded
+from dualarray.ops.linear import Broadcasting, Linear, all_batched, with_batch
+from dualarray.ops.lines import flipped, from_end, without_first, without_last
+from dualarray.ops.primitive import Primitive, Pullback
 from dualarray.ops.recurrences import Doubles, arithmetic_for
 from dualarray.ops.ufuncs import add
 
 
-class CumulativeSum(AlongLines, Linear):
-    """Reverse: the running sum of the cotangent, from the other end."""
+class CumulativeSum(Broadcasting, Linear):
+    """Running sums. Reverse: the running sum of the cotangent, from the other end."""
 
     def evaluate(self, backend: Backend, params: int, *buffers: Buffer) -> Buffer:
         return backend.library.cumsum(buffers[0], axis=params, dtype=buffers[0].dtype)
@@ -37,7 +38,7 @@ def _sums_from_the_end(cotangent: Value, axis: int) -> Value:
     return flipped(cumulative_sum(flipped(cotangent, axis), axis), axis)
 
 
-class CumulativeProduct(AlongLines):
+class CumulativeProduct(Broadcasting):
     """``y[i] = y[i-1] * x[i]``, with ``y[-1] = 1``.
 
     Forward: ``dy[i] = x[i] * dy[i-1] + y[i-1] * dx[i]``, which is a `Recurrence`. Reverse: its transpose.
@@ -68,7 +69,7 @@ class OfRuns(Primitive):
         return inputs[-1].shape, inputs[-1].dtype
 
     def formula(self, arithmetic: Doubles, *lines: Buffer) -> Buffer:
-        """Along axis 0. It may overwrite its operands."""
+        """The result for lines along axis 0. It may overwrite its operands."""
         raise NotImplementedError
 
     def evaluate(self, backend: Backend, params: int, *buffers: Buffer) -> Buffer:
@@ -79,12 +80,11 @@ class OfRuns(Primitive):
             return out.swapaxes(0, params).astype(buffers[-1].dtype, copy=False)
 
     def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: int) -> Value:
-        count = count_of(inputs, batched)
-        return self.bind([with_batch(value, has, count) for value, has in zip(inputs, batched)], params)
+        return self.bind(all_batched(inputs, batched), params)
 
 
 class FirstDerivative(OfRuns):
-    """One of a product, in a single step so that no intermediate result can leave the range of floats.
+    """The first derivative of a product, in one step so that no intermediate result can overflow.
 
     To be differentiated again it becomes `composed(*operands, axis)`, the same in other primitives.
     """
@@ -103,7 +103,7 @@ class FirstDerivative(OfRuns):
 
 
 def _products_before(x: Value, axis: int) -> Value:
-    return prepended(1, cumulative_prod(without_last(x, axis), axis), axis)
+    return padded(cumulative_prod(without_last(x, axis), axis), axis, 1, 0, number=1)
 
 
 class Recurrence(OfRuns):
@@ -120,7 +120,7 @@ class Recurrence(OfRuns):
     def jvp(self, out: Value, inputs: Sequence[Value], tangents: Sequence[Any], params: int) -> Value:
         of_factors, terms = tangents
         if of_factors is not None:
-            carried = prepended(0, times_partial(of_factors, without_last(out, params)), params)
+            carried = padded(times_partial(of_factors, without_last(out, params)), params, 1, 0)
             terms = carried if terms is None else add(terms, carried)
         return self.batch((inputs[0], terms), (False, True), params)
 

@@ -19,11 +19,11 @@ from dualarray.ops.linear import (
     MAX_DEFERRED_SLICES,
     Linear,
     Overwriting,
+    all_batched,
     full,
     is_small_slice,
     materialize_slice,
     view,
-    with_batch,
     zero_total,
 )
 from dualarray.ops.primitive import TABLE, Addend, Primitive, Pullback, count_of, runs_at_once
@@ -144,7 +144,7 @@ class Reshape(Linear):
 
 
 class Piecewise(Primitive):
-    """Each input fills a box of the result. Where boxes overlap, `merge` decides."""
+    """A primitive each of whose inputs fills a box of the result. Where boxes overlap, `merge` decides."""
 
     def windows(self, shapes: Sequence[Shape], params: Any) -> list[View]:
         """For each input, the view of the result that it fills. Steps are 1 or -1."""
@@ -189,9 +189,8 @@ class Update(Overwriting, Piecewise):
             target[key] = buffers[0]
 
     def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: tuple[View, bool]) -> Value:
-        count = count_of(inputs, batched)
-        operands = [with_batch(value, has, count) for value, has in zip(inputs, batched)]
-        return self.bind(operands, (params[0].batched(count), params[1]))
+        window, add = params
+        return self.bind(all_batched(inputs, batched), (window.batched(count_of(inputs, batched)), add))
 
     def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: tuple[View, bool]) -> Pullback:
         window, add = params

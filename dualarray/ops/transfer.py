@@ -6,20 +6,17 @@ import numpy as np
 
 from dualarray.core.devices import Device
 from dualarray.core.values import Constant, Data, Value, host_array
-from dualarray.ops.linear import Linear
+from dualarray.ops.linear import Broadcasting, Linear
 from dualarray.ops.primitive import Pullback
 
 
-class Transfer(Linear):
+class Transfer(Broadcasting, Linear):
     """``params`` is the destination. It is never deferred, so an expression stays on one device."""
 
     def apply(self, inputs: Sequence[Data], params: Device) -> Data:
         if type(inputs[0]) is Constant:
             return Constant(inputs[0].buffer, params)
         return Data(params.backend.from_host(np.asarray(host_array(inputs[0], "a change of device"))), params)
-
-    def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: Device) -> Value:
-        return to_device(inputs[0], params)
 
     def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: Device) -> Pullback:
         return to_device, (inputs[0].device,)

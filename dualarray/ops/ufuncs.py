@@ -1,6 +1,6 @@
-"""The elementwise primitives: name, kernel instructions, and one slope per operand.
+"""The elementwise primitives: name, kernel instructions, and one partial per operand.
 
-`broadcast.Elementwise` and `broadcast.Slope` explain the entries. Slopes are written to keep their digits:
+`broadcast.Elementwise` and `broadcast.Partial` explain the entries. Partials are written to keep their digits:
 they avoid differences that cancel and squares that overflow.
 """
 
@@ -23,7 +23,7 @@ Op = Elementwise
 
 class _Sign(Elementwise):
     def bind(self, inputs: Sequence[Any], params: Any = None) -> Value:
-        """That of a complex number has a derivative, and no slope can state it: it is not holomorphic."""
+        """The sign of a complex number has a derivative, and no partial can state it: it is not holomorphic."""
         return _complex_sign(inputs[0]) if inputs[0].dtype.kind == "c" else super().bind(inputs, params)
 
 
@@ -75,7 +75,7 @@ remainder: Op = Op("remainder", lowerings.remainder, lambda t: t, lambda x, y: n
 # Signs, rounding and choice
 
 absolute: Op = Kinked(
-    "absolute", lowerings.absolute, lambda x: _absolute_slope(x), result=real_dtype, on_complex=cx.absolute
+    "absolute", lowerings.absolute, lambda x: _absolute_partial(x), result=real_dtype, on_complex=cx.absolute
 )
 sign: Op = _Sign("sign", lowerings.sign)
 copysign: Op = Op(
@@ -89,8 +89,12 @@ floor: Op = Op("floor", lowerings.rounding("floor"))
 ceil: Op = Op("ceil", lowerings.rounding("ceil"))
 trunc: Op = Op("trunc", lowerings.rounding("trunc"))
 rint: Op = Op("rint", "rint", kinds=ALL_KINDS)
-maximum: Op = Op("maximum", "max", lambda x, y: _share(x, y), lambda x, y: _share(y, x))
-minimum: Op = Op("minimum", "min", lambda x, y: _share(y, x), lambda x, y: _share(x, y))
+maximum: Op = Op(
+    "maximum", "max", lambda x, y: _weight_of_greater(x, y), lambda x, y: _weight_of_greater(y, x)
+)
+minimum: Op = Op(
+    "minimum", "min", lambda x, y: _weight_of_greater(y, x), lambda x, y: _weight_of_greater(x, y)
+)
 where: Op = Op(
     "where",
     lambda x, y, z: x.select(y, z),
@@ -105,12 +109,12 @@ square_of_absolute, square_of_sqrt = (
     Op(
         name,
         lambda x, y: y * y,
-        slope,
+        partial,
         None,
         kinds=ALL_KINDS,
         evaluate=lambda library, x, y: library.square(y),
     )
-    for name, slope in (
+    for name, partial in (
         ("square_of_absolute", lambda x: conjugate(add(x, x)) if x.dtype.kind == "c" else add(x, x)),
         ("square_of_sqrt", lambda t: t),
     )
@@ -177,7 +181,7 @@ arccos: Op = Op("arccos", "acos", lambda x: divide(-1, _root_of_one_less_square(
 arctan: Op = Op(
     "arctan",
     "atan",
-    lambda x: _atanh_slope(_times_i(x)) if x.dtype.kind == "c" else inverse(add(square(x), 1)),
+    lambda x: _atanh_partial(_times_i(x)) if x.dtype.kind == "c" else inverse(add(square(x), 1)),
     on_complex=cx.atan,
 )
 arctan2: Op = Op(
@@ -208,9 +212,9 @@ arccosh: Op = Op(
     on_complex=cx.acosh,
     corrected={"c": corrections.where_not_finite("arccosh", cx.acosh)},
 )
-arctanh: Op = Op("arctanh", "atanh", lambda x: _atanh_slope(x), on_complex=cx.atanh)
+arctanh: Op = Op("arctanh", "atanh", lambda x: _atanh_partial(x), on_complex=cx.atanh)
 
-#: The slope of tanh. ``1 - tanh(x)**2`` would lose every digit in the tails.
+#: The partial of tanh. ``1 - tanh(x)**2`` would lose every digit in the tails.
 sech2: Op = Op(
     "sech2",
     "sech2",
@@ -244,8 +248,13 @@ left_shift = Op("left_shift", lowerings.left_shift)
 right_shift = Op("right_shift", lowerings.right_shift)
 
 
+def conjugated(x: Value) -> Value:
+    """The conjugate, which costs a real value nothing."""
+    return conjugate(x) if x.dtype.kind == "c" else x
+
+
 def inverse(x: Value) -> Value:
-    """``1 / x``. That of a constant is a constant, which `times_partial` can use without testing for zero."""
+    """``1 / x``. The inverse of a constant is a constant, which `times_partial` can use without testing for zero."""
     if type(x) is Constant and x.buffer:
         return constant(1 / x.buffer.item(), x.dtype, x.device)
     return reciprocal(x)
@@ -270,7 +279,7 @@ def _parts(z: Value) -> tuple[Value, Value]:
 
 
 def _times_i(z: Value) -> Value:
-    """Unlike a product with 1j, it keeps infinities and the signs of zeros."""
+    """``1j * z``. Unlike a product with 1j, it keeps infinities and the signs of zeros."""
     a, b = _parts(z)
     return from_parts(negative(b), a)
 
@@ -281,7 +290,7 @@ def _shifted(x: Value, number: int) -> Value:
 
 
 def _one_less_square(x: Value) -> Value:
-    """The factors keep the digits of the value near one, but their slopes cancel near zero."""
+    """The factors keep the digits of the value near one, but their partials cancel near zero."""
     return where(less(absolute(x), 0.5), subtract(1, square(x)), multiply(subtract(1, x), add(x, 1)))
 
 
@@ -291,11 +300,11 @@ def _root_of_one_less_square(x: Value) -> Value:
     return sqrt(_one_less_square(x))
 
 
-def _atanh_slope(x: Value) -> Value:
+def _atanh_partial(x: Value) -> Value:
     return divide(inverse(subtract(1, x)), add(x, 1)) if x.dtype.kind == "c" else inverse(_one_less_square(x))
 
 
-def _absolute_slope(x: Value) -> Value:
+def _absolute_partial(x: Value) -> Value:
     if x.dtype.kind != "c":
         return sign(x)
     (a, b), norm = _parts(x), absolute(x)
@@ -316,7 +325,7 @@ def _complex_sign(z: Value) -> Value:
         return where(equal(norm, 0), 0, from_parts(*parts))
 
 
-def _share(x: Value, y: Value) -> Value:
+def _weight_of_greater(x: Value, y: Value) -> Value:
     """1 where x is the greater and 1/2 at a tie. A NaN, which wins, takes the derivative with it."""
     return where(equal(x, y), 0.5, astype(logical_or(greater(x, y), isnan(x)), x.dtype))
 
@@ -324,7 +333,7 @@ def _share(x: Value, y: Value) -> Value:
 def _weight(x: Value, y: Value) -> Value:
     """``exp(x) / (exp(x) + exp(y))``. Equal infinities tie."""
     gap = where(logical_and(isinf(x), equal(x, y)), 0, subtract(y, x))
-    # exp never overflows here. abs is not used to see to that, for it has no slope at a tie.
+    # exp never overflows here. abs is not used to see to that, for it has no partial at a tie.
     behind = greater(gap, 0)
     ratio = exp(where(behind, negative(gap), gap))
     return divide(where(behind, ratio, 1), add(ratio, 1))

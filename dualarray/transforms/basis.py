@@ -31,11 +31,11 @@ def unit_vectors(leaves: Sequence[Value], chunk: range) -> list[Value | None]:
 
 
 def split_images(chunks: Sequence[Value], shapes: Sequence[Shape], axis: int) -> list[Value]:
-    """Join the images of a basis, and give each of its leaves its share, with its axes first or last."""
+    """Join the images of a basis, and give each of its leaves its block, with its axes first or last."""
     whole = move_axis(concatenate(chunks, 0), 0, axis)
-    shares, start = [], 0
+    blocks, start = [], 0
     for shape in shapes:
-        share = narrow(whole, axis, range(start, start + math.prod(shape)))
-        shares.append(reshape(share, whole.shape[:axis] + shape + whole.shape[axis + 1 :]))
+        block = narrow(whole, axis, range(start, start + math.prod(shape)))
+        blocks.append(reshape(block, whole.shape[:axis] + shape + whole.shape[axis + 1 :]))
         start += math.prod(shape)
-    return shares
+    return blocks

@@ -28,7 +28,7 @@ _NUDGE = 0.01
 
 
 class _Slopes(NamedTuple):
-    """For each element of the result. Where it is `rough`, the differences say nothing."""
+    """The difference quotient of each element of the result. Where it is `rough`, that says nothing."""
 
     slope: Vector
     error: Vector
@@ -48,7 +48,7 @@ def _is_inexact(leaf: Any) -> bool:
 
 
 def _moved(leaf: Any, step: Vector) -> Any:
-    """Of the leaf's own type and dtype."""
+    """The leaf plus a step, in the leaf's own type and dtype."""
     step = np.asarray(step, np.dtype(getattr(leaf, "dtype", type(leaf))))
     if is_cupy_array(leaf):
         return leaf + device_of(leaf).backend.from_host(step)
@@ -118,7 +118,7 @@ class _Check:
         return np.asarray(real + 1j * imag if like.dtype.kind == "c" else real, like.dtype)
 
     def direction(self, point: Sequence[Any]) -> list[Vector]:
-        """In proportion to each element, but not so short that a small one goes untested."""
+        """A random direction in proportion to each element, but not so short that a small one goes untested."""
         arrays = [_host(leaf) for leaf in point]
         floors = [1e-2 * min(abs(x).max(initial=0), 1) or 1 for x in arrays]
         return [np.asarray(self._random(x) * np.maximum(abs(x), floor)) for x, floor in zip(arrays, floors)]
@@ -201,10 +201,10 @@ def check_grads(
         warnings.simplefilter("ignore", RuntimeWarning)
         if check.run(flat, point, order):
             return
-        nudge, outcome = check.direction(point), "No point nearby could be checked in full."
+        offset, outcome = check.direction(point), "No point nearby could be checked in full."
         for step in (_NUDGE, -_NUDGE):
             try:
-                if check.run(flat, [_moved(x, step * v) for x, v in zip(point, nudge)], order):
+                if check.run(flat, [_moved(x, step * v) for x, v in zip(point, offset)], order):
                     outcome = "The derivatives are right at a point nearby."
             except (ArithmeticError, ValueError):  # outside the domain
                 continue

@@ -55,7 +55,7 @@ _HOMELESS = frozenset({np.ndarray, np.float64, *NUMBERS})
 
 
 def form_of(leaf: Any) -> Form | None:
-    """None for anything that is not a number or an array of numbers."""
+    """How to hand back a result like this leaf. None for anything but a number or an array of numbers."""
     if isinstance(leaf, DualArray):
         device = leaf._storage.value.device
         return _ON_CPU[leaf._kind] if device is CPU else Form(_DUAL, leaf._kind, device)
@@ -217,7 +217,7 @@ class Results:
         self._trees.append((structure, items, each))
 
     def add_aux(self, tree: Tree, form: Form) -> None:
-        """Anything at all. Call it after the level has closed: the DualArrays in it leave as constants."""
+        """Add any object as a result. Call it after the level has closed: its DualArrays leave as constants."""
         leaves, structure = ([], None) if tree is None else trees.flatten(tree)
         forms = [Form(form.style, leaf._kind) if isinstance(leaf, DualArray) else None for leaf in leaves]
         if not any(forms):
@@ -258,12 +258,12 @@ def _hand_over(storage: Any, form: Form | None) -> Any:
     return buffer if form.style is _CUPY else device.backend.to_host(buffer)
 
 
-def split_aux(name: str, returned: Any, has_aux: bool) -> tuple[Any, Any]:
-    if not has_aux:
-        return returned, None
+def pair(name: str, demand: str, returned: Any) -> tuple[Tree, Tree]:
     if not isinstance(returned, (tuple, list)) or len(returned) != 2:
-        raise TypeError(
-            f"{name}: with has_aux=True the function must return a pair (result, aux), "
-            f"received {type(returned).__name__}"
-        )
+        raise TypeError(f"{name}: {demand}, received {type(returned).__name__}")
     return returned[0], returned[1]
+
+
+def split_aux(name: str, returned: Any, has_aux: bool) -> tuple[Any, Any]:
+    demand = "with has_aux=True the function must return a pair (result, aux)"
+    return pair(name, demand, returned) if has_aux else (returned, None)

@@ -16,7 +16,7 @@ from dualarray.core.devices import Device
 from dualarray.core.errors import DeviceError
 from dualarray.core.values import live_value
 from dualarray.ops.broadcast import astype
-from dualarray.ops.linear import full
+from dualarray.ops.linear import zeros_like
 from dualarray.ops.shaping import reshape
 from dualarray.transforms import trees
 from dualarray.transforms.adoption import call_adopted
@@ -103,7 +103,7 @@ def push_forward(
             results.add(shape, [y for y, _ in split], form)
         results.add(
             shape,
-            [reshape(dy, y.shape) if dy else full(0, y.shape, y.dtype, y.device) for y, dy in split],
+            [reshape(dy, y.shape) if dy else zeros_like(y) for y, dy in split],
             form,
         )
         if has_aux:

@@ -9,17 +9,16 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from dualarray.autodiff.backward import conjugated
 from dualarray.autodiff.batching import Batched, BatchLevel
 from dualarray.autodiff.duals import Dual, ForwardLevel
 from dualarray.autodiff.tape import MultiOutputNode
 from dualarray.core.cleanup import in_copied_context
 from dualarray.core.devices import Device
 from dualarray.core.values import Value, evaluate
-from dualarray.ir.dtypes import FLOAT64
-from dualarray.ops.broadcast import astype
+from dualarray.ops.broadcast import as_inexact
 from dualarray.ops.linear import full
 from dualarray.ops.shaping import reshape
+from dualarray.ops.ufuncs import conjugated
 from dualarray.transforms import trees
 from dualarray.transforms.argnums import Call, checked_argnums, require_function
 from dualarray.transforms.basis import split_images, unit_vectors
@@ -68,10 +67,6 @@ def _zeros(count: int, model: Any) -> Value:
     return full(0, (count, *model.shape), model.dtype, model.device)
 
 
-def _inexact(values: Sequence[Value]) -> list[Value]:
-    return [value if value.dtype.kind in "fc" else astype(value, FLOAT64) for value in values]
-
-
 def _forward(job: _Job) -> _Blocks:
     boundary, call = job.boundary, job.call
     variables = call.variables(boundary)
@@ -88,7 +83,7 @@ def _forward(job: _Job) -> _Blocks:
             ]
             returned, aux = split_aux(boundary.name, call.run(boundary, job.function, duals), job.has_aux)
             values, structure = boundary.results(returned)
-            values = _inexact(values)
+            values = list(map(as_inexact, values))
         job.check_dtypes("results", values, True)
         if layout not in (None, layout := (structure, [value.shape for value in values])):
             raise ValueError(
@@ -106,7 +101,7 @@ def _forward(job: _Job) -> _Blocks:
 
 
 def _swept(job: _Job, recording: Recording) -> _Blocks:
-    values, sources = _inexact(recording.values), recording.sources
+    values, sources = list(map(as_inexact, recording.values)), recording.sources
     job.check_dtypes("arguments", sources, True)
     job.check_dtypes("results", values, False)
     recording.settle("auto")
@@ -136,7 +131,7 @@ def _reverse(job: _Job) -> _Blocks:
 
 
 def _cheaper(job: _Job) -> _Blocks:
-    """Only a run shows how large the result is. It is taped, so that reverse mode need not repeat it."""
+    """The Jacobian by the mode that suits the result's size, which a taped run shows."""
     recording = Recording(job.boundary, job.function, job.call, job.has_aux)
     complex_in, complex_out = (
         any(each.dtype.kind == "c" for each in side) for side in (recording.sources, recording.values)

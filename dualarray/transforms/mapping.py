@@ -39,7 +39,7 @@ def _position(axis: int, rank: int, what: str, leaf: str, shape: Any) -> int:
 
 
 def _leaf_name(structure: Structure, index: int) -> str:
-    """Of a leaf of ``(args, kwargs)``."""
+    """The name of a leaf of ``(args, kwargs)``, for a message."""
     _, key, *rest = structure.paths()[index]
     return f"argument {key}" + "".join(f"[{each!r}]" for each in rest)
 

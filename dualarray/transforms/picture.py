@@ -95,7 +95,7 @@ def _listing(places: set[Place]) -> list[tuple[Place | None, str]]:
 
 
 def _card(card: Card, x: float, y: int, width: float, share: float, colour: str) -> tuple[int, str]:
-    """Its height and its drawing."""
+    """The height and the drawing of a card."""
     details = textwrap.wrap(card.detail, _CARD_COLUMNS, max_lines=3, placeholder=" …")
     height = (len(details) + 2) * _ROW + 6
     parts = [

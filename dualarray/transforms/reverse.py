@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias
 
 from dualarray.autodiff import regions
-from dualarray.autodiff.backward import conjugated, sweep
+from dualarray.autodiff.backward import sweep
 from dualarray.autodiff.tape import Node, Tape
 from dualarray.core.cleanup import in_copied_context
 from dualarray.core.devices import Device
 from dualarray.core.settings import settings
 from dualarray.core.values import Value, constant, evaluate
-from dualarray.ir.dtypes import FLOAT64
-from dualarray.ops.broadcast import astype
-from dualarray.ops.linear import full
+from dualarray.ops.broadcast import as_inexact
+from dualarray.ops.linear import zeros_like
+from dualarray.ops.ufuncs import conjugated
 from dualarray.transforms import trees
 from dualarray.transforms.argnums import Call, checked_argnums, require_function
 from dualarray.transforms.conversion import Boundary, Results, common_form, split_aux
@@ -55,13 +55,12 @@ class Recording:
         """The cotangent of each variable. See Note [Cotangents] for the conjugates."""
         started = [(node, conjugated(seed)) for node, seed in seeds if node]
         if self._perturbation is None:
-            totals = sweep(self.nodes, started, self.sources, consume)
+            cotangents = sweep(self.nodes, started, self.sources, consume)
         else:
             with self._perturbation.sweeping():
-                totals = sweep(self.nodes, started, self.sources, consume)
+                cotangents = sweep(self.nodes, started, self.sources, consume)
         return [
-            conjugated(total or full(0, node.shape, node.dtype, node.device))
-            for node, total in zip(self.sources, totals)
+            conjugated(cotangent or zeros_like(node)) for node, cotangent in zip(self.sources, cotangents)
         ]
 
     def deliver(self, cotangents: Sequence[Value], results: Results) -> None:
@@ -93,7 +92,7 @@ def _loss(name: str, values: Sequence[Value], structure: Structure) -> Value:
             f"{name}: the function must return a real number, but returned {loss.dtype}. "
             "Take its .real or abs, or use vjp."
         )
-    return loss if loss.dtype.kind == "f" else astype(loss, FLOAT64)
+    return loss if loss.dtype.kind == "f" else as_inexact(loss)
 
 
 def gradient_of(

@@ -13,7 +13,7 @@ from dualarray.array.dualarray import wrap
 from dualarray.fft.dft import OPPOSITE
 from dualarray.interop.marshalling import inexact
 from dualarray.interop.registry import implements, register
-from dualarray.interop.sliding import padded
+from dualarray.ops.joining import padded
 
 Transform = Callable[..., Any]
 

@@ -1,4 +1,4 @@
-"""``scipy.special``: the functions that are compositions, and so fuse, beside those of `slopes`."""
+"""``scipy.special``: the functions that are compositions, and so fuse, beside those of `special_partials`."""
 
 import math
 from collections.abc import Callable

@@ -1,6 +1,6 @@
-"""The special functions that SciPy evaluates, each with its slopes. `pointwise.Special` explains the entries.
+"""The special functions that SciPy evaluates, each with its partials. `pointwise.Special` explains the entries.
 
-The slopes call SciPy's ufuncs on DualArrays, which lead back here, so they can be differentiated again.
+The partials call SciPy's ufuncs on DualArrays, which lead back here, so they can be differentiated again.
 """
 
 import functools
@@ -26,12 +26,12 @@ def _define(name: str, /, **entry: Any) -> None:
     )
 
 
-def _define_results(name: str, *slopes: Callable[..., Any]) -> None:
-    """A function of ``x`` with several results, and the slope of each."""
+def _define_results(name: str, *partials: Callable[..., Any]) -> None:
+    """A function of ``x`` with several results, and the partial of each."""
     ufunc = getattr(sc, name)
     results = [
-        Special(functools.partial(lambda i, x: ufunc(x)[i], i), name, like=ufunc, x=slope)
-        for i, slope in enumerate(slopes)
+        Special(functools.partial(lambda i, x: ufunc(x)[i], i), name, like=ufunc, x=partial)
+        for i, partial in enumerate(partials)
     ]
     register(sc, {name: lambda x: tuple(result(x) for result in results)})
 
@@ -78,7 +78,7 @@ _define("entr", x=lambda x: -1 - np.log(x))
 hurwitz: Special = Special(sc.zeta, "zeta", like=sc.beta, x=None, q=lambda x, q: -x * hurwitz(x + 1, q))
 
 
-def _rgamma_slope(x: Any, out: Any) -> Any:
+def _rgamma_partial(x: Any, out: Any) -> Any:
     """The reflection formula serves the zeros, where `psi` has poles."""
     turn = x * math.pi
     reflected = sc.gamma(1 - x) * (np.cos(turn) - np.sin(turn) * sc.psi(1 - x) / math.pi)
@@ -88,7 +88,7 @@ def _rgamma_slope(x: Any, out: Any) -> Any:
 _define("gamma", x=lambda x, out: out * sc.psi(x))
 _define("gammaln", x=lambda x: sc.psi(x))
 _define("loggamma", x=lambda x: sc.psi(x))
-_define("rgamma", x=_rgamma_slope)
+_define("rgamma", x=_rgamma_partial)
 _define("psi", x=lambda x: hurwitz(2.0, x), holomorphic=False)
 _define("betaln", a=lambda a, b: sc.psi(a) - sc.psi(a + b), b=lambda a, b: sc.psi(b) - sc.psi(a + b))
 _define(
@@ -130,7 +130,7 @@ def beta_density(a: Any, b: Any, x: Any) -> Any:
 
 
 def power_law(exponent: Any, x: Any, log_factor: Any) -> Any:
-    """``x**exponent * exp(log_factor)``. Logarithms keep it in range, but would lose its slope at zero."""
+    """``x**exponent * exp(log_factor)``. Logarithms keep it in range, but would lose its partial at zero."""
     return np.where(x == 0, x**exponent * np.exp(log_factor), np.exp(sc.xlogy(exponent, x) + log_factor))
 
 
@@ -139,7 +139,7 @@ def _student_density(df: Any, t: Any) -> Any:
 
 
 def _student_score(df: Any, t: Any) -> Any:
-    """The slope of the log density in `df`."""
+    """The partial of the log density in `df`."""
     return (sc.psi((df + 1) / 2) - sc.psi(df / 2) - np.log1p(t * t / df) + (t * t - 1) / (df + t * t)) / 2
 
 
@@ -150,8 +150,8 @@ _gamma_by_a = Special(
     x=lambda a, x: gamma_density(a, x) * (np.log(x) - sc.psi(a)),
 )
 _beta_by_a, _beta_by_b = (
-    Special(evaluate, "betainc, once differentiated in a or b,", a=None, b=None, x=slope)
-    for evaluate, slope in (
+    Special(evaluate, "betainc, once differentiated in a or b,", a=None, b=None, x=partial)
+    for evaluate, partial in (
         (
             lambda a, b, x: expansions.betainc_by_shape(a, b, x, 1 - x),
             lambda a, b, x: beta_density(a, b, x) * (np.log(x) - sc.psi(a) + sc.psi(a + b)),
@@ -205,13 +205,13 @@ _define(
 
 
 def _define_cylinder(name: str, below: float, above: float, own: Any = None, **entry: Any) -> None:
-    """The slope is `below` and `above` times the neighbouring orders, plus `own` of x times the value."""
+    """The partial is `below` and `above` times the neighbouring orders, plus `own` of x times the value."""
     f = getattr(sc, name)
     if own is None:
         _define(name, v=None, x=lambda v, x: below * f(v - 1, x) + above * f(v + 1, x), **entry)
     else:
-        slope = lambda v, x, out: below * f(v - 1, x) + above * f(v + 1, x) + own(x) * out
-        _define(name, v=None, x=slope, **entry)
+        partial = lambda v, x, out: below * f(v - 1, x) + above * f(v + 1, x) + own(x) * out
+        _define(name, v=None, x=partial, **entry)
 
 
 for _name in ("jv", "yv", "yn", "hankel1", "hankel2"):
@@ -245,16 +245,16 @@ _define_results(
 
 
 def _define_spherical(name: str, below: int, above: int) -> None:
-    def slope(n: Any, z: Any) -> Any:
+    def partial(n: Any, z: Any) -> Any:
         return (below * n * f(np.maximum(n - 1, 0), z) + above * (n + 1) * f(n + 1, z)) / (2 * n + 1)
 
     original = getattr(sc, name)
-    f = Special(lambda n, z: original(n.astype(int), z), name, like=sc.jv, n=None, z=slope)
+    f = Special(lambda n, z: original(n.astype(int), z), name, like=sc.jv, n=None, z=partial)
     register(
         sc,
         {
             name: lambda n, z, derivative=False: (
-                slope(np.asanyarray(n) if type(n) is list else n, z) if derivative else f(n, z)
+                partial(np.asanyarray(n) if type(n) is list else n, z) if derivative else f(n, z)
             )
         },
     )
@@ -312,11 +312,11 @@ _define(
     ),
 )
 
-# Orthogonal polynomials. The slope of each is one of a degree less.
+# Orthogonal polynomials. The partial of each is one of a degree less.
 
 
-def _of_degree(n: Any, slope: Any) -> Any:
-    return np.where(n > 0, slope, np.where(n == 0, 0, np.nan).astype(slope.dtype))
+def _of_degree(n: Any, partial: Any) -> Any:
+    return np.where(n > 0, partial, np.where(n == 0, 0, np.nan).astype(partial.dtype))
 
 
 _define("eval_legendre", n=None, x=lambda n, x: _of_degree(n, sc.eval_gegenbauer(n - 1, 1.5, x)))

@@ -1,4 +1,4 @@
-"""The primitive behind the special functions: SciPy gives the value, and formulas give the slopes."""
+"""The primitive behind the special functions: SciPy gives the value, and formulas give the partials."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -55,8 +55,8 @@ class Special:
         name: what errors call it, if not the ufunc's name.
         like: a ufunc with the same dtypes, if `evaluate` is none. By default everything is float64.
         lower: the function in kernel instructions, for real operands.
-        holomorphic: whether the slopes also hold for complex operands.
-        slopes: by operand, in order. Each is a function of the DualArrays that it names among the operands
+        holomorphic: whether the partials also hold for complex operands.
+        partials: by operand, in order. Each is a function of the DualArrays that it names among the operands
             and ``out``. None means that we cannot state it.
     """
 
@@ -68,24 +68,24 @@ class Special:
         like: np.ufunc | None = None,
         lower: Callable[..., Term] | None = None,
         holomorphic: bool = True,
-        **slopes: Callable[..., Any] | None,
+        **partials: Callable[..., Any] | None,
     ) -> None:
         self.evaluate = evaluate
         self.name = name or evaluate.__name__
         self.like = evaluate if isinstance(evaluate, np.ufunc) else like
         self.lower = lower
         self.holomorphic = holomorphic
-        self.operands = tuple(slopes)
-        self.rules = [slope and self._rule(slope) for slope in slopes.values()]
+        self.operands = tuple(partials)
+        self.rules = [partial and self._rule(partial) for partial in partials.values()]
 
     def __repr__(self) -> str:
         return self.name
 
-    def _rule(self, slope: Callable[..., Any]) -> tuple[Callable[..., Value], list[int]]:
+    def _rule(self, partial: Callable[..., Any]) -> tuple[Callable[..., Value], list[int]]:
         def multiplied(t: Value, *saved: Value) -> Value:
-            return times_partial(t, slope(*map(wrap, saved))._read())
+            return times_partial(t, partial(*map(wrap, saved))._read())
 
-        names = slope.__code__.co_varnames[: slope.__code__.co_argcount]
+        names = partial.__code__.co_varnames[: partial.__code__.co_argcount]
         return multiplied, [(*self.operands, "out").index(name) for name in names]
 
     def __call__(self, *operands: Any) -> Any:

@@ -14,13 +14,14 @@ import numpy as np
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core.values import Value
 from dualarray.interop.scipy.host import each_of_stack, on_host
-from dualarray.interop.sliding import convolve, padded
+from dualarray.interop.sliding import convolve
 from dualarray.ir.dtypes import Shape
 from dualarray.linalg.primitives.inverses import unless_singular
 from dualarray.linalg.primitives.matrix_primitive import MatrixFunction, Tangents
 from dualarray.linalg.primitives.stacks import as_column, columns, dot, offsets, rows
 from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import times_partial
+from dualarray.ops.joining import padded
 from dualarray.ops.lines import flipped
 from dualarray.ops.matmul import transposed
 from dualarray.ops.primitive import Pullback

@@ -12,16 +12,11 @@ from dualarray.core.values import Value
 from dualarray.ir.dtypes import FLOAT64, Shape
 from dualarray.ir.routine import Lapack
 from dualarray.linalg.primitives.inverses import inverse, unless_singular
-from dualarray.linalg.primitives.matrix_primitive import (
-    Factorization,
-    MatrixFunction,
-    Tangents,
-    pack,
-    zeros_like,
-)
+from dualarray.linalg.primitives.matrix_primitive import Factorization, MatrixFunction, Tangents, pack
 from dualarray.linalg.primitives.stacks import real, total
 from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import times_partial
+from dualarray.ops.linear import zeros_like
 from dualarray.ops.matmul import transposed
 from dualarray.ops.primitive import Pullback
 
@@ -120,7 +115,7 @@ def _products_of_others(library: Any, s: Buffer, count: int) -> Buffer:
 
 
 class LogDeterminant(Factorization):
-    """With ``t = trace(a^-1 da)``: ``d log|det| = Re t`` and ``d sign = i sign Im t``."""
+    """``slogdet``. With ``t = trace(a^-1 da)``: ``d log|det| = Re t`` and ``d sign = i sign Im t``."""
 
     def shapes(self, height: int, width: int, params: None) -> list[Shape]:
         return [(), ()]

@@ -20,7 +20,6 @@ from dualarray.linalg.primitives.spectral import Extent, Spectral
 from dualarray.linalg.primitives.stacks import (
     adjoint,
     as_row,
-    conjugate,
     diagonal,
     dot,
     epsilon,
@@ -94,7 +93,7 @@ class General(Spectral):
         defective = ew.greater(largest(detached(undo)), epsilon(v.dtype) ** (-2 / 3))
         p = dot(ew.where(defective, np.nan, undo), astype(da, v.dtype), v)
         dv = dot(v, quotient(p, divisors[0]))
-        stretch = real(_down_columns(sum_over, times_partial(dv, conjugate(v))))
+        stretch = real(_down_columns(sum_over, times_partial(dv, ew.conjugated(v))))
         sizes = ew.absolute(real(detached(v)))
         pivots = ew.where(ew.equal(sizes, _down_columns(max_over, sizes)), real(v), 0)
         turn = times_partial(

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from dualarray.autodiff.backward import sweep
+from dualarray.autodiff.backward import pull_back
 from dualarray.autodiff.tape import Tape
 from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core.values import Data, Value
@@ -14,16 +14,12 @@ from dualarray.ir.routine import Lapack
 from dualarray.linalg.primitives.stacks import columns
 from dualarray.ops.broadcast import astype, broadcast_shapes
 from dualarray.ops.joining import concatenate
-from dualarray.ops.linear import aligned, broadcast_to, full
+from dualarray.ops.linear import Broadcasting, aligned, broadcast_to, full, zeros_like
 from dualarray.ops.primitive import Primitive, Pullback
 from dualarray.ops.shaping import reshape
 
 #: One per input. None is zero.
 Tangents = Sequence[Any]
-
-
-def zeros_like(x: Value) -> Value:
-    return full(0, x.shape, x.dtype, x.device)
 
 
 class _Unevaluated:
@@ -47,24 +43,12 @@ class _LinearTape(Tape):
         return super().process(_Unevaluated(primitive), inputs, params)
 
 
-def pulled_back(
-    function: Callable[..., Value], index: int, seed: Value, *inputs: Value, kind: type[Tape] = Tape
-) -> Value:
-    """The cotangent of one input of `function`, given that of its result."""
-    with kind() as tape:
-        watched = [tape.watch(x) for x in inputs]
-        _, end = tape.split(function(*watched))
-        nodes = tape.nodes
-    (pulled,) = sweep(nodes, [(end, seed)] if end else [], [watched[index].node], consume=True)
-    return pulled or zeros_like(inputs[index])
-
-
 def transpose(linear: Callable[[Value], Value], seed: Value, model: Value) -> Value:
     """The transpose of a linear function of arrays like `model`, applied to `seed`."""
-    return pulled_back(linear, 0, seed, zeros_like(model), kind=_LinearTape)
+    return pull_back(lambda x: [linear(x)], [zeros_like(model)], [seed], _LinearTape())[0]
 
 
-class MatrixFunction(Primitive):
+class MatrixFunction(Broadcasting):
     """A primitive whose inputs are stacks of matrices. The stacks broadcast.
 
     Forward mode runs `tangent` with the directions as one more axis of the stack. Reverse mode records it
@@ -93,10 +77,6 @@ class MatrixFunction(Primitive):
 
     def must_run_now(self, inputs: Sequence[Data], params: Any) -> bool:
         return True  # a LinAlgError belongs at the user's line, and there is nothing to fuse with
-
-    def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: Any) -> Value:
-        rank = max(len(x.shape) - has for x, has in zip(inputs, batched))
-        return self.bind([aligned(x, rank) if has else x for x, has in zip(inputs, batched)], params)
 
     def jvp(self, out: Value, inputs: Sequence[Value], tangents: Tangents, params: Any) -> Value:
         rank = max(len(x.shape) for x in inputs)

@@ -4,12 +4,13 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+from dualarray.autodiff.backward import pull_back
 from dualarray.autodiff.duals import Dual, ForwardLevel
-from dualarray.autodiff.tape import Taped
+from dualarray.autodiff.tape import Tape, Taped
 from dualarray.core.values import Data, Tracer, Value
-from dualarray.linalg.primitives.matrix_primitive import MatrixFunction, Tangents, pulled_back, zeros_like
+from dualarray.linalg.primitives.matrix_primitive import MatrixFunction, Tangents
 from dualarray.ops.broadcast import broadcast_shapes
-from dualarray.ops.linear import broadcast_to
+from dualarray.ops.linear import broadcast_to, zeros_like
 from dualarray.ops.primitive import Pullback
 from dualarray.ops.shaping import reshape
 
@@ -42,7 +43,10 @@ class Separately(MatrixFunction):
         return reshape(partials, result.shape) if partials else zeros_like(result)
 
     def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: Invariant) -> Pullback:
-        return functools.partial(separately, functools.partial(pulled_back, params, index)), tuple(inputs)
+        def cotangent(seed: Value, *operands: Value) -> Value:
+            return pull_back(lambda *xs: [params(*xs)], operands, [seed], Tape())[index]
+
+        return functools.partial(separately, cotangent), tuple(inputs)
 
 
 _SEPARATELY = Separately("separately")

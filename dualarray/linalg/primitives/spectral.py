@@ -29,17 +29,16 @@ from dualarray.autodiff.batching import detached
 from dualarray.autodiff.duals import Dual, ForwardLevel
 from dualarray.autodiff.perturbation import only_tape, perturb, perturbation_tangent
 from dualarray.backends.protocol import Buffer
-from dualarray.core.values import Value, host_array, live_value, open_levels, primal_data
+from dualarray.core.values import Value, host_array, is_differentiated, live_value, open_levels, primal_data
 from dualarray.ir.dtypes import BOOL, FLOAT32, FLOAT64, Shape, real_dtype
 from dualarray.linalg.primitives.gaps import Symmetry, nan_unless_zero
-from dualarray.linalg.primitives.matrix_primitive import Factorization, Tangents, pack, transpose, zeros_like
+from dualarray.linalg.primitives.matrix_primitive import Factorization, Tangents, pack, transpose
 from dualarray.linalg.primitives.separately import has_directions_under_tape, separately
 from dualarray.linalg.primitives.stacks import (
     as_column,
     as_matrix,
     as_row,
     columns,
-    conjugate,
     epsilon,
     largest,
     last_axes,
@@ -53,7 +52,7 @@ from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import astype, times_partial
 from dualarray.ops.indexed import iota
 from dualarray.ops.joining import concatenate
-from dualarray.ops.linear import broadcast_to, full
+from dualarray.ops.linear import broadcast_to, full, zeros_like
 from dualarray.ops.reductions import max_over
 from dualarray.ops.shaping import reshape
 
@@ -65,10 +64,6 @@ Extent = Literal["values", "vectors", "full"]
 _EQUAL = {FLOAT32: 32 * epsilon(FLOAT32), FLOAT64: 256 * epsilon(FLOAT64)}
 
 HERMITIAN_OVER_DIFFERENCES, SKEW_OVER_DIFFERENCES = Symmetry(1, -1), Symmetry(-1, -1)
-
-
-def is_differentiated(x: Value) -> bool:
-    return any(level.differentiates for level in open_levels(x))
 
 
 def _apart(values: Value) -> Value:
@@ -235,7 +230,7 @@ def _with_rounding_of(values: Value, vectors: Value, cotangent: Value, rate: Val
     count = values.shape[-1]
     sizes = max_over(ew.absolute(columns(rate, 0, count)), (len(rate.shape) - 2,))
     weights = times_partial(ew.absolute(values), ew.where(ew.isfinite(sizes), times_partial(sizes, 4), 0))
-    own = times_partial(conjugate(columns(vectors, 0, count)), as_row(weights))
+    own = times_partial(ew.conjugated(columns(vectors, 0, count)), as_row(weights))
     rest = zeros_like(columns(vectors, count, vectors.shape[-1]))
     return ew.add(cotangent, concatenate([own, rest], len(own.shape) - 1))
 

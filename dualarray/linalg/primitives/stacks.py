@@ -24,12 +24,8 @@ def dot(first: Value, *others: Value) -> Value:
     return first
 
 
-def conjugate(x: Value) -> Value:
-    return ew.conjugate(x) if x.dtype.kind == "c" else x
-
-
 def adjoint(x: Value) -> Value:
-    return transposed(conjugate(x))
+    return transposed(ew.conjugated(x))
 
 
 def real(x: Value) -> Value:

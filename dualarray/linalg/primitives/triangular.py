@@ -27,8 +27,7 @@ from dualarray.linalg.primitives.stacks import (
 )
 from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import times_partial
-from dualarray.ops.joining import concatenate
-from dualarray.ops.linear import full
+from dualarray.ops.joining import concatenate, padded
 
 
 def _lower_half(x: Value) -> Value:
@@ -86,9 +85,7 @@ class QR(Factorization):
             dq = ew.add(dq, dot(ew.subtract(da, dot(q, inside)), undo))
             if params:
                 dq = concatenate([dq, _completion_tangent(q, rest, dq)], len(stack) + 1)
-                dr = concatenate(
-                    [dr, full(0, (*stack, height - width, width), dr.dtype, dr.device)], len(stack)
-                )
+                dr = padded(dr, -2, 0, height - width)
         return pack(tuple(stack), out.dtype, dq, dr)
 
 

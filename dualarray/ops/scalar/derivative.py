@@ -23,7 +23,7 @@ from dualarray.program.equations import Equation
 def differentiated(program: ScalarProgram, wrt: frozenset[int]) -> ScalarProgram:
     """The program with the same first outputs, and then their partials with respect to the real inputs `wrt`."""
     if wrt not in program.derived:
-        with config(fusion="off"), np.errstate(all="ignore"):  # for what the slopes make of literals
+        with config(fusion="off"), np.errstate(all="ignore"):  # for what the partials make of literals
             program.derived[wrt] = _Differentiator(program, wrt).result()
     return program.derived[wrt]
 

@@ -25,7 +25,7 @@ def _steps(program: ScalarProgram, output: int) -> tuple[Sequence[Instruction], 
 
 
 def run(program: ScalarProgram, output: int, backend: Backend, inputs: Sequence[Buffer]) -> Buffer:
-    """One output, of some shape that broadcasts to that of the inputs."""
+    """Evaluate one output of a program, in some shape that broadcasts to that of the inputs."""
     body, order = _steps(program, output)
     library = backend.library
     values: dict[int, Any] = {}

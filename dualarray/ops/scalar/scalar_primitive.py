@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from dualarray.backends.protocol import Backend, Buffer
-from dualarray.core.values import Data, Value, open_levels
+from dualarray.core.values import Value, is_differentiated
 from dualarray.ir.builder import Term, joined
 from dualarray.ir.dtypes import BOOL, FUSED_DTYPES, DType, Shape, part_offsets, real_dtype
 from dualarray.ops.broadcast import Elementwise, broadcast_shapes, times_partial
@@ -118,10 +118,6 @@ SCALAR = Scalar("elementwise")
 def call(program: ScalarProgram, inputs: Sequence[Value]) -> list[Value]:
     """All the outputs of the program, broadcast over `inputs`."""
     count = len(program.outputs)
-    wrt = frozenset(
-        index
-        for index, value in enumerate(inputs)
-        if not isinstance(value, Data) and any(level.differentiates for level in open_levels(value))
-    )
+    wrt = frozenset(index for index, value in enumerate(inputs) if value.height and is_differentiated(value))
     program = differentiated(program, wrt) if wrt else program
     return [SCALAR.bind(inputs, Output(program, number)) for number in range(count)]

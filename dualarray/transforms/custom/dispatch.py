@@ -16,6 +16,7 @@ from dualarray.autodiff.duals import ForwardLevel, count_directions
 from dualarray.autodiff.linearity import Linearity
 from dualarray.core.errors import DerivativeError, user_line
 from dualarray.core.values import Level, Value, has_derivative, live_value
+from dualarray.ops.linear import zeros_like
 from dualarray.ops.shaping import reshape
 from dualarray.transforms import trees
 from dualarray.transforms.argnums import require_function
@@ -92,7 +93,7 @@ class CustomFunction:
         return trees.unflatten(structure, [DualArray._of(value) for value in results])
 
     def _positional(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-        """A rule is given every argument by position, defaults included."""
+        """Every argument by position, defaults included, as a rule is given them."""
         if self._signature is not None:
             bound = self._signature.bind(*args, **kwargs)
             kwargs = {key: kwargs[key] for key in bound.kwargs if self._is_keyword_only(key)}
@@ -130,7 +131,7 @@ class CustomFunction:
         primals, partials = site.primals(), [rules.partials_of(level, value) for value in site.values]
         with BatchLevel(count_directions(self._name, partials)) as batch:
             tangents = [
-                rules.zeros_like(x)
+                zeros_like(x)
                 if dx is None
                 else reshape(dx, x.shape)
                 if batch.count == 1
@@ -152,9 +153,9 @@ class CustomFunction:
         )
         with Linearity(remedy) as guard, np.errstate(all="ignore"):
             tangents = [
-                guard.watch(rules.with_derivative_of(level, rules.zeros_like(x), x))
+                guard.watch(rules.with_derivative_of(level, zeros_like(x), x))
                 if rules.carries(level, x)
-                else rules.zeros_like(x)
+                else zeros_like(x)
                 for x in site.values
             ]
             results, pushed, structure = self._push(site, primals, tangents)
@@ -162,9 +163,3 @@ class CustomFunction:
         return [
             rules.with_derivative_of(level, y, dy) if dy else y for y, dy in zip(results, pushed)
         ], structure
-
-
-def pair(name: str, what: str, returned: Any) -> tuple[Tree, Tree]:
-    if not isinstance(returned, (tuple, list)) or len(returned) != 2:
-        raise TypeError(f"{name}: {what}, received {type(returned).__name__}")
-    return returned[0], returned[1]

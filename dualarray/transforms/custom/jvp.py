@@ -10,7 +10,8 @@ import numpy as np
 from dualarray.core.errors import DerivativeError
 from dualarray.core.values import Value
 from dualarray.transforms import trees
-from dualarray.transforms.custom.dispatch import CustomFunction, Site, pair
+from dualarray.transforms.conversion import pair
+from dualarray.transforms.custom.dispatch import CustomFunction, Site
 from dualarray.transforms.custom.foreign_calls import call_leniently
 from dualarray.transforms.trees import Structure, Tree
 
@@ -33,7 +34,7 @@ class custom_jvp(CustomFunction):
         return jvp
 
     def defjvps(self, *jvps: Callable[..., Any] | None) -> None:
-        """Set one rule for each argument: ``jvp(tangent, result, *primals)`` returns its share. None is zero."""
+        """Set one rule for each argument: ``jvp(tangent, result, *primals)`` returns its term. None is zero."""
         if self.nondiff_argnums:
             raise TypeError(f"{self._name}: defjvps cannot be used with nondiff_argnums; use defjvp")
 
@@ -45,14 +46,14 @@ class custom_jvp(CustomFunction):
                 )
             result = self(*primals)
             leaves, structure = trees.flatten(result)
-            shares = [
+            terms = [
                 trees.flatten_like(
                     self._name, "tangent", rule(tangent, result, *primals), "result", structure
                 )
                 for rule, tangent in zip(jvps, tangents)
                 if rule
             ]
-            sums = [functools.reduce(operator.add, each) for each in zip(map(np.zeros_like, leaves), *shares)]
+            sums = [functools.reduce(operator.add, each) for each in zip(map(np.zeros_like, leaves), *terms)]
             return result, trees.unflatten(structure, sums)
 
         self.jvp = jvp

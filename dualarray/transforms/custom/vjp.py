@@ -5,7 +5,7 @@ from typing import Any
 
 from dualarray.array.dualarray import DualArray
 from dualarray.autodiff import rules
-from dualarray.autodiff.backward import conjugated, sweep
+from dualarray.autodiff.backward import pull_back
 from dualarray.autodiff.batching import Batched, BatchLevel
 from dualarray.autodiff.linearity import Linearity, NotLinear
 from dualarray.autodiff.tape import Node, Tape
@@ -13,13 +13,13 @@ from dualarray.core.errors import DerivativeError
 from dualarray.core.values import Value
 from dualarray.ir.dtypes import FLOAT64
 from dualarray.ops.broadcast import astype, times_partial
-from dualarray.ops.linear import full
+from dualarray.ops.linear import full, zeros_like
 from dualarray.ops.reductions import sum_over
-from dualarray.ops.ufuncs import add
+from dualarray.ops.ufuncs import add, conjugated
 from dualarray.transforms import trees
 from dualarray.transforms.basis import split_images, unit_vectors
-from dualarray.transforms.conversion import Boundary
-from dualarray.transforms.custom.dispatch import CustomFunction, Site, pair
+from dualarray.transforms.conversion import Boundary, pair
+from dualarray.transforms.custom.dispatch import CustomFunction, Site
 from dualarray.transforms.custom.foreign_calls import Layout, call_leniently, separated
 from dualarray.transforms.trees import Structure
 
@@ -50,7 +50,7 @@ class _Pullback:
     def __call__(self, residuals: Sequence[Value], cotangents: Sequence[Value]) -> list[Value | None]:
         remaining = map(conjugated, cotangents)
         leaves = [
-            DualArray._of(next(remaining) if model.dtype.kind in "fc" else rules.zeros_like(model))
+            DualArray._of(next(remaining) if model.dtype.kind in "fc" else zeros_like(model))
             for model in self._results
         ]
         static, kept = self._saved.filled(residuals)
@@ -156,14 +156,12 @@ class custom_vjp(CustomFunction):
             f"Forward mode transposes the backward rule of the {self._name}, which must be linear in its "
             "cotangent. Use reverse mode, or custom_jvp."
         )
-        with Tape() as tape:
-            sources = [tape.watch(rules.zeros_like(value)) for value in results]
+
+        def backward(*cotangents: Value) -> list[Value | None]:
             with Linearity(remedy) as guard:
-                shares = pullback(residuals, [guard.watch(source) for source in sources])
-            ends, nodes = [tape.split(share)[1] if share else None for share in shares], tape.nodes
-        seeds = [(end, tangent) for end, tangent in zip(ends, tangents) if end]
-        totals = sweep(nodes, seeds, [source.node for source in sources], consume=True)
-        return [total or rules.zeros_like(value) for total, value in zip(totals, results)]
+                return pullback(residuals, list(map(guard.watch, cotangents)))
+
+        return pull_back(backward, list(map(zeros_like, results)), tangents, Tape())
 
     def _by_rows(
         self,
@@ -182,8 +180,8 @@ class custom_vjp(CustomFunction):
             )
         with BatchLevel(rows) as batch:
             basis = zip(unit_vectors(results, range(rows)), results)
-            shares = pullback(residuals, [Batched(batch, e) if e else rules.zeros_like(y) for e, y in basis])
-            stacks = [share and batch.stack(share) for share in shares]
+            images = pullback(residuals, [Batched(batch, e) if e else zeros_like(y) for e, y in basis])
+            stacks = [image and batch.stack(image) for image in images]
         total = full(0, (rows,), FLOAT64, results[0].device)
         for stack, tangent in zip(stacks, tangents):
             if stack:

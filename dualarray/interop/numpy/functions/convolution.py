@@ -11,7 +11,8 @@ from dualarray.core.settings import MIN_FUSED_ELEMENTS
 from dualarray.core.values import Value
 from dualarray.interop.numpy.functions.signatures import implements
 from dualarray.interop.numpy.functions.support import somewhere, with_rank
-from dualarray.interop.sliding import padded, slide
+from dualarray.interop.sliding import slide
+from dualarray.ops.joining import padded
 from dualarray.ops.lines import flattened, flipped, sliced
 from dualarray.ops.reductions import sum_over
 from dualarray.ops.shaping import reshape

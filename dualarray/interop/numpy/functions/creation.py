@@ -9,10 +9,11 @@ import numpy as np
 from dualarray.api import creation, elementwise, manipulation, statistical
 from dualarray.api.arguments import as_shape
 from dualarray.api.searching import where
-from dualarray.array.dualarray import DualArray
+from dualarray.array.dualarray import DualArray, wrap
 from dualarray.array.foreign import supported_dtype
 from dualarray.interop.numpy.functions.signatures import implements, operand
 from dualarray.interop.numpy.functions.support import cast, filled, flat, on_axis, positions, somewhere
+from dualarray.ops.joining import padded
 
 implements("copy")(lambda a, order="K", subok=False: creation.asarray(a, copy=True))
 implements("tril")(lambda m, k=0: creation.tril(m, k=k))
@@ -143,10 +144,7 @@ def _diag(v: DualArray, k: int = 0) -> DualArray:
 
 @implements("diagflat")
 def _diagflat(v: DualArray, k: int = 0) -> DualArray:
-    by_column = flat(v)
-    if k:
-        margin = creation.zeros(abs(k), dtype=v.dtype)
-        by_column = manipulation.concat([margin, by_column] if k > 0 else [by_column, margin])
+    by_column = wrap(padded(flat(v)._read(), 0, max(k, 0), max(-k, 0)))
     return where(creation.eye(by_column.size, k=k, dtype=bool), by_column, False)
 
 

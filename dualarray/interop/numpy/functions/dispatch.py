@@ -37,11 +37,6 @@ def find_implementation(function: Callable[..., Any]) -> Implementation | None:
     return implementation_of(function)
 
 
-def is_implemented(function: Callable[..., Any]) -> bool:
-    """Whether this function of NumPy's takes arguments that carry derivatives."""
-    return find_implementation(function) is not None or function in _CONSTANT
-
-
 def call_function(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Call one of NumPy's functions on arguments that may be, or hold, DualArrays."""
     if _has_matrix(args):

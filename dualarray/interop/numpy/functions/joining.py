@@ -9,11 +9,11 @@ import numpy as np
 from dualarray.api import creation, manipulation
 from dualarray.api.arguments import as_axes, as_shape
 from dualarray.array.dualarray import DualArray, wrap_array
+from dualarray.core.values import has_derivative
 from dualarray.interop.numpy.functions.shapes import with_depth
 from dualarray.interop.numpy.functions.signatures import implements, operand
 from dualarray.interop.numpy.functions.support import (
     along,
-    carries_derivative,
     cast,
     filled,
     flat,
@@ -153,7 +153,7 @@ def _trim_zeros(filt: Any, trim: str = "fb", axis: Any = None) -> Any:
     array = operand("trim_zeros", filt)
     if trim.lower() not in ("f", "b", "fb", "bf"):
         raise ValueError(f"trim_zeros: trim must be 'f', 'b' or 'fb', received {trim!r}")
-    if carries_derivative(array) and _is_for_poly1d():
+    if has_derivative(array._read()) and _is_for_poly1d():
         return filt
     key = [slice(None)] * array.ndim
     for each in as_axes("trim_zeros", axis, array.ndim):

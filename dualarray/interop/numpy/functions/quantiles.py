@@ -10,19 +10,11 @@ from dualarray.api.arguments import as_axes
 from dualarray.api.searching import where
 from dualarray.array.base import WEAK
 from dualarray.array.dualarray import DualArray, wrap
+from dualarray.core.values import has_derivative
 from dualarray.interop.marshalling import constant_of
 from dualarray.interop.numpy.functions.moments import aligned_weights
 from dualarray.interop.numpy.functions.signatures import implements, operand
-from dualarray.interop.numpy.functions.support import (
-    carries_derivative,
-    cast,
-    flat,
-    fresh,
-    inexact,
-    pick,
-    pick_along,
-    somewhere,
-)
+from dualarray.interop.numpy.functions.support import cast, flat, fresh, inexact, pick, pick_along, somewhere
 from dualarray.ops.indexed import scatter_add
 
 #: The plotting positions (alpha, beta) of Hyndman and Fan's continuous estimates.
@@ -64,7 +56,7 @@ class _Order:
         self._axes, self._shape = as_axes(name, axis, a.ndim), a.shape
         self.lines = self.arranged(a)
         self.skips_nans = name.startswith("nan") and a.dtype.kind in "fc"
-        self._shares = a.dtype.kind == "f" and carries_derivative(a)
+        self._shares = a.dtype.kind == "f" and has_derivative(a._read())
         self._sorted = sorting.sort(constant_of(self.lines) if self._shares else self.lines, stable=False)
         self.count: Any = self.lines.shape[-1]
         if self.skips_nans:

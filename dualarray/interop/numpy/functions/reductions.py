@@ -32,58 +32,43 @@ def _axes(a: DualArray, axis: Any) -> Any:
     return None if not a.ndim and axis in (0, -1) else axis
 
 
-def _total(names: str, reduce: Reduce, combine: Reduce, identity: bool) -> None:
-    def register(name: str) -> None:
-        @implements(name, out=3)
-        def call(
-            a: DualArray,
-            axis: Any = None,
-            dtype: Any = None,
-            keepdims: bool = False,
-            initial: Any = None,
-            where: Any = True,
-        ) -> DualArray:
-            a = masked(a, included(name, a, where), identity)
-            result = reduce(a, axis=_axes(a, axis), dtype=dtype, keepdims=keepdims)
-            return (
-                result if initial is None else combine(result, creation.asarray(initial, dtype=result.dtype))
+def _total(name: str, reduce: Reduce, combine: Reduce, identity: bool) -> None:
+    @implements(name, out=3)
+    def call(
+        a: DualArray,
+        axis: Any = None,
+        dtype: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> DualArray:
+        a = masked(a, included(name, a, where), identity)
+        result = reduce(a, axis=_axes(a, axis), dtype=dtype, keepdims=keepdims)
+        return result if initial is None else combine(result, creation.asarray(initial, dtype=result.dtype))
+
+
+def _extreme(name: str, reduce: Reduce, combine: Reduce, worst: float) -> None:
+    @implements(name, out=2)
+    def call(
+        a: DualArray, axis: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
+    ) -> DualArray:
+        options, mask = {"axis": _axes(a, axis), "keepdims": keepdims}, included(name, a, where)
+        if initial is not None:
+            start = creation.asarray(initial, dtype=a.dtype)
+            if not a.size:
+                return fresh(creation.full_like(utility.any(a, **options), start, dtype=a.dtype))
+            return combine(reduce(masked(a, mask, worst if a.dtype.kind == "f" else start), **options), start)
+        if where is not True:
+            raise ValueError(
+                f"{name}: received where= without initial=, which is needed if it leaves nothing"
             )
-
-    for name in names.split():
-        register(name)
-
-
-_total("sum nansum", statistical.sum, elementwise.add, False)
-_total("prod nanprod", statistical.prod, elementwise.multiply, True)
+        result = reduce(masked(a, mask, worst), **options)
+        return result if mask is None else choose(utility.any(mask, **options), result, np.nan)
 
 
-def _extreme(names: str, reduce: Reduce, combine: Reduce, worst: float) -> None:
-    def register(name: str) -> None:
-        @implements(name, out=2)
-        def call(
-            a: DualArray, axis: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
-        ) -> DualArray:
-            options, mask = {"axis": _axes(a, axis), "keepdims": keepdims}, included(name, a, where)
-            if initial is not None:
-                start = creation.asarray(initial, dtype=a.dtype)
-                if not a.size:
-                    return fresh(creation.full_like(utility.any(a, **options), start, dtype=a.dtype))
-                return combine(
-                    reduce(masked(a, mask, worst if a.dtype.kind == "f" else start), **options), start
-                )
-            if where is not True:
-                raise ValueError(
-                    f"{name}: received where= without initial=, which is needed if it leaves nothing"
-                )
-            result = reduce(masked(a, mask, worst), **options)
-            return result if mask is None else choose(utility.any(mask, **options), result, np.nan)
-
-    for name in names.split():
-        register(name)
-
-
-_extreme("max amax nanmax", statistical.max, elementwise.maximum, -np.inf)
-_extreme("min amin nanmin", statistical.min, elementwise.minimum, np.inf)
+for _prefix in ("", "a", "nan"):
+    _extreme(f"{_prefix}max", statistical.max, elementwise.maximum, -np.inf)
+    _extreme(f"{_prefix}min", statistical.min, elementwise.minimum, np.inf)
 
 
 @implements("ptp", out=2)
@@ -98,11 +83,6 @@ def _place_of_extreme(name: str, find: Reduce, worst: float) -> None:
         if mask is not None and a.size and somewhere(name, ~utility.any(mask, axis=axis)):
             raise ValueError(f"{name}: a slice of the array of shape {a.shape} holds only NaNs")
         return find(masked(a, mask, worst), axis=axis, keepdims=keepdims)
-
-
-for _prefix in ("", "nan"):
-    _place_of_extreme(f"{_prefix}argmax", searching.argmax, -np.inf)
-    _place_of_extreme(f"{_prefix}argmin", searching.argmin, np.inf)
 
 
 def _quantifier(name: str, reduce: Reduce, identity: bool) -> None:
@@ -128,6 +108,10 @@ def _running(name: str, scan: Reduce, identity: bool) -> None:
 
 
 for _prefix in ("", "nan"):
+    _total(f"{_prefix}sum", statistical.sum, elementwise.add, False)
+    _total(f"{_prefix}prod", statistical.prod, elementwise.multiply, True)
+    _place_of_extreme(f"{_prefix}argmax", searching.argmax, -np.inf)
+    _place_of_extreme(f"{_prefix}argmin", searching.argmin, np.inf)
     _running(f"{_prefix}cumsum", statistical.cumulative_sum, False)
     _running(f"{_prefix}cumprod", statistical.cumulative_prod, True)
 

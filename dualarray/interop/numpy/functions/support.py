@@ -10,7 +10,7 @@ from dualarray.array.conversions import peek, require_unbatched
 from dualarray.array.dualarray import DualArray, wrap, wrap_array
 from dualarray.array.operands import holds_arrays, promoted, to_value
 from dualarray.core.settings import default_device
-from dualarray.core.values import has_derivative, host_array, open_levels, primal_data
+from dualarray.core.values import host_array, open_levels, primal_data
 from dualarray.ir.dtypes import BOOL, INT64, DType, Shape
 from dualarray.ops import lines, shaping
 from dualarray.ops.broadcast import astype, strong_multiply
@@ -96,10 +96,6 @@ def pick_along(a: DualArray, indices: DualArray) -> DualArray:
 
 def positions(count: int) -> DualArray:
     return wrap(iota(count, default_device()))
-
-
-def carries_derivative(a: DualArray) -> bool:
-    return has_derivative(a._read())
 
 
 def strong_product(a: Any, b: Any) -> DualArray:

@@ -3,9 +3,10 @@
 from typing import Any
 
 from dualarray.api import creation, elementwise, linear_algebra, manipulation
-from dualarray.array.dualarray import DualArray
+from dualarray.array.dualarray import DualArray, wrap
 from dualarray.interop.numpy.functions.signatures import implements
 from dualarray.interop.numpy.functions.support import flat, moved, with_rank
+from dualarray.ops.joining import padded
 
 
 @implements("tensordot")
@@ -62,8 +63,5 @@ def _cross(
         return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
     from dualarray.linalg import cross  # on first use, like the rest of that package
 
-    a, b = (
-        manipulation.concat([x, creation.zeros_like(x[..., :1])], axis=-1) if x.shape[-1] == 2 else x
-        for x in (a, b)
-    )
+    a, b = (wrap(padded(x._read(), -1, 0, 1)) if x.shape[-1] == 2 else x for x in (a, b))
     return moved(cross(a, b), -1, axisc)

@@ -12,15 +12,14 @@ from dualarray.backends.protocol import Backend, Buffer
 from dualarray.core.values import Value
 from dualarray.interop.scipy.host import each_of_stack, on_host
 from dualarray.interop.scipy.systems import Triangular, solve
-from dualarray.interop.sliding import padded
 from dualarray.ir.dtypes import Shape
-from dualarray.linalg.primitives.matrix_primitive import MatrixFunction, Tangents, zeros_like
+from dualarray.linalg.primitives.matrix_primitive import MatrixFunction, Tangents
 from dualarray.linalg.primitives.stacks import below_diagonal, columns, dot, identity_like, largest, rows
 from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import astype, broadcast_shapes, times_partial
 from dualarray.ops.indexed import iota
-from dualarray.ops.joining import concatenate
-from dualarray.ops.linear import broadcast_to
+from dualarray.ops.joining import concatenate, padded
+from dualarray.ops.linear import broadcast_to, zeros_like
 from dualarray.ops.matmul import transposed
 
 

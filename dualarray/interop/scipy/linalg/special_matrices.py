@@ -8,8 +8,8 @@ import scipy.linalg
 from dualarray.array.dualarray import wrap
 from dualarray.array.operands import promoted
 from dualarray.interop.registry import implements
-from dualarray.interop.sliding import padded
 from dualarray.ops.indexed import iota
+from dualarray.ops.joining import padded
 
 
 def _arrays(name: str, *arrays: Any) -> list[Any]:

@@ -14,10 +14,11 @@ from dualarray.interop.marshalling import inexact, is_unbatched
 from dualarray.interop.registry import implements
 from dualarray.interop.scipy import systems
 from dualarray.interop.scipy.extension import extended
+from dualarray.ops.joining import padded
 
 
 def _lengthened(x: Any, length: int) -> Any:
-    return wrap(sliding.padded(x._read(), -1, 0, length - x.shape[-1]))
+    return wrap(padded(x._read(), -1, 0, length - x.shape[-1]))
 
 
 def _convolved(x: Any, taps: Any) -> Any:

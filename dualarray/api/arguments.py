@@ -46,6 +46,12 @@ def as_shape(name: str, shape: Any) -> Shape:
     return extents
 
 
+def as_count(name: str, what: str, number: Any) -> int:
+    if operator.index(number) < 0:
+        raise ValueError(f"{name}: {what} cannot be negative, received {number}")
+    return operator.index(number)
+
+
 def as_axis(name: str, axis: Any, rank: int) -> int:
     try:
         axis = operator.index(axis)

@@ -5,7 +5,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dualarray.api.arguments import ArrayLike, Axes, as_array, as_axes, as_axis, as_integers, as_shape
+from dualarray.api.arguments import (
+    ArrayLike,
+    Axes,
+    as_array,
+    as_axes,
+    as_axis,
+    as_count,
+    as_integers,
+    as_shape,
+)
 from dualarray.array.conversions import peek
 from dualarray.array.dualarray import DualArray, wrap, wrap_array
 from dualarray.array.operands import device_among, promoted, to_value
@@ -203,7 +212,7 @@ def repeat(x: ArrayLike, repeats: int | ArrayLike, /, *, axis: int | None = None
         value, axis = lines.flattened(value), 0
     axis = as_axis("repeat", axis, len(value.shape))
     if isinstance(repeats, (int, np.integer)):
-        return wrap(_copies(value, axis, _count(int(repeats)), axis + 1))
+        return wrap(_copies(value, axis, as_count("repeat", "repeats", int(repeats)), axis + 1))
     counts = to_value("repeat", repeats, device)
     if counts.size and counts.dtype.kind not in "biu":
         raise TypeError(
@@ -216,21 +225,15 @@ def repeat(x: ArrayLike, repeats: int | ArrayLike, /, *, axis: int | None = None
         )
     if counts.size <= 1:
         count = int(peek(counts, "repeat").sum())
-        return wrap(_copies(value, axis, _count(count), axis + 1))
+        return wrap(_copies(value, axis, as_count("repeat", "repeats", count), axis + 1))
     sources = _sources(broadcast.astype(counts, INT64))
     return wrap(shaping.move_axis(indexed.gather(shaping.move_axis(value, axis, 0), (sources,)), 0, axis))
-
-
-def _count(count: int) -> int:
-    if count < 0:
-        raise ValueError(f"repeat: repeats cannot be negative, received {count}")
-    return count
 
 
 def _sources(counts: Value) -> Value:
     """Each index, as often as its count says: the running sum of a mark at the end of every run."""
     ends = scans.cumulative_sum(counts, 0)
-    _count(int(peek(reductions.min_over(counts, (0,)), "repeat")))
+    as_count("repeat", "repeats", int(peek(reductions.min_over(counts, (0,)), "repeat")))
     total = peek(lines.sliced(ends, 0, slice(-1, None)), "repeat").item()
     board, marks = (
         linear.full(n, shape, INT64, counts.device) for n, shape in ((0, (total + 1,)), (1, ends.shape))

@@ -1,6 +1,6 @@
 """The primitives. Importing this package fills `primitive.TABLE`."""
 
-from dualarray.ops import (
+from dualarray.ops import (  # noqa: F401
     barrier,
     indexed,
     joining,
@@ -13,17 +13,3 @@ from dualarray.ops import (
     transfer,
     ufuncs,
 )
-
-__all__ = [
-    "barrier",
-    "indexed",
-    "joining",
-    "math_functions",
-    "matmul",
-    "ordering",
-    "reductions",
-    "scans",
-    "shaping",
-    "transfer",
-    "ufuncs",
-]

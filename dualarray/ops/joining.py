@@ -31,8 +31,13 @@ class Concatenate(Linear, Piecewise):
         return dtype in FUSED_DTYPES and len(inputs) <= _MAX_FUSED_PIECES
 
     def windows(self, shapes: Sequence[Shape], params: tuple[int, Shape]) -> list[View]:
-        joined = with_length(shapes[0], params[0], params[1][-1])
-        return [_window(joined, index, params) for index in range(len(shapes))]
+        return [self._window(shape, index, params) for index, shape in enumerate(shapes)]
+
+    @staticmethod
+    @functools.lru_cache(maxsize=1024)
+    def _window(piece: Shape, index: int, params: Any) -> View:
+        axis, edges = params
+        return views.slicing(with_length(piece, axis, edges[-1]), axis, range(edges[index], edges[index + 1]))
 
     def evaluate(self, backend: Backend, params: tuple[int, Shape], *buffers: Buffer) -> Buffer:
         return backend.library.concatenate(buffers, params[0])
@@ -41,18 +46,13 @@ class Concatenate(Linear, Piecewise):
         return concatenate(all_batched(inputs, batched), params[0] + 1)
 
     def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: tuple[int, Shape]) -> Pullback:
-        return view, (_window(out.shape, index, params),)
+        return view, (self._window(inputs[index].shape, index, params),)
 
 
 def with_length(shape: Shape, axis: int, length: int) -> Shape:
     """The shape with another length along one axis, which may be counted from either end."""
     axis %= len(shape)
     return (*shape[:axis], length, *shape[axis + 1 :])
-
-
-def _window(shape: Shape, index: int, params: tuple[int, Shape]) -> View:
-    axis, edges = params
-    return views.slicing(shape, axis, range(edges[index], edges[index + 1]))
 
 
 class Stack(Concatenate):
@@ -65,9 +65,6 @@ class Stack(Concatenate):
     def fuses(self, inputs: Sequence[Any], dtype: DType, params: Any) -> bool:
         return False
 
-    def windows(self, shapes: Sequence[Shape], params: Any) -> list[View]:
-        return [_layer(shapes[0], index, params) for index in range(len(shapes))]
-
     def evaluate(self, backend: Backend, params: Any, *buffers: Buffer) -> Buffer:
         if backend.library is np and not params:
             return np.array(buffers)  # numpy.stack takes a microsecond for each piece
@@ -77,15 +74,12 @@ class Stack(Concatenate):
     def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: Any) -> Value:
         return stack(all_batched(inputs, batched), params + 1)
 
-    def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: Any) -> Pullback:
-        return view, (_layer(inputs[0].shape, index, params),)
-
-
-@functools.lru_cache(maxsize=1024)
-def _layer(shape: Shape, index: int, axis: int) -> View:
-    axes = [along(own, extent) for own, extent in enumerate(shape)]
-    axes.insert(axis, (index, 0, FIXED))
-    return View(shape, tuple(axes))
+    @staticmethod
+    @functools.lru_cache(maxsize=1024)
+    def _window(piece: Shape, index: int, params: Any) -> View:
+        axes = [along(own, extent) for own, extent in enumerate(piece)]
+        axes.insert(params, (index, 0, FIXED))
+        return View(piece, tuple(axes))
 
 
 _CONCATENATE, _STACK = Concatenate("concatenate"), Stack("stack")

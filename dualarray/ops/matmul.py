@@ -81,11 +81,7 @@ class Matmul(Broadcasting):
 
     def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: bool) -> Pullback:
         a, b = inputs
-        return (_to_left, (b,)) if index == 0 else (_to_right, (a, len(b.shape) == 2))
-
-
-def _to_left(cotangent: Value, b: Value) -> Value | Addend:
-    return _contribution(cotangent, b, 1)
+        return (_contribution, (b, 1)) if index == 0 else (_to_right, (a, len(b.shape) == 2))
 
 
 def _to_right(cotangent: Value, a: Value, single: bool) -> Value | Addend:

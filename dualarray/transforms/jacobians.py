@@ -16,7 +16,7 @@ from dualarray.core.cleanup import in_copied_context
 from dualarray.core.devices import Device
 from dualarray.core.values import Value, evaluate
 from dualarray.ops.broadcast import as_inexact
-from dualarray.ops.linear import full
+from dualarray.ops.linear import with_batch, zeros_like
 from dualarray.ops.shaping import reshape
 from dualarray.ops.ufuncs import conjugated
 from dualarray.transforms import trees
@@ -63,10 +63,6 @@ class _Job(NamedTuple):
 Mode: TypeAlias = Callable[[_Job], _Blocks]
 
 
-def _zeros(count: int, model: Any) -> Value:
-    return full(0, (count, *model.shape), model.dtype, model.device)
-
-
 def _forward(job: _Job) -> _Blocks:
     boundary, call = job.boundary, job.call
     variables = call.variables(boundary)
@@ -91,7 +87,9 @@ def _forward(job: _Job) -> _Blocks:
                 "changed their containers or shapes between calls; make it repeatable, or use jacrev"
             )
         width = level.directions
-        chunks.append([level.split(value)[1] or _zeros(width, value) for value in values])
+        chunks.append(
+            [level.split(value)[1] or with_batch(zeros_like(value), False, width) for value in values]
+        )
         done += width
         if width < total:
             evaluate(chunks[-1], "a chunk of a Jacobian")
@@ -108,7 +106,7 @@ def _swept(job: _Job, recording: Recording) -> _Blocks:
     total = sum(value.size for value in values)
     widest = max([1, *(math.prod(node.shape) for node in (*recording.nodes, *sources))])
     width = max(1, _BUDGET // widest)
-    chunks = [[_zeros(0, source) for source in sources]]
+    chunks = [[with_batch(zeros_like(source), False, 0) for source in sources]]
     for start in range(0, total, width):
         chunk = range(start, min(start + width, total))
         with BatchLevel(len(chunk)) as level:

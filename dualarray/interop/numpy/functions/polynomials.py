@@ -10,7 +10,8 @@ import numpy as np
 
 from dualarray import linalg
 from dualarray.api import creation, elementwise, manipulation, searching, statistical
-from dualarray.array.dualarray import DualArray
+from dualarray.api.arguments import as_count
+from dualarray.array.dualarray import DualArray, wrap
 from dualarray.core.values import is_active
 from dualarray.interop.marshalling import constant_of
 from dualarray.interop.numpy.functions.convolution import convolve
@@ -26,6 +27,7 @@ from dualarray.interop.numpy.functions.support import (
     strong_product,
     with_rank,
 )
+from dualarray.ops.joining import padded
 
 #: Each of Newton's steps doubles the number of orders to which the derivatives of a root are right.
 _NEWTON_STEPS = 3
@@ -46,9 +48,7 @@ def _horner(p: DualArray, x: DualArray) -> DualArray:
 def _aligned(a1: DualArray, a2: DualArray) -> list[DualArray]:
     pair = [with_rank(a1, 1), with_rank(a2, 1)]
     length = max(map(len, pair))
-    return [
-        manipulation.concat([creation.zeros((length - len(a), *a.shape[1:]), dtype=a.dtype), a]) for a in pair
-    ]
+    return [wrap(padded(a._read(), 0, length - len(a), 0)) for a in pair]
 
 
 @implements("polyadd")
@@ -85,15 +85,9 @@ def _polydiv(u: DualArray, v: DualArray) -> tuple[DualArray, DualArray]:
     return quotient, _trimmed(rest[steps:], 1e-8) if steps < len(u) else creation.zeros(1, dtype=rest.dtype)
 
 
-def _order(name: str, m: int) -> range:
-    if m < 0:
-        raise ValueError(f"{name}: the order cannot be negative, received m={m}")
-    return range(int(m))
-
-
 @implements("polyder")
 def _polyder(p: DualArray, m: int = 1) -> DualArray:
-    for _ in _order("polyder", m):
+    for _ in range(as_count("polyder", "the order", int(m))):
         p = p[:-1] * positions(len(p))[:0:-1]
     return p
 
@@ -103,7 +97,7 @@ def _polyint(p: DualArray, m: int = 1, k: DualArray | None = None) -> DualArray:
     constants = creation.zeros(1) if k is None else flat(k)
     if constants.size != 1 and constants.size < m:
         raise ValueError(f"polyint: needs one constant or {m}, received {constants.size}")
-    for step in _order("polyint", m):
+    for step in range(as_count("polyint", "the order", int(m))):
         p = manipulation.concat([p / (len(p) - positions(len(p))), constants[step % constants.size, None]])
     return p
 
@@ -184,9 +178,7 @@ def _polyfit(
     w: DualArray | None = None,
     cov: Any = False,
 ) -> Any:
-    count, x, y = int(deg) + 1, inexact(x), inexact(y)
-    if deg < 0:
-        raise ValueError(f"polyfit: the degree cannot be negative, received {deg}")
+    count, x, y = as_count("polyfit", "the degree", int(deg)) + 1, inexact(x), inexact(y)
     if (
         x.ndim != 1
         or not x.size

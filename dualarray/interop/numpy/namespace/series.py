@@ -6,7 +6,6 @@ these functions keep them, since their derivatives need not be.
 """
 
 import functools
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -14,7 +13,7 @@ import numpy as np
 
 from dualarray import linalg
 from dualarray.api import creation, manipulation, searching
-from dualarray.api.arguments import as_array, as_axis
+from dualarray.api.arguments import as_array, as_axis, as_count
 from dualarray.array.dualarray import DualArray
 from dualarray.interop.numpy.functions.support import inexact, on_host, with_rank
 
@@ -34,12 +33,6 @@ def _applied(matrix: np.ndarray[Any, Any], c: DualArray) -> DualArray:
 
 def _padded(c: DualArray, length: int) -> DualArray:
     return manipulation.concat([c, creation.zeros_like(c[0])[None].repeat(length - len(c), 0)])
-
-
-def _count(name: str, what: str, number: Any) -> int:
-    if operator.index(number) < 0:
-        raise ValueError(f"{name}: the {what} cannot be negative, received {number}")
-    return operator.index(number)
 
 
 class Family(NamedTuple):
@@ -96,7 +89,7 @@ class Family(NamedTuple):
     def vander(self, x: Any, deg: int) -> DualArray:
         x = _coefficients(x)
         columns = [x * 0 + 1]
-        for k in range(_count(f"{self.prefix}vander", "degree", deg)):
+        for k in range(as_count(f"{self.prefix}vander", "the degree", deg)):
             column, damping = columns[k] * self._factor(k, x), self.recurrence(k)[2]
             columns.append(column - columns[k - 1] * damping if k and damping else column)
         return manipulation.stack(columns, axis=-1)
@@ -124,13 +117,13 @@ class Family(NamedTuple):
     def der(self, c: Any, m: int = 1, scl: Any = 1, axis: int = 0) -> DualArray:
         name, c = f"{self.prefix}der", _coefficients(c)
         c = manipulation.moveaxis(c, as_axis(name, axis, c.ndim), 0)
-        derived = _applied(self.original("der")(np.eye(len(c)), m), c) * scl ** _count(name, "order", m)
+        derived = _applied(self.original("der")(np.eye(len(c)), m), c) * scl ** as_count(name, "the order", m)
         return manipulation.moveaxis(derived, 0, axis)
 
     def int(self, c: Any, m: Any = 1, k: Any = (), lbnd: Any = 0, scl: Any = 1, axis: Any = 0) -> DualArray:
         name, c = f"{self.prefix}int", _coefficients(c)
         constants = list(k) if np.iterable(k) else [k]
-        if len(constants) > _count(name, "order", m) or np.ndim(lbnd) or np.ndim(scl):
+        if len(constants) > as_count(name, "the order", m) or np.ndim(lbnd) or np.ndim(scl):
             raise ValueError(f"{name}: takes at most m={m} constants k, and one number each for lbnd and scl")
         c = manipulation.moveaxis(c, as_axis(name, axis, c.ndim), 0).copy()
         for constant in constants + [0] * (m - len(constants)):

@@ -1,4 +1,5 @@
 import gc
+import importlib.util
 import os
 import shutil
 import sys
@@ -20,6 +21,7 @@ import dualarray as xp
 from dualarray.core.devices import CPU, best_device
 from tests.emulated_cuda import emulation
 
+HAS_CUPY = importlib.util.find_spec("cupy") is not None
 PATHS = {
     "eager": {"device": "cpu", "fusion": "off"},
     "fused": {"device": "cpu", "fusion": "always"},
@@ -39,7 +41,7 @@ def path(request):
 @pytest.fixture
 def emulator():
     """Makes ``cuda:0`` and ``cuda:1`` emulated devices, and gives their `State`."""
-    if sys.platform != "linux" or shutil.which("g++") is None:
+    if sys.platform != "linux" or shutil.which("g++") is None or not HAS_CUPY:
         pytest.skip("the emulated GPU needs Linux, with g++ and CuPy")
     with emulation() as state:
         yield state

@@ -14,8 +14,8 @@ from dualarray.array.foreign import UnsupportedDataError
 from dualarray.array.operands import to_value
 from dualarray.array.storage import recordings
 from dualarray.array.view_chain import ViewChain
-from dualarray.core.devices import Device
-from dualarray.core.values import Data, Traced, Value, buffer_of, host_array, live_value, primal_data
+from dualarray.core.devices import CPU, Device
+from dualarray.core.values import Data, Pending, Traced, Value, buffer_of, host_array, live_value, primal_data
 from dualarray.core.views import FIXED, View, along
 from dualarray.ir.dtypes import BOOL, FLOAT64, INT64, Shape
 from dualarray.ops import ufuncs as ew
@@ -83,6 +83,21 @@ def checked_indices(indices: Value, axis: int, extent: int) -> Value:
         )
         if not peek(outside, "checking indices"):
             return _from_start(astype(indices, INT64), extent)
+    if device is not CPU and type(indices) in (Data, Pending):
+        return _checked_once(indices, axis, extent)
+    return _checked_now(indices, axis, extent)
+
+
+@functools.lru_cache(maxsize=8)
+def _checked_once(indices: Data, axis: int, extent: int) -> Data:
+    """Checked indices on a GPU, where using the same ones again must neither wait for a check nor sort."""
+    checked = buffer_of(primal_data(_checked_now(indices, axis, extent)), "checking indices")
+    return Data(indices.device.backend.freeze(checked), indices.device)
+
+
+def _checked_now(indices: Value, axis: int, extent: int) -> Value:
+    data = primal_data(indices)
+    axes, device = tuple(range(len(data.shape))), data.device
     data = Data(buffer_of(data, "checking indices"), device)
     least, most = (
         int(host_array(op.run((data,), axes, device), "checking indices")) for op in (min_over, max_over)

@@ -1,5 +1,6 @@
 """What the rest of the library asks of a device."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, TypeAlias
@@ -26,12 +27,25 @@ class DeviceError(RuntimeError):
     __module__ = "dualarray"
 
 
+class TileLimits(NamedTuple):
+    """Bounds on the tiles of a `TiledLaunch`. See Note [Tiling]."""
+
+    cached_bytes: int  #: how much memory a tile should come back to
+    max_cached_bytes: int
+    wanted_tiles: int
+    min_tiles: int  #: more than the length of an unrolled axis, so that the tiled one is never unrolled
+    min_points: int  #: of a tile of the largest box
+    min_lanes: int
+    min_piece_bytes: int  #: of a contiguous piece of a large array
+    partial_share: int  #: the tiles' partial results may add one part in this many to the memory traffic
+    max_phases: float = math.inf
+
+
 class Target(NamedTuple):
     """What the planner knows of a device. Costs are in additions of two registers, and only ratios matter."""
 
     is_host: bool  #: scalars are passed by value, and small operations are left to NumPy
-    fuses_products: bool
-    tiles: bool  #: it runs a `TiledLaunch`
+    tiles: TileLimits
     register_bytes: int = 32
     short_row: int = 8  #: a row of up to this many registers needs no loop, and keeps its totals in registers
     band_rows: int = 64
@@ -59,6 +73,9 @@ class Backend(Protocol):
 
     def to_host(self, buffer: Buffer) -> np.ndarray[Any, Any]:
         """The buffer's contents as an ndarray, which on the CPU is the buffer itself."""
+
+    def freeze(self, indices: Buffer) -> Buffer:
+        """The indices in a buffer that nothing will write to, so that `scatter` may remember their order."""
 
     def scatter(self, target: Buffer, indices: tuple[Buffer, ...], values: Buffer, add: bool) -> None:
         """Do ``target[indices] = values`` with the last of repeated indices winning, or add them all.

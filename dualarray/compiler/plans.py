@@ -65,7 +65,7 @@ def plan_for(
     """
     target = target or device.backend.target
     graph, renamed = simplified(captured)
-    for rewrite in (with_fused_products, with_split_axes) if target.fuses_products else (with_split_axes,):
+    for rewrite in (with_fused_products, with_split_axes):
         graph, again = rewrite(graph)
         renamed = [again[number] for number in renamed]
     nodes, decisions = graph.nodes, Materialization(graph, calls_below if target.is_host else 0)
@@ -101,7 +101,7 @@ def plan_for(
 
 
 def _kernels(grouping: Grouping, target: Target) -> list[Step]:
-    found = find_tiled_groups(grouping) if target.tiles else []
+    found = find_tiled_groups(grouping, target.tiles)
     taken, steps = {group for tiled in found for group in tiled.axes}, []
     for group in (group for group in grouping.groups if group not in taken):
         draft, operands, scalars, results, checked = lower(group, grouping.decisions, {})

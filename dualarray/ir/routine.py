@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from dualarray.ir.dtypes import DType, Shape, contiguous_strides
-from dualarray.ir.tiled_launch import AnyLaunch
+from dualarray.ir.tiled_launch import AnyLaunch, TiledLaunch
 
 #: Inputs and outputs below this many bytes are copied in and out, which costs less than following them.
 COPIED_BELOW = 1 << 14
@@ -149,3 +149,14 @@ def lay_out(blocks: Iterable[Block]) -> tuple[dict[Block, int], int]:
         offsets[block] = offset
         heapq.heappush(busy, (block.last, size, offset))
     return offsets, total
+
+
+def lay_out_temporaries(tiled: TiledLaunch) -> tuple[dict[int, int], int]:
+    """Each temporary's offset, by its buffer's number, and their size. One that is done passes its memory on."""
+    blocks: dict[int, Block] = {}
+    for position, phase in enumerate(tiled.phases):
+        for number, _, _ in (*phase.launch.loads, *phase.launch.stores):
+            if 0 <= (index := number - len(tiled.results)) < len(tiled.temporaries):
+                blocks.setdefault(number, Block(tiled.temporaries[index], position)).last = position
+    offsets, size = lay_out(blocks.values())
+    return {number: offsets[block] for number, block in blocks.items()}, size

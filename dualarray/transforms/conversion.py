@@ -210,10 +210,7 @@ class Results:
 
     def add(self, structure: Structure, values: Sequence[Value], forms: Sequence[Form] | Form) -> None:
         each = [forms] * len(values) if isinstance(forms, Form) else forms
-        items = []
-        for value, form in zip(values, each):
-            moved = to_device(value, form.device) if form.device else value
-            items.append(Storage(live_value(moved) if moved.height else moved))
+        items = [Storage(live_value(value) if value.height else value) for value in values]
         self._trees.append((structure, items, each))
 
     def add_aux(self, tree: Tree, form: Form) -> None:
@@ -248,6 +245,10 @@ class Results:
 def _hand_over(storage: Any, form: Form | None) -> Any:
     if form is None:
         return storage
+    if (
+        form.device and form.device is not storage.value.device
+    ):  # only now, so that all are evaluated together
+        storage = Storage(to_device(storage.value, form.device))
     shape, device, reason = storage.value.shape, storage.value.device, "a result"
     if form.style is _DUAL or is_active(storage.value):  # an outer transform needs the derivative
         return DualArray._of(storage.value, form.kind)

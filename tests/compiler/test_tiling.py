@@ -5,6 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import dualarray as xp
+from dualarray.backends.cpu.backend import CpuBackend
+from dualarray.backends.cuda.backend import CudaBackend
+from dualarray.backends.protocol import TileLimits
 from dualarray.compiler.fusion import tiling
 from dualarray.compiler.plans import plan_for
 from tests.checks import peak_bytes, together
@@ -27,10 +30,9 @@ def test_only_results_are_stored_whole(rng):
     assert peak_bytes(lambda: together([softmax(np.sin(x), 1)])) < 1.5 * x.nbytes
 
 
-def test_a_gpu_gets_the_kernels_one_by_one(rng):
-    x = rng.random((2003, 300))
-    assert len(xp.explain(softmax, x, 1).kernels) == 1
-    assert len(xp.explain(softmax, x, 1, target="cuda").kernels) == 3
+def test_a_gpu_gets_tiles_if_there_are_enough_for_its_processors(rng):
+    assert len(xp.explain(softmax, rng.random((2003, 300)), 1, target="cuda").kernels) == 1
+    assert len(xp.explain(softmax, rng.random((40, 15_000)), 1, target="cuda").kernels) == 3
 
 
 def test_results_do_not_depend_on_the_number_of_threads(rng):
@@ -65,7 +67,7 @@ def reductions_and_broadcasts(seed, *arrays):
     return [arrays[-1], np.sum(arrays[-1], pick([0, -1, None])), pick(arrays)]
 
 
-def check_random_program(seed):
+def check_random_program(seed, device="cpu"):
     rng = np.random.default_rng(seed)
     shape = [(37, 19), (7, 11, 6), (21, 3), (9, 9, 9)][seed % 4]
     args = [rng.uniform(-1, 1, each) for each in (shape[-1:], shape, shape)]
@@ -77,10 +79,10 @@ def check_random_program(seed):
 
     with xp.config(fusion="off"):
         expected = [*reductions_and_broadcasts(seed, *args), *xp.grad(loss, (1, 2))(*args)]
-    with xp.config(fusion="always"):
+    with xp.config(fusion="always", device=device):
         got = [
             *together(reductions_and_broadcasts(seed, *map(xp.asarray, args))),
-            *xp.grad(loss, (1, 2))(*args),
+            *xp.grad(loss, (1, 2), device=device)(*args),
         ]
     for each, reference in zip(got, expected, strict=True):
         assert_allclose(each, reference, rtol=1e-9, atol=1e-10)
@@ -88,14 +90,13 @@ def check_random_program(seed):
 
 @pytest.fixture
 def short_tiles(monkeypatch):
-    for name, number in {
-        "MIN_FUSED_ELEMENTS": 1,
-        "_MIN_TILES": 5,
-        "_MIN_LANES": 1,
-        "_MIN_PIECE_BYTES": 1,
-        "_PARTIAL_SHARE": 0,
-    }.items():
-        monkeypatch.setattr(tiling, name, number)
+    monkeypatch.setattr(tiling, "MIN_FUSED_ELEMENTS", 1)
+    for backend in (CpuBackend, CudaBackend):
+        limits = TileLimits(
+            1 << 17, 1 << 21, 10, 5, min_points=0, min_lanes=1, min_piece_bytes=1, partial_share=0
+        )
+        monkeypatch.setattr(backend, "target", backend.target._replace(tiles=limits))
+    plan_for.cache_clear()
     yield
     plan_for.cache_clear()
 
@@ -103,3 +104,10 @@ def short_tiles(monkeypatch):
 @pytest.mark.parametrize("seed", range(8))
 def test_random_programs(seed, short_tiles):
     check_random_program(seed)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_random_programs_on_a_gpu(seed, short_tiles, emulator):
+    emulator.backwards = seed % 2 == 1
+    check_random_program(seed, "cuda")
+    assert "tiled" in emulator.launches

@@ -86,9 +86,10 @@ def _wrapped(result, arrays):
     return copy_of(result)
 
 
-def through_numpy(function, args, kwargs, views=False):
+def through_numpy(function, args, kwargs, views=False, name=None):
     """Compute on device memory. A function that only makes `views` needs no device to be current."""
     refuse_capture()
+    state.calls += [] if views else [name or function.__name__]
     arrays = []
     args = _unwrapped(args, arrays, views)
     kwargs = {key: _unwrapped(value, arrays, views) for key, value in kwargs.items()}
@@ -114,7 +115,7 @@ class ufunc:
         kinds = {arg.dtype.kind for arg in args[: self.nin] if isinstance(arg, ndarray)}
         if "c" in kinds and not any("D" in loop for loop in self._real.types):
             raise TypeError(f"Wrong type of arguments for {self.name}")
-        return through_numpy(self._compute, args, kwargs)
+        return through_numpy(self._compute, args, kwargs, name=self.name)
 
     def _compute(self, *args, **kwargs):
         operands, outputs = [flushed(x) for x in args[: self.nin]], args[self.nin :]
@@ -209,6 +210,7 @@ class ndarray:
 
     def get(self):
         refuse_capture()
+        state.calls.append("download")
         state.downloads.append(self.nbytes)
         return self._host.copy()
 
@@ -310,6 +312,7 @@ def asarray(a, dtype=None, order=None, *, copy=None, blocking=False):
     if isinstance(a, ndarray):
         return through_numpy(np.asarray, (a, dtype, order), {"copy": copy})
     host = np.asarray(a, dtype, order)
+    state.calls.append("upload")
     state.uploads.append(host.nbytes)
     return copy_of(host if host.shape or host != 0 else np.zeros_like(host))  # as CuPy's fill loses -0
 

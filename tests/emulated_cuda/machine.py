@@ -45,12 +45,18 @@ class State:
     """What tests may set and inspect. Transfers are listed by their sizes in bytes."""
 
     backwards: bool = False
+    #: Kernels are counted but not run, and memory is zeroed and pooled, so that full sizes cost little.
+    dry: bool = False
+    captures_fail: bool = False
     free_bytes: float = np.inf
     launches: list[str] = field(default_factory=list)
     downloads: list[int] = field(default_factory=list)
     uploads: list[int] = field(default_factory=list)
     #: The number of kernels in each graph that was launched.
     graphs: list[int] = field(default_factory=list)
+    #: Each call of the host that queues work: a launch, a graph, a transfer, or a function of CuPy's.
+    calls: list[str] = field(default_factory=list)
+    pool: dict[int, list[np.ndarray]] = field(default_factory=dict)
 
 
 class _Thread(threading.local):
@@ -102,11 +108,17 @@ class Allocation:
         if this_thread.allocator:
             this_thread.allocator(size)
         self.device = this_thread.device
-        self._memory = np.empty(size + _ALIGNMENT, np.uint8)
-        if size < 1 << 28:  # larger ones are for tests of 64-bit indexing, which touch few of their pages
+        idle = state.pool.setdefault(size, []) if state.dry else []
+        self._memory = idle.pop() if idle else np.zeros(size + _ALIGNMENT, np.uint8)
+        if (
+            size < 1 << 28 and not state.dry
+        ):  # larger ones are for tests of 64-bit indexing, which touch few of their pages
             self._memory.fill(0xFF)
         address = -(-self._memory.ctypes.data // _ALIGNMENT) * _ALIGNMENT
         self.__array_interface__ = {"shape": (size,), "typestr": "|u1", "data": (address, False)}
+        if state.dry:
+            self._release = functools.partial(idle.append, self._memory)
+            return
         _runtime().emulated_allocate(address, size, self.device)
         self._release = functools.partial(_runtime().emulated_free, address)
 
@@ -176,8 +188,9 @@ class Graph:
 
     def launch(self):
         state.graphs.append(len(self.launches))
+        state.calls.append("graph")
         for function, *arguments in self.launches:
-            function(*arguments)
+            function.run(*arguments)
 
 
 class Function:
@@ -185,7 +198,8 @@ class Function:
 
     def __init__(self, source, name, device):
         self._key, self._device = (source, name), device
-        _entries.setdefault(self._key, None)
+        if not state.dry:
+            _entries.setdefault(self._key, None)
 
     def __call__(self, grid, block, args):
         if not (type(grid) is type(block) is type(args) is tuple and list(map(type, args)) == [np.void]):
@@ -197,11 +211,17 @@ class Function:
         if self._device != this_thread.device:
             raise Fault("the kernel was loaded on another device")
         if this_thread.graph is not None:
-            this_thread.graph.launches.append((self, grid, block, args))
+            this_thread.graph.launches.append((self, packed, columns, rows, threads))
+        else:
+            state.calls.append(self._key[1])
+            self.run(packed, columns, rows, threads)
+
+    def run(self, packed, columns, rows, threads):
+        state.launches.append(self._key[1])
+        if state.dry:
             return
         if _entries.setdefault(self._key, None) is None:
             _compile_waiting()
-        state.launches.append(self._key[1])
         problem = _runtime().emulated_launch(
             _entries[self._key], packed, len(packed), columns, rows, threads, self._device, state.backwards
         )

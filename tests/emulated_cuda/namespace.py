@@ -37,7 +37,7 @@ class Namespace(ModuleType):
             return real
         host = DEPARTURES.get(name) or getattr(self._host, name)
         views = name in ("broadcast_to", "reshape", "transpose", "moveaxis", "swapaxes")
-        return _checked(real, lambda *args, **kwargs: arrays.through_numpy(host, args, kwargs, views))
+        return _checked(real, lambda *args, **kwargs: arrays.through_numpy(host, args, kwargs, views, name))
 
 
 def _checked(real, function):
@@ -78,6 +78,8 @@ class _Stream:
 
     def end_capture(self):
         graph, machine.this_thread.graph = machine.this_thread.graph, None
+        if machine.state.captures_fail:
+            raise RuntimeError("cudaErrorStreamCaptureInvalidated")
         return graph
 
     def synchronize(self):

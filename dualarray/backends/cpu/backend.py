@@ -8,12 +8,19 @@ from typing import Any
 import numpy as np
 
 from dualarray.backends.cpu import pool
-from dualarray.backends.protocol import Buffer, Replayer, Runner, Target
+from dualarray.backends.protocol import Buffer, Replayer, Runner, Target, TileLimits
 from dualarray.ir.dtypes import DType, Shape
 from dualarray.ir.routine import Routine
 from dualarray.ir.tiled_launch import AnyLaunch
 
-TARGET = Target(is_host=True, fuses_products=True, tiles=True)
+# A tile has a share of the second-level cache, or at most of the third. Short pieces of a large array waste the
+# prefetcher, and can fall into the same few cache sets.
+TARGET = Target(
+    is_host=True,
+    tiles=TileLimits(
+        1 << 17, 1 << 21, 16, 8, min_points=0, min_lanes=64, min_piece_bytes=1024, partial_share=16
+    ),
+)
 
 #: Elements for which a compiled scatter is worth its wait. NumPy's is quick only for single elements.
 _MIN_COMPILED_SCATTER = 1 << 15
@@ -39,6 +46,9 @@ class CpuBackend:
 
     def to_host(self, buffer: Buffer) -> np.ndarray[Any, Any]:
         return np.asarray(buffer)
+
+    def freeze(self, indices: Buffer) -> Buffer:
+        return indices
 
     def scatter(self, target: Buffer, indices: tuple[Buffer, ...], values: Buffer, add: bool) -> None:
         if add and max(target.ndim, values.ndim) > 32:  # where numpy.add.at crashes

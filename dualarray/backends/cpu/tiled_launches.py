@@ -20,7 +20,7 @@ from dualarray.backends.cpu.specialization import TileContext, Variant, variant_
 from dualarray.ir import opcodes
 from dualarray.ir.dtypes import real_dtype
 from dualarray.ir.kernel import UNIT, ZERO, Launch, Output, Placement, pattern_of, varying_axes
-from dualarray.ir.routine import Block, lay_out
+from dualarray.ir.routine import lay_out_temporaries
 from dualarray.ir.tiled_launch import Phase, TiledLaunch
 
 # The words of the frame after the common ones. The scripts' positions are counted from the frame's start.
@@ -145,22 +145,11 @@ def code_of(tiled: TiledLaunch) -> Code:
     return code
 
 
-def _lay_out(tiled: TiledLaunch, script: Code) -> dict[int, int]:
-    """The offset of each temporary. One that is finished with passes its memory on, which is still in cache."""
-    blocks: dict[int, Block] = {}
-    for position, phase in enumerate(tiled.phases):
-        for number, _, _ in (*phase.launch.loads, *phase.launch.stores):
-            if 0 <= (index := number - len(tiled.results)) < len(tiled.temporaries):
-                blocks.setdefault(number, Block(tiled.temporaries[index], position)).last = position
-    offsets, size = lay_out(blocks.values())
-    start = script.reserve(size)
-    return {number: start + offsets[block] for number, block in blocks.items()}
-
-
 def _script(tiled: TiledLaunch, length: int, partials: dict[int, int]) -> tuple[Code, list[tuple[int, int]]]:
     """The instructions for a tile of this length. Their buffers are windows: (buffer, step per tile)."""
     script, windows = Code(), list[tuple[int, int]]()
-    temporaries = _lay_out(tiled, script)
+    temporaries, size = lay_out_temporaries(tiled)
+    script.reserve(size)
 
     def moved(place: Placement, step: int) -> Placement:
         if place.buffer in temporaries:

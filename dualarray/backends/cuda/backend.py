@@ -7,16 +7,30 @@ from typing import Any
 import numpy as np
 
 from dualarray.backends.cuda import discovery
-from dualarray.backends.protocol import Backend, Buffer, DeviceError, Replayer, Runner, Target
+from dualarray.backends.protocol import Backend, Buffer, DeviceError, Replayer, Runner, Target, TileLimits
 from dualarray.ir.dtypes import DType, Shape
-from dualarray.ir.kernel import Launch
 from dualarray.ir.routine import Routine
 from dualarray.ir.tiled_launch import AnyLaunch
 
 # Choosing the default device imports this module on every machine, so the rest of the package is imported
 # only once there is a GPU, or a call for source.
 
-TARGET = Target(is_host=False, fuses_products=False, tiles=False)
+# A tile is the work of one block. It should fit in shared memory, or else stay in the second-level cache, and a
+# GPU needs some hundreds of blocks. The phases' arguments must fit in the 32 KiB that a kernel can take.
+TARGET = Target(
+    is_host=False,
+    tiles=TileLimits(
+        1 << 15,
+        1 << 20,
+        1024,
+        64,
+        min_points=2048,
+        min_lanes=32,
+        min_piece_bytes=128,
+        partial_share=4,
+        max_phases=32,
+    ),
+)
 
 
 class CudaBackend:
@@ -26,10 +40,12 @@ class CudaBackend:
 
     def __init__(self, cupy: Any, index: int) -> None:
         from dualarray.backends.cuda.library import Library
+        from dualarray.backends.cuda.scatter import Scatterer
         from dualarray.backends.cuda.toolchain import Toolchain
 
         self._cupy, self._index = cupy, index
         self._toolchain = Toolchain(cupy, index)
+        self._scatter = Scatterer(self._toolchain)
         self.library: Any = Library(self._toolchain)
 
     @contextlib.contextmanager
@@ -61,16 +77,17 @@ class CudaBackend:
         with self.current():
             return buffer.get()
 
-    def scatter(self, target: Buffer, indices: tuple[Buffer, ...], values: Buffer, add: bool) -> None:
-        from dualarray.backends.cuda.scatter import scatter
-
+    def freeze(self, indices: Buffer) -> Buffer:
         with self.current():
-            scatter(self._toolchain, target, indices, values, add)
+            return self._scatter.freeze(indices)
+
+    def scatter(self, target: Buffer, indices: tuple[Buffer, ...], values: Buffer, add: bool) -> None:
+        with self.current():
+            self._scatter(target, indices, values, add)
 
     def prepare(self, launch: AnyLaunch) -> Runner:
         from dualarray.backends.cuda.launch import PreparedLaunch
 
-        assert isinstance(launch, Launch)
         with self.current():
             return PreparedLaunch(self._toolchain, launch)
 
@@ -111,11 +128,7 @@ def _tried(backend: CudaBackend) -> CudaBackend:
 
 def source(launch: AnyLaunch) -> str:
     """The CUDA C that runs `launch` on aligned operands. It needs neither a GPU nor CuPy."""
-    from dualarray.backends.cuda import kernel_printer, totals
+    from dualarray.backends.cuda.dispatch import passes_of
     from dualarray.backends.cuda.kernel_source import text
-    from dualarray.backends.cuda.schedule import schedule
 
-    assert isinstance(launch, Launch)
-    plan = schedule(launch)
-    second = [totals.program(totals.signature(plan.partials))] if plan.partials else []
-    return text(kernel_printer.program(plan.variant), *second)
+    return text(*(each.printer(each.key) for each in passes_of(launch).passes))

@@ -17,6 +17,7 @@ the box computes some point that exists, and neither stores nor counts it.
 """
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -44,15 +45,19 @@ def geometry(launch: Launch, schedule: Schedule) -> dict[str, int]:
     named = schedule.partition._asdict()
     named |= {f"extent{axis}": extent for axis, extent in enumerate(launch.extents)}
     named |= {f"parameter{n}": parameter for n, parameter in enumerate(launch.parameters)}
-    for prefix, places in (("in", launch.loads), ("out", schedule.stores)):
-        for n, place in enumerate(places):
-            named |= {f"{prefix}{n}_{axis}": stride for axis, stride in enumerate(place.strides)}
+    for prefix, accesses in (("in", [place.strides for place in launch.loads]), ("out", schedule.strides)):
+        for n, strides in enumerate(accesses):
+            named |= {f"{prefix}{n}_{axis}": stride for axis, stride in enumerate(strides)}
     return named
 
 
-def program(variant: Variant) -> Program:
-    """The program of a kernel. Its changing arguments are the inputs' and outputs' addresses, and the scalars."""
-    return _Printer(variant).program()
+@functools.lru_cache(maxsize=256)
+def program(variant: Variant, in_block: bool = False) -> Program:
+    """The kernel. Its changing arguments are the addresses of the flag, the inputs and the outputs; then scalars.
+
+    With `in_block` it is a function that one block of another kernel calls, and it has no flag.
+    """
+    return _Printer(variant).program(in_block)
 
 
 def _in_memory(dtype: DType) -> str:
@@ -76,21 +81,29 @@ class _Printer:
         self.lines: list[str] = []
         self.depth = 0
 
-    def program(self) -> Program:
+    def program(self, in_block: bool) -> Program:
         variant, kernel = self.variant, self.kernel
-        # Unless one block per processor is said to be enough, ptxas spills registers to fit in more.
-        bounds = f"__launch_bounds__({WARP * WARPS_PER_BLOCK}, 1)"
-        with self._block(f'extern "C" __global__ void {bounds} fused(const Arguments a)'):
+        bounds = f"__launch_bounds__({WARP * WARPS_PER_BLOCK}, MIN_BLOCKS)"
+        heading = f'extern "C" __global__ void {bounds} fused(const Arguments a)'
+        first, step = (
+            f"blockIdx.x * {WARPS_PER_BLOCK} + threadIdx.x / {WARP}",
+            f"gridDim.x * {WARPS_PER_BLOCK}",
+        )
+        if in_block:
+            heading = "INLINE void fused(const Arguments& a, uint64*)"
+            first, step = f"threadIdx.x / {WARP}", f"blockDim.x / {WARP}"
+        with self._block(heading):
+            if not in_block:
+                self._say("RETURN_IF_MISSED;")
             self._say(
                 f"const int x = threadIdx.x & ((1 << a.shift) - 1), y = threadIdx.x % {WARP} >> a.shift;"
             )
-            first = f"blockIdx.x * {WARPS_PER_BLOCK} + threadIdx.x / {WARP}"
-            step = f"gridDim.x * {WARPS_PER_BLOCK}"
             with self._block(f"for (Index item = {first}; item < a.items; item += {step})"):
                 self._item()
 
         index = INT64 if variant.wide else INT32
-        changing: list[Field] = [(f"in{n}", SOURCE) for n in range(len(kernel.inputs))]
+        changing: list[Field] = [] if in_block else [("missed", SOURCE)]
+        changing += [(f"in{n}", SOURCE) for n in range(len(kernel.inputs))]
         changing += [(f"out{n}", TARGET) for n in range(len(kernel.outputs))]
         changing += [(f"scalar{n}", dtype) for n, dtype in enumerate(kernel.scalars)]
         counts = [*Partition._fields, *(f"extent{axis}" for axis in range(kernel.rank)), *self.strides]

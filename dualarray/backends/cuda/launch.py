@@ -1,74 +1,62 @@
-"""Allocates the results of a launch, packs its arguments, and starts its one or two kernels."""
+"""Loads the kernels of a launch, packs their arguments, and starts them."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from dualarray.backends.cuda import kernel_printer, totals
-from dualarray.backends.cuda.schedule import VECTOR_BYTES, WARP, WARPS_PER_BLOCK, schedule
+from dualarray.backends.cuda.dispatch import passes_of
+from dualarray.backends.cuda.passes import Pass, Passes
+from dualarray.backends.cuda.schedule import VECTOR_BYTES
 from dualarray.backends.cuda.toolchain import Toolchain
 from dualarray.backends.protocol import Buffer
-from dualarray.ir.kernel import Launch
+from dualarray.ir.dtypes import UINT8
+from dualarray.ir.tiled_launch import AnyLaunch
 
-_BLOCK = (WARP * WARPS_PER_BLOCK,)
+
+class LoadedPasses:
+    """The kernels for buffers of one alignment."""
+
+    def __init__(self, toolchain: Toolchain, passes: Passes) -> None:
+        self.scratch_bytes, self.count = passes.scratch_bytes, len(passes.passes)
+        kernels = [toolchain.load(each.printer, each.key) for each in passes.passes]
+        fixed = [kernel.arguments.fixed_values(each.geometry) for kernel, each in zip(kernels, passes.passes)]
+        self._passes = list(zip(kernels, passes.passes, fixed))
+
+    def start(self, addresses: Sequence[int], scalars: Sequence[Any]) -> None:
+        """Launch the kernels, on the addresses of the results, the operands, the flag and the scratch memory."""
+        for (function, arguments), each, fixed in self._passes:
+            pointers = [addresses[buffer] + offset for buffer, offset in each.pointers]
+            values = (*pointers, *[scalars[number] for number in each.scalars], *fixed)
+            function(each.grid, (each.threads,), arguments.pack(*values))
 
 
-class _Passes:
-    """The kernels for operands of one alignment."""
-
-    def __init__(self, toolchain: Toolchain, launch: Launch, misalignment: Sequence[int]) -> None:
-        plan = schedule(launch, misalignment)
-        self._empty = toolchain.cupy.empty
-        self._partials = plan.partials
-        self._loads = [place[:2] for place in launch.loads]
-        self._stores = [place[:2] for place in plan.stores]
-        self._first = toolchain.load(kernel_printer.program, plan.variant)
-        self._grid = (plan.blocks,)
-        self._fixed = self._first.arguments.fixed_values(kernel_printer.geometry(launch, plan))
-
-        self._total_places: list[tuple[int, int]] = []
-        for number, each in enumerate(plan.partials, len(launch.results)):
-            self._total_places += [(number, 0), each.place[:2]]
-        if plan.partials:
-            self._second = toolchain.load(totals.program, totals.signature(plan.partials))
-            self._total_grid = totals.grid(plan.partials)
-            self._total_fixed = self._second.arguments.fixed_values(totals.geometry(plan.partials))
-
-    def scratch(self) -> list[Buffer]:
-        """Memory for the partial results. The pool hands it out again only to later work on this stream."""
-        return [self._empty((each.size,), each.dtype) for each in self._partials]
-
-    def start(self, sources: Sequence[int], targets: Sequence[int], scalars: Sequence[Any]) -> None:
-        """Launch the kernels. `targets` are the addresses of the results, and then of the `scratch`."""
-        function, arguments = self._first
-        loads = [sources[number] + offset for number, offset in self._loads]
-        stores = [targets[number] + offset for number, offset in self._stores]
-        function(self._grid, _BLOCK, arguments.pack(*loads, *stores, *scalars, *self._fixed))
-        if self._total_places:
-            function, arguments = self._second
-            places = [targets[number] + offset for number, offset in self._total_places]
-            function(self._total_grid, (totals.THREADS,), arguments.pack(*places, *self._total_fixed))
+def run_passes(toolchain: Toolchain, passes: Sequence[Pass], buffers: Sequence[Buffer]) -> None:
+    """Launch passes that need neither scalars nor scratch memory, outside any replay."""
+    LoadedPasses(toolchain, Passes(passes, 0)).start([*(buffer.data.ptr for buffer in buffers), 0, 0], ())
 
 
 class PreparedLaunch:
-    """A launch's kernels for each alignment of its operands, whose addresses a plan does not know."""
+    """A launch's kernels for each alignment of its buffers, whose addresses a plan does not know."""
 
-    def __init__(self, toolchain: Toolchain, launch: Launch) -> None:
+    def __init__(self, toolchain: Toolchain, launch: AnyLaunch) -> None:
         self._toolchain, self._launch = toolchain, launch
-        self._passes: dict[tuple[int, ...], _Passes] = {(): _Passes(toolchain, launch, ())}
+        self._passes: dict[tuple[int, ...], LoadedPasses] = {}
+        self.passes(())
 
-    def passes(self, sources: Sequence[int]) -> _Passes:
-        misalignment = tuple([address % VECTOR_BYTES for address in sources])
+    def passes(self, addresses: Sequence[int]) -> LoadedPasses:
+        """The kernels for results and operands at these addresses."""
+        misalignment = tuple([address % VECTOR_BYTES for address in addresses])
         if not any(misalignment):
             misalignment = ()
-        passes = self._passes.get(misalignment)
-        if passes is None:
-            passes = self._passes[misalignment] = _Passes(self._toolchain, self._launch, misalignment)
-        return passes
+        if misalignment not in self._passes:
+            self._passes[misalignment] = LoadedPasses(self._toolchain, passes_of(self._launch, misalignment))
+        return self._passes[misalignment]
 
     def __call__(self, operands: Sequence[Buffer], scalars: Sequence[Any], threads: int) -> list[Buffer]:
-        sources = [operand.data.ptr for operand in operands]
-        passes = self.passes(sources)
-        results = [self._toolchain.cupy.empty(shape, dtype) for shape, dtype in self._launch.results]
-        buffers = results + passes.scratch()
-        passes.start(sources, [buffer.data.ptr for buffer in buffers], scalars)
+        empty = self._toolchain.cupy.empty
+        results = [empty(shape, dtype) for shape, dtype in self._launch.results]
+        addresses = [buffer.data.ptr for buffer in (*results, *operands)]
+        passes = self.passes(addresses)
+        # The pool hands the scratch memory out again only to later work on this stream.
+        scratch = empty((passes.scratch_bytes,), UINT8) if passes.scratch_bytes else None
+        passes.start([*addresses, 0, 0 if scratch is None else scratch.data.ptr], scalars)
         return results

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from dualarray.backends.cuda.strong_zero import redo_nans
+from dualarray.backends.cuda.launch import run_passes
+from dualarray.backends.cuda.matrix_kernels import product_passes
 from dualarray.backends.cuda.toolchain import Toolchain
 from dualarray.backends.protocol import Buffer
 from dualarray.ir.dtypes import FLOAT16, FLOAT32
@@ -25,7 +26,8 @@ class Library:
 
     def redo_nans(self, product: Buffer, a: Buffer, b: Buffer) -> Buffer:
         """Recompute the NaNs of a real matrix product in place, with zero winning over infinity and NaN."""
-        redo_nans(self._toolchain, product, a, b)
+        passes = product_passes((product, a, b), [(n, 0) for n in range(3)], computes=False, strong_zero=True)
+        run_passes(self._toolchain, passes, (product, a, b))
         return product
 
     def _rest(self, x: Buffer, y: Buffer) -> tuple[Buffer, Buffer]:

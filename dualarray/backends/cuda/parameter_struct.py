@@ -31,21 +31,21 @@ class ArgumentBlock:
     """A kernel's arguments. `changing` fields get values at each launch, and `fixed` ones once per geometry."""
 
     def __init__(self, name: str, changing: Iterable[Field], fixed: Iterable[Field] = ()) -> None:
-        self._name = name
-        self._fixed = list(fixed)
-        self._fields = [*changing, *self._fixed]
+        self.name = name
+        self.fixed = list(fixed)
+        self.fields = [*changing, *self.fixed]
         # Native mode pads as C does, and the last entry rounds the size up to the alignment of a pointer.
-        self._struct = struct.Struct("@" + "".join(_code(kind) for _, kind in self._fields) + "0Q")
+        self._struct = struct.Struct("@" + "".join(_code(kind) for _, kind in self.fields) + "0Q")
 
     def declaration(self) -> str:
         members = "".join(
-            f"  {kind if isinstance(kind, str) else c_type(kind)} {name};\n" for name, kind in self._fields
+            f"  {kind if isinstance(kind, str) else c_type(kind)} {name};\n" for name, kind in self.fields
         )
-        check = f'static_assert(sizeof({self._name}) == {self._struct.size}, "the host packs this size");'
-        return f"struct {self._name} {{\n{members}}};\n{check}\n"
+        check = f'static_assert(sizeof({self.name}) == {self._struct.size}, "the host packs this size");'
+        return f"struct {self.name} {{\n{members}}};\n{check}\n"
 
     def fixed_values(self, named: Mapping[str, int]) -> list[int]:
-        return [named[name] for name, _ in self._fixed]
+        return [named[name] for name, _ in self.fixed]
 
     def pack(self, *values: Any) -> tuple[np.void]:
         """The arguments of a launch, from the changing values and then the fixed ones."""

@@ -1,6 +1,14 @@
 // No header is included: NVRTC ships none, and CuPy's take seconds to parse.
 #define INLINE __device__ __forceinline__
 
+// How many blocks a processor must have registers for. Unless one is said to be enough, ptxas spills.
+#ifndef MIN_BLOCKS
+#define MIN_BLOCKS 1
+#endif
+
+// A kernel does nothing once a replay has missed, since its indices may then be out of range.
+#define RETURN_IF_MISSED if (a.missed && *(const uint32*)a.missed) return
+
 typedef signed char int8;
 typedef short int16;
 typedef int int32;
@@ -9,6 +17,8 @@ typedef unsigned char uint8;
 typedef unsigned short uint16;
 typedef unsigned int uint32;
 typedef unsigned long long uint64;
+
+struct alignas(16) Chunk { uint64 low, high; };
 
 template <class To, class From> INLINE To bitcast(From x) {
   union { From from; To to; } both;

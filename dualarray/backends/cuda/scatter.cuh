@@ -19,6 +19,7 @@ INLINE T add_within_chunk(const Scatter& a, T total, int64 position, int64 colum
 // With `a.prepares`, sums the start of each chunk that a run continues into, so that no thread need walk
 // the whole of a long run.
 extern "C" __global__ void __launch_bounds__(THREADS) scatter(const Scatter a) {
+  RETURN_IF_MISSED;
   T* const sums = (T*)a.sums;
   EACH_TASK(i) {
     const int64 column = i % a.columns, position = i / a.columns * (a.prepares ? a.chunk : 1);

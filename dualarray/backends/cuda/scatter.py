@@ -5,71 +5,110 @@ indices are sorted, and each element of the target has one writer.
 """
 
 import math
+from collections import deque
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from dualarray.backends.cuda import task_kernels
 from dualarray.backends.cuda.c_expressions import header, literal, monoid, monoid_name
 from dualarray.backends.cuda.kernel_source import Program
-from dualarray.backends.cuda.parameter_struct import SOURCE, TARGET, Field
+from dualarray.backends.cuda.launch import run_passes
+from dualarray.backends.cuda.passes import Pass
 from dualarray.backends.cuda.toolchain import Toolchain
 from dualarray.backends.protocol import Buffer
-from dualarray.ir.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType, real_dtype, unsigned_dtype
+from dualarray.ir.dtypes import BOOL, FLOAT16, FLOAT32, INT64, UINT8, DType, real_dtype, unsigned_dtype
 
 _MIN_CHUNK = 256
+#: How many frozen index arrays are remembered, and how many orders.
+_REMEMBERED = 8
 
 
 def program(key: tuple[DType, bool, int]) -> Program:
     """The kernel for a dtype, for adding or writing, and for a number of axes that are not indexed."""
     dtype, add, rank = key
-    fields: list[Field] = [("target", TARGET), ("sums", TARGET)]
-    fields += [(name, SOURCE) for name in ("places", "order", "values")]
-    fields += [(name, INT64) for name in ("count", "columns", "chunk")]
-    block, offsets = task_kernels.arguments("Scatter", [*fields, ("prepares", BOOL)], rank, ("column",))
+    pointers, counts = (
+        ("target", "values", "places", "order", "sums"),
+        ("count", "columns", "chunk", "prepares"),
+    )
+    block, definitions = task_kernels.arguments("Scatter", pointers, counts, rank, ("column",))
     settings = (
         f"typedef {monoid_name('add', dtype)} Add;\ntypedef Add::T T;\n"
         f"constexpr bool ADDS = {literal(add, BOOL)};\n"
     )
-    definitions = [
-        monoid("add", dtype),
-        settings,
-        task_kernels.LOOP,
-        block.declaration(),
-        offsets,
-        header("scatter"),
-    ]
-    return Program("scatter", block, definitions)
+    return Program("scatter", block, [monoid("add", dtype), settings, *definitions, header("scatter")])
 
 
-def scatter(
-    toolchain: Toolchain, target: Buffer, indices: tuple[Buffer, ...], values: Buffer, add: bool
-) -> None:
-    """See `Backend.scatter`. All memory is allocated before the target is touched."""
-    cupy = toolchain.cupy
-    if not values.size:
-        return
-    if add and target.dtype == FLOAT16:  # kernels have no arithmetic on halves
-        wider = target.astype(FLOAT32)
-        scatter(toolchain, wider, indices, values.astype(FLOAT32), add)
-        target[...] = wider
-        return
+def scatter_passes(
+    target: Any, indices: Sequence[Any], add: bool, pointers: Sequence[tuple[int, int]]
+) -> tuple[list[Pass], int]:
+    """The passes of a scatter, and the bytes that they need for sums.
 
+    `pointers` are to the target, the contiguous values, the two results of `sort_places`, and the sums.
+    """
     part = real_dtype(target.dtype)
     axes = list(zip(target.shape, target.strides))[len(indices) :]
-    axes = [axis for axis in (*axes, (target.itemsize // part.itemsize, part.itemsize)) if axis[0] > 1]
+    axes = [axis for axis in (*axes, (target.dtype.itemsize // part.itemsize, part.itemsize)) if axis[0] != 1]
     extents, strides = [extent for extent, _ in axes], [stride for _, stride in axes]
-    kernel = toolchain.load(program, (part if add else unsigned_dtype(part), add, len(axes)))
-
-    places = indices[0] * target.strides[0]
-    for index, stride in zip(indices[1:], target.strides[1:]):
-        places += index * stride
-    places = places.ravel()
-    count, columns = places.size, math.prod(extents)
-    order = cupy.argsort(places, kind="stable") if count > 1 else cupy.zeros(1, INT64)
-    values = cupy.ascontiguousarray(values)
+    count, columns = math.prod(indices[0].shape), math.prod(extents)
     # A thread walks one chunk and then the sums of the others, which is shortest with the square root.
     chunk = max(_MIN_CHUNK, math.isqrt(count))
-    chunks = -(-count // chunk) if add else 1
-    sums = cupy.empty(chunks * columns if chunks > 1 else 0, part)
+    sums = -(-count // chunk) * columns if add and count > chunk else 0
+    counts = {"count": count, "columns": columns, "chunk": chunk}
+    counts |= task_kernels.layout_of(extent=extents, column=strides)
+    key, passes = (part if add else unsigned_dtype(part), add, len(axes)), []
+    for tasks, prepares in ((sums, True), (count * columns, False)):
+        passes += task_kernels.task_passes(program, key, tasks, pointers, counts | {"prepares": prepares})
+    return passes, sums * part.itemsize
 
-    addresses = [buffer.data.ptr for buffer in (target, sums, places, order, values)]
-    for tasks, prepares in ((sums.size, True), (count * columns, False)):
-        task_kernels.run(kernel, tasks, *addresses, count, columns, chunk, prepares, *extents, *strides)
+
+def sort_places(cupy: Any, indices: Sequence[Buffer], strides: Sequence[int]) -> tuple[Buffer, Buffer]:
+    """The byte offset of each indexed place, and the order that sorts those offsets stably."""
+    places = indices[0] * strides[0]
+    for index, stride in zip(indices[1:], strides[1:]):
+        places += index * stride
+    places = places.ravel()
+    return places, cupy.argsort(places, kind="stable") if places.size > 1 else cupy.zeros(1, INT64)
+
+
+class _Sorted(NamedTuple):
+    key: tuple[int, ...]
+    indices: Sequence[Buffer]  #: held, so that their ids in the key stay theirs
+    places: Buffer
+    order: Buffer
+
+
+class Scatterer:
+    """Does `Backend.scatter`. Indices that were frozen lately are sorted only once."""
+
+    def __init__(self, toolchain: Toolchain) -> None:
+        self._toolchain, self._cupy = toolchain, toolchain.cupy
+        self._frozen: deque[Buffer] = deque(maxlen=_REMEMBERED)
+        self._recent: deque[_Sorted] = deque(maxlen=_REMEMBERED)
+
+    def freeze(self, indices: Buffer) -> Buffer:
+        """A copy of the indices. It is held here, so nothing overwrites it (Note [Overwriting])."""
+        self._frozen.append(frozen := indices.copy())
+        return frozen
+
+    def _sorted(self, indices: Sequence[Buffer], strides: Sequence[int]) -> _Sorted:
+        key = (self._cupy.cuda.get_current_stream().ptr, *map(id, indices), *strides[: len(indices)])
+        found = next((each for each in list(self._recent) if each.key == key), None)
+        if found is None:
+            found = _Sorted(key, indices, *sort_places(self._cupy, indices, strides))
+            if set(map(id, indices)) <= set(map(id, list(self._frozen))):
+                self._recent.append(found)
+        return found
+
+    def __call__(self, target: Buffer, indices: tuple[Buffer, ...], values: Buffer, add: bool) -> None:
+        """Write or add the values. All memory is allocated before the target is touched."""
+        if not values.size:
+            return
+        if add and target.dtype == FLOAT16:  # kernels have no arithmetic on halves
+            wider = target.astype(FLOAT32)
+            self(wider, indices, values.astype(FLOAT32), add)
+            target[...] = wider
+            return
+        _, _, places, order = self._sorted(indices, target.strides)
+        passes, size = scatter_passes(target, indices, add, [(number, 0) for number in range(5)])
+        values, sums = self._cupy.ascontiguousarray(values), self._cupy.empty(size, UINT8)
+        run_passes(self._toolchain, passes, (target, values, places, order, sums))

@@ -1,6 +1,6 @@
 """Decides how a launch is spread over the GPU.
 
-Note [Warps]. The unit of work is the warp, so the main kernel needs no barrier and no shared memory. Its
+Note [Warps]. The unit of work is the warp, so a plain kernel needs no barrier and no shared memory. Its
 32 threads form a rectangle, ``1 << shift`` across the lanes and the rest down the rows, and each thread
 has `width` lanes. In one *step* the warp computes one *stretch* of lanes in one *layer* of rows. An *item*
 is a point of the outer axes, a *band* (every `bands`-th layer) and a *strip* (every `strips`-th stretch).
@@ -64,12 +64,12 @@ class Partition(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    """How a launch runs. In `stores`, an output with `partials` goes to a buffer after the results."""
+    """How a launch runs. An output that has `partials` is stored there, with the `strides` given here."""
 
     variant: Variant
     partition: Partition
-    stores: list[Placement]
-    partials: list[Partials]
+    strides: list[tuple[int, ...]]
+    partials: dict[int, Partials]
 
     @property
     def blocks(self) -> int:
@@ -86,26 +86,37 @@ def is_row(output: Output) -> bool:
     return bool(output.reduction) and output.pattern[-1] == ZERO != output.pattern[-2]
 
 
-def schedule(launch: Launch, misalignment: Sequence[int] = ()) -> Schedule:
-    """The schedule of a launch. `misalignment` has each operand's address modulo `VECTOR_BYTES`, or is empty."""
-    work = _work_by_axes(launch.kernel)
-    variant = _variant(launch, misalignment, work)
-    partition = _partition(launch, variant, work)
+def schedules(launches: Sequence[Launch], enough_items: int | None = None) -> list[Schedule]:
+    """The schedules of launches that differ only in their extents, with one variant and the same partials.
 
-    lane_parts = partition.stretches if variant.rows_inside else partition.strips
-    stores, partials = list(launch.stores), list[Partials]()
-    for number, output in enumerate(launch.kernel.outputs):
-        parts = (*launch.extents[:-2], partition.bands, lane_parts if is_row(output) else partition.strips)
-        if any(parts[axis] > 1 for axis in output.axes):
-            each, strides = Partials.of(launch, number, parts)
-            stores[number] = Placement(len(launch.results) + len(partials), 0, strides)
-            partials.append(each)
+    The offsets of their placements must be as aligned as the addresses will be. `enough_items` keep all the
+    warps busy, which by default are those of a whole GPU.
+    """
+    work = _work_by_axes(launches[0].kernel)
+    variant = _variant(launches[0], work)
+    variant = variant._replace(ragged=variant.ragged or any(x.extents[-1] % variant.width for x in launches))
+    partitions = [_partition(launch, variant, work, enough_items or _ENOUGH_ITEMS) for launch in launches]
 
-    reach = max(_reach(place, launch.extents) for place in (*launch.loads, *launch.stores))
-    reach = max([reach, *(each.size * each.dtype.itemsize for each in partials)])
-    # A counter passes its limit by up to one stride of its loop.
-    wide = max(reach, 2 * partition.items, 2 * max(launch.extents)) >= 1 << 31
-    return Schedule(variant._replace(wide=wide), partition, stores, partials)
+    def parts(launch: Launch, partition: Partition, output: Output) -> Shape:
+        along_lanes = partition.stretches if variant.rows_inside and is_row(output) else partition.strips
+        return (*launch.extents[:-2], partition.bands, along_lanes)
+
+    split = {
+        number: output
+        for number, output in enumerate(variant.kernel.outputs)
+        if any(parts(*each, output)[axis] > 1 for each in zip(launches, partitions) for axis in output.axes)
+    }
+    found, reach = [], 0
+    for launch, partition in zip(launches, partitions):
+        strides, partials = [place.strides for place in launch.stores], {}
+        for number, output in split.items():
+            partials[number], strides[number] = Partials.of(launch, number, parts(launch, partition, output))
+        spans = [_reach(place, launch.extents) for place in (*launch.loads, *launch.stores)]
+        # A counter passes its limit by up to one stride of its loop.
+        spans += [2 * partition.items, 2 * max(launch.extents)]
+        reach = max(reach, *spans, *(each.bytes for each in partials.values()))
+        found.append((partition, strides, partials))
+    return [Schedule(variant._replace(wide=reach >= 1 << 31), *each) for each in found]
 
 
 def _reach(place: Placement, extents: Shape) -> int:
@@ -122,7 +133,7 @@ def _work_by_axes(kernel: Kernel) -> Counter[tuple[bool, bool]]:
     return work
 
 
-def _variant(launch: Launch, misalignment: Sequence[int], work: Counter[tuple[bool, bool]]) -> Variant:
+def _variant(launch: Launch, work: Counter[tuple[bool, bool]]) -> Variant:
     kernel, lanes = launch.kernel, launch.extents[-1]
     loads = [i for i in kernel.body if i.op == "load" and (kernel.inputs[i.attr][-1] != ZERO or i.args[1:])]
     stores = {
@@ -140,16 +151,11 @@ def _variant(launch: Launch, misalignment: Sequence[int], work: Counter[tuple[bo
     ):
         width //= 2
 
-    def packs(place: Placement, size: int, address: int = 0) -> bool:
-        starts = (address + place.offset, *place.strides[:-1])
+    def packs(place: Placement, size: int) -> bool:
+        starts = (place.offset, *place.strides[:-1])
         return place.strides[-1] == size and not any(start % (size * width) for start in starts)
 
-    inputs = frozenset(
-        attr
-        for _, dtype, args, attr in loads
-        for place in (launch.loads[attr],)
-        if not args and packs(place, dtype.itemsize, misalignment[place.buffer] if misalignment else 0)
-    )
+    inputs = frozenset(i.attr for i in loads if not i.args and packs(launch.loads[i.attr], i.dtype.itemsize))
     plain = [n for n in stores if not kernel.outputs[n].reduction]
     outputs = frozenset(n for n in plain if packs(launch.stores[n], stores[n]))
     # Adjacent lanes make the other accesses skip, which the cache absorbs for a few loads but not for stores.
@@ -177,7 +183,7 @@ def _rectangle(rows: int, threads: int) -> int:
     return max(shift for shift in shifts if 8 * steps(shift) <= 9 * fewest)
 
 
-def _partition(launch: Launch, variant: Variant, work: Counter[tuple[bool, bool]]) -> Partition:
+def _partition(launch: Launch, variant: Variant, work: Counter[tuple[bool, bool]], enough: int) -> Partition:
     outputs, (*outer, rows, lanes) = launch.kernel.outputs, launch.extents
     threads = -(-lanes // variant.width)
     shift = _rectangle(rows, threads)
@@ -187,16 +193,16 @@ def _partition(launch: Launch, variant: Variant, work: Counter[tuple[bool, bool]
 
     along_lanes = any(output.reduction and output.pattern[-1] == ZERO for output in outputs)
     most = _MAX_COLUMN_STEPS if any(map(is_column, outputs)) and not along_lanes else _MAX_STEPS
-    steps = max(1, min(most, total // _ENOUGH_ITEMS))
+    steps = max(1, min(most, total // enough))
     reduces = any(output.reduction for output in outputs)
     if reduces and layers * stretches <= _STEPS_PER_LAUNCH:
         steps = max(steps, layers * stretches)
     elif any(map(is_column if variant.rows_inside else is_row, outputs)):
-        whole = inside <= (most if total // inside >= _ENOUGH_ITEMS // 8 else _STEPS_PER_LAUNCH)
+        whole = inside <= (most if total // inside >= enough // 8 else _STEPS_PER_LAUNCH)
         steps = max(steps, inside if whole else _SHARING_STEPS)
     elif reduces or work[not variant.rows_inside, variant.rows_inside]:
         # Fewer items than this would leave most of the GPU idle while the last of them run.
-        steps = max(steps, min(_SHARING_STEPS, 2 * total // _ENOUGH_ITEMS))
+        steps = max(steps, min(_SHARING_STEPS, 2 * total // enough))
 
     inner_steps = min(inside, steps)
     inner_parts, outer_parts = -(-inside // inner_steps), -(-outside // (steps // inner_steps))

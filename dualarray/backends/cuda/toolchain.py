@@ -4,6 +4,7 @@ NVRTC is called directly because CuPy's own route to it forces subnormals to zer
 """
 
 import functools
+import re
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,6 +15,10 @@ from dualarray.backends.protocol import DeviceError
 
 #: IEEE arithmetic, as written.
 OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false", "--prec-div=true", "--prec-sqrt=true")
+
+_REGISTERS_PER_PROCESSOR = 1 << 16
+#: ptxas is asked to give up at most this share of a kernel's registers, and only if it has more than a few.
+_MAX_SHARE_GIVEN_UP, _FEW_REGISTERS = 0.2, 64
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -41,6 +46,22 @@ def compile_source(nvrtc: Any, source: str, target: str, *options: str) -> Compi
         return Compiled(cubin, nvrtc.getPTX(handle), nvrtc.getProgramLog(handle))
     finally:
         nvrtc.destroyProgram(handle)
+
+
+def compile_for_occupancy(nvrtc: Any, source: str, target: str, *options: str) -> Compiled:
+    """The machine code, with fewer registers if that lets a processor hold one more block and spills nothing."""
+    options = ("--ptxas-options=-v", *options)
+    first = compile_source(nvrtc, source, target, *options)
+    threads = re.search(r"__launch_bounds__\((\d+), MIN_BLOCKS\)", source)
+    used = max(map(int, re.findall(r"Used (\d+) registers", first.log)), default=0)
+    if not threads or used <= _FEW_REGISTERS:
+        return first
+    per_thread = _REGISTERS_PER_PROCESSOR // int(threads[1])
+    blocks = per_thread // (-(-used // 8) * 8) + 1  # registers are given out in eights
+    if per_thread // blocks < (1 - _MAX_SHARE_GIVEN_UP) * used:
+        return first
+    second = compile_source(nvrtc, source, target, *options, f"-DMIN_BLOCKS={blocks}")
+    return second if set(re.findall(r"(\d+) bytes spill", second.log)) == {"0"} else first
 
 
 def architecture(capability: int, supported: Sequence[int]) -> str:
@@ -85,5 +106,5 @@ class Toolchain:
         return Loaded(module.get_function(program.name), program.arguments)
 
     def _build(self, source: str) -> bytes:
-        compiled = compile_source(self._nvrtc, source, self._target)
+        compiled = compile_for_occupancy(self._nvrtc, source, self._target)
         return compiled.cubin or compiled.ptx

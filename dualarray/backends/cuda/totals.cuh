@@ -1,10 +1,11 @@
 // Combines `parts` rows of `kept` partial results. The block is a rectangle, 1 << shift totals across.
 // Each thread takes every few parts in order, and the threads of a column then combine pairwise.
 template <class Op, class Place>
-INLINE void combine(uint64* cells, const char* partials, int64 kept, int64 parts, int shift, Place place) {
+INLINE void combine(uint64* cells, int64 block, int64 blocks, const char* partials, int64 kept, int64 parts,
+                    int shift, Place place) {
   typedef typename Op::T T;
   const int x = threadIdx.x & ((1 << shift) - 1), y = threadIdx.x >> shift, depth = blockDim.x >> shift;
-  for (int64 first = int64(blockIdx.x) << shift; first < kept; first += int64(gridDim.x) << shift) {
+  for (int64 first = block << shift; first < kept; first += blocks << shift) {
     const int64 number = first + x, last = number < kept ? parts : 0;
     T total = Op::identity();
     if constexpr (Op::rounds) {

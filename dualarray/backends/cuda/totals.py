@@ -11,7 +11,6 @@ from dualarray.ir.dtypes import INT32, INT64, DType, Shape
 from dualarray.ir.kernel import ZERO, Launch, Placement
 
 THREADS = 512
-_SHIFT = THREADS.bit_length() - 1
 _MAX_BLOCKS = 1 << 12
 _PARTS_PER_THREAD = 4
 
@@ -55,14 +54,14 @@ class Partials(NamedTuple):
         return math.prod(self.extents)
 
     @property
-    def size(self) -> int:
-        return self.parts * self.kept
+    def bytes(self) -> int:
+        """Their size, rounded up so that what follows them is aligned."""
+        return -(-self.parts * self.kept * self.dtype.itemsize // 16) * 16
 
-    @property
-    def shift(self) -> int:
+    def shift(self, threads: int) -> int:
         """Log2 of the totals per block: eight or more, so that loads coalesce, if there are as many."""
         depth = ((self.parts - 1) // _PARTS_PER_THREAD).bit_length()
-        return min((self.kept - 1).bit_length(), max(3, _SHIFT - depth))
+        return min((self.kept - 1).bit_length(), max(3, threads.bit_length() - 1 - depth))
 
 
 def signature(partials: Sequence[Partials]) -> Signature:
@@ -70,34 +69,41 @@ def signature(partials: Sequence[Partials]) -> Signature:
 
 
 def grid(partials: Sequence[Partials]) -> tuple[int, int]:
-    return min(_MAX_BLOCKS, max(-(-each.kept >> each.shift) for each in partials)), len(partials)
+    return min(_MAX_BLOCKS, max(-(-each.kept >> each.shift(THREADS)) for each in partials)), len(partials)
 
 
-def geometry(partials: Sequence[Partials]) -> dict[str, int]:
+def geometry(partials: Sequence[Partials], threads: int = THREADS) -> dict[str, int]:
     """The fixed fields of the program's arguments."""
     named: dict[str, int] = {}
     for n, each in enumerate(partials):
-        named |= {f"kept{n}": each.kept, f"parts{n}": each.parts, f"shift{n}": each.shift}
+        named |= {f"kept{n}": each.kept, f"parts{n}": each.parts, f"shift{n}": each.shift(threads)}
         for axis, (extent, stride) in enumerate(zip(each.extents, each.place.strides)):
             named |= {f"extent{n}_{axis}": extent, f"stride{n}_{axis}": stride}
     return named
 
 
-def program(outputs: Signature) -> Program:
-    """The kernel. Its changing arguments are a pair of addresses for each output: its partials and its place."""
+def program(outputs: Signature, in_block: bool = False) -> Program:
+    """The kernel. Its changing arguments are a pair of addresses for each output: its partials and its place.
+
+    With `in_block` it is a function that one block of another kernel calls, with shared memory for each thread.
+    """
     changing: list[Field] = []
     fixed: list[Field] = []
     lines = [
         f'extern "C" __global__ void __launch_bounds__({THREADS}) totals(const Totals a) {{',
         f"  __shared__ uint64 cells[{THREADS}];",
     ]
+    if in_block:
+        lines = ["INLINE void totals(const Totals& a, uint64* cells) {"]
+    share = "0, 1" if in_block else "blockIdx.x, gridDim.x"
     for n, (reduction, dtype, rank) in enumerate(outputs):
         changing += [(f"partials{n}", SOURCE), (f"out{n}", TARGET)]
         fixed += [(f"{name}{n}_{axis}", INT64) for axis in range(rank) for name in ("extent", "stride")]
         fixed += [(f"kept{n}", INT64), (f"parts{n}", INT64), (f"shift{n}", INT32)]
-        operands = f"cells, a.partials{n}, a.kept{n}, a.parts{n}, a.shift{n}"
+        operands = f"cells, {share}, a.partials{n}, a.kept{n}, a.parts{n}, a.shift{n}"
+        test = "" if in_block else f"if (blockIdx.y == {n}) "
         lines += [
-            f"  if (blockIdx.y == {n}) combine<{monoid_name(reduction, dtype)}>({operands}, [&](int64 i) {{",
+            f"  {test}combine<{monoid_name(reduction, dtype)}>({operands}, [&](int64 i) {{",
             f"    char* out = a.out{n};",
             *(
                 f"    out += i % a.extent{n}_{axis} * a.stride{n}_{axis}, i /= a.extent{n}_{axis};"

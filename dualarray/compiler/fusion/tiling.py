@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 
+from dualarray.backends.protocol import TileLimits
 from dualarray.compiler.fusion.grouping import Group, Grouping
 from dualarray.compiler.fusion.index_maps import Accesses
 from dualarray.compiler.fusion.materialization import Kind
@@ -17,15 +18,6 @@ from dualarray.ops.scalar.scalar_primitive import SCALAR
 
 #: The cost of reading and of writing one element of a temporary, in additions.
 _THROUGH_CACHE = 2, 4
-#: What a tile should come back to, and at most may: a share of the second-level cache, and of the third.
-_TILE_BYTES, _MAX_TILE_BYTES = 1 << 17, 1 << 21
-#: Shorter pieces of a large array waste the prefetcher, and can fall into the same few cache sets.
-_MIN_PIECE_BYTES = 1024
-#: A partial result for each tile may add this share to the memory traffic.
-_PARTIAL_SHARE = 16
-#: More than `MAX_UNROLLED`, so the axis that is cut is never unrolled.
-_MIN_TILES = 8
-_MIN_LANES = 64
 
 
 @dataclass(eq=False)
@@ -40,9 +32,9 @@ class TiledGroups:
     tile: int = 0
 
 
-def find_tiled_groups(grouping: Grouping) -> list[TiledGroups]:
+def find_tiled_groups(grouping: Grouping, limits: TileLimits) -> list[TiledGroups]:
     """The sets of groups to tile. Their groups are changed to share more work, which temporaries make cheap."""
-    decisions, finder = grouping.decisions, _Finder(grouping)
+    decisions, finder = grouping.decisions, _Finder(grouping, limits)
     # Calls come before the kernels of their stage, and nothing depends on a later segment.
     calls = [number for number, kind in enumerate(decisions.kinds) if kind is Kind.CALL]
     steps: list[tuple[int, int, Group | int]] = [(grouping.stages[number], 0, number) for number in calls]
@@ -59,7 +51,8 @@ def find_tiled_groups(grouping: Grouping) -> list[TiledGroups]:
 
 
 class _Finder:
-    def __init__(self, grouping: Grouping) -> None:
+    def __init__(self, grouping: Grouping, limits: TileLimits) -> None:
+        self.limits = limits
         self.grouping, self.decisions, self.nodes = grouping, grouping.decisions, grouping.nodes
         self._accesses: dict[Group, Accesses] = {}
         #: What is needed whole by others than kernels, and the kernels that read each node.
@@ -196,16 +189,21 @@ class _Finder:
                         cuts[source] = along.index(axis)
 
         revisited = self._most_in_use(nest, cuts)
-        moved = max(self._bytes(cuts), *(math.prod(group.domain) for group in nest.axes))
+        limits, length = self.limits, nest.length
+        points = max(math.prod(group.domain) for group in nest.axes)
         partials = self._bytes(root for root, cut in nest.cut.items() if cut is None)
-        least = [_PARTIAL_SHARE * partials * nest.length // moved + 1]
+        least = [limits.partial_share * partials * length // max(self._bytes(cuts), points) + 1]
+        least += [limits.min_points * length // points]
         least += [self._shortest(n, cut) for n, cut in cuts.items() if n not in nest.temporaries]
-        least += [_MIN_LANES for group, axis in nest.axes.items() if 0 < axis == len(group.domain) - 1]
-        tile = max(*least, min(_TILE_BYTES * nest.length // (revisited + 1), nest.length // (2 * _MIN_TILES)))
-        nest.tile = tile if tile < 16 else tile // 16 * 16
-        return (
-            nest.tile * revisited <= _MAX_TILE_BYTES * nest.length and nest.tile * _MIN_TILES <= nest.length
+        least += [limits.min_lanes for group, axis in nest.axes.items() if 0 < axis == len(group.domain) - 1]
+        tile = max(
+            *least, min(limits.cached_bytes * length // (revisited + 1), length // limits.wanted_tiles)
         )
+        nest.tile = tile if tile < 16 else tile // 16 * 16
+        fits = (
+            nest.tile * revisited <= limits.max_cached_bytes * length and len(nest.axes) <= limits.max_phases
+        )
+        return fits and nest.tile * limits.min_tiles <= length
 
     def _most_in_use(self, nest: TiledGroups, numbers: Container[int]) -> int:
         """The most bytes of these buffers that some kernel has touched and a later one will."""
@@ -226,4 +224,4 @@ class _Finder:
         """The shortest tile that does not break this buffer into small pieces."""
         op, params, _, shape, dtype = self.nodes[number]
         stride = abs((contiguous_strides(shape, dtype.itemsize) if op else params.strides)[cut])
-        return _MIN_PIECE_BYTES // stride if 0 < stride * shape[cut] < self._bytes([number]) else 1
+        return self.limits.min_piece_bytes // stride if 0 < stride * shape[cut] < self._bytes([number]) else 1

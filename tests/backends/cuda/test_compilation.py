@@ -10,9 +10,11 @@ import pytest
 import dualarray as xp
 from benchmarks.workloads import WORKLOADS
 from dualarray.backends.cpu.backend import CpuBackend
-from dualarray.backends.cuda import kernel_source, scatter, strong_zero
-from dualarray.backends.cuda.backend import source
-from dualarray.backends.cuda.toolchain import compile_source
+from dualarray.backends.cuda import kernel_source, matrix_kernels, scatter, transfers
+from dualarray.backends.cuda.backend import TARGET, source
+from dualarray.backends.cuda.dispatch import passes_of
+from dualarray.backends.cuda.tiled_launches import in_one_block
+from dualarray.backends.cuda.toolchain import compile_for_occupancy, compile_source
 from dualarray.core.devices import Device
 from dualarray.ir.builder import Builder
 from dualarray.ir.dtypes import (
@@ -37,6 +39,8 @@ VECTOR_STORE = re.compile(rb"st\.global\.(v4\.[fbus]32|v2\.[fbus]64)")
 class Planner(CpuBackend):
     """A device that is planned for as a GPU is, notes its launches, and runs none of them."""
 
+    target = TARGET
+
     def prepare(self, launch):
         self.launches.append(launch)
         return lambda *_: [np.zeros(shape, dtype) for shape, dtype in launch.results]
@@ -60,6 +64,8 @@ def compiled(text, architecture="sm_90"):
 
 def is_contiguous(launch):
     """Whether some of its loads move along the lanes, all by whole elements in rows of whole vectors."""
+    if not isinstance(launch, Launch):
+        return False
     kernel = launch.kernel
     loads = [(i, launch.loads[i.attr]) for i in kernel.body if i.op == "load" and kernel.inputs[i.attr][-1]]
     places = [place for _, place in loads] + [place for place in launch.stores if place.strides[-1]]
@@ -94,6 +100,15 @@ def test_a_summed_broadcast_is_one_pass_of_128_bit_accesses(name):
 def test_hmlstm_leaves_registers_for_a_third_of_the_warps():
     (text,) = launches_of("hmlstm")
     assert max(map(int, re.findall(r"Used (\d+) registers", compiled(text).log))) <= 80
+
+
+def test_registers_are_given_up_for_one_more_block():
+    text = next(iter(launches_of("black_scholes")))
+    free = compiled(text).log
+    bounded = compile_for_occupancy(nvrtc, text, "sm_90", "--no-cache").log
+    before, after = (max(map(int, re.findall(r"Used (\d+) registers", log))) for log in (free, bounded))
+    assert after <= min(before, 128)
+    assert set(re.findall(r"(\d+) bytes spill", bounded)) == {"0"}
 
 
 def test_arithmetic_is_neither_contracted_nor_flushed():
@@ -153,7 +168,10 @@ def test_every_instruction_compiles(dtype):
 @pytest.mark.parametrize("dtype", [BOOL, INT8, INT64, FLOAT32, FLOAT64], ids=str)
 def test_the_scatter_and_product_kernels_compile(dtype):
     programs = [scatter.program((dtype, True, 2)), scatter.program((unsigned_dtype(dtype), False, 0))]
-    programs += [strong_zero.program((dtype, 3))] if dtype.kind == "f" else []
+    programs += [
+        matrix_kernels.program((dtype, 3, computes)) for computes in (False, True) if dtype.kind == "f"
+    ]
+    programs += [transfers.copying_program(32), transfers.comparing_program(None)] if dtype == BOOL else []
     for each in programs:
         cubin, _, log = compiled(kernel_source.text(each))
         assert cubin
@@ -181,10 +199,17 @@ def test_branches_and_loops_compile(architecture):
 
 
 def test_64_bit_indices_compile():
-    launch = next(iter(launches_of("cross_entropy").values()))
+    launch = next(iter(launches_of("hmlstm").values()))
     huge = source(launch._replace(extents=(1 << 22, launch.extents[1])))
     assert "typedef int64 Index" in huge
     assert compiled(huge).cubin
+
+
+def test_scalars_that_ride_with_a_sum_compile():
+    passes = [each for launch in launches_of("black_scholes").values() for each in passes_of(launch).passes]
+    merged = in_one_block(passes[1:])
+    assert len(merged.key.stages) == 2
+    assert "warning" not in compiled(kernel_source.text(merged.printer(merged.key))).log
 
 
 def test_a_compiler_error_is_reported_with_its_log():

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import dualarray as xp
-from dualarray.backends.cuda import launch, parameter_struct, schedule, toolchain, totals
+from dualarray.backends.cuda import dispatch, launch, parameter_struct, schedule, toolchain, totals
 from dualarray.backends.cuda.backend import open_backend
 from dualarray.core import values
 from dualarray.core.devices import Device
@@ -92,7 +92,7 @@ def test_faults(run, plant, old, new, report):
 
 
 def test_a_misaligned_vector_load(run, monkeypatch):
-    monkeypatch.setattr(launch, "schedule", lambda each, misalignment: schedule.schedule(each))
+    monkeypatch.setattr(launch, "passes_of", lambda each, misalignment: dispatch.passes_of(each))
     run()
     with pytest.raises(Fault, match="misaligned address"):
         run(start=1)
@@ -107,7 +107,7 @@ def test_an_argument_declared_with_the_wrong_type(run, plant):
 def test_an_argument_packed_with_the_wrong_type(run, monkeypatch):
     code = parameter_struct._code
     monkeypatch.setattr(parameter_struct, "_code", lambda kind: "d" if code(kind) == "f" else code(kind))
-    with pytest.raises(Fault):
+    with pytest.raises((Fault, AssertionError)):  # padding may hide the size, but not the value
         run()
 
 

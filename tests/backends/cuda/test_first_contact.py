@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import dualarray as xp
 from dualarray.backends.cuda.c_expressions import c_type
@@ -30,6 +30,22 @@ def test_a_cubin_loads_and_echoes_every_type_of_argument(cupy):
     out = cupy.zeros(len(dtypes), np.uint64)
     kernel.function((1,), (32,), block.pack(out.data.ptr, *numbers))
     assert out.get().tobytes() == b"".join(number.tobytes().ljust(8, b"\0") for number in numbers)
+
+
+def test_a_graph_is_captured_and_replays_after_other_allocations(cupy):
+    """A capture that fails gives a warning, which is an error here."""
+    jitted = xp.jit(lambda x: x / xp.sum(x) + xp.max(x * x))
+    for scale in range(1, 5):
+        host, unrelated = np.arange(3000.0) * scale, cupy.ones(3000 * scale)
+        assert_allclose(jitted(xp.asarray(host)), host / host.sum() + host.max() ** 2)
+        del unrelated
+
+
+def test_a_block_passes_a_tile_through_shared_memory():
+    host = np.sin(np.arange(1030 * 130, dtype=np.float32)).reshape(1030, 130)
+    softmax = lambda x: (e := np.exp(x - np.max(x, 1, keepdims=True))) / np.sum(e, 1, keepdims=True)
+    assert "__shared__ Chunk" in xp.explain(softmax, xp.asarray(host)).kernels[0].source
+    assert_allclose(softmax(xp.asarray(host)), softmax(host), rtol=1e-5)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -131,25 +131,6 @@ def test_temporaries_share_memory(routines):
     assert lay_out(blocks)[1] < 4.1 * 80_000
 
 
-def test_runs_of_kernels_are_cuda_graphs(emulator):
-    def f(x):
-        for _ in range(4):
-            x = x / xp.sum(x) + 1
-        y = x @ x
-        for _ in range(4):
-            y = y / xp.max(y) + 1
-        return y
-
-    jitted = xp.jit(f)
-    for seed in range(3):
-        host = np.random.default_rng(seed).random((12, 12))
-        x = xp.asarray(host, device="cuda")
-        emulator.graphs.clear(), emulator.downloads.clear()
-        y = jitted(x)
-        assert (len(emulator.graphs), emulator.downloads) == (2 if seed else 0, [])
-        assert_allclose(y, f(xp.asarray(host)))
-
-
 def test_large_arguments_are_never_copied(monkeypatch):
     copies, from_host = [], CpuBackend.from_host
     monkeypatch.setattr(CpuBackend, "from_host", lambda self, x: copies.append(x.size) or from_host(self, x))

@@ -1,13 +1,16 @@
 # Each target sets up the environment that it needs. Choose the interpreter with PYTHON=python3.12.
 PYTHON ?= python3
 
-.PHONY: example test endurance lint reference bench clean
+.PHONY: example test test-arm test-windows test-newest endurance lint reference bench clean
 
 example: .venv-example/ready
 	.venv-example/bin/python examples/hmlstm.py
 
 test: .venv/ready
 	.venv/bin/python -m pytest -q -n auto
+
+test-arm test-windows test-newest:
+	PYTHON=$(PYTHON) .ci/platform $(@:test-%=%) $(ARGS)
 
 endurance: .venv/ready
 	.venv/bin/python -m tests.trust.endurance
@@ -26,7 +29,7 @@ bench: .venv-bench/ready
 	.venv-bench/bin/python -m benchmarks.run $(ARGS)
 
 clean:
-	rm -rf .venv .venv-example .venv-bench benchmarks/.cache
+	rm -rf .venv .venv-example .venv-bench .platforms benchmarks/.cache
 
 .venv/ready: EXTRAS = [test,lint]
 .venv-bench/ready: EXTRAS = [bench]

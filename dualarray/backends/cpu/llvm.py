@@ -1,63 +1,58 @@
 """Turns LLVM IR into callable machine code for this processor, through llvmlite."""
 
 import contextlib
+import ctypes
 import functools
-import itertools
 import os
-import sys
 import threading
+import warnings
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
 
 from dualarray.backends import cache
+from dualarray.backends.cpu.linkers import McjitLibrary, OrcLinker
 from dualarray.pyinternals.llvm_emit import emit_object
 from dualarray.pyinternals.locks import process_lock
 
 _lock = process_lock(wait_at_fork=True)
 #: Each takes some tens of megabytes.
 _MAX_COMPILERS = 4
-#: An engine remembers all that it ever linked, and each link takes longer than the last.
-_LINKS_PER_ENGINE = 128
-
-
-class _Library:
-    """Gives the address of a function by name. Its code is unmapped when it dies, and its engine with the last."""
-
-    #: By the id of each library. The collector must not see an engine as garbage before its libraries are closed.
-    _engines: ClassVar[dict[int, Any]] = {}
-
-    def __init__(self, tracker: Any, engine: Any) -> None:
-        self._tracker = tracker
-        self._engines[id(self)] = engine
-
-    def __getitem__(self, name: str) -> int:
-        return self._tracker[name]
-
-    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
-        if not is_finalizing():
-            self._tracker.close()
-            self._engines.pop(id(self), None)
+#: It has what can go wrong in linking: a constant, and a function of the C library.
+_PROBE = """
+declare double @cos(double)
+define double @kernel(double %x) {
+  %y = call double @cos(double %x)
+  %z = fadd double %y, 1.5
+  ret double %z
+}
+"""
 
 
 class Toolchain:
     def __init__(self, processor: str, features: str) -> None:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
-        target = llvm.Target.from_triple(llvm.get_process_triple())
-        # On Windows only this code model makes llvmlite emit ELF. LLVM's linker for COFF aborts on common code.
-        model = {"codemodel": "jitdefault"} if os.name == "nt" else {"reloc": "pic", "codemodel": "small"}
-        self._new_machine = functools.partial(target.create_target_machine, processor, features, **model)
-        self.machine = self._new_machine()
-        self.description = f"llvmlite {llvmlite.__version__} {self.machine.triple} {processor} {features}"
+        self._processor, self._features = processor, features
+        self._linker: Callable[[bytes, Sequence[str]], Any] = OrcLinker()
+        # On Windows only the large model makes llvmlite emit ELF, and LLVM's linker for COFF aborts on common code.
+        self._choose_code_model(large="windows" in llvm.get_process_triple())
         available = set(features.split(","))
         #: The width of a vector register.
         self.vector_bytes = 64 if "+avx512f" in available else 32 if "+avx" in available else 16
-        self._engine: Any = None
-        self._numbers = itertools.count()
+
+    def _choose_code_model(self, large: bool) -> None:
+        target = llvm.Target.from_triple(llvm.get_process_triple())
+        model = {"codemodel": "jitdefault"} if large else {"reloc": "pic", "codemodel": "small"}
+        self._new_machine = functools.partial(
+            target.create_target_machine, self._processor, self._features, **model
+        )
+        self.machine = self._new_machine()
+        processor = f"{self.machine.triple} {model['codemodel']} {self._processor} {self._features}"
+        self.description = f"llvmlite {llvmlite.__version__} {processor}"  #: all that the code depends on
 
     def _module(self, source: str, machine: Any) -> Any:
         module = llvm.parse_assembly(source, llvm.create_context())
@@ -79,7 +74,7 @@ class Toolchain:
     def link(self, source: str, names: Sequence[str] = ("kernel",)) -> Any:
         """A library that gives each of these functions' address by name. They are unmapped when it dies."""
         with _lock:
-            return self._linked(self._object(source, self.machine), names)
+            return self._linked(source, self._object(source, self.machine), names)
 
     def link_all(self, sources: Sequence[str], meanwhile: Callable[[], object] | None = None) -> list[Any]:
         """The library of each source's ``kernel``. They are compiled side by side, the longest first."""
@@ -99,6 +94,7 @@ class Toolchain:
                 work(self._new_machine())
 
         with _lock:
+            linker = self._linker  # if it changes, so does the code model, and the objects are of no use
             count = min(len(waiting) + bool(meanwhile), os.cpu_count() or 1, _MAX_COMPILERS) - 1
             assistants = []
             try:
@@ -114,22 +110,41 @@ class Toolchain:
                 waiting.clear()
                 for thread in assistants:
                     thread.join()
-            return [self._linked(objects.get(each) or self._object(each, self.machine)) for each in sources]
+            libraries = []
+            for each in sources:
+                code = objects.get(each) if self._linker is linker else None
+                libraries.append(self._linked(each, code or self._object(each, self.machine), ("kernel",)))
+            return libraries
 
     def _object(self, source: str, machine: Any) -> bytes:
         return cache.compiled(
             source, self.description, lambda text: emit_object(machine, self._module(text, machine))
         )
 
-    def _linked(self, code: bytes, names: Sequence[str] = ("kernel",)) -> Any:
-        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-        for name in names:
-            builder.export_symbol(name)
-        number = next(self._numbers)
-        if number % _LINKS_PER_ENGINE == 0 or self._engine is None:
-            # The older linker maps code and constants apart, and aborts if that is by more than 2 GiB.
-            self._engine = llvm.create_lljit_compiler(use_jit_link=os.name != "nt")
-        return _Library(builder.link(self._engine, f"kernel{number}"), self._engine)
+    def _linked(self, source: str, code: bytes, names: Sequence[str]) -> Any:
+        try:
+            return self._linker(code, names)
+        except (
+            Exception
+        ) as error:  # llvmlite calls its ORC interface experimental, and promises no type of error
+            if self._linker is McjitLibrary or self._links_the_probe():
+                raise
+            self._linker = McjitLibrary
+            self._choose_code_model(large=True)
+            warnings.warn(
+                f"dualarray: LLVM's ORC linker does not work on this machine ({type(error).__name__}: {error}), so "
+                "kernels are linked by MCJIT. Results are the same.",
+                RuntimeWarning,
+                stacklevel=1,
+            )
+        return self._linker(self._object(source, self.machine), names)
+
+    def _links_the_probe(self) -> bool:
+        try:
+            library = self._linker(self.machine.emit_object(self._module(_PROBE, self.machine)), ("kernel",))
+        except Exception:
+            return False
+        return ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(library["kernel"])(0) == 2.5
 
 
 @functools.cache

@@ -37,7 +37,7 @@ class _Block:
 class _Pool:
     """The idle blocks. It takes no lock: blocks come back from finalizers, at any moment and in any thread.
 
-    A block changes hands only by one atomic operation on the deque.
+    A block changes hands only by one atomic operation on the deque, which is walked only as a copy.
     """
 
     def __init__(self) -> None:
@@ -45,7 +45,7 @@ class _Pool:
         self.made = 0
 
     def take(self, size: int) -> _Block:
-        for block in reversed(list(self.idle)):
+        for block in reversed(self.idle.copy()):
             if block.size == size:
                 try:
                     self.idle.remove(block)
@@ -69,7 +69,7 @@ class _Pool:
                 break
 
     def idle_bytes(self) -> int:
-        return sum([block.size for block in list(self.idle)])
+        return sum([block.size for block in self.idle.copy()])
 
 
 class _Lease:

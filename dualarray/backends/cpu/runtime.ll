@@ -143,9 +143,9 @@ busy:
   %spins = icmp slt i64 %polls, $POLLS
   br i1 %spins, label %poll, label %sleep
 sleep:
-  %acquire = call ptr @pointer(ptr %slot, i64 $ACQUIRE)
+  %wait = call ptr @pointer(ptr %slot, i64 $SHORT_WAIT)
   %timer_lock = call ptr @pointer(ptr %slot, i64 $TIMER_LOCK)
-  %status = call i32 %acquire(ptr %timer_lock, i64 20, i32 0)
+  %status = call i32 %wait(ptr %timer_lock, i64 20, i32 0)
   br label %poll
 leave:
   ret void

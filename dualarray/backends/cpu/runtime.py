@@ -10,6 +10,13 @@ from typing import Any
 from dualarray.backends.cpu import frame, llvm, threads
 
 _EXPORTS = ("run", "stop", "differ", "launch", "attempt", "worker_main", "products", "apply", "check_finite")
+#: By architecture, a step of a spin loop and its declaration. Each takes some tens of nanoseconds.
+_PAUSES = {
+    "x86_64": ("call void @llvm.x86.sse2.pause()", "declare void @llvm.x86.sse2.pause()\n"),
+    **dict.fromkeys(
+        ("aarch64", "arm64"), ("call void @llvm.aarch64.isb(i32 15)", "declare void @llvm.aarch64.isb(i32)\n")
+    ),
+}
 
 
 class Runtime(SimpleNamespace):
@@ -17,10 +24,10 @@ class Runtime(SimpleNamespace):
 
     def __init__(self) -> None:
         toolchain = llvm.toolchain()
-        pause = "llvm.x86.sse2.pause" if toolchain.machine.triple.startswith("x86") else "llvm.donothing"
+        pause, declaration = _PAUSES.get(toolchain.machine.triple.partition("-")[0], ("", ""))
         numbers = {name: value for module in (frame, threads) for name, value in vars(module).items()}
         text = string.Template(Path(__file__).with_suffix(".ll").read_text())
-        source = text.substitute(numbers, PAUSE=f"call void @{pause}()") + f"declare void @{pause}()\n"
+        source = text.substitute(numbers, PAUSE=pause) + declaration
         library = toolchain.link(source, _EXPORTS)
         # Workers are still in this code while the interpreter shuts down, so it must never be unmapped.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object((toolchain, library)))

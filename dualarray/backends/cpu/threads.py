@@ -11,6 +11,7 @@ worker, which starts with that worker's state.
 
 import ctypes
 import os
+import sys
 from typing import Any, Final
 
 import numpy as np
@@ -23,6 +24,7 @@ KERNEL, FRAME = 1, 2
 PARK_LOCK: Final = 3  #: the lock that the worker sleeps on
 TIMER_LOCK: Final = 4  #: a lock that is never released, for short sleeps
 ACQUIRE, RELEASE = 5, 6  #: CPython's portable lock functions
+SHORT_WAIT: Final = 7  #: the function that a join calls on `TIMER_LOCK`
 
 IDLE, DISPATCHED, WORKING, ASLEEP = range(4)
 
@@ -67,6 +69,9 @@ def spawn(threads: int, worker_main: int) -> None:
                 return
             for word, name in ((ACQUIRE, "PyThread_acquire_lock_timed"), (RELEASE, "PyThread_release_lock")):
                 slot[word] = ctypes.cast(_function(name, None), ctypes.c_void_p).value
+            slot[SHORT_WAIT] = slot[ACQUIRE]
+            if sys.platform == "win32":  # where the shortest timed wait is over a millisecond
+                slot[SHORT_WAIT] = ctypes.cast(ctypes.windll.kernel32.SwitchToThread, ctypes.c_void_p).value
             slot[TIMER_LOCK], slot[PARK_LOCK] = _held_lock(), _held_lock()
             if start(worker_main, slot.ctypes.data) != -1:
                 _team[0, SPAWNED] = number

@@ -17,7 +17,6 @@ the box computes some point that exists, and neither stores nor counts it.
 """
 
 import contextlib
-import functools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -51,7 +50,6 @@ def geometry(launch: Launch, schedule: Schedule) -> dict[str, int]:
     return named
 
 
-@functools.lru_cache(maxsize=256)
 def program(variant: Variant, in_block: bool = False) -> Program:
     """The kernel. Its changing arguments are the addresses of the flag, the inputs and the outputs; then scalars.
 

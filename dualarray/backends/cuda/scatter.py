@@ -92,10 +92,10 @@ class Scatterer:
 
     def _sorted(self, indices: Sequence[Buffer], strides: Sequence[int]) -> _Sorted:
         key = (self._cupy.cuda.get_current_stream().ptr, *map(id, indices), *strides[: len(indices)])
-        found = next((each for each in list(self._recent) if each.key == key), None)
+        found = next((each for each in self._recent.copy() if each.key == key), None)
         if found is None:
             found = _Sorted(key, indices, *sort_places(self._cupy, indices, strides))
-            if set(map(id, indices)) <= set(map(id, list(self._frozen))):
+            if set(map(id, indices)) <= set(map(id, self._frozen.copy())):
                 self._recent.append(found)
         return found
 

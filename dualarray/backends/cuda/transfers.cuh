@@ -1,5 +1,8 @@
+struct Copy { char* target; const char* source; int64 bytes; uint64 value; };
+
 // Copies whole words if all of the addresses and the length allow. Without a source, it stores `value`.
-INLINE void transfer(char* target, const char* source, int64 bytes, uint64 value) {
+INLINE void transfer(const Copy& copy) {
+  const auto [target, source, bytes, value] = copy;
   const int64 first = int64(blockIdx.x) * blockDim.x + threadIdx.x, step = int64(gridDim.x) * blockDim.x;
   const uint64 low_bits = uint64(target) | uint64(source) | bytes;
   if (!source) {

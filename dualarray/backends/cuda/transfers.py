@@ -28,13 +28,12 @@ def copying_program(count: int) -> Program:
     kinds = list(zip(Copy._fields, (TARGET, SOURCE, INT64, UINT64)))
     fields: list[Field] = [(f"{name}{n}", kind) for n in range(count) for name, kind in kinds]  # type: ignore[misc]
     block = ArgumentBlock("Copies", fields)
-    calls = "".join(
-        f"  if (blockIdx.y == {n}) transfer(a.target{n}, a.source{n}, a.bytes{n}, a.value{n});\n"
+    choices = "".join(
+        f"  if (blockIdx.y == {n}) own = {{a.target{n}, a.source{n}, a.bytes{n}, a.value{n}}};\n"
         for n in range(count)
     )
-    kernel = (
-        f'extern "C" __global__ void __launch_bounds__({_THREADS}) copies(const Copies a) {{\n{calls}}}\n'
-    )
+    heading = f'extern "C" __global__ void __launch_bounds__({_THREADS}) copies(const Copies a)'
+    kernel = f"{heading} {{\n  Copy own = {{}};\n{choices}  transfer(own);\n}}\n"
     return Program("copies", block, [header("transfers"), block.declaration(), kernel])
 
 

@@ -88,7 +88,7 @@ def test_kernels_compile_side_by_side_to_the_same_code(monkeypatch):
     monkeypatch.setenv("DUALARRAY_CACHE_DIR", "")
     sources = [xp.explain(f, np.ones(LARGE)).kernels[0].source for f in (np.exp, np.sqrt, np.sum)]
     toolchain, objects = llvm.toolchain(), []
-    monkeypatch.setattr(toolchain, "_linked", lambda code, *names: objects.append(code))
+    monkeypatch.setattr(toolchain, "_linker", lambda code, names: objects.append(code))
     toolchain.link_all(sources)
     assert objects == [
         toolchain.machine.emit_object(toolchain._module(each, toolchain.machine)) for each in sources

@@ -11,11 +11,13 @@ from dualarray.array.hooks import hooks
 from dualarray.core.devices import CPU
 from dualarray.core.errors import DerivativeError, user_line
 from dualarray.core.values import (
+    Traced,
     Tracer,
     Value,
     has_derivative,
     host_array,
     is_active,
+    live_value,
     open_levels,
     primal_data,
 )
@@ -60,6 +62,11 @@ def peek(value: Value, reason: str) -> np.ndarray[Any, Any]:
     """The primal on the host, for uses that a derivative does not pass through. Do not keep it."""
     require_unbatched(reason, value)
     return host_array(primal_data(value), reason)
+
+
+def is_being_recorded(value: Value) -> bool:
+    """Whether it is a plain value that depends on the inputs of a call which `jit` is recording."""
+    return type(value := live_value(value)) is Traced and value.trace.open
 
 
 def number_at_hand(value: Value) -> Any:
@@ -167,7 +174,7 @@ class Conversions(ArrayBase):
                 f"item: an array of shape {this.shape} is not one number; index or reduce it first"
             )
         value = this.reshape(())._read()
-        if is_active(value):
+        if is_active(value) or (value.dtype.kind in "fc" and is_being_recorded(value)):
             return self._of(astype(value, np.promote_types(value.dtype, FLOAT64)), WEAK)
         return peek(value, "item()").item()
 
@@ -188,6 +195,9 @@ class Conversions(ArrayBase):
 
     def __repr__(self) -> str:
         value = self._read()
+        if self._kind and is_being_recorded(value):  # the function would have had a number here
+            number = peek(value, "printing")[()]
+            return repr(number.item() if self._kind == WEAK else number)
         body = np.array2string(
             host_array(primal_data(value), "printing"), separator=", ", prefix="DualArray("
         )

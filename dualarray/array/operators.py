@@ -15,6 +15,7 @@ from dualarray.array.foreign import is_cupy_array
 from dualarray.array.hooks import hooks
 from dualarray.array.matmul_operator import matmul
 from dualarray.array.operands import COMPARISONS, NUMBERS, TAKE_FLOATS, call, promoted
+from dualarray.array.storage import recordings
 from dualarray.core.values import Value, constant, is_active
 from dualarray.ir.dtypes import BOOL, COMPLEX128, FLOAT32, FLOAT64, INT64, DType
 from dualarray.ops import ufuncs as ew
@@ -78,6 +79,10 @@ def _general(op: Elementwise, self: A, other: Any, reflected: bool) -> A:
         return hooks.operate(op.name, *((other, self) if reflected else (self, other)))
     if self._kind == WEAK and op not in _ON_BOOLS and _is_weak(other):
         self = _bool_as_int(self)
+    if recordings and self._kind == WEAK and _is_weak(other):
+        exact = float_errors.exact_result(op, *((other, self) if reflected else (self, other)))
+        if exact is not None:
+            return exact
     if op is ew.multiply and self._kind and _repeats(self, other):
         return other * self.__index__()  # type: ignore[attr-defined]
     return _result(self, other, call(op, other, self) if reflected else call(op, self, other))
@@ -101,7 +106,7 @@ def _binary(op: Elementwise, reflected: bool = False) -> Callable[[A, Any], A]:
         values = (y, x) if reflected else (x, y)
         if not is_weak or self._kind != WEAK:
             return self._of(op.bind(values))
-        if raising and hooks.handles_float_errors():
+        if raising and float_errors.may_raise(op, values):
             return self._of(float_errors.as_python(raising, op, values), WEAK)
         return self._of(op.bind(values), WEAK)
 
@@ -129,7 +134,7 @@ def _power(reflected: bool = False) -> Callable[[A, Any], A]:
 
     def method(self: A, other: Any, /) -> A:
         if type(other) is int and other == 2 and not reflected and self._storage.value.dtype.kind == "f":
-            if self._kind == WEAK and hooks.handles_float_errors():
+            if self._kind == WEAK and float_errors.may_raise(ew.square, (self._read(),)):
                 return self._of(float_errors.as_python(lambda x: x**2, ew.square, (self._read(),)), WEAK)
             return self._of(ew.square.bind((self._read(),)), self._kind or SCALAR)
         if self._kind == WEAK and (reflected or type(other) is not int or other < 0) and _is_weak(other):

@@ -20,6 +20,7 @@ from dualarray.core.ownership import Cell, is_sole_owner
 from dualarray.core.values import (
     Data,
     Pending,
+    Traced,
     Value,
     buffer_of,
     evaluate,
@@ -152,6 +153,8 @@ class Storage(Cell):
     def _privatise(self, reason: str) -> None:
         """Make the value data with a C-contiguous buffer that nothing else can reach."""
         self.value = primal_data(self.value)
+        if type(self.value) is Traced:  # the array becomes a constant of the recording
+            self.value.trace.guard(self.value, reason)
         evaluate((self.value,), reason)
         if not (is_sole_owner(self) and primal_data(self.value).buffer.flags.c_contiguous):
             device = self.value.device

@@ -18,6 +18,7 @@ from dualarray.array.base import WEAK
 from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import is_cupy_array, redirected, supported_dtype
 from dualarray.array.operands import NUMBERS
+from dualarray.capture.current import note_compiled
 from dualarray.frontend.scalars import Type, type_of
 from dualarray.ir.dtypes import real_dtype
 from dualarray.ops import ufuncs as ew
@@ -57,7 +58,11 @@ def signature(obj: Any) -> Any:
 
 
 def _unadopting(fetch: Fetch) -> Fetch:
-    return lambda arguments: unadopted(redirected(fetch(arguments)))
+    def fetch_original(arguments: Mapping[str, Any]) -> Any:
+        note_compiled(obj := unadopted(redirected(fetch(arguments))))
+        return obj
+
+    return fetch_original
 
 
 class Outside(NamedTuple):

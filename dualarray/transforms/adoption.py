@@ -92,10 +92,20 @@ class adopted:
 
 
 def call_adopted(
-    function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any] | None = None
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any] | None = None,
+    invoke: Callable[[Any, list[Any], dict[str, Any]], Any] | None = None,
 ) -> Any:
-    """``function(*args, **kwargs)``, with proxies for these objects themselves too, as for `math.sin`."""
+    """``function(*args, **kwargs)``, with proxies for these objects themselves too, as for `math.sin`.
+
+    `invoke` makes the call, if it is given, from the function, a list and a dict.
+    """
     call, keywords = [function, *args], dict(kwargs) if kwargs else None
     with adopted(function, call, keywords):
-        result = call[0](*call[1:], **(keywords or {}))
+        result = (
+            invoke(call[0], call[1:], dict(keywords or {}))
+            if invoke
+            else call[0](*call[1:], **(keywords or {}))
+        )
         return result if (context := adopter()) is None else context.returned(result)

@@ -10,6 +10,7 @@ from typing import Any
 from dualarray.array.dualarray import wrap
 from dualarray.array.hooks import hooks
 from dualarray.array.operands import to_value
+from dualarray.capture.current import note_compiled
 from dualarray.ops.scalar.scalar_primitive import call
 from dualarray.transforms import trees
 
@@ -50,6 +51,7 @@ def elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def broadcast(*args: Any, **kwargs: Any) -> Any:
+        note_compiled(function)
         bound = parameters.bind(*map(_operand, args), **{key: _operand(each) for key, each in kwargs.items()})
         bound.apply_defaults()
         found = next((each for each in list(traces) if each.serves(bound.arguments)), None)

@@ -23,6 +23,7 @@ from dualarray.transforms import trees
 from dualarray.transforms.argnums import Call, checked_argnums, require_function
 from dualarray.transforms.basis import split_images, unit_vectors
 from dualarray.transforms.conversion import Boundary, Results, common_form, split_aux
+from dualarray.transforms.draws import RepeatedDraws
 from dualarray.transforms.forward import push_forward
 from dualarray.transforms.reverse import Recording, gradient_of
 from dualarray.transforms.trees import Structure, Tree
@@ -45,6 +46,7 @@ class _Job(NamedTuple):
     call: Call
     has_aux: bool
     holomorphic: bool
+    draws: RepeatedDraws
 
     def check_dtypes(self, what: str, leaves: Sequence[Any], allow_complex: bool) -> None:
         """`leaves` have a dtype."""
@@ -73,7 +75,7 @@ def _forward(job: _Job) -> _Blocks:
     done, layout = 0, None
     while done < total or not chunks:
         chunk = range(done, min(done + width, total))
-        with ForwardLevel(directions=len(chunk), budget=_BUDGET) as level:
+        with ForwardLevel(directions=len(chunk), budget=_BUDGET) as level, job.draws.run():
             duals = [
                 Dual(level, x, dx) if dx else x for x, dx in zip(variables, unit_vectors(variables, chunk))
             ]
@@ -130,7 +132,8 @@ def _reverse(job: _Job) -> _Blocks:
 
 def _cheaper(job: _Job) -> _Blocks:
     """The Jacobian by the mode that suits the result's size, which a taped run shows."""
-    recording = Recording(job.boundary, job.function, job.call, job.has_aux)
+    with job.draws.run():
+        recording = Recording(job.boundary, job.function, job.call, job.has_aux)
     complex_in, complex_out = (
         any(each.dtype.kind == "c" for each in side) for side in (recording.sources, recording.values)
     )
@@ -156,7 +159,7 @@ def _jacobian_of(
     argnums = checked_argnums(name, argnums)
 
     def differentiate(boundary: Boundary, call: Call) -> tuple[Results, Structure]:
-        blocks, structure, aux = mode(_Job(boundary, f, call, has_aux, holomorphic))
+        blocks, structure, aux = mode(_Job(boundary, f, call, has_aux, holomorphic, RepeatedDraws(name)))
         results = Results()
         for row in blocks:
             for containers, span in call.spans.values():
@@ -190,7 +193,7 @@ def jacfwd(
 
     Each leaf of the result of `f` is replaced by a tree like the argument, whose leaves have the shape
     ``(*output shape, *input shape)``. When the directions would take too much memory together, `f` is
-    called once for each chunk of them, so it must do the same every time.
+    called once for each chunk of them, so it must do the same every time. It gets the same random draws.
 
     Args:
         argnums, has_aux, device: as for `grad`.

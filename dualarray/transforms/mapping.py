@@ -18,6 +18,7 @@ from dualarray.transforms import trees
 from dualarray.transforms.adoption import call_adopted
 from dualarray.transforms.argnums import require_function
 from dualarray.transforms.conversion import Boundary, Results, common_form, form_of
+from dualarray.transforms.draws import DrawsPerSlice
 from dualarray.transforms.trees import Structure, Tree
 
 
@@ -96,7 +97,7 @@ def vmap(
 ) -> Callable[..., Any]:
     """`f` applied to each slice of its arguments, with the results stacked, in one call of `f`.
 
-    What `f` writes into its arguments does not reach the caller.
+    What `f` writes into its arguments does not reach the caller. Each slice has its own random draws.
 
     Args:
         in_axes: the axis to map, or None for none. It may be a tuple with an entry for each positional
@@ -117,7 +118,8 @@ def vmap(
                 for leaf, axis in zip(leaves, axes)
             ]
             args, kwargs = trees.unflatten(structure, passed)
-            returned = call_adopted(f, args, kwargs)
+            with DrawsPerSlice(level):
+                returned = call_adopted(f, args, kwargs)
             values, containers = boundary.results(returned, "Compute other things outside vmap.")
             stacks = [
                 _result(level, value, axis, trees.path("the result", containers, index))

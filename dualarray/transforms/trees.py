@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from dualarray.array.dualarray import DualArray
+from dualarray.capture.current import note_attributes_read
 from dualarray.pyinternals.locks import process_lock
 
 Tree: TypeAlias = Any
@@ -42,6 +43,7 @@ class _Template:
 
 
 def _open_dataclass(instance: Any) -> tuple[list[Any], _Template, list[str]]:
+    note_attributes_read(instance)
     template = _Template(instance)
     return [getattr(instance, name) for name in template.names], template, template.names
 

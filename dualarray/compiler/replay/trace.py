@@ -7,6 +7,8 @@ as it would be without a trace, so small ones at once, and large ones only if Py
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from dualarray.backends.protocol import Buffer
 from dualarray.compiler.evaluation import observer
 from dualarray.compiler.fusion.materialization import MAX_UNROLLED
@@ -14,11 +16,11 @@ from dualarray.compiler.graph import capture
 from dualarray.compiler.plans import plan_for
 from dualarray.compiler.replay.buffer_assignment import AFTER, GUARD, WRITE, BufferAssignment
 from dualarray.core import views
-from dualarray.core.devices import Device
+from dualarray.core.devices import CPU, Device
 from dualarray.core.errors import traps_errors, user_frame, user_line
 from dualarray.core.ownership import Cell, cancel_donation, is_given_up, rewrite
 from dualarray.core.source_lines import SourceLine, current_line, tracking
-from dualarray.core.values import Data, Pending, Traced, buffer_of, evaluate
+from dualarray.core.values import Data, Pending, Traced, buffer_of, evaluate, host_array
 from dualarray.ir.dtypes import BOOL, DType, Shape, contiguous_strides
 from dualarray.ir.routine import COPIED_BELOW, MAX_SCALARIZED_ELEMENTS, Routine
 from dualarray.ops.indexed import GATHER, Scatter
@@ -26,24 +28,30 @@ from dualarray.ops.linear import Linear, is_small_slice
 from dualarray.ops.primitive import Primitive
 from dualarray.ops.shaping import VIEW
 from dualarray.program.equations import Equation, Type
-from dualarray.program.interpreter import interpret
+from dualarray.program.interpreter import bind, interpret
 from dualarray.program.recorder import Recorder
-from dualarray.pyinternals.printing import is_printing
+from dualarray.pyinternals.printing import is_only_printed
 
 # In a long recording, the CPU does not fuse arrays this small. Their kernels would be many and each used
 # little, and one ready-made kernel for each operation replays nearly as fast.
 _LONG, _UNFUSED_BELOW = 256, 128
 
-#: The reads that leave the array as it is. One that shares its memory makes a constant of it.
-_PASSING = frozenset({"printing", "formatting", "float()", "complex()", "item()", "tolist()"})
+_MAX_COARSE = 64
 
 
 class Guard(NamedTuple):
-    """A read of a value by Python: what for, where, and a hash of what it saw."""
+    """A read of a value by Python: what for, where, and a hash of what it saw.
+
+    Attributes:
+        is_exact: whether it saw floats, which no other point will give.
+        is_coarse: whether it saw one bool or one small integer, which has few values.
+    """
 
     reason: str
     line: str
     seen: int
+    is_exact: bool
+    is_coarse: bool
 
 
 class _Outline(NamedTuple):
@@ -53,6 +61,16 @@ class _Outline(NamedTuple):
     dtype: DType
     size: int
     strides: tuple[int, ...]
+
+
+def _check(position: int, equation: Equation, operands: Sequence[Any]) -> Any:
+    """Run one equation of a trace. Raises ValueError if that is a guard which fails."""
+    op, params = equation.op, equation.params
+    if op is GUARD and host_array(operands[0], "a guard of jit").tobytes() != params:
+        raise ValueError("a guard failed")
+    if op is GUARD or op is AFTER:
+        return operands[0]
+    return params[0].bind(operands, params[1]) if op is WRITE else bind(position, equation, operands)
 
 
 class Trace:
@@ -161,24 +179,53 @@ class Trace:
         return cell.value
 
     def read(self, value: Traced, reason: str) -> Buffer:
+        """The contents of a value, for Python. They are guarded unless they will only be printed."""
+        # Integers and bools always are, since the safety of indices may rest on them.
+        if self.open and value.dtype.kind in "fc" and is_only_printed(user_frame()):
+            return self._buffer(value, reason)
+        return self.guard(value, reason)
+
+    def _buffer(self, value: Traced, reason: str) -> Buffer:
         try:
-            buffer = buffer_of(value.actual, reason)
+            return buffer_of(value.actual, reason)
         except Exception as error:
             self.abort(f"{type(error).__name__} was raised at {user_line()}")
             raise
-        # Never for integers and bools, on which the safety of indices may rest.
-        printed = value.dtype.kind in "fc" and reason in _PASSING and is_printing(user_frame())
-        if self.open and value.size and value.symbol not in self._guarded and not printed:
-            expected = self.device.backend.to_host(buffer).tobytes()
+
+    def guard(self, value: Traced, reason: str) -> Buffer:
+        """The contents of a value, which every replay must find too."""
+        buffer = self._buffer(value, reason)
+        if self.open and value.size and value.symbol not in self._guarded:
+            seen = self.device.backend.to_host(buffer)
+            expected = seen.tobytes()
             self._guarded.add(value.symbol)
-            self._last_guard = (
-                self._emit(GUARD, expected, (value.symbol, *self._last_guard), Type((), BOOL)),
-            )
-            self.guards.append(Guard(reason, user_line(), hash(expected)))
+            args = (value.symbol, *self._last_guard)
+            self._last_guard = (self._emit(GUARD, expected, args, Type((), BOOL)),)
+            is_exact = value.dtype.kind in "fc" and bool((seen != seen.round()).any())
+            is_coarse = not is_exact and value.size == 1 and abs(seen.item()) <= _MAX_COARSE
+            self.guards.append(Guard(reason, user_line(), hash(expected), is_exact, is_coarse))
         return buffer
 
-    def has_guarded(self, value: Traced) -> bool:
-        return value.symbol in self._guarded
+    def has_guarded(self, value: object) -> bool:
+        return type(value) is Traced and value.symbol in self._guarded
+
+    def guards_hold(self, inputs: Sequence[Any]) -> bool:
+        """Whether the guards hold for these inputs. It interprets the program, and stops at the first that fails."""
+        if not self._last_guard:
+            return True
+        given = {
+            outline: Data(np.asarray(each, outline.dtype).reshape(outline.shape), self.device)
+            if self.device is CPU
+            else Data(each.reshape(outline.shape), self.device)
+            for outline, each in zip(self._inputs, inputs)
+        }
+        values = [given.get(operand, operand) for operand in self._operands]
+        try:
+            with np.errstate(all="ignore"):
+                interpret(self._recorder.finish(self._last_guard), values, _check)
+        except (ArithmeticError, IndexError, RuntimeError, ValueError):
+            return False
+        return True
 
     def _defer(self, position: int, equation: Equation, operands: Sequence[Data]) -> Data:
         """The equation as a pending value that is never evaluated, which is what the planner captures."""

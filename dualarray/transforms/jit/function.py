@@ -2,86 +2,60 @@
 
 import functools
 import inspect
-import threading
-import weakref
+import warnings
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, ParamSpec, TypeVar
 
+from dualarray.array.foreign import work_arrays
 from dualarray.array.storage import is_recording, recordings
 from dualarray.autodiff.levels import innermost
+from dualarray.capture.history import History
+from dualarray.capture.source import MISSED
+from dualarray.capture.state import INTEGERS
 from dualarray.compiler.evaluation import observer
-from dualarray.compiler.replay.trace import Trace
-from dualarray.core.errors import traps_errors
+from dualarray.core.errors import ReplayWarning, traps_errors, user_frame, user_line
 from dualarray.core.settings import settings
-from dualarray.transforms.adoption import call_adopted
+from dualarray.transforms import trees
+from dualarray.transforms.adoption import adopter, call_adopted
 from dualarray.transforms.argnums import require_function
+from dualarray.transforms.conversion import Style
 from dualarray.transforms.jit import results, signature
-from dualarray.transforms.jit.path import MISSED, Path
-from dualarray.transforms.jit.recording import Recording
-from dualarray.transforms.jit.signature import Unreplayable
+from dualarray.transforms.jit.budget import Paths, status
+from dualarray.transforms.jit.recording import Call, Recording, Undone, argument_route
+from dualarray.transforms.jit.signature import Reference, Unreplayable
 from dualarray.transforms.report import note_jit
 from dualarray.transforms.trees import Tree
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-MAX_PATHS = 8
+_Given = tuple[tuple[Any, ...], dict[str, Any]]
+
 _MAX_KEYS = 64
 #: After this many new keys with no replay in between, a key is recorded only when it comes a second time.
 _PATIENCE = 16
-
-
-class _Entry:
-    """What is known of the calls with one key.
-
-    Attributes:
-        paths: the one that replayed last comes first.
-        abort_reason: why the last aborted recording cannot be replayed.
-        fallback_reason: why the function runs as it is.
-    """
-
-    __slots__ = ("abort_reason", "fallback_reason", "paths", "recorded")
-
-    def __init__(self) -> None:
-        self.paths: tuple[Path, ...] = ()
-        self.recorded = 0
-        self.abort_reason: str | None = None
-        self.fallback_reason: str | None = None
-
-    def prefer(self, path: Path) -> None:
-        self.paths = (path, *(other for other in self.paths if other is not path))
-
-    def keep(self, path: Path | None, earlier: int) -> None:
-        """Count a recording that began when there had been `earlier`, unless another thread has made it since."""
-        if self.recorded == earlier or (path and all(path.guards != other.guards for other in self.paths)):
-            self.recorded += 1
-            self.paths = (path, *self.paths) if path else self.paths
-
-
-def _divergence(paths: Sequence[Path], abort_reason: str | None) -> str:
-    for new, old in zip(paths[0].guards, paths[-1].guards) if paths else ():
-        if new != old:
-            return f"they part where it reads a value for {new.reason}, at {new.line}"
-    if paths and (paths[0].captured or paths[0].bindings):
-        return (
-            "the DualArrays that it captures keep being replaced; pass them as arguments, or write into them"
-        )
-    return abort_reason or "it reads values that differ in their last digits, or it raises errors"
-
-
-def _status(trace: Trace) -> str:
-    if trace.abort_reason:
-        return f"cannot be replayed, because {trace.abort_reason}"
-    guards = dict.fromkeys(f"{guard.reason} at {guard.line}" for guard in trace.guards)
-    return f"replays, guarded by {'; '.join(guards) or 'its key alone'}"
+#: After this many, its recording is compiled only then.
+_COMPILED_KEYS = 2
+#: An argument's integers become inputs once they have had so many values.
+_INTEGER_VALUES = 3
 
 
 class _Jitted:
+    """Attributes:
+    _references: the arguments, by position or keyword, that are passed by reference whatever their class.
+    _calls: counts the calls that begin while any thread records, and the recordings.
+    """
+
     def __init__(self, f: Callable[..., Any]) -> None:
         self._f = f
-        self._entries: dict[Hashable, _Entry] = {}
-        self._new_keys = 0
-        self._callers: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
+        self._entries: dict[Hashable, Paths] = {}
+        self._history = History()
+        self._references: set[int | str] = set()
+        self._integers: dict[int | str, set[Hashable]] = defaultdict(set)
+        self._new_keys = self._calls = 0
+        self._has_warned = False
+        self._missed_last = Paths()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Paths hold native code, so a function that is sent to another process records again."""
@@ -91,86 +65,160 @@ class _Jitted:
         if recordings:
             if is_recording():
                 return call_adopted(self._f, args, kwargs)
-            self._callers.add(threading.current_thread())
+            self._calls += 1
+        chosen, is_nested = settings(), innermost() is not None
+        if chosen.fusion == "off" or chosen.debug_nans or traps_errors() or work_arrays:
+            reason = "fusion='off', debug_nans or numpy.errstate asks for one operation at a time"
+            return self._run_as_it_is(args, kwargs, reason)
+        key: list[Hashable] = [chosen, is_nested, adopter() is None, *kwargs]
+        inputs: list[Any] = []
+        held: list[Any] = []
+        try:
+            if kwargs or self._references:
+                signature.sort(self._arguments(args, kwargs).values(), key, inputs, held)
+            else:
+                signature.sort(args, key, inputs, held)
+        except Unreplayable as reason:
+            return self._run_as_it_is(args, kwargs, str(reason))
+        entry = self._entries.get(tuple(key))
+        if entry is not None and observer.get() is None:
+            for path in entry.paths:
+                result = path.replay(held, inputs)
+                if result is not MISSED:
+                    self._new_keys = 0
+                    entry.replays += 1
+                    if path is not entry.latest:
+                        entry.prefer(path)
+                    return result
+        return self._miss(entry, tuple(key), (args, kwargs), inputs, held)
+
+    def _arguments(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[int | str, Any]:
+        arguments: dict[int | str, Any] = dict(enumerate(args))
+        arguments.update(kwargs.items())
+        for parameter in self._references:
+            if parameter in arguments and not signature.is_dynamic(arguments[parameter]):
+                arguments[parameter] = Reference(arguments[parameter])
+        return arguments
+
+    def _miss(
+        self, entry: Paths | None, key: Hashable, given: _Given, inputs: list[Any], held: list[Any]
+    ) -> Tree:
+        explaining = observer.get() is not None  # then it records in order to show, and keeps nothing
+        if recordings:  # its state may hold the inputs of that recording
+            return self._run_as_it_is(*given, "another thread is recording")
+        if inspect.isgeneratorfunction(self._f) or inspect.iscoroutinefunction(self._f):
+            return self._give_up(*given, "its body runs only after it has returned")
+        if entry is None and not explaining:
+            if self._promotes_integers(self._arguments(*given)):
+                return self.call(*given)
+            for stale in list(self._entries)[:-_MAX_KEYS]:
+                self._entries.pop(stale, None)
+            entry = self._entries[key] = Paths()
+            self._new_keys += 1
+            if self._new_keys > _PATIENCE:
+                return self._give_up(*given, "the shapes or the constants among its arguments keep changing")
+        if explaining:  # which passes other arrays than the user does, and so has other keys
+            entry = self._missed_last if self._missed_last.has_given_up() else Paths()
+        else:
+            self._missed_last = entry = entry or Paths()
+        if not entry.may_record():
+            return self._give_up(*given, entry.reason)
+        return self._record(entry, given, Call(self._arguments(*given), inputs, held, self._style(*given)))
+
+    def _promotes_integers(self, arguments: dict[int | str, Any]) -> bool:
+        """Have the arguments whose integers keep changing passed by reference. True if there are new ones."""
+        count = len(self._references)
+        for parameter, item in arguments.items():
+            integers = tuple(leaf for leaf in signature.leaves_of([item]) if type(leaf) in INTEGERS)
+            if integers and len(seen := self._integers[parameter]) < _INTEGER_VALUES:
+                seen.add(integers)
+                if len(seen) == _INTEGER_VALUES:
+                    self._references = self._references | {parameter}
+                    self._history.written.update([argument_route(parameter)] * (type(item) in INTEGERS))
+        return len(self._references) > count
+
+    def _record(self, entry: Paths, given: _Given, call: Call) -> Tree:
+        explaining = observer.get() is not None
+        self._calls += 1
+        calls, is_early = self._calls, self._new_keys <= _COMPILED_KEYS
+        recording = Recording(
+            self._f,
+            call,
+            self._history.copy() if explaining else self._history,
+            lambda: self._calls == calls,
+            lambda guards: explaining or (is_early and entry.is_promising(guards)),
+        )
+        outcome, undone = recording.outcome, None
+        try:
+            result = recording.run()
+        except Undone as error:
+            undone = error.with_traceback(None)
+        except Exception:
+            entry.note(outcome)
+            raise
+        if undone is not None:
+            outcome.reason = str(undone)
+            outcome.is_lasting = not (undone.blames_inputs or outcome.references)
+            result = self._run_as_it_is(
+                *given, str(undone)
+            )  # if this raises, so would the function without jit
+            self._history.allows_inputs &= not undone.blames_inputs
+        else:
+            note_jit(f"{self._name()} {status(outcome)}")
+        if not explaining:
+            # An integer that the function needs the value of, as it does of a size, is better in the key.
+            sizes = {each for each in self._references if argument_route(each) in self._history.constants}
+            self._references = (self._references | outcome.references) - sizes
+            entry.note(outcome)
+            if outcome.is_lasting:
+                self._warn(str(outcome.reason))
+        return result
+
+    def _style(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Style:
+        if adopter() is not None:  # derivatives may yet be written into the results
+            return Style.DUAL
+        return results.style_of(trees.flatten((args, kwargs) if kwargs else args)[0])
+
+    def _run_as_it_is(self, args: tuple[Any, ...], kwargs: dict[str, Any], reason: str) -> Tree:
         if innermost() is not None:
             return call_adopted(self._f, args, kwargs)
-        try:
-            chosen = settings()
-            if chosen.fusion == "off" or chosen.debug_nans or traps_errors():
-                raise Unreplayable(
-                    "fusion='off', debug_nans or numpy.errstate asks for one operation at a time"
-                )
-            key: list[Hashable] = [chosen, len(args)]
-            inputs: list[Any] = []
-            signature.sort((*args, kwargs) if kwargs else args, key, inputs)
-            try:
-                entry = self._entries.get(tuple(key)) or self._new_entry(tuple(key))
-            except (TypeError, ValueError):
-                raise Unreplayable("an argument is neither an array, a float nor hashable") from None
-            if observer.get() is None:
-                for path in (paths := entry.paths):
-                    result = path.replay(args, kwargs, inputs)
-                    if result is not MISSED:
-                        self._new_keys = 0
-                        if path is not paths[0]:
-                            entry.prefer(path)
-                        return result
-            return self._record(entry, args, kwargs, inputs)
-        except Unreplayable as error:
-            note_jit(f"{self._name()} runs as it is, because {error}")
-        style = results.style_of(signature.flattened(args, kwargs)[0])
-        return results.mirrored(call_adopted(self._f, args, kwargs), style)
+        if observer.get() is not None:
+            note_jit(f"{self._name()} runs as it is, because {reason}")
+        style = self._style(args, kwargs)
+        is_plain = style is not Style.DUAL and style is not Style.CUPY
+        return results.mirrored(
+            self._f(*args, **kwargs) if is_plain else call_adopted(self._f, args, kwargs), style
+        )
+
+    def _give_up(self, args: tuple[Any, ...], kwargs: dict[str, Any], reason: str) -> Tree:
+        self._warn(reason)
+        return self._run_as_it_is(args, kwargs, reason)
+
+    def _warn(self, reason: str) -> None:
+        if self._has_warned or innermost() is not None or observer.get() is not None:
+            return
+        self._has_warned = True
+        message = f"jit: {self._name()}, called at {user_line()}, runs in Python and is not replayed, because {reason}"
+        frame = user_frame()
+        place = (frame.f_code.co_filename, frame.f_lineno) if frame else ("<unknown>", 0)
+        warnings.warn_explicit(
+            message, ReplayWarning, *place, module=frame and frame.f_globals.get("__name__")
+        )
 
     def _name(self) -> str:
         return getattr(self._f, "__name__", "the function")
-
-    def _new_entry(self, key: Hashable) -> _Entry:
-        for stale in list(self._entries)[:-_MAX_KEYS]:
-            self._entries.pop(stale, None)
-        entry = self._entries[key] = _Entry()
-        self._new_keys += 1
-        if self._new_keys > _PATIENCE:
-            raise Unreplayable("its shapes or its static arguments, such as ints, differ from call to call")
-        return entry
-
-    def _record(
-        self, entry: _Entry, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[Any]
-    ) -> Tree:
-        explaining = observer.get() is not None  # then it records in order to show, and keeps nothing
-        if entry.recorded >= MAX_PATHS and not entry.fallback_reason and not explaining:
-            entry.fallback_reason = (
-                f"it has taken more than {MAX_PATHS} paths: {_divergence(entry.paths, entry.abort_reason)}"
-            )
-            entry.paths = ()
-        if inspect.isgeneratorfunction(self._f) or inspect.iscoroutinefunction(self._f):
-            entry.fallback_reason = "its body runs only after it has returned"
-        if entry.fallback_reason:
-            raise Unreplayable(entry.fallback_reason)
-        earlier = entry.recorded
-        self._callers.add(threading.current_thread())
-        try:
-            recording = Recording(self._f, (args, kwargs), inputs)
-            path, result = recording.run(self._callers)
-        except Unreplayable as error:
-            entry.fallback_reason = None if explaining else str(error)
-            raise
-        if not explaining:
-            entry.keep(path, earlier)
-        entry.abort_reason = recording.trace.abort_reason or entry.abort_reason
-        note_jit(f"{self._name()} {_status(recording.trace)}")
-        return result
 
 
 def jit(f: Callable[P, R]) -> Callable[P, R]:
     """Record what `f` does in one call, and replay that natively, without Python, in later calls.
 
-    Array and float arguments are inputs, as are the DualArrays that `f` captures. Their shapes and dtypes,
-    and all other arguments, choose among the recordings. Anything else that `f` reads, its side effects and
-    its random draws belong to the recording, and are not repeated.
+    Every call gives the results, the random draws and the changes to Python's state that `f` would give. Only
+    printing and logging are skipped. A replay checks all that `f` read: its arguments, globals, closure and the
+    attributes and items that these lead to. Arrays and numbers that change become inputs. Wherever `f` branched on
+    its data, the replay checks that it goes the same way; if not, `f` runs again and that path is kept too.
 
-    `f` may branch on its data and write to arrays. Wherever it looked at a value, a replay checks that it
-    sees the same; if not, `f` runs again and that path is kept too. After eight paths it runs as it is, and
-    `explain` says why. Under another transform `jit` does nothing, so put it outermost: ``jit(grad(f))``.
+    A function that cannot be replayed, such as one that reads a clock or a file, runs as it is, after one
+    `ReplayWarning`. On arrays that carry a derivative `jit` does nothing, so put it outermost: ``jit(grad(f))``.
     """
     require_function("jit", f)
     call = _Jitted(f).call

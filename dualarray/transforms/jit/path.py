@@ -1,69 +1,46 @@
 """One way through a function, ready to be replayed."""
 
-import operator
-import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Final
+from typing import Any
 
-from dualarray.array.storage import Storage
 from dualarray.backends.protocol import Buffer, Replayer
-from dualarray.compiler.replay.trace import Guard
-from dualarray.core.devices import CPU, Device
-from dualarray.core.values import Data
-from dualarray.transforms import trees
-from dualarray.transforms.jit import captures, results
-from dualarray.transforms.jit.signature import flattened, is_dynamic, layout, plain_buffer
-from dualarray.transforms.trees import Structure, Tree
-
-MISSED: Final = object()
+from dualarray.compiler.replay.trace import Guard, Trace
+from dualarray.core.devices import CPU
+from dualarray.core.settings import settings
+from dualarray.transforms.jit import results
 
 
 @dataclass(slots=True, eq=False)
 class Path:
-    """The inputs of `replayer` are the dynamic arguments and then the captured storages.
+    """``replay(held, inputs)`` takes what `signature.sort` gives. It returns the result, or `MISSED`."""
 
-    Attributes:
-        captured: one that has died was replaced, under some name that `bindings` do not cover.
-        written: the inputs whose new contents are the last outputs.
-        converters: make a leaf of the result from each of the other outputs.
-        fixed: (position, function that gives it) for the leaves that are not outputs.
-    """
-
-    replayer: Replayer
-    device: Device
+    replay: Callable[[list[Any], list[Any]], Any]
     guards: Sequence[Guard]
-    captured: Sequence[weakref.ref[Storage]]
-    layouts: list[Hashable]
-    bindings: Sequence[captures.Binding]
-    written: Sequence[int]
-    structure: Structure
-    converters: Sequence[Callable[[Buffer], Any]]
-    fixed: Sequence[tuple[int, Callable[[], Any]]]
+    has_replayed: bool = False
 
-    def replay(self, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[Any]) -> Tree:
-        """The result, or `MISSED`, in which case nothing has changed."""
-        storages: Sequence[Any] = ()
-        if self.bindings and not captures.still_hold(self.bindings):
-            return MISSED
-        if self.captured:
-            storages = [reference() for reference in self.captured]
-            if None in storages:
-                return MISSED
-            buffers = [plain_buffer(storage.read(None)) for storage in storages]
-            if list(map(layout, buffers)) != self.layouts:
-                return MISSED
-            inputs = inputs + buffers
-        if self.written:
-            holders = [*filter(is_dynamic, flattened(args, kwargs)[0]), *storages]
-            results.require_apart(holders, self.written)
-        outputs = self.replayer(inputs if self.device is CPU else results.uploaded(inputs, self.device))
-        if outputs is None:
-            return MISSED
-        if self.written:
-            for number, buffer in zip(self.written, outputs[len(self.converters) :]):
-                results.commit(holders[number], Data(buffer, self.device))
-        found = list(map(operator.call, self.converters, outputs))
-        for position, make in self.fixed:
-            found.insert(position, make())
-        return trees.unflatten(self.structure, found)
+
+def compiled(trace: Trace, symbols: Sequence[int]) -> Replayer:
+    """The routine that computes these values of a trace, as a function of its inputs on any device."""
+    device = trace.device
+    replayer = device.backend.load(trace.routine(symbols), settings().threads)
+    return replayer if device is CPU else lambda inputs: replayer(results.uploaded(inputs, device))
+
+
+class Deferred:
+    """A routine that is compiled only once its guards have held in a second call, since they may never."""
+
+    def __init__(self, trace: Trace, symbols: Sequence[int]) -> None:
+        self._waiting: tuple[Trace, Sequence[int]] | None = trace, symbols
+        self._replayer: Replayer
+
+    def __call__(self, inputs: Sequence[Any]) -> list[Buffer] | None:
+        if (waiting := self._waiting) is not None:
+            trace = waiting[0]
+            if not trace.guards_hold(
+                inputs if trace.device is CPU else results.uploaded(inputs, trace.device)
+            ):
+                return None
+            self._replayer = compiled(*waiting)
+            self._waiting = None
+        return self._replayer(inputs)

@@ -1,233 +1,417 @@
 """Runs a function once under a trace, and makes a path of what it did."""
 
-import enum
-import functools
-import itertools
-import weakref
-from collections.abc import Callable, Collection, Hashable, Sequence
-from threading import Thread
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
 from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import is_cupy_array
-from dualarray.array.storage import ShadowStorages
-from dualarray.compiler.replay.trace import Trace
-from dualarray.core.cleanup import in_copied_context
-from dualarray.core.devices import CPU, Device
-from dualarray.core.settings import settings
-from dualarray.core.values import Data, Traced, Value, live_value, primal_data
-from dualarray.transforms import trees
-from dualarray.transforms.adoption import call_adopted, unadopted
-from dualarray.transforms.conversion import Boundary, form_of
-from dualarray.transforms.jit import captures, results
-from dualarray.transforms.jit.path import MISSED, Path
-from dualarray.transforms.jit.signature import Unreplayable, flattened, is_dynamic, layout, plain_buffer
-from dualarray.transforms.trees import Structure, Tree
+from dualarray.array.storage import Storage
+from dualarray.autodiff.levels import innermost
+from dualarray.backends.protocol import Replayer
+from dualarray.capture import writes
+from dualarray.capture.history import History
+from dualarray.capture.holders import WHOLE, Change
+from dualarray.capture.source import Source
+from dualarray.capture.state import INTEGERS, Node, State, Way
+from dualarray.capture.watching import Restart, Watcher
+from dualarray.compiler.replay.trace import Guard, Trace
+from dualarray.core.cleanup import in_copied_context, register_cleanup
+from dualarray.core.errors import DerivativeError
+from dualarray.core.values import Data, Traced, Value, evaluate, is_active
+from dualarray.pyinternals.accesses import Use, parameter_uses
+from dualarray.transforms import draws
+from dualarray.transforms.adoption import adopter, call_adopted, unadopted
+from dualarray.transforms.conversion import Boundary, Style
+from dualarray.transforms.jit import results, signature
+from dualarray.transforms.jit.generators import GENERATORS, Generators
+from dualarray.transforms.jit.inputs import Input, Inputs
+from dualarray.transforms.jit.outputs import Outputs, Template
+from dualarray.transforms.jit.path import Deferred, Path, compiled
+from dualarray.transforms.jit.signature import Reference, Unreplayable, is_dynamic
+from dualarray.transforms.trees import Tree
 
-#: Results that cannot hold an array, and that no caller can change.
-_IMMUTABLE = (int, float, complex, str, bytes, range, type, enum.Enum, np.generic, np.dtype, Device)
+#: What code may raise only because it was given DualArrays.
+_TRACING_ERRORS = (AttributeError, BufferError, NotImplementedError, TypeError)
 
 
-def _is_writable(leaf: Any) -> bool:
-    return (
-        leaf._whole().writable
-        if type(leaf) is DualArray
-        else type(leaf) is not np.ndarray or leaf.flags.writeable
-    )
+class Undone(Unreplayable):
+    """The call has been undone, and has to be made again without a trace.
+
+    `blames_inputs` if a recording might succeed in which none of the state is an input.
+    """
+
+    def __init__(self, reason: str, blames_inputs: bool = False, is_error: bool = False) -> None:
+        super().__init__(reason)
+        self.blames_inputs, self.is_error = blames_inputs, is_error
 
 
-def _argument(leaf: Any, value: Value, writable: bool) -> DualArray:
-    form = form_of(leaf)
-    assert form
-    array = DualArray._of(value, form.kind)
-    return array if writable else array._through(array._whole()._replace(writable=False))
+@dataclass
+class Call:
+    """The arguments by position or keyword, of which some may be a `Reference`, and what `sort` made of them."""
+
+    arguments: dict[int | str, Any]
+    inputs: list[Any]
+    held: list[Any]
+    style: Style
+
+
+@dataclass
+class Outcome:
+    """What a recording has shown.
+
+    Attributes:
+        reason: why there is no `path`. It `is_lasting` if the next recording will find the same.
+        difference: state that has changed since the previous recording, or that the function changes itself.
+        outdates_itself: whether the function has changed what it guards, and not something that can be an input.
+        references: the arguments that must be passed by reference from now on.
+    """
+
+    path: Path | None = None
+    guards: Sequence[Guard] = ()
+    reason: str | None = None
+    is_lasting: bool = False
+    difference: str | None = None
+    outdates_itself: bool = False
+    references: set[int | str] = field(default_factory=set)
+
+
+def argument_route(parameter: int | str) -> str:
+    return f"argument {parameter}"
 
 
 class Recording:
-    """One run of a function, whose writes reach its arguments and the arrays that it captured only at the end."""
+    """One run of a function. It writes to Python's state as it goes, and to its input arrays only at the end.
 
-    def __init__(self, f: Callable[..., Any], call: tuple[Any, Any], inputs: list[Any]) -> None:
-        self._f, self._given, self._inputs = f, call, inputs
-        self._arguments, self._containers = flattened(*call)
-        self._style = results.style_of(self._arguments)
-        #: The dynamic arguments, and then the captured storages. `_first` has the value that each began with.
-        self._holders = [leaf for leaf in self._arguments if is_dynamic(leaf)]
-        self._first: list[Value] = []
-        self._layouts: list[Hashable] = []
-        self._writes: dict[int, Value] = {}
-        if len(self._holders) != len(inputs):
-            raise Unreplayable("an argument is a container of a kind that it does not know")
+    Args:
+        is_alone: says whether no other thread has called the function meanwhile.
+        compiles_at_once: says, from the guards, whether the path is likely to be replayed.
+    """
+
+    def __init__(
+        self,
+        f: Callable[..., Any],
+        call: Call,
+        history: History,
+        is_alone: Callable[[], bool],
+        compiles_at_once: Callable[[Sequence[Guard]], bool],
+    ) -> None:
+        self._f, self._call, self._history = f, call, history
+        self._is_alone, self._compiles_at_once = is_alone, compiles_at_once
+        self._is_nested = innermost() is not None
+        self.outcome = Outcome()
+        #: For each mutable container that is passed by value: its argument, itself, its copy, and the children.
+        self._copies: list[tuple[int | str, Any, Any, Sequence[Any]]] = []
+        self._writes: writes.Writes | None = None
 
     @in_copied_context
-    def run(self, callers: Collection[Thread]) -> tuple[Path | None, Tree]:
-        """A path that has replayed, if there is one, and the result of the call.
-
-        `callers` are threads that call the function, and so do not work for it. Raises Unreplayable, with
-        nothing written, if what the function did is not what it would have done without `jit`.
-        """
+    def run(self) -> Tree:
+        """The result of the call. Raises Undone if what the function did is not what it would without `jit`."""
+        outcome, leaves = self.outcome, list(filter(is_dynamic, self._call.held))
+        pending: list[tuple[Any, Value]] = []
         try:
-            with Boundary("jit", self._f, self._holders, None, borrow=True) as boundary:
-                self.trace = Trace(boundary.device)
+            with Boundary("jit", self._f, leaves, None, borrow=True) as boundary:
                 try:
-                    self._trace(boundary)
-                finally:
-                    self.trace.close()
-                path = self._path(callers)
-                if not self._writes and (result := self._replayed(path)) is not MISSED:
-                    # The end of a loan copies each argument that some value still needs.
-                    del (
-                        self._first,
-                        self._values,
-                        self._leaves,
-                        self._returned,
-                        self._structure,
-                        self._shadows,
-                    )
-                    return path, result
-        except Exception as error:
-            if not isinstance(error, Unreplayable):
-                self._commit()
-            raise
-        if self._writes and (result := self._replayed(path)) is not MISSED:
-            return path, result
-        self._commit()
-        return None, results.mirrored(self._returned, self._style)
+                    return self._record(boundary, pending)
+                finally:  # the end of borrowing copies each argument that some value still needs
+                    if hasattr(self, "_state"):
+                        self._state.close()
+                    vars(self).clear()
+                    self.outcome = outcome
+        finally:
+            for holder, value in pending:
+                results.commit(holder, value)
 
-    def _replayed(self, path: Path | None) -> Tree:
-        return MISSED if path is None else path.replay(*self._given, self._inputs)
+    # What `State` asks about arrays and generators.
 
-    def _trace(self, boundary: Boundary) -> None:
-        writable = list(map(_is_writable, self._holders))  # a loan will make them read-only
-        buffers = self._inputs if boundary.device is CPU else results.uploaded(self._inputs, boundary.device)
-        for leaf, buffer in zip(self._holders, buffers):
-            self._first.append(
-                self.trace.input(primal_data(boundary.value(leaf)), getattr(buffer, "strides", ()))
-            )
-        with ShadowStorages(self._captured) as self._shadows:
-            arrays = list(map(_argument, self._holders, self._first, writable))
-            try:
-                self._call(arrays)
-            except Exception:
-                self._note_writes(arrays)
-                raise
-            self._note_writes(arrays)
-        self._symbols = [self._symbol(value) for value in (*self._values, *self._writes.values())]
+    def replacement_for(self, node: Node) -> Any:
+        return self._inputs.replacement_for(node)
 
-    def _note_writes(self, arrays: Sequence[DualArray]) -> None:
-        if any(array.shape != first.shape for array, first in zip(arrays, self._first)):
-            raise Unreplayable("it changes the shape of an argument")
-        last = [array._read() for array in arrays] + [shadow.read(None) for shadow in self._shadows.values()]
-        self._holders += self._shadows
-        self._writes = {n: live_value(value) for n, value in enumerate(last) if self._is_write(n, value)}
-        results.require_apart(self._holders, self._writes)
+    def is_tracked(self, obj: Any) -> bool:
+        return issubclass(type(obj), (DualArray, *GENERATORS)) or is_cupy_array(obj)
 
-    def _captured(self, value: Value) -> Value:
-        value = live_value(value)
-        if type(value) is Traced and not value.trace.open:
-            value = value.actual
-        if not isinstance(value, Data):
-            self.trace.abort("it captures an array that carries a derivative")
-        elif value.device is not self.trace.device:
-            self.trace.abort(f"it runs on {self.trace.device} and captures an array on {value.device}")
-        else:
-            buffer = plain_buffer(value)
-            self._layouts.append(layout(buffer))
-            value = self.trace.input(value, buffer.strides)
-        self._first.append(value)
-        return value
+    def track(self, node: Node) -> None:
+        if isinstance(node.obj, DualArray):
+            self._inputs.track(node)
+        elif not is_cupy_array(node.obj):
+            self._generators.track(node)
+        elif not self._state.make_array_input(node):
+            self._state.refuse(f"it uses a CuPy array ({node.way.route}) that cannot be made an input")
 
-    def _call(self, arrays: Sequence[Any]) -> None:
-        remaining = iter(arrays)
-        passed = [next(remaining) if is_dynamic(leaf) else leaf for leaf in self._arguments]
-        remaining = iter(passed)
-        args = [trees.unflatten(each, list(itertools.islice(remaining, n))) for each, n in self._containers]
-        kwargs = args.pop() if self._given[1] else {}
-        self._returned = call_adopted(self._f, args, kwargs)
-        after, changed = flattened(args, kwargs)
-        if changed != self._containers or any(a is not b for a, b in zip(after, passed)):
-            raise Unreplayable("it changes a list, dict or dataclass among its arguments")
-        leaves, self._structure = trees.flatten(self._returned)
-        self._leaves = list(map(unadopted, leaves))
-        self._values = [leaf._read() for leaf in self._leaves if type(leaf) is DualArray]
+    # Running the function.
 
-    def _is_write(self, number: int, value: Value) -> bool:
-        """An array that was only shown to NumPy has a new value too, with the same bits."""
-        first: Any = self._first[number]
-        if value is first or not value.size:
-            return False
-        if (
-            type(first) is not Traced
-            or type(value) is Traced
-            or value.height
-            or not self.trace.has_guarded(first)
-        ):
-            return True
-        host = value.device.backend.to_host
-        return bool(host(plain_buffer(value)).tobytes() != host(plain_buffer(first.actual)).tobytes())
+    def _record(self, boundary: Boundary, pending: list[tuple[Any, Value]]) -> Tree:
+        self._source, self._trace = Source(unadopted), Trace(boundary.device)
+        self._inputs = inputs = Inputs(boundary, self._trace, self._source)
+        self._generators = Generators(inputs, may_draw=not self._is_nested)
+        self._state = self._generators.state = state = State(self._source, self._history, self, unadopted)
+        leaves = filter(is_dynamic, self._call.held)
+        firsts = [inputs.argument_value(leaf, buffer) for leaf, buffer in zip(leaves, self._call.inputs)]
+        returned, error = None, None
+        try:
+            with inputs.shadows:
+                try:
+                    returned = self._run_function(firsts)
+                except BaseException as raised:
+                    error = raised
+                try:
+                    array_writes = self._finish(returned, error)
+                except Unreplayable as reason:
+                    self._undo()
+                    raise reason if isinstance(reason, Undone) else Undone(str(reason)) from None
+            self._trace.close()
+            if error is not None:
+                state.postpone(f"it raises {type(error).__name__}")
+            result = self._conclude(array_writes, pending)
+            if error is not None:
+                raise error
+            return result
+        finally:
+            self._trace.close()
+            del error  # its traceback leads back to this frame
 
-    def _symbol(self, value: Value) -> Any:
-        value = live_value(value)
-        if not isinstance(value, Data):
-            return self.trace.abort("it returns or stores an array that carries a derivative")
-        if value.device is not self.trace.device:
-            return self.trace.abort(f"it runs on {self.trace.device} and returns an array on {value.device}")
-        return self.trace.symbol_of(value)
+    def _run_function(self, firsts: list[tuple[Traced, bool]]) -> Tree:
+        self._roots: list[tuple[int | str, Any, Way]] = []
+        self._values, self._position = iter(firsts), 0
+        passed = {}
+        for parameter, item in self._call.arguments.items():
+            self._parameter, route = parameter, argument_route(parameter)
+            passed[parameter] = signature.substitute(item, route, self._substitute, self._note_copy)
+        args = [item for parameter, item in passed.items() if type(parameter) is int]
+        kwargs = {parameter: item for parameter, item in passed.items() if isinstance(parameter, str)}
+        with self._generators:
+            return call_adopted(self._f, args, kwargs, self._watch)
 
-    def _fixed_leaves(self) -> list[tuple[int, Callable[[], Any]]]:
-        fixed: list[tuple[int, Callable[[], Any]]] = []
-        for position, leaf in enumerate(self._leaves):
-            if isinstance(leaf, _IMMUTABLE):
-                fixed.append((position, itertools.repeat(leaf).__next__))
-            elif (type(leaf) is np.ndarray and not leaf.dtype.hasobject) or is_cupy_array(leaf):
-                fixed.append((position, leaf.copy().copy))
-            elif type(leaf) is not DualArray:
-                self.trace.abort(f"it returns a {type(leaf).__name__}, which may hold arrays")
-        return fixed
+    def _substitute(self, leaf: Any, route: str) -> Any:
+        name = f"held[{self._position}]"
+        self._position += 1
+        if is_dynamic(leaf):
+            return self._inputs.argument(leaf, name, *next(self._values))
+        obj = leaf.obj if type(leaf) is Reference else leaf
+        is_whole_argument = leaf is self._call.arguments[self._parameter]
+        way = Way(name, route, is_replaceable=is_whole_argument, varies=True)
+        self._roots.append((self._parameter if is_whole_argument else "", obj, way))
+        return obj
 
-    def _bare_structure(self) -> Structure:
-        """That of a dataclass keeps an instance to copy, which must have nothing of this call in it."""
-        bare = trees.unflatten(self._structure, [0] * len(self._leaves))
-        if any(self._shadows.is_older_than(array._storage) for array in captures.Reach([bare]).arrays):
-            self.trace.abort("it returns a dataclass with an array in an attribute that is not a field")
-        return trees.flatten(bare)[1]
+    def _note_copy(self, original: Any, duplicate: Any, children: Sequence[Any]) -> None:
+        if type(original) not in (tuple, list, dict):
+            self._roots.append(("", type(original), Way(None, type(original).__name__)))
+        if not isinstance(original, tuple):
+            self._copies.append((self._parameter, original, duplicate, children))
 
-    def _bindings(self, callers: Collection[Thread]) -> list[captures.Binding]:
-        reach = captures.Reach([self._f, *(leaf for leaf in self._arguments if not is_dynamic(leaf))])
-        strays = {storage for storage, thread in list(self._shadows.used_elsewhere) if thread not in callers}
-        captured, made = [], []
-        for array in reach.arrays:
-            storage = array._storage
-            if storage in strays:
-                self.trace.abort("another thread uses a DualArray that it captures")
-            elif storage in self._shadows:
-                captured.append(array)
-            elif self._shadows.is_older_than(storage) and type(primal_data(storage.value)) is not Traced:
-                made.append(array)  # a constant of this recording, and an input of the next once it changes
-        pins = [(functools.partial(getattr, x._storage, "value"), x._storage.value) for x in made]
-        return [*reach.bindings(captured + made), *pins]
-
-    def _path(self, callers: Collection[Thread]) -> Path | None:
-        """The path, or None if the trace was aborted."""
-        fixed, structure, bindings = self._fixed_leaves(), self._bare_structure(), self._bindings(callers)
-        if self.trace.abort_reason:
-            return None
-        device = self.trace.device
-        return Path(
-            device.backend.load(self.trace.routine(self._symbols), settings().threads),
-            device,
-            self.trace.guards,
-            list(map(weakref.ref, self._shadows)),
-            self._layouts,
-            bindings,
-            list(self._writes),
-            structure,
-            [results.converter(self._style, leaf) for leaf in self._leaves if type(leaf) is DualArray],
-            fixed,
+    def _uses_of(self, parameter: int | str) -> set[Use]:
+        """What the function does with an argument, if its own code is the only one to be given that."""
+        function = self._f.__func__ if type(self._f) is MethodType else self._f
+        if type(function) is not FunctionType or parameter == "":
+            return {()}
+        shift = function is not self._f
+        return parameter_uses(
+            function.__code__, parameter if isinstance(parameter, str) else parameter + shift
         )
 
-    def _commit(self) -> None:
-        """The writes as this one run computes them."""
-        for number, value in self._writes.items():
-            results.commit(self._holders[number], value)
+    def _watch(self, function: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Tree:
+        """Call the function, which has been adopted, and compare its state before adoption ends."""
+        state = self._state
+        register_cleanup(lambda: writes.withdraw_replacements(state))
+        try:
+            state.add_root(draws.global_generator(), Way(None, "np.random"))
+            state.add_root(self._f, Way(None, getattr(self._f, "__name__", "the function")))
+            for parameter, obj, way in self._roots:
+                passed: Any = kwargs if isinstance(parameter, str) else args
+                found = passed[parameter] if parameter != "" and isinstance(obj, tuple) else obj
+                replacement = state.add_root(found, way, self._uses_of(parameter))
+                if replacement is not None and parameter != "":
+                    passed[parameter] = replacement
+            return Watcher(state, self._can_be_undone).run(function, args, kwargs)
+        finally:
+            self._writes = writes.Writes(state)
+            writes.withdraw_replacements(state)
+
+    def _can_be_undone(self) -> bool:
+        return not self._state.has_printed and not writes.changed_objects(self._state) and self._is_alone()
+
+    def _undo(self) -> None:
+        if self._writes is not None:
+            self._writes.undo()
+        self._generators.undo()
+
+    # After the function.
+
+    def _finish(self, returned: Tree, error: BaseException | None) -> list[tuple[Input, Value]]:
+        """Describe what the function returned and stored, and give its writes to input arrays."""
+        state, inputs = self._state, self._inputs
+        self._require_no_tracing_error(error)
+        if self._is_nested and inputs.saw_derivative:
+            raise Undone("it captures an array that carries a derivative")
+        self._generators.finish()
+        self._describe(returned)
+        inputs.finish()
+        array_writes = inputs.writes()
+        for node in state.exposed:  # the function may have read these where they were not replaced
+            self._history.constants.add(node.way.route)
+            state.postpone(f"it reaches {node.way.route} in a way that cannot take an input")
+        self._require_apart([each for each, _ in array_writes])
+        for each in inputs.all:
+            if each.node and type(each.holder) in INTEGERS and self._trace.has_guarded(each.first):
+                self._history.constants.add(each.node.way.route)  # as an input, it has no more to give
+        return array_writes
+
+    def _require_no_tracing_error(self, error: BaseException | None) -> None:
+        state = self._state
+        if isinstance(error, Restart):
+            raise Undone(str(state.unguardable))
+        has_inputs = any(each.node for each in self._inputs.all)
+        if not isinstance(error, _TRACING_ERRORS) or self._writes is None:
+            return
+        is_harmless = not (
+            state.unguardable or isinstance(error, DerivativeError) or writes.changed_objects(state)
+        )
+        if has_inputs or is_harmless:
+            raise Undone(
+                f"on DualArrays it raises {type(error).__name__} ({error})", has_inputs, is_error=True
+            )
+
+    def _describe(self, returned: Tree) -> None:
+        state, style = self._state, self._call.style
+        originals = {id(duplicate): original for _, original, duplicate, _ in self._copies}
+        self._outputs = outputs = Outputs(state, self._inputs, originals)
+        #: For each thing that was stored, what puts the caller's kind of arrays there.
+        self._stores: list[tuple[Callable[[Any], None], Template]] = []
+        for change in self._writes.changes if self._writes else ():
+            held_ours = type(change.holder.before.get(change.key)) is DualArray
+            template = outputs.stored(change.value, Style.DUAL if held_ours else style)
+            self._stores.append((change.rewrite, template))
+            self._source.statements.append(change.statement.replace("{}", template.source))
+            self._note_outdated(change)
+        for parameter, original, duplicate, children in self._copies:
+            if (contents := results.changed_contents(original, duplicate, children)) is not None:
+                self._stores.append((results.refiller(original), outputs.stored(contents, style)))
+            if contents is not None or id(original) in state.nodes:
+                self.outcome.references.add(parameter)
+        for parameter, original, _, _ in self._copies:
+            if any(original is each for each in outputs.stored_arguments):
+                self.outcome.references.add(parameter)
+        if self.outcome.references:
+            state.postpone("it changes or stores a list, dict or dataclass among its arguments")
+            self._require_unshared_copies()
+        self._result = outputs.returned(returned, style)
+
+    def _require_unshared_copies(self) -> None:
+        originals = [id(original) for _, original, _, _ in self._copies]
+        is_shared = len(set(originals)) < len(originals) or any(
+            each in self._state.nodes for each in originals
+        )
+        if is_shared and self._stores and not self._state.unguardable:
+            raise Undone("it reaches a list, dict or dataclass among its arguments in two ways")
+
+    def _note_outdated(self, change: Change) -> None:
+        """Note if the function has changed what it guards, so that the next call will probably miss."""
+        holder, key, outcome = change.holder, change.key, self.outcome
+        node = holder.reached.get(key)
+        if holder.is_whole and (key is WHOLE or key not in holder.before):
+            outcome.outdates_itself = True
+            outcome.difference = f"it reads {holder.route} as a whole, and also changes its size"
+        elif key in holder.absent or (node is not None and node.replacement is None):
+            is_structure = node is not None and (node.expand is not None or type(node.obj) is DualArray)
+            if not is_structure:
+                outcome.difference = outcome.difference or f"it changes {holder.route_to(key)}"
+
+    def _require_apart(self, written: Sequence[Input]) -> None:
+        """A write to an input must not be one that the function should have seen through another array."""
+        self._arrays = [(each.holder, each.name) for each in self._inputs.all if not np.isscalar(each.holder)]
+        self._arrays += [(node.obj, node.name) for node, _ in self._state.arrays]
+        constants = {id(node.obj) for node, _ in self._writes.arrays} if self._writes else set()
+        names = {each.name for each in written}
+        self._written = [
+            n for n, (obj, name) in enumerate(self._arrays) if name in names or id(obj) in constants
+        ]
+        holders = [holder for holder, _ in self._arrays]
+        inputs = len(holders) - len(self._state.arrays)
+        overlapping = [pair for pair in results.overlaps(holders, self._written) if min(pair) < inputs]
+        if overlapping or any(each.node in self._state.exposed for each in written):
+            lifted = {id(each.holder): each.node.way.route for each in self._inputs.all if each.node}
+            routes = [
+                lifted[id(holders[n])] for pair in overlapping for n in pair if id(holders[n]) in lifted
+            ]
+            self._history.constants.update(routes)
+            raise Undone("it writes to an array that shares memory with another that it uses")
+
+    def _conclude(self, array_writes: list[tuple[Input, Value]], pending: list[tuple[Any, Value]]) -> Tree:
+        """Make the path if there can be one, and leave the caller's kind of arrays in the state and the result."""
+        state, outcome, outputs = self._state, self.outcome, self._outputs
+        values = [*outputs.values, *(value for _, value in array_writes)]
+        symbols = list(map(self._symbol, values))
+        if (self._stores or self._generators.drawn_from()) and not self._is_alone():
+            state.postpone("another thread called it meanwhile")
+        if self._writes is not None and not self._reason():
+            writes.finish_guards(state, self._writes)
+        outcome.guards, outcome.reason = self._trace.guards, self._reason()
+        outcome.is_lasting = bool(state.unguardable or state.lasting_reason)
+        is_promising = (
+            not outcome.difference and not outcome.reason and self._compiles_at_once(outcome.guards)
+        )
+        outcome.difference = state.difference or outcome.difference
+        buffers = None
+        if not outcome.reason:
+            replayer = compiled(self._trace, symbols) if is_promising else Deferred(self._trace, symbols)
+            outcome.path = Path(self._replay_function(replayer, array_writes), outcome.guards)
+            buffers = replayer(self._inputs.buffers) if is_promising else None
+        if buffers is None:
+            plain = [value.actual if type(value) is Traced else value for value in values]
+            evaluate([value for value in plain if not is_active(value)], "the results of jit")
+            converted = list(map(_handed_over, outputs.converters, plain))
+            last = plain[len(converted) :]
+        else:
+            converted = [convert(buffer) for convert, buffer in zip(outputs.converters, buffers)]
+            last = [Data(buffer, self._trace.device) for buffer in buffers[len(converted) :]]
+        pending += [(each.holder, value) for (each, _), value in zip(array_writes, last)]
+        for rewrite, template in self._stores:
+            rewrite(template.fill(converted))
+        if adopter() is None:
+            writes.remove_stored_proxies(state)
+        return self._result.fill(converted)
+
+    def _reason(self) -> str | None:
+        state = self._state
+        return state.unguardable or state.lasting_reason or state.unsettled or self._trace.abort_reason
+
+    def _symbol(self, value: Value) -> int:
+        trace = self._trace
+        if not isinstance(value, Data):
+            trace.abort("it returns or stores an array that carries a derivative")
+        elif value.device is not trace.device:
+            trace.abort(f"it runs on {trace.device} and returns an array on {value.device}")
+        elif not self._reason():
+            return trace.symbol_of(value)
+        return -1
+
+    def _replay_function(self, replayer: Replayer, array_writes: list[tuple[Input, Value]]) -> Any:
+        source, device = self._source, self._trace.device
+        if array_writes:
+            holders = f"[{', '.join(name for _, name in self._arrays)}]"
+            source.require(source.call(results.may_be_written, holders, source.constant(self._written)))
+        generators = self._generators.drawn_from()
+        states = ", ".join(source.call(draws.state_of, name) for name in generators)
+        more = "".join(f", {each}" for each in self._inputs.sources)
+        statements = [f"states = [{states}]"] if generators else []
+        statements.append(f"outputs = {source.call(replayer, f'[*inputs{more}]' if more else 'inputs')}")
+        restoring = [source.call(draws.set_state, name, f"states[{n}]") for n, name in enumerate(generators)]
+        statements.append(f"if outputs is None: {'; '.join([*restoring, 'return MISSED'])}")
+        for position, (each, _) in enumerate(array_writes, len(self._outputs.values)):
+            if type(each.holder) is np.ndarray and device.name == "cpu":
+                statements.append(f"{each.name}[...] = outputs[{position}]")
+            else:
+                value = source.call(Data, f"outputs[{position}]", source.constant(device))
+                statements.append(source.call(results.commit, each.name, value))
+        source.statements[:0] = statements
+        source.statements += [*self._generators.seeding_statements(), f"return {self._result.source}"]
+        return source.compile(("held", "inputs"))
+
+
+def _handed_over(convert: Callable[[Any], Any], value: Value) -> Any:
+    if is_active(value):
+        return DualArray._of(value)
+    return convert(Storage(value).take_buffer("the results of jit"))

@@ -1,12 +1,15 @@
-"""Sorts the arguments of a call into the inputs of a replay and the key that finds it."""
+"""Sorts the arguments of a call into the inputs of a replay and the key that finds it.
 
+Tuples, lists, dicts and dataclasses are passed *by value*: the function gets copies, and their structure is in the
+key. Any other object is passed *by reference*, and guarded as the state that the function captures is.
+"""
+
+import copy
 import dataclasses
+import enum
 import functools
-import itertools
-import math
-import numbers
-from collections import OrderedDict, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -14,15 +17,15 @@ import numpy as np
 from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import is_cupy_array
 from dualarray.backends.protocol import Buffer
+from dualarray.capture.kinds import is_value
 from dualarray.core.values import Data, Value, buffer_of, live_value
 from dualarray.ir.dtypes import CANONICAL, is_supported
 from dualarray.ir.routine import COPIED_BELOW
 from dualarray.transforms import trees
-from dualarray.transforms.trees import Structure
 
 #: Two of one of these types that are equal are alike.
-_PLAIN = frozenset({type(None), bool, int, str, bytes})
-_PLAIN_KEYS = _PLAIN - {bool}
+_PLAIN = frozenset({type(None), bool, int, str, bytes, np.bool_, np.int32, np.int64})
+_PLAIN_KEYS = frozenset({int, str})
 
 
 class Unreplayable(Exception):
@@ -30,22 +33,13 @@ class Unreplayable(Exception):
 
 
 def is_dynamic(leaf: Any) -> bool:
-    """Whether a replay takes this argument as an input. Any other is part of the key."""
+    """Whether a replay takes this argument as an input."""
     return (
         type(leaf) in (DualArray, float, complex)
         or (type(leaf) is np.ndarray and is_supported(leaf.dtype))
         or (isinstance(leaf, np.inexact) and leaf.dtype in CANONICAL)
         or is_cupy_array(leaf)
     )
-
-
-def flattened(args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[list[Any], list[tuple[Structure, int]]]:
-    """The leaves of a call, and the structure and the number of leaves of each argument and then of the keywords.
-
-    They are taken one by one, since bare arrays need not wait for optree to be imported.
-    """
-    parts = list(map(trees.flatten, (*args, kwargs) if kwargs else args))
-    return [leaf for leaves, _ in parts for leaf in leaves], [(each, len(leaves)) for leaves, each in parts]
 
 
 def plain_buffer(value: Value) -> Buffer:
@@ -61,102 +55,133 @@ def layout(buffer: Buffer) -> tuple[Hashable, ...]:
     return buffer.shape, buffer.dtype, buffer.strides
 
 
-class _Same:
-    """Equal to another that holds the very same object."""
-
-    def __init__(self, held: object) -> None:
-        self.held = held
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Same) and self.held is other.held
-
-    def __hash__(self) -> int:
-        return id(self.held)
-
-
-def _flavour(item: Any, depth: int = 4) -> Hashable:
-    """What a function could tell apart in objects that are equal: ``1`` and ``True``, or the signs of zeros."""
-    kind: Any = type(item)
-    if kind in _PLAIN or kind.__eq__ is object.__eq__ or not depth:
-        return kind
-    if isinstance(item, (float, complex, np.inexact)):
-        return kind, math.copysign(1, item.real), math.copysign(1, item.imag)
-    if isinstance(item, (numbers.Number, range)):
-        return kind, repr(item)
-    parts = item if isinstance(item, (tuple, frozenset)) else getattr(item, "__dict__", {}).values()
-    return kind, *(_flavour(part, depth - 1) for part in parts)
-
-
-def _attribute(item: Any) -> Hashable:
-    """The key of what a dataclass holds beside its fields, which the function gets as it is."""
-    if type(item) is np.ndarray:
-        return item.shape, item.dtype, item.tobytes()
-    return (_flavour(item), item) if isinstance(item, (numbers.Number, str)) else _Same(item)
-
-
 @functools.lru_cache(maxsize=256)
-def _flattening_order(keys: tuple[Hashable, ...]) -> list[int]:
-    return trees.flatten(dict(zip(keys, itertools.count())))[0]
+def _field_names(kind: type) -> tuple[str, ...]:
+    return tuple(field.name for field in dataclasses.fields(kind))
 
 
-def _opened(item: Any, key: list[Hashable]) -> Iterable[Any]:
-    """The children of anything but an array, a list or a tuple. The rest of it is added to the key."""
+def opened(item: Any) -> tuple[Hashable, Sequence[Any]] | None:
+    """The key and the children of a container that is passed by value. None for any other object."""
     kind: Any = type(item)
-    if kind is dict or kind is defaultdict or kind is OrderedDict:
-        names, values = tuple(item), list(item.values())
-        flavour = _PLAIN_KEYS.issuperset(map(type, names)) or _flavour(names)
-        key.append((kind, names, flavour, getattr(item, "default_factory", None)))
-        return values if kind is OrderedDict else map(values.__getitem__, _flattening_order(names))
-    if isinstance(item, tuple) and hasattr(kind, "_fields"):
-        key.append(kind)
-        return item
+    if kind is tuple or kind is list:
+        return (len(item), kind), item
+    if kind is dict:
+        return ((kind, *item), list(item.values())) if _PLAIN_KEYS.issuperset(map(type, item)) else None
+    if isinstance(item, tuple):
+        return (kind, item) if hasattr(kind, "_fields") and not kind.__dictoffset__ else None
     if hasattr(kind, "__dataclass_fields__"):
-        names = tuple(field.name for field in dataclasses.fields(item) if hasattr(item, field.name))
-        others = ((k, _attribute(v)) for k, v in getattr(item, "__dict__", {}).items() if k not in names)
-        key.append((kind, names, *others))
-        return [getattr(item, name) for name in names]
-    static = (item.start, item.stop, item.step) if kind is slice else item
-    key.append((kind, _flavour(static), static))
-    return ()
+        names = _field_names(kind)
+        has_only_fields = len(getattr(item, "__dict__", names)) == len(names)
+        if has_only_fields and all(hasattr(item, name) for name in names):
+            return kind, [getattr(item, name) for name in names]
+    elif not isinstance(item, dict):
+        leaves, structure = trees.flatten(item) if item is not None else ((), None)
+        return None if structure is None else (structure, leaves)
+    return None
 
 
-def sort(items: Iterable[Any], key: list[Hashable], inputs: list[Any]) -> None:
-    """Add to the key, and for each dynamic leaf a buffer or a Python number to `inputs`, in `flatten`'s order.
+def with_children(item: Any, children: Sequence[Any]) -> Any:
+    """A copy of a container that `opened` knows, with other children."""
+    kind: Any = type(item)
+    if kind is list:
+        return list(children)
+    if kind is dict:
+        return dict(zip(item, children))
+    if isinstance(item, tuple):
+        return tuple.__new__(kind, children)
+    if not hasattr(kind, "__dataclass_fields__"):
+        return trees.unflatten(trees.flatten(item)[1], children)
+    duplicate = copy.copy(item)
+    for name, child in zip(_field_names(kind), children):
+        object.__setattr__(duplicate, name, child)
+    return duplicate
+
+
+def leaves_of(items: Iterable[Any]) -> list[Any]:
+    """What is not a container among these arguments, and in those that are."""
+    leaves = []
+    for item in items:
+        container = None if is_dynamic(item) else opened(item)
+        leaves += [item] if container is None else leaves_of(container[1])
+    return leaves
+
+
+def _reference_key(item: Any) -> Hashable:
+    """The guards decide whether a recording serves an object. Its key only keeps apart those that cannot."""
+    kind: Any = type(item)
+    if kind is np.ndarray or (is_value(item) and kind is not slice and item == item):
+        return (item.shape, item.dtype) if kind is np.ndarray else (kind, item)
+    is_definition = (kind is FunctionType and "<" not in item.__qualname__) or kind is np.ufunc
+    return (kind, id(item) if is_definition or isinstance(item, (type, enum.Enum)) else None)
+
+
+def sort(items: Iterable[Any], key: list[Hashable], inputs: list[Any], held: list[Any]) -> None:
+    """Add to the key; to `inputs`, a buffer or a number for each dynamic leaf; to `held`, each leaf that is no key.
 
     This is most of the cost of a small replay, so the commonest arguments get no more handling than they need.
     """
     for item in items:
         kind: Any = type(item)
-        if kind is np.ndarray:
-            if item.nbytes < COPIED_BELOW and item.dtype in CANONICAL:
-                key.append((item.shape, item.dtype))
-            elif item.dtype in CANONICAL and item.flags.aligned:
-                key.append(layout(item))
-            elif is_dynamic(item):
-                item = np.require(item, CANONICAL[item.dtype.newbyteorder("=")], "A")
-                key.append(layout(item))
-            elif item.dtype.kind in "SUMmV" and not item.dtype.hasobject:  # labels, dates and records
-                key.append(_attribute(item))
-                continue
-            else:
-                raise Unreplayable(f"an argument is an array of {item.dtype}")
-        elif kind is DualArray:
-            value = item._read()
-            buffer = value.buffer if type(value) is Data else plain_buffer(value)
-            key.append((item._kind, value.device.name, layout(buffer)))
-            item = buffer
+        leaf = item
+        if kind is np.ndarray and item.nbytes < COPIED_BELOW and item.dtype in CANONICAL:
+            key.append((item.shape, item.dtype))
         elif kind is tuple or kind is list:
             key.append((len(item), kind))
-            sort(item, key, inputs)
+            sort(item, key, inputs, held)
             continue
+        elif kind is DualArray:
+            value = item._read()
+            item = value.buffer if type(value) is Data else plain_buffer(value)
+            key.append((leaf._kind, value.device.name, layout(item)))
         elif kind in _PLAIN:
             key.append((kind, item))
             continue
         elif kind is float or kind is complex or (isinstance(item, np.generic) and is_dynamic(item)):
             key.append(kind)
+        elif kind is np.ndarray and is_dynamic(item):
+            if item.dtype not in CANONICAL or not item.flags.aligned:
+                item = np.require(item, CANONICAL[item.dtype.newbyteorder("=")], "A")
+            key.append(layout(item))
         elif is_cupy_array(item):
             key.append((kind, item.device.id, layout(item)))
+        elif kind is not Reference and (container := opened(item)) is not None:
+            key.append(container[0])
+            sort(container[1], key, inputs, held)
+            continue
         else:
-            sort(_opened(item, key), key, inputs)
+            key.append((kind, item.kind) if kind is Reference else _reference_key(item))
+            held.append(item.obj if kind is Reference else item)
             continue
         inputs.append(item)
+        held.append(leaf)
+
+
+class Reference:
+    """An argument that is passed by reference, though its class would have it passed by value."""
+
+    __slots__ = ("kind", "obj")
+
+    def __init__(self, obj: Any) -> None:
+        self.obj = obj
+        self.kind: Any = type(obj)
+
+
+def substitute(
+    item: Any,
+    route: str,
+    replace: Callable[[Any, str], Any],
+    note_copy: Callable[[Any, Any, Sequence[Any]], None],
+) -> Any:
+    """An argument with ``replace(leaf, route)`` for each leaf that `sort` holds, in the same order.
+
+    `note_copy` is given each container, its copy, and the copy's children.
+    """
+    if type(item) in _PLAIN:
+        return item
+    container = None if is_dynamic(item) or type(item) is Reference else opened(item)
+    if container is None:
+        return replace(item, route)
+    children = [substitute(each, f"{route}[{n}]", replace, note_copy) for n, each in enumerate(container[1])]
+    duplicate = with_children(item, children)
+    note_copy(item, duplicate, children)
+    return duplicate

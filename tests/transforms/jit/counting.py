@@ -1,17 +1,26 @@
 import functools
+import logging
 
 import dualarray as xp
 
 
+class _Tally(logging.Handler):
+    count = 0
+
+    def emit(self, record):
+        self.count += 1
+
+
 def counted(f):
-    """`f` jitted, with the number of times that its Python has run as ``.runs()``."""
-    runs = []
+    """`f` jitted, with the number of times that its Python has run as ``.runs()``. A replay skips only logging."""
+    log, tally = logging.Logger("runs"), _Tally()
+    log.addHandler(tally)
 
     @functools.wraps(f)
     def run(*args, **kwargs):
-        runs.append(None)
+        log.info("running")
         return f(*args, **kwargs)
 
     jitted = xp.jit(run)
-    jitted.runs = runs.__len__
+    jitted.runs = lambda: tally.count
     return jitted

@@ -129,12 +129,11 @@ def test_methods_and_keywords():
 
 
 def test_a_key_that_never_repeats_stops_being_recorded():
-    traced = []
-    f = xp.jit(lambda x, step: traced.append(isinstance(x, xp.DualArray)) or x + step)
-    assert [f(1.0, step) for step in range(100)] == list(range(1, 101))
-    assert sum(traced) == 16
-    assert [f(1.0, 99) for _ in range(3)] == [100] * 3
-    assert len(traced) == 101
+    f = counted(lambda x, label: x + len(label))
+    with pytest.warns(xp.ReplayWarning, match="constants among its arguments keep changing"):
+        assert [f(1.0, "a" * step) for step in range(100)] == list(range(1, 101))
+    assert [f(1.0, "a" * 99) for _ in range(3)] == [100] * 3
+    assert f.runs() == 101
 
 
 def test_what_cannot_be_replayed_still_runs():

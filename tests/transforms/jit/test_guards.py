@@ -140,9 +140,9 @@ def test_zero_wins_in_a_replayed_product(n):
 
 def test_an_array_that_escapes_keeps_the_value_of_its_call():
     kept = []
-    f = xp.jit(lambda x: kept.append(x * 2) or x)
+    f = xp.jit(lambda x: kept.append((lambda y: lambda: y)(x * 2)) or x)
     f(np.ones(3)), f(np.zeros(3))
-    (escaped,) = kept
+    escaped = kept[0]()
     escaped[0] = 5
     assert_array_equal(escaped + 1, [6, 3, 3])
     assert_array_equal(xp.jit(lambda x: x + escaped)(escaped), [10, 4, 4])

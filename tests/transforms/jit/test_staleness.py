@@ -223,16 +223,16 @@ def test_a_captured_array_that_another_thread_reads(use):
 
 
 def test_threads_that_work_on_the_arguments():
-    @counted
+    @xp.jit
     def f(x):
         with ThreadPoolExecutor(2) as helpers:
             return sum(helpers.map(lambda row: xp.sum(row * row) if row[0] > 0 else row[0], x))
 
-    assert [f(np.full((4, 2), s)) for s in (1.0, 2.0, -1.0)] == [8, 32, -4]
-    assert f.runs() == 2
+    with pytest.warns(xp.ReplayWarning, match="other threads"):
+        assert [f(np.full((4, 2), s)) for s in (1.0, 2.0, -1.0)] == [8, 32, -4]
 
 
-def test_threads_that_record_at_once_use_up_one_path():
+def test_threads_that_call_at_once_do_not_use_up_the_paths():
     w, barrier, first = xp.ones(2), threading.Barrier(9), [True]
 
     @counted
@@ -245,7 +245,7 @@ def test_threads_that_record_at_once_use_up_one_path():
         list(threads.map(f, [1.0] * 9))
     first.clear()
     assert [f(x)[0] for x in (2.0, -1.0, -2.0, 3.0)] == [2, 1, 1, 3]
-    assert f.runs() == 10
+    assert f.runs() == 11
 
 
 def test_a_derivative_in_a_captured_array_is_not_dropped():

@@ -3,15 +3,17 @@
 The draws are NumPy's own, so a seed gives the numbers that it gives without a transform.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from dualarray.array.dualarray import DualArray
-from dualarray.interop.marshalling import from_numpy, stack_nested
+from dualarray.interop.marshalling import from_numpy, is_unbatched, stack_nested
 from dualarray.interop.numpy.fallback import through_numpy
 from dualarray.interop.registry import entry_of, named_after, replace
+from dualarray.transforms import draws
 
 
 def _standard(draw: Any, fixed: tuple[Any, ...], size: Any, *parameters: Any) -> Any:
@@ -20,24 +22,31 @@ def _standard(draw: Any, fixed: tuple[Any, ...], size: Any, *parameters: Any) ->
     return draw(*fixed, size=size)
 
 
+def _checked(scale: Any) -> Any:
+    """A scale that NumPy would accept."""
+    if (type(scale) is not DualArray or is_unbatched(scale)) and np.any(np.less(scale, 0)):
+        raise ValueError("scale < 0")
+    return scale
+
+
 def _shifted(draw: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-    return loc + scale * _standard(draw, (0.0, 1.0), size, loc, scale)
+    return loc + _checked(scale) * _standard(draw, (0.0, 1.0), size, loc, scale)
 
 
 def _scaled(draw: Any, scale: Any = 1.0, size: Any = None) -> Any:
-    return scale * _standard(draw, (1.0,), size, scale)
+    return _checked(scale) * _standard(draw, (1.0,), size, scale)
 
 
 def _uniform(draw: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-    return _shifted(draw, low, np.subtract(high, low), size)
+    return low + np.subtract(high, low) * _standard(draw, (0.0, 1.0), size, low, high)
 
 
 def _lognormal(draw: Any, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
-    return np.exp(mean + sigma * np.log(_standard(draw, (0.0, 1.0), size, mean, sigma)))
+    return np.exp(mean + _checked(sigma) * np.log(_standard(draw, (0.0, 1.0), size, mean, sigma)))
 
 
 def _gamma(draw: Any, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
-    return scale * _standard(draw, (shape, 1.0), size, shape, scale)
+    return _checked(scale) * _standard(draw, (shape, 1.0), size, shape, scale)
 
 
 def _multivariate(draw: Any, mean: Any, cov: Any, *args: Any, **kwargs: Any) -> Any:
@@ -51,9 +60,8 @@ def _permutation(draw: Any, x: Any, axis: int = 0) -> Any:
 
 
 def _shuffle(draw: Any, x: Any, axis: int = 0) -> None:
-    order = np.arange(x.shape[axis])
-    draw(order)
-    x[...] = np.take(x, order, axis)
+    """`draw` is the generator's ``permutation``, which uses the same random numbers."""
+    x[...] = np.take(x, draw(x.shape[axis]), axis)
 
 
 def _choice(draw: Any, a: Any, *args: Any, axis: int = 0, **kwargs: Any) -> Any:
@@ -76,18 +84,46 @@ _DIFFERENTIABLE: dict[str, Callable[..., Any]] = {
 }
 
 
+def _has_fixed_seed(seed: Any = None, **named: Any) -> bool:
+    """Whether a generator that is made from these arguments gives the same draws each time."""
+    seed = next(iter(named.values()), seed)
+    sequence = getattr(seed, "seed_seq", seed)
+    if isinstance(sequence, np.random.SeedSequence):  # the system gives 128 bits
+        return not isinstance(sequence.entropy, int) or sequence.entropy < 1 << 96
+    return seed is not None and not isinstance(seed, _GENERATORS)
+
+
+def _intercepted(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a random function so that the running transforms see it."""
+    name, owner = original.__name__, getattr(original, "__self__", None)
+    if isinstance(owner, _GENERATORS):
+        return draws.draw(owner, name, getattr(type(owner), name), *args, **kwargs)
+    if not isinstance(original, type) and name != "default_rng":
+        return draws.draw(
+            draws.global_generator(), name, lambda _, *a, **k: original(*a, **k), *args, **kwargs
+        )
+    generator = original(*args, **kwargs)
+    if _has_fixed_seed(*args, **kwargs):
+        draws.note_seeded(generator)
+    return generator
+
+
 def draw(original: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call one of NumPy's random functions, or a generator's method."""
     name = f"numpy.random.{original.__name__}"
     if original.__name__ != "shuffle":  # which changes a list in place
         args = tuple(stack_nested(name, arg) for arg in args)
         kwargs = {key: arg if key == "size" else stack_nested(name, arg) for key, arg in kwargs.items()}
+    intercepted = functools.partial(_intercepted, original)
     if DualArray not in map(type, (*args, *kwargs.values())):
-        result = original(*args, **kwargs)
+        result = intercepted(*args, **kwargs)
         return from_numpy(result, tuple(kwargs.values())) if type(result) is np.ndarray else result
 
+    if original.__name__ == "shuffle":
+        intercepted = functools.partial(_intercepted, original.__self__.permutation)
+
     def plain(*args: Any, **kwargs: Any) -> Any:
-        return through_numpy(name, original, args, kwargs)
+        return through_numpy(name, intercepted, args, kwargs)
 
     ours = _DIFFERENTIABLE.get(original.__name__)
     return ours(plain, *args, **kwargs) if ours else plain(*args, **kwargs)

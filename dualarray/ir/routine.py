@@ -1,5 +1,6 @@
 """A routine: all the work of one recorded call, in order, on memory that is planned in advance."""
 
+import bisect
 import enum
 import heapq
 from collections.abc import Callable, Iterable, Sequence
@@ -16,7 +17,8 @@ COPIED_BELOW = 1 << 14
 #: Up to this many points, a CPU is quicker with an instruction for each than with a loop nest.
 MAX_SCALARIZED_ELEMENTS = 8
 
-_LINE = 64
+#: The bytes of a cache line, and of the widest number.
+_LINE, _NUMBER = 64, 16
 
 
 class Block:
@@ -125,30 +127,69 @@ class Routine(NamedTuple):
     outputs: Sequence[BufferView]
 
 
+class _Heap:
+    """Hands out stretches of one piece of memory that grows. A stretch that is given back joins its free neighbours."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._ends: dict[int, int] = {}  # of the holes, by their starts
+        self._starts: dict[int, int] = {}
+        self._by_size: list[tuple[int, int]] = []
+
+    def take(self, size: int) -> int:
+        """The start of the tightest hole, or else of the last one, enlarged."""
+        tightest = bisect.bisect_left(self._by_size, (size, 0))
+        start = (
+            self._by_size[tightest][1]
+            if tightest < len(self._by_size)
+            else self._starts.get(self.size, self.size)
+        )
+        end = self._remove(start) if start in self._ends else start
+        self.size = max(self.size, start + size)
+        if start + size < end:
+            self.give_back(start + size, end - start - size)
+        return start
+
+    def give_back(self, start: int, size: int) -> None:
+        end = start + size
+        if end in self._ends:
+            end = self._remove(end)
+        if start in self._starts:
+            start = self._starts[start]
+            self._remove(start)
+        self._ends[start], self._starts[end] = end, start
+        bisect.insort(self._by_size, (end - start, start))
+
+    def _remove(self, start: int) -> int:
+        end = self._ends.pop(start)
+        del self._starts[end], self._by_size[bisect.bisect_left(self._by_size, (end - start, start))]
+        return end
+
+
 def lay_out(blocks: Iterable[Block]) -> tuple[dict[Block, int], int]:
     """Each block's offset in one piece of memory, and its size. Blocks that are never in use together share."""
     offsets: dict[Block, int] = {}
-    free: dict[int, list[int]] = {}
+    heap, numbers = _Heap(), list[int]()  # the free places for single numbers, four to a cache line
     busy: list[tuple[int, int, int]] = []
-    total = 0
     for block in sorted(blocks, key=lambda block: block.first):
         while busy and busy[0][0] < block.first:
             _, size, offset = heapq.heappop(busy)
-            free.setdefault(size, []).append(offset)
-        # Small blocks come in few sizes. A large one takes the tightest hole.
-        unit = 16 if block.size <= 16 else _LINE
-        size = -(-block.size // unit) * unit or unit
-        if not free.get(size) and size > COPIED_BELOW:
-            size = min((hole for hole, some in free.items() if some and size <= hole), default=size)
-        if free.get(size):
-            offset = free[size].pop()
+            if size == _NUMBER:
+                numbers.append(offset)
+            else:
+                heap.give_back(offset, size)
+        if block.size <= _NUMBER:
+            if not numbers:
+                line = heap.take(_LINE)
+                numbers += reversed(range(line, line + _LINE, _NUMBER))
+            size, offset = _NUMBER, numbers.pop()
         else:
             # Streams that start at one offset in their pages would compete for the same cache sets.
-            offset = -(-total // unit) * unit + (5 * _LINE if size >= 4096 else 0)
-            total = offset + size
+            size = -(-block.size // _LINE) * _LINE + (5 * _LINE if block.size >= 4096 else 0)
+            offset = heap.take(size)
         offsets[block] = offset
         heapq.heappush(busy, (block.last, size, offset))
-    return offsets, total
+    return offsets, heap.size
 
 
 def lay_out_temporaries(tiled: TiledLaunch) -> tuple[dict[int, int], int]:

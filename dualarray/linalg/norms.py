@@ -2,10 +2,11 @@
 
 import math
 import numbers
-from typing import Literal
+from typing import Any, Literal
 
 from dualarray.api.arguments import ArrayLike, Axes
 from dualarray.api.statistical import reduced_axes, reduction_result
+from dualarray.array.conversions import peek, require_constant
 from dualarray.array.dualarray import DualArray
 from dualarray.array.operands import to_value
 from dualarray.core.values import Value
@@ -46,10 +47,19 @@ def _norm(name: str, x: Value, axes: tuple[int, ...], order: float) -> Value:
     return ew.power(_flat_at_zero(sum_over(ew.power(sizes, order), axes)), 1 / order)
 
 
+def _as_number(name: str, order: Any) -> Any:
+    """An order that is an array, as the float arguments of `jit` are, as a Python number."""
+    if not isinstance(order, DualArray) or order.shape:
+        return order
+    require_constant(name, order._read(), "Write sum(abs(x)**p)**(1 / p) to differentiate in the order.")
+    return peek(order._read(), name).item()
+
+
 def vector_norm(
     x: ArrayLike, /, *, axis: Axes = None, keepdims: bool = False, ord: int | float = 2
 ) -> DualArray:
     """``sum(abs(x)**ord)**(1 / ord)`` or its limit. ``ord=0`` counts the elements that are not zero."""
+    ord = _as_number("vector_norm", ord)
     if not isinstance(ord, numbers.Real):
         raise ValueError(
             f"vector_norm: ord must be a number, received {ord!r}; matrix_norm has the named norms"
@@ -67,7 +77,7 @@ def matrix_norm(
     A negative `ord` takes the least instead.
     """
     a = as_inexact(require_matrices("matrix_norm", to_value("matrix_norm", x)))
-    axes = last_axes(a, 2)
+    axes, ord = last_axes(a, 2), _as_number("matrix_norm", ord)
     if ord is None or ord == "fro":
         return reduction_result(_norm("matrix_norm", a, axes, 2), a, axes, keepdims)
     if ord in ("nuc", 2, -2):

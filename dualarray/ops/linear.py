@@ -15,11 +15,16 @@ from dualarray.core.values import Data, Value, buffer_of, constant, evaluate
 from dualarray.core.views import View
 from dualarray.ir.dtypes import DType, Shape
 from dualarray.ops.primitive import TABLE, Primitive, copied, count_of
+from dualarray.program.equations import Marker
 
 #: A part this many times smaller than its array is copied when read, and written in place.
 SMALL_SLICE_RATIO = 8
 #: A few such slices, such as the edges of a stencil, fuse. More are a loop, in which each must cost its own size.
 MAX_DEFERRED_SLICES = 8
+
+#: In a replay, a write whose ``params`` are an overwriting primitive and its own.
+#: It must cost only the elements that it writes.
+WRITE = Marker("write")
 
 
 class Broadcasting(Primitive):

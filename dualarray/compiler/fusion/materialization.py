@@ -16,7 +16,7 @@ from dualarray.ir.builder import Builder
 from dualarray.ir.dtypes import DType
 from dualarray.ops.broadcast import Elementwise
 from dualarray.ops.indexed import GATHER
-from dualarray.ops.linear import is_small_slice
+from dualarray.ops.linear import WRITE, is_small_slice
 from dualarray.ops.reductions import Reduction
 from dualarray.ops.scalar.scalar_primitive import SCALAR
 from dualarray.ops.shaping import VIEW, Piecewise
@@ -82,6 +82,7 @@ class Materialization:
                 for arg in node.args:
                     source = self.behind_views(arg)
                     self.barrier[source] = self.stored[source] = True
+        self._read_before_writes()
         self._limit_repetition()
         self.segment = self._segments()
         self.outliving = set(graph.kept)
@@ -118,6 +119,18 @@ class Materialization:
             if is_fused_view or kinds[number] in (Kind.POINTWISE, Kind.REDUCE):
                 for arg in nodes[number].args:
                     fused_users[arg] = True
+
+    def _read_before_writes(self) -> None:
+        """Put a barrier at each small read of an array that a replay writes in place.
+
+        Fused into a kernel that runs after the write, the read would need a copy of the whole array.
+        """
+        written = {node.args[0] for node in self.nodes if node.op is WRITE}
+        for number, (op, _, args, _, _) in enumerate(self.nodes if written else ()):
+            is_read = (op is VIEW or op is GATHER) and args[0] in written
+            if is_read and is_small_slice(self.sizes[number], self.nodes[args[0]].shape):
+                self.kinds[number] = Kind.CALL if op is VIEW else self.kinds[number]
+                self.barrier[number] = self.stored[number] = True
 
     def _terms(self, reduction: Equation) -> int:
         return math.prod(self.nodes[reduction.args[0]].shape[axis] for axis in reduction.params)

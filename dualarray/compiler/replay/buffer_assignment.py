@@ -35,6 +35,7 @@ from dualarray.ir.tiled_launch import AnyLaunch
 from dualarray.ops.barrier import BARRIER
 from dualarray.ops.indexed import Scatter
 from dualarray.ops.joining import Concatenate
+from dualarray.ops.linear import WRITE
 from dualarray.ops.matmul import Matmul
 from dualarray.ops.shaping import VIEW, Reshape, Update
 from dualarray.ops.ufuncs import add
@@ -44,8 +45,6 @@ from dualarray.program.equations import Equation, Marker
 GUARD = Marker("guard")
 #: Its first input, once the guard that is its second has held.
 AFTER = Marker("after")
-#: ``params`` is an overwriting primitive and its own. It must cost only the elements that it writes.
-WRITE = Marker("write")
 
 
 def _window(place: BufferView, index_map: View) -> BufferView:

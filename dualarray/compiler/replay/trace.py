@@ -4,6 +4,7 @@ Each operation becomes an equation, and each read by Python a guard. A traced va
 as it would be without a trace, so small ones at once, and large ones only if Python reads them.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from dualarray.compiler.evaluation import observer
 from dualarray.compiler.fusion.materialization import MAX_UNROLLED
 from dualarray.compiler.graph import capture
 from dualarray.compiler.plans import plan_for
-from dualarray.compiler.replay.buffer_assignment import AFTER, GUARD, WRITE, BufferAssignment
+from dualarray.compiler.replay.buffer_assignment import AFTER, GUARD, BufferAssignment
 from dualarray.core import views
 from dualarray.core.devices import CPU, Device
 from dualarray.core.errors import traps_errors, user_frame, user_line
@@ -24,7 +25,7 @@ from dualarray.core.values import Data, Pending, Traced, buffer_of, evaluate, ho
 from dualarray.ir.dtypes import BOOL, DType, Shape, contiguous_strides
 from dualarray.ir.routine import COPIED_BELOW, MAX_SCALARIZED_ELEMENTS, Routine
 from dualarray.ops.indexed import GATHER, Scatter
-from dualarray.ops.linear import Linear, is_small_slice
+from dualarray.ops.linear import WRITE, Linear, is_small_slice, materialize_slice
 from dualarray.ops.primitive import Primitive
 from dualarray.ops.shaping import VIEW
 from dualarray.program.equations import Equation, Type
@@ -152,14 +153,21 @@ class Trace:
             and is_small_slice(inputs[1].size, actual.shape)
         ):
             op, params = WRITE, (primitive, params)
-        elif primitive is VIEW and (inner := self._recorder.equations[symbols[0]]).op is VIEW:
-            symbols, params = list(inner.args), inner.params.then(params)
+        elif primitive is VIEW or primitive is GATHER:
+            inner = self._recorder.equations[symbols[0]]
+            if inner.op is WRITE:  # or the next write would copy the array
+                materialize_slice(actual, inputs[0])
+            elif primitive is VIEW is inner.op and not (params.repeats() and self._is_small_read(inner)):
+                symbols, params = list(inner.args), inner.params.then(params)
         symbol = self._emit(op, params, symbols, actual)
         if not isinstance(primitive, Linear) and primitive.must_run_now(inputs, params):
             self._recorder.effects.append(
                 symbol
             )  # ``try: cholesky(a)`` tests `a`, though the result is dropped
         return Traced(self, symbol, actual)
+
+    def _is_small_read(self, view: Equation) -> bool:
+        return is_small_slice(math.prod(view.shape), self._recorder.equations[view.args[0]].shape)
 
     def _perform(self, primitive: Primitive, inputs: Sequence[Any], params: Any) -> Any:
         first = inputs[0]

@@ -17,6 +17,7 @@ from dualarray.array.operands import NUMBERS, device_among, to_value
 from dualarray.array.storage import Storage
 from dualarray.autodiff.batching import require_running
 from dualarray.autodiff.levels import innermost
+from dualarray.backends.cpu import pool
 from dualarray.core.devices import CPU, Device, as_device
 from dualarray.core.errors import DeviceError
 from dualarray.core.settings import MIN_FUSED_ELEMENTS, default_device, enter_device
@@ -119,6 +120,8 @@ class Boundary:
         self._restore()
         if self._borrower:
             self._borrower.end(error)
+        if isinstance(error, MemoryError):
+            pool.note_shortage()
 
     def value(self, leaf: Any) -> Value:
         """A number or array of the caller's, as a value on the transform's device."""

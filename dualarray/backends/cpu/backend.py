@@ -80,14 +80,13 @@ class CpuBackend:
     @staticmethod
     def multiply(out: Buffer, a: Buffer, b: Buffer, finite: bool, threads: int) -> bool:
         """``out = a @ b`` on the kernels' threads. False if NumPy must do it, as when one is not `finite`."""
-        from dualarray.backends.cpu import blas
+        from dualarray.backends.cpu import blas, blas_threads
 
         layouts = [(each.shape, each.strides) for each in (out, a, b)]
         code = blas.code_of(*layouts, out.dtype, finite, threads)
         if code is None or not (a.flags.aligned and b.flags.aligned):
             return False
-        with blas.serial_blas:
-            return code.run((out, a, b), (), threads)
+        return blas_threads.serial_blas.call(code.run, (out, a, b), (), threads)
 
     def load(self, routine: Routine, threads: int) -> Replayer:
         from dualarray.backends.cpu.replay import Replay

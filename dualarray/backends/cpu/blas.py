@@ -14,17 +14,13 @@ import functools
 import itertools
 import math
 import operator
-import os
 import sys
-import warnings
 from collections.abc import Sequence
-from typing import Any
 
-from dualarray.backends.cpu import frame
+from dualarray.backends.cpu import blas_threads, frame
 from dualarray.backends.cpu.instructions import Code
 from dualarray.backends.cpu.runtime import runtime
 from dualarray.ir.dtypes import DType, Layout, Shape
-from dualarray.pyinternals.locks import process_lock
 from dualarray.pyinternals.numpy_structs import loop_of
 
 #: Multiplications that pay for one more thread: some 20 microseconds.
@@ -32,50 +28,6 @@ _WORK_PER_THREAD = 400_000
 #: Multiplications below which no BLAS starts its threads.
 _NEVER_THREADED = 8192
 _MAX_ITEMS = 4096
-
-
-@functools.cache
-def _libraries() -> list[Any]:
-    import threadpoolctl
-
-    with warnings.catch_warnings(action="ignore"):  # of OpenMP runtimes, which are not ours
-        return threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
-
-
-class _SerialBlas:
-    """A context in which the BLAS uses one thread. That is a setting of the process, so entries are counted."""
-
-    def __init__(self) -> None:
-        # OpenBLAS stops its threads for a fork, and hangs if setting their number starts them meanwhile.
-        self._lock = process_lock(wait_at_fork=True)
-        self._entries = 0
-        self._before: list[tuple[Any, int]] = []
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._entries:
-                self._before = [(blas, blas.get_num_threads()) for blas in _libraries()]
-                for blas, _ in self._before:
-                    blas.set_num_threads(1)
-            self._entries += 1
-
-    def __exit__(self, *exception: object) -> None:
-        with self._lock:
-            self._entries -= 1
-            if not self._entries:
-                self.restore()
-
-    def restore(self) -> None:
-        """Give the BLAS its threads back, also in a forked child, where those that had entered are gone."""
-        self._entries = 0
-        while self._before:
-            blas, count = self._before.pop()
-            blas.set_num_threads(count)
-
-
-serial_blas = _SerialBlas()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=serial_blas.restore)
 
 
 def may_thread(a: Shape, b: Shape) -> bool:
@@ -120,8 +72,9 @@ def code_of(out: Layout, a: Layout, b: Layout, dtype: DType, strong_zero: bool, 
     if loop is None or not inner or repeats > _MAX_ITEMS:
         return None
 
-    useful = min(threads, repeats * matrices * rows * inner * columns // _WORK_PER_THREAD)
-    useful = useful if useful > 1 and _libraries() else 1
+    work = repeats * matrices * rows * inner * columns
+    useful = min(threads, work // _WORK_PER_THREAD)
+    useful = useful if useful > 1 and blas_threads.libraries() else 1
     part = dtype.itemsize // (2 if dtype.kind == "c" else 1)
     mask = strong_zero and (0x7F800000 if part == 4 else 0x7FF00000)
     words = [0] * frame.EXTENTS
@@ -138,6 +91,6 @@ def code_of(out: Layout, a: Layout, b: Layout, dtype: DType, strong_zero: bool, 
             words += [len(spans[0]), len(spans[1]), inner, len(spans[2])]
     words[frame.ITEMS] = len(links) // 3
     code = Code()
-    start = code.launch(runtime().attempt, runtime().products, useful, words)
+    start = code.launch(runtime().attempt, runtime().products, useful, words, work)
     code.links = [(start + word, buffer) for word, buffer in links]
     return code

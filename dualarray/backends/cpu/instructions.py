@@ -2,9 +2,13 @@
 
 An instruction is a run of int64 words: a function, its own length, and the function's arguments. The
 runtime calls each in turn, until one returns true.
+
+Python handles signals only between its own instructions. So that Ctrl-C works, long runs *pause*: they stop,
+and `Runtime.finish` starts them again at once.
 """
 
 import functools
+import os
 from array import array
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -12,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from dualarray.backends.cache import KERNELS_IN_MEMORY
-from dualarray.backends.cpu import llvm, pool, threads
+from dualarray.backends.cpu import frame, llvm, pool, threads
 from dualarray.backends.cpu.assembler import Assembler
 from dualarray.backends.cpu.runtime import runtime
 from dualarray.backends.protocol import Buffer
@@ -22,6 +26,10 @@ from dualarray.pyinternals.numpy_structs import address
 #: As the number of a buffer: the scratch memory.
 SCRATCH = -1
 _LINE = 64
+#: The work between two pauses, in additions: about a tenth of a second on one core.
+WORK_BETWEEN_PAUSES = 1 << 32
+#: Enough items for each thread that a pause leaves them idle only briefly.
+_MIN_ITEMS_BETWEEN_PAUSES = 4 * (os.cpu_count() or 1)
 
 
 def packed(scalar: np.generic) -> int:
@@ -39,9 +47,11 @@ def compile_instruction(print_body: Callable[..., None], *key: Any) -> Any:
 
 
 class Code:
-    """Instructions for buffers that are not known yet."""
+    """Instructions for buffers that are not known yet. Those that native code will run must not `pause`."""
 
-    def __init__(self) -> None:
+    def __init__(self, pause: bool = True) -> None:
+        self._pause = pause
+        self.work = 0  #: roughly how long they take, in additions
         self.words = array("q")
         #: (word, buffer): the word holds an offset, to which that buffer's address must be added.
         self.links: list[tuple[int, int]] = []
@@ -64,10 +74,16 @@ class Code:
         self.words[start + 1] = len(self.words) - start
         return start + 2
 
-    def launch(self, function: int, kernel: int, useful: int, frame: Iterable[int]) -> int:
-        """Append the runtime's ``launch`` or ``attempt`` of a kernel, and give the position of its frame."""
+    def launch(self, function: int, kernel: int, useful: int, words: Sequence[int], work: int) -> int:
+        """Append the runtime's ``launch`` or ``attempt`` of a kernel on a frame, and give the frame's position."""
         self.threads = max(self.threads, useful)
-        return self.add(function, (threads.TEAM, kernel, useful, *frame)) + 3
+        self.work += work
+        arguments = (threads.TEAM, kernel, useful, *words)
+        if self._pause and work > WORK_BETWEEN_PAUSES and function == runtime().launch:
+            items = words[frame.ITEMS]
+            each = max(items * WORK_BETWEEN_PAUSES // work, _MIN_ITEMS_BETWEEN_PAUSES)
+            function, arguments = runtime().launch_in_parts, (0, each, items, *arguments)
+        return self.add(function, arguments) + len(arguments) - len(words)
 
     def reserve(self, size: int) -> int:
         """The offset of that many more bytes of scratch memory."""
@@ -90,4 +106,4 @@ class Code:
         if self.threads > 1:
             threads.spawn(min(self.threads, most_threads), native.worker_main)
         start = words.buffer_info()[0]
-        return native.run(start, most_threads) == start + 8 * len(self.words)
+        return native.finish(start, most_threads) == start + 8 * len(self.words)

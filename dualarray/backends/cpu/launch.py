@@ -21,6 +21,8 @@ _MAX_SMALL_PARTIALS = 1 << 17
 _MIN_ROWS, _MAX_ROWS = 32, 128
 #: Work that pays for waking one more thread, in additions: some 10 microseconds.
 _WORK_PER_THREAD = 300_000
+#: The length of a loop within a kernel, as far as pauses for Ctrl-C are concerned.
+_ASSUMED_ITERATIONS = 256
 
 
 class _Printed:
@@ -104,7 +106,10 @@ def _append_pass(code: Code, launch: Launch, printed: _Printed, band: int, strip
     layout = frame.Frame(kernel)
     per_point = sum(opcodes.cost(i.op) * i.dtype.itemsize for i in kernel.body) // 4
     per_point += 4 * (len(kernel.inputs) + len(kernel.outputs))
-    useful_threads = max(1, min(math.prod(grid), math.prod(extents) * per_point // _WORK_PER_THREAD))
+    work = math.prod(extents) * per_point
+    useful_threads = max(1, min(math.prod(grid), work // _WORK_PER_THREAD))
+    if any(i.op == "loop" for i in kernel.body):
+        work *= _ASSUMED_ITERATIONS
 
     words = [0] * layout.size
     words[frame.ITEMS] = math.prod(grid)
@@ -115,7 +120,7 @@ def _append_pass(code: Code, launch: Launch, printed: _Printed, band: int, strip
     accesses = list(zip((*layout.inputs, *layout.outputs), (*launch.loads, *launch.stores)))
     for word, place in accesses:
         words[word : word + 1 + kernel.rank] = (place.offset, *place.strides)
-    start = code.launch(runtime().launch, library["kernel"], useful_threads, words)
+    start = code.launch(runtime().launch, library["kernel"], useful_threads, words, work)
     code.links += [(start + word, place.buffer) for word, place in accesses]
     code.scalars += [(start + layout.scalars + number, number) for number in range(len(kernel.scalars))]
 

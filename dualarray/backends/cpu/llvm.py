@@ -15,12 +15,15 @@ import llvmlite.binding as llvm
 
 from dualarray.backends import cache
 from dualarray.backends.cpu.linkers import McjitLibrary, OrcLinker
+from dualarray.backends.cpu.pool import require_room
 from dualarray.pyinternals.llvm_emit import emit_object
 from dualarray.pyinternals.locks import process_lock
 
 _lock = process_lock(wait_at_fork=True)
 #: Each takes some tens of megabytes.
 _MAX_COMPILERS = 4
+#: Bounds on what one compilation allocates. LLVM aborts the process when it runs out of memory.
+_COMPILER_BYTES, _BYTES_PER_CHARACTER = 16 << 20, 100
 #: It has what can go wrong in linking: a constant, and a function of the C library.
 _PROBE = """
 declare double @cos(double)
@@ -55,6 +58,9 @@ class Toolchain:
         self.description = f"llvmlite {llvmlite.__version__} {processor}"  #: all that the code depends on
 
     def _module(self, source: str, machine: Any) -> Any:
+        require_room(
+            _MAX_COMPILERS * (_COMPILER_BYTES + _BYTES_PER_CHARACTER * len(source)), "compiling a kernel"
+        )
         module = llvm.parse_assembly(source, llvm.create_context())
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
@@ -122,6 +128,7 @@ class Toolchain:
         )
 
     def _linked(self, source: str, code: bytes, names: Sequence[str]) -> Any:
+        require_room(_COMPILER_BYTES, "linking a kernel")
         try:
             return self._linker(code, names)
         except (
@@ -149,6 +156,7 @@ class Toolchain:
 
 @functools.cache
 def toolchain() -> Toolchain:
+    require_room(_COMPILER_BYTES, "starting the compiler")
     with _lock:
         llvm.initialize_native_target()
         return Toolchain(llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())

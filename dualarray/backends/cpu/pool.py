@@ -4,7 +4,10 @@ The system allocator hands large blocks back to the operating system, and touchi
 more than most kernels do. A block returns here when the last array on it dies.
 """
 
+import ctypes
+import functools
 import math
+import mmap
 from collections import deque
 from typing import Any
 
@@ -24,14 +27,15 @@ _PAGE = 4096
 
 
 class _Block:
-    __slots__ = ("address", "memory", "size")
+    __slots__ = ("address", "memory", "serial", "size")
 
-    def __init__(self, size: int, stagger: int) -> None:
+    def __init__(self, size: int, serial: int) -> None:
         self.size = size
+        self.serial = serial
         self.memory = np.empty(size + _PAGE, np.uint8)
         start = self.memory.ctypes.data
         # Streams that start at one offset in their pages would compete for the same cache sets.
-        self.address = start + (stagger * 5 * _LINE - start) % _PAGE
+        self.address = start + (serial * 5 * _LINE - start) % _PAGE
 
 
 class _Pool:
@@ -43,6 +47,8 @@ class _Pool:
     def __init__(self) -> None:
         self.idle: deque[_Block] = deque()
         self.made = 0
+        #: How many blocks had been made when memory last ran short. Those are not kept.
+        self.dropped = 0
 
     def take(self, size: int) -> _Block:
         for block in reversed(self.idle.copy()):
@@ -56,10 +62,12 @@ class _Pool:
         try:
             return _Block(size, self.made)
         except MemoryError:
-            self.idle.clear()
+            note_shortage()
             return _Block(size, self.made)
 
     def give_back(self, block: _Block) -> None:
+        if block.serial <= self.dropped:
+            return
         self.idle.append(block)
         excess = self.idle_bytes() - _MAX_IDLE_BYTES
         while excess > 0 or len(self.idle) > _MAX_IDLE_BLOCKS:
@@ -72,21 +80,22 @@ class _Pool:
         return sum([block.size for block in self.idle.copy()])
 
 
+_pool = _Pool()
+
+
 class _Lease:
     """The base of a pooled array, which all of its views keep alive."""
 
-    __slots__ = ("__array_interface__", "block", "pool")
+    block: _Block
 
-    def __init__(self, pool: _Pool, block: _Block, shape: Shape, dtype: DType) -> None:
-        self.pool = pool
-        self.block = block
-        self.__array_interface__ = {"shape": shape, "typestr": dtype.str, "data": (block.address, False)}
-
-    def __del__(self) -> None:
-        self.pool.give_back(self.block)
+    def __del__(self, pool: _Pool = _pool) -> None:
+        pool.give_back(self.block)
 
 
-_pool = _Pool()
+@functools.cache
+def _lease_type(size: int) -> Any:
+    """A lease that is a writable buffer, without which NumPy would not let an array become writable again."""
+    return type("Lease", (_Lease, ctypes.c_char * size), {"__module__": __name__})
 
 
 def empty(shape: Shape, dtype: DType) -> np.ndarray[Any, Any]:
@@ -96,14 +105,36 @@ def empty(shape: Shape, dtype: DType) -> np.ndarray[Any, Any]:
         return np.empty(shape, dtype)
     # Sixteen sizes to each doubling, so that slowly changing lengths reuse blocks.
     unit = 1 << (size.bit_length() - 5)
-    return np.asarray(_Lease(_pool, _pool.take(-(-size // unit) * unit), shape, dtype))
+    block = _pool.take(-(-size // unit) * unit)
+    lease = _lease_type(block.size).from_address(block.address)
+    lease.block = block
+    return np.ndarray(shape, dtype, lease)
 
 
 def is_lease(base: object) -> bool:
     """Whether an ndarray with this ``base`` is the only way to its memory."""
-    return type(base) is _Lease
+    return isinstance(base, _Lease)
 
 
 def release() -> None:
     """Hand all idle blocks back to the system."""
     _pool.idle.clear()
+
+
+def note_shortage() -> None:
+    """After a MemoryError: hand back the idle blocks now, and those in use when their arrays die."""
+    _pool.dropped = _pool.made
+    release()
+
+
+def require_room(size: int, purpose: str) -> None:
+    """Raise MemoryError unless the process can have that many more bytes, for code that would abort instead."""
+    for _ in range(2):
+        try:
+            return mmap.mmap(-1, size, access=mmap.ACCESS_COPY).close()
+        except OSError:
+            note_shortage()
+    raise MemoryError(
+        f"{purpose} needs up to {size >> 20} MB, which the process cannot have; free some memory, raise its "
+        "limit, or run under config(fusion='off')"
+    )

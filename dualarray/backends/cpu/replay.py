@@ -4,7 +4,6 @@ Small blocks lie in an *arena* that is kept with the instructions. The others ch
 caller's inputs, the new outputs, and one *workspace* from the pool for all the large temporaries.
 """
 
-import contextlib
 import functools
 import math
 from array import array
@@ -15,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from dualarray.backends.cpu import blas, dispatch, lapack, pool, scans, scatter, threads
-from dualarray.backends.cpu.instructions import Code, packed
+from dualarray.backends.cpu.blas_threads import serial_blas
+from dualarray.backends.cpu.instructions import WORK_BETWEEN_PAUSES, Code, packed
 from dualarray.backends.cpu.runtime import runtime
 from dualarray.backends.protocol import Buffer
 from dualarray.ir.dtypes import UINT8
@@ -63,7 +63,7 @@ class _Assembly:
         self.linked_blocks: list[Block] = []
         #: By the position of the instruction that stops for it, what Python must call, and where to go on.
         self.calls: dict[int, tuple[AnyCall, int]] = {}
-        self.threaded_blas = False
+        self.threaded_blas = self.pauses = False
         self._most_threads = most_threads
         self._codes: dict[int, Code] = {}  # by the id of a launch, which is slow to hash
         launches = {id(each.launch): each.launch for each in routine.actions if type(each) is KernelCall}
@@ -75,6 +75,9 @@ class _Assembly:
                 self._check(number, action)
             else:
                 self._call(number, action)  # type: ignore[arg-type]
+            if self.code.work >= WORK_BETWEEN_PAUSES:
+                self.code.add(runtime().pause, ())
+                self.code.work, self.pauses = 0, True
         self.end = self.code.add(runtime().stop, ()) - 2
         self.code.libraries += self._codes.values()
 
@@ -90,6 +93,7 @@ class _Assembly:
             self.linked_words.append(start + word)
             self.linked_blocks.append(place.block)
         self.code.threads = max(self.code.threads, code.threads)
+        self.code.work += code.work
         return start
 
     def _start(self, number: int, action: KernelCall) -> None:
@@ -204,9 +208,14 @@ class _Instance:
             self._bases = bases
             self._arrays.clear()
 
+    def run(self, most_threads: int) -> bool:
+        """Run all the instructions. False if a check fails."""
+        stopped = runtime().finish(self.start, most_threads)
+        return stopped == self.end or self.resume(stopped, most_threads)
+
     def resume(self, stopped: int, most_threads: int) -> bool:
         """Make the call that the instructions stopped for, and so on to the end. False if a check fails."""
-        run, calls = runtime().run, self._image.calls
+        run, calls = runtime().finish, self._image.calls
         with np.errstate(all="ignore"):
             while stopped != self.end:
                 position = (stopped - self.start) >> 3
@@ -228,8 +237,8 @@ class Replay:
         assembly = _Assembly(routine, most_threads)
         self._image = _Image(routine, assembly)
         self._threads = min(most_threads, assembly.code.threads)
-        self._blas = blas.serial_blas if assembly.threaded_blas else contextlib.nullcontext()
-        self._is_small = not (self._image.moves or self._threads > 1 or assembly.threaded_blas)
+        self._holds_blas = assembly.threaded_blas
+        self._is_small = not (self._image.moves or self._threads > 1 or self._holds_blas or assembly.pauses)
         self._run = runtime().run
         self._idle: list[_Instance] = []
 
@@ -261,8 +270,6 @@ class Replay:
             instance.follow([workspace, *given, *made])
         if count > 1:
             threads.spawn(count, runtime().worker_main)
-        with self._blas:
-            stopped = self._run(instance.start, count)
-            if stopped != instance.end and not instance.resume(stopped, count):
-                return None
+        if not (serial_blas.call(instance.run, count) if self._holds_blas else instance.run(count)):
+            return None
         return [made.pop(0) if x is None else x.copy() for x in instance.outputs]

@@ -42,6 +42,11 @@ define i1 @stop(ptr %arguments, i64 %threads) nounwind {
   ret i1 true
 }
 
+; Stops only so that Python can handle signals.
+define i1 @pause(ptr %arguments, i64 %threads) nounwind {
+  ret i1 true
+}
+
 ; (address, address, bytes): stops if the two differ.
 define i1 @differ(ptr %arguments, i64 %threads) nounwind {
   %a = load ptr, ptr %arguments
@@ -54,6 +59,30 @@ define i1 @differ(ptr %arguments, i64 %threads) nounwind {
 
 ; (team, kernel, useful threads, frame ...): runs the kernel on as many threads as are free and allowed.
 define i1 @launch(ptr %arguments, i64 %threads) nounwind {
+  call void @launch_from(ptr %arguments, i64 %threads, i64 0)
+  ret i1 false
+}
+
+; (items done, items of a part, all items, a launch's arguments ...): runs one more part of a launch, and pauses
+; unless that was the last.
+define i1 @launch_in_parts(ptr %arguments, i64 %threads) nounwind {
+  %done = load i64, ptr %arguments
+  %part = call i64 @word(ptr %arguments, i64 1)
+  %all = call i64 @word(ptr %arguments, i64 2)
+  %launch = call ptr @at(ptr %arguments, i64 3)
+  %frame = call ptr @at(ptr %launch, i64 3)
+  %items = call ptr @at(ptr %frame, i64 $ITEMS)
+  %further = add i64 %done, %part
+  %stop = call i64 @llvm.smin.i64(i64 %further, i64 %all)
+  store i64 %stop, ptr %items
+  call void @launch_from(ptr %launch, i64 %threads, i64 %done)
+  %more = icmp slt i64 %stop, %all
+  %following = select i1 %more, i64 %stop, i64 0
+  store i64 %following, ptr %arguments
+  ret i1 %more
+}
+
+define internal void @launch_from(ptr %arguments, i64 %threads, i64 %first) {
 entry:
   %team = load ptr, ptr %arguments
   %kernel = call ptr @pointer(ptr %arguments, i64 1)
@@ -62,8 +91,9 @@ entry:
   %next = call ptr @at(ptr %frame, i64 $NEXT)
   %abandoned = call ptr @at(ptr %frame, i64 $ABANDONED)
   %grain = call ptr @at(ptr %frame, i64 $GRAIN)
-  %items = call i64 @word(ptr %frame, i64 $ITEMS)
-  store i64 0, ptr %next
+  %stop = call i64 @word(ptr %frame, i64 $ITEMS)
+  %items = sub i64 %stop, %first
+  store i64 %first, ptr %next
   store i64 0, ptr %abandoned
   %wanted = call i64 @llvm.smin.i64(i64 %useful, i64 %threads)
   %several = icmp sgt i64 %wanted, 1
@@ -75,7 +105,7 @@ ask:
 alone:
   store i64 %items, ptr %grain
   call void %kernel(ptr %frame)
-  ret i1 false
+  ret void
 share:
   %spawned = call i64 @word(ptr %team, i64 $SPAWNED)
   %others = sub i64 %wanted, 1
@@ -88,7 +118,7 @@ share:
   call void %kernel(ptr %frame)
   call void @each_worker(ptr %team, i64 %count, ptr @join, ptr %kernel, ptr %frame)
   store atomic i64 0, ptr %team release, align 8
-  ret i1 false
+  ret void
 }
 
 define internal void @each_worker(ptr %team, i64 %count, ptr %action, ptr %kernel, ptr %frame) {

@@ -9,7 +9,19 @@ from typing import Any
 
 from dualarray.backends.cpu import frame, llvm, threads
 
-_EXPORTS = ("run", "stop", "differ", "launch", "attempt", "worker_main", "products", "apply", "check_finite")
+_EXPORTS = (
+    "run",
+    "stop",
+    "pause",
+    "differ",
+    "launch",
+    "launch_in_parts",
+    "attempt",
+    "worker_main",
+    "products",
+    "apply",
+    "check_finite",
+)
 #: By architecture, a step of a spin loop and its declaration. Each takes some tens of nanoseconds.
 _PAUSES = {
     "x86_64": ("call void @llvm.x86.sse2.pause()", "declare void @llvm.x86.sse2.pause()\n"),
@@ -34,6 +46,16 @@ class Runtime(SimpleNamespace):
         self.run_address = int(library["run"])
         self.run: Any = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)(self.run_address)
         vars(self).update({name: int(library[name]) for name in _EXPORTS[1:]})
+
+    def finish(self, start: int, most_threads: int) -> int:
+        """Run instructions through their pauses, and give the address of the one that stopped them."""
+        while True:
+            start = self.run(start, most_threads)
+            function = ctypes.c_int64.from_address(start).value
+            if function == self.pause:
+                start += 16
+            elif function != self.launch_in_parts:
+                return start
 
 
 runtime = functools.cache(Runtime)

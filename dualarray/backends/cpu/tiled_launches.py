@@ -24,7 +24,9 @@ from dualarray.ir.routine import lay_out_temporaries
 from dualarray.ir.tiled_launch import Phase, TiledLaunch
 
 # The words of the frame after the common ones. The scripts' positions are counted from the frame's start.
-_RUN, _PIECES, _PIECE_BYTES, _SCRIPT_AT, _FULL, _LAST, _SCRIPTS = range(frame.EXTENTS, frame.EXTENTS + 7)
+_RUN, _PIECES, _PIECE_BYTES, _SCRIPT_AT, _FULL, _LAST, _TILES, _SCRIPTS = range(
+    frame.EXTENTS, frame.EXTENTS + 8
+)
 #: A tiled launch abandons nothing, so this word, which every launch clears, counts the threads that have come.
 _ARRIVED = frame.ABANDONED
 
@@ -111,7 +113,7 @@ def code_of(tiled: TiledLaunch) -> Code:
     launch.compile_ahead(loop_nests(tiled))
     code, tiles = Code(), tiled.tiles
     partials, totals = _totals(tiled, code)
-    words, piece, positions = [0] * _SCRIPTS, 0, []
+    words, piece, positions, work = [0] * _SCRIPTS, 0, [], 0
     links: list[tuple[int, int]] = []
     scalars: list[tuple[int, int]] = []
     for length in (tiled.tile, tiled.length - (tiles - 1) * tiled.tile):
@@ -126,17 +128,17 @@ def code_of(tiled: TiledLaunch) -> Code:
             links += [] if buffer is None else [(start + word, buffer)]
         words += moves
         scalars += [(start + word, number) for word, number in script.scalars]
-        piece = max(piece, script.scratch)
+        piece, work = max(piece, script.scratch), max(work, tiles * script.work)
 
     # A page for each thread's script and a page between, so that no prefetcher takes another core's lines.
     threads = min(tiles, os.cpu_count() or 1)
     piece_bytes = (piece + 8 * len(words) + 4096) // 4096 * 4096 + 4096
-    words[frame.ITEMS], words[_RUN] = tiles, runtime().run_address
+    words[frame.ITEMS], words[_TILES], words[_RUN] = tiles, tiles, runtime().run_address
     words[_PIECES], words[_PIECE_BYTES] = code.reserve(threads * piece_bytes), piece_bytes
     words[_SCRIPT_AT] = piece
     words[_FULL], words[_LAST] = positions
     driver = _driver(llvm.toolchain())
-    start = code.launch(runtime().launch, driver["kernel"], threads, words)
+    start = code.launch(runtime().launch, driver["kernel"], threads, words, work)
     code.libraries.append(driver)
     code.links += [(start + word, buffer) for word, buffer in (*links, (_PIECES, SCRATCH))]
     code.scalars += [(start + word, number) for word, number in scalars]
@@ -147,7 +149,7 @@ def code_of(tiled: TiledLaunch) -> Code:
 
 def _script(tiled: TiledLaunch, length: int, partials: dict[int, int]) -> tuple[Code, list[tuple[int, int]]]:
     """The instructions for a tile of this length. Their buffers are windows: (buffer, step per tile)."""
-    script, windows = Code(), list[tuple[int, int]]()
+    script, windows = Code(pause=False), list[tuple[int, int]]()
     temporaries, size = lay_out_temporaries(tiled)
     script.reserve(size)
 
@@ -190,7 +192,7 @@ def _driver(toolchain: llvm.Toolchain) -> Any:
     with code.until(lambda: code.let(f"icmp sge i64 {first}, {tiles}")):
         first = claim(frame.NEXT, grain)
         with code.loop("tile", first, code.smin(code.let(f"add i64 {first}, {grain}"), tiles)) as tile:
-            is_last = code.let(f"icmp eq i64 {code.let(f'add i64 {tile}, 1')}, {tiles}")
+            is_last = code.let(f"icmp eq i64 {code.let(f'add i64 {tile}, 1')}, {word('%frame', _TILES)}")
             position = word("%frame", code.let(f"select i1 {is_last}, i64 {_LAST}, i64 {_FULL}"))
             script = code.advance("%frame", position, 8)
             size, words = word(script, 0), code.advance(script, "2", 8)

@@ -1,6 +1,12 @@
-import numpy as np
+import gc
+import sys
 
+import numpy as np
+import pytest
+
+import dualarray as xp
 from dualarray.backends.cpu import pool
+from tests.processes import python
 
 FLOAT = np.dtype(float)
 
@@ -21,3 +27,43 @@ def test_idle_memory_is_bounded(monkeypatch):
     for length in range(100_000, 400_000, 10_000):
         pool.empty((length,), FLOAT)
     assert 0 < pool._pool.idle_bytes() <= 5_000_000
+
+
+def test_a_pooled_array_can_be_made_writable_again():
+    array = pool.empty((100_000,), FLOAT)
+    array.flags.writeable = False
+    array.flags.writeable = True
+    assert pool.is_lease(array.base)
+
+
+def test_the_pool_keeps_nothing_of_a_transform_that_ran_out_of_memory():
+    def f(x):
+        for _ in range(3):
+            x = np.cumsum(np.tanh(x))
+            float(x[0] > 0)
+        raise MemoryError
+
+    with pytest.raises(MemoryError):
+        xp.grad(f)(np.ones(100_000))
+    gc.collect()
+    assert pool._pool.idle_bytes() == 0
+    pool.empty((100_000,), FLOAT)
+    assert pool._pool.idle_bytes() > 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads the size of the process from /proc")
+def test_compiling_under_a_memory_cap_raises_memory_error():
+    program = """
+import resource, numpy as np, dualarray as xp
+x = np.linspace(0.1, 1, 50_000)
+float(np.sum(xp.asarray(x) * 2))
+size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+step = xp.grad(lambda x: np.sum(np.tan(x) ** x / np.sum(np.cosh(x))))
+for spare in (5, 20, 2000):
+    resource.setrlimit(resource.RLIMIT_AS, (size + (spare << 20), resource.getrlimit(resource.RLIMIT_AS)[1]))
+    try:
+        print(step(x).size)
+    except MemoryError:
+        print("refused")
+"""
+    assert python(program, DUALARRAY_CACHE_DIR="").split() == ["refused", "refused", "50000"]

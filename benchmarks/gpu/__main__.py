@@ -14,13 +14,25 @@ from pathlib import Path
 
 from benchmarks.gpu import results
 from benchmarks.gpu.engines import ENGINES
-from benchmarks.workloads import WORKLOADS
+from benchmarks.gpu.problems import PROBLEMS
 from dualarray.__main__ import info
 from dualarray.core.devices import gpu
 from dualarray.core.errors import DeviceError
 
 _ROOT = Path(__file__).resolve().parents[2]
 _FIRST_CONTACT = "tests/backends/cuda/test_first_contact.py"
+_CAPTURE = f"{_FIRST_CONTACT}::test_a_graph_is_captured_and_replays_after_other_allocations"
+#: Where the tests of the device are. The others would need packages that have no bearing on it.
+DEVICE_TESTS = (
+    "tests/backends/cuda",
+    "tests/compiler",
+    "tests/ops/test_table.py",
+    "tests/test_workloads.py",
+    "tests/transforms/jit",
+)
+#: What must be installed, and what only some engines or parallel tests need, by the names that they are imported by.
+REQUIRED = ("cupy", "llvmlite", "optree", "platformdirs", "threadpoolctl", "pytest", "scipy")
+_OPTIONAL = ("jax", "torch", "array_api_compat", "xdist")
 #: The shares of the time that is left which the checks and the tests may take.
 _CHECKS_SHARE, _TESTS_SHARE = 0.15, 0.45
 _MAX_TEST_PROCESSES = 8
@@ -50,6 +62,12 @@ def run_python(arguments: Sequence[str], seconds: float, **environment: str) -> 
         return outcome, "".join(output.readlines()[-_LINES_KEPT:])
 
 
+def _missing(packages: Sequence[str]) -> str:
+    return ", ".join(
+        name for name in packages if not (sys.modules.get(name) or importlib.util.find_spec(name))
+    )
+
+
 def _fenced(text: str) -> str:
     return f"```\n{text.rstrip()}\n```"
 
@@ -66,10 +84,12 @@ class Session:
 
     def sections(self) -> Iterator[str]:
         yield f"# dualarray on a GPU\n\n{time.strftime('%Y-%m-%d')}\n\n{_fenced(info())}"
+        yield self._pytest("Graph capture", [_CAPTURE], _CHECKS_SHARE)
         yield self._pytest("First-contact checks", [_FIRST_CONTACT], _CHECKS_SHARE)
         workers = min(_MAX_TEST_PROCESSES, os.cpu_count() or 1)
-        parallel = ["-n", str(workers)] if importlib.util.find_spec("xdist") else []
-        yield self._pytest("Device tests", ["-m", "gpu", "--ignore", _FIRST_CONTACT, *parallel], _TESTS_SHARE)
+        parallel = ["-n", str(workers)] if not _missing(["xdist"]) else []
+        chosen = [*DEVICE_TESTS, "-m", "gpu", "--ignore", _FIRST_CONTACT]
+        yield self._pytest("Device tests", [*chosen, *parallel], _TESTS_SHARE)
         yield "## Benchmarks"
         with tempfile.TemporaryDirectory() as scratch:
             yield from self._benchmarks(Path(scratch))
@@ -96,13 +116,17 @@ class Session:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__)
-    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"of {', '.join(WORKLOADS)}")
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"of {', '.join(PROBLEMS)}")
     parser.add_argument("--output", type=Path, default=Path("gpu-results.md"), help="the results file")
     parser.add_argument("--limit", type=float, default=570, help="seconds for everything")
     options = parser.parse_args(arguments)
-    if unknown := sorted(set(options.workloads) - set(WORKLOADS)):
-        parser.error(f"no workload is named {', '.join(unknown)}; there are {', '.join(WORKLOADS)}")
-    session = Session(options.limit, options.workloads or list(WORKLOADS))
+    if unknown := sorted(set(options.workloads) - set(PROBLEMS)):
+        parser.error(f"no workload is named {', '.join(unknown)}; there are {', '.join(PROBLEMS)}")
+    if missing := _missing(REQUIRED):
+        parser.exit(2, f'not installed: {missing}. Run pip install -e ".[cuda13,test]", or cuda12.\n')
+    if missing := _missing(_OPTIONAL):
+        print(f"Not installed, so what needs them is left out: {missing}", flush=True)
+    session = Session(options.limit, options.workloads or list(PROBLEMS))
     try:
         gpu(0)
     except DeviceError as error:  # the tests would quietly use the emulated device

@@ -7,6 +7,7 @@ import numpy as np
 
 from benchmarks import engines
 from benchmarks.gpu.by_hand import BY_HAND
+from benchmarks.gpu.problems import LOOPS
 
 
 class Engine(NamedTuple):
@@ -47,7 +48,12 @@ def _jax() -> Engine:
     jax.config.update("jax_platforms", "cuda")
     jax.config.update("jax_default_matmul_precision", "highest")  # the others do not round operands to TF32
     base = engines.ENGINES["jax"]()
-    return Engine(base.namespace, base.array, np.asarray, lambda name, loss: base.prepare(loss))
+    return Engine(
+        base.namespace,
+        base.array,
+        np.asarray,
+        lambda name, loss: None if name in LOOPS else base.prepare(loss),
+    )
 
 
 def _torch() -> Engine:
@@ -56,16 +62,16 @@ def _torch() -> Engine:
         base.namespace,
         lambda x: base.array(x).cuda(),
         lambda x: x.cpu().numpy(),
-        lambda name, loss: base.prepare(loss),
+        lambda name, loss: None if name in LOOPS else base.prepare(loss),
     )
 
 
-OURS = "dualarray"
+OURS, OURS_JIT = "dualarray", "dualarray jit"
 
 #: In the order in which they run: those that compile slowly are last.
 ENGINES: dict[str, Callable[[], Engine]] = {
     OURS: lambda: _dualarray(None),
-    "dualarray jit": lambda: _dualarray(None, jit=True),
+    OURS_JIT: lambda: _dualarray(None, jit=True),
     "dualarray unfused": lambda: _dualarray("off"),
     "cupy": lambda: _cupy(fused=False),
     "cupy.fuse": lambda: _cupy(fused=True),

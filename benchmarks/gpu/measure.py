@@ -15,7 +15,7 @@ from unittest import mock
 import numpy as np
 
 from benchmarks.gpu.engines import ENGINES, OURS, Engine
-from benchmarks.workloads import WORKLOADS
+from benchmarks.gpu.problems import PROBLEMS
 
 _SAMPLES = 15
 #: Work that takes the host little time is queued this often between two events, so that the GPU never waits.
@@ -64,7 +64,7 @@ def kernel_seconds(call: Callable[[], Any]) -> float:
 
 def measure(engine: Engine, workload: str, path: Path, ours: bool, **sizes: int) -> None:
     """Save the value, the gradients and the times, unless the engine lacks the workload."""
-    loss, host_params, host_data = WORKLOADS[workload](engine.namespace, **sizes)
+    loss, host_params, host_data = PROBLEMS[workload](engine.namespace, **sizes)
     function = engine.prepare(workload, loss)
     if function is None:
         return

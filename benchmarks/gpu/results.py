@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.gpu.engines import OURS
+from benchmarks.gpu.engines import OURS, OURS_JIT
 from benchmarks.run import Measurement, difference
 
 
@@ -41,8 +41,9 @@ def _disagreeing(row: dict[str, Result | str | None]) -> list[str]:
 
 
 def is_sound(results: Results) -> bool:
-    """Whether dualarray ran every workload, and agreed with each engine that ran it too."""
-    return all(isinstance(row[OURS], Result) and not _disagreeing(row) for row in results.values())
+    """Whether dualarray ran every workload, with and without `jit`, and agreed with each engine that ran it too."""
+    ran = all(isinstance(row.get(engine), Result) for row in results.values() for engine in (OURS, OURS_JIT))
+    return ran and not any(map(_disagreeing, results.values()))
 
 
 def _cell(each: Result | str | None, figure: str, scale: float) -> str:
@@ -60,15 +61,18 @@ def _heading(title: str, *columns: str) -> str:
 def tables(results: Results) -> Iterator[str]:
     engines = list(next(iter(results.values())))
     yield "A dash marks an engine that lacks the workload, is not installed, or ran out of time."
-    yield _heading("Value and gradient, median of one call in µs", *engines, "speed-up", "disagree")
+    yield _heading(
+        "Value and gradient, median of one call in µs", *engines, "speed-up", "with jit", "disagree"
+    )
     for name, row in results.items():
         times = {engine: each.figures["median"] for engine, each in row.items() if isinstance(each, Result)}
         peers = [seconds for engine, seconds in times.items() if not engine.startswith(OURS)]
-        ratio = (
-            f"{min(peers) / times[OURS]:.2f}x" if peers and OURS in times and not _disagreeing(row) else "-"
-        )
+        comparable = times if peers and not _disagreeing(row) else {}
+        ratios = [
+            f"{min(peers) / times[ours]:.2f}x" if ours in comparable else "-" for ours in (OURS, OURS_JIT)
+        ]
         cells = [_cell(each, "median", 1e6) for each in row.values()]
-        yield _row(name, *cells, ratio, ", ".join(_disagreeing(row)) or "none")
+        yield _row(name, *cells, *ratios, ", ".join(_disagreeing(row)) or "none")
 
     columns = ("MB", "copy, µs", "copy, GB/s", "kernels, µs", "kernels reach", "the call reaches")
     yield _heading("dualarray beside a copy of as many bytes as the inputs and gradients have", *columns)

@@ -4,7 +4,6 @@ import itertools
 import threading
 import weakref
 from collections.abc import Callable, Sequence
-from contextvars import ContextVar
 from typing import Any, Self
 
 import numpy as np
@@ -32,13 +31,14 @@ from dualarray.ops.linear import materialize_slice
 from dualarray.ops.primitive import copied
 from dualarray.ops.ufuncs import where
 from dualarray.pyinternals.locks import process_lock
+from dualarray.pyinternals.thread_context import ThreadVar
 
 #: A write reads the value and rebinds it. Threads that write to different parts must not interleave.
 _writing = process_lock()
 
 #: The calls that `jit` is recording, in any thread, by their epochs. While it is empty, they cost nothing.
 recordings: dict[int, "ShadowStorages"] = {}
-_shadows: ContextVar["ShadowStorages | None"] = ContextVar("dualarray_shadows", default=None)
+_shadows: ThreadVar["ShadowStorages | None"] = ThreadVar("dualarray_shadows", default=None)
 _epochs = itertools.count(1)
 
 

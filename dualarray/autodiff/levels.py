@@ -7,11 +7,11 @@ to an inner level, an outer level's tracer is just a constant.
 import copy
 import itertools
 from collections.abc import Iterator, Sequence
-from contextvars import ContextVar
 from typing import Any, Self
 
 from dualarray.core.errors import user_line
 from dualarray.core.values import Level, Tracer, Value, live_value
+from dualarray.pyinternals.thread_context import ThreadVar
 
 #: Height 1 is that of the `dual` arrays made outside any transform.
 _heights = itertools.count(2)
@@ -19,7 +19,7 @@ _heights = itertools.count(2)
 #: Each level takes some ten frames of Python's stack.
 MAX_LEVELS = 64
 
-_innermost: ContextVar["Scope | None"] = ContextVar("dualarray_scope", default=None)
+_innermost: ThreadVar["Scope | None"] = ThreadVar("dualarray_scope", default=None)
 
 #: The level of the innermost running transform, if there is one.
 innermost = _innermost.get

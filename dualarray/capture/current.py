@@ -1,10 +1,11 @@
 """How dualarray's own code declares what it reads of the user's state, since its lines are not watched."""
 
-from contextvars import ContextVar
 from typing import Any
 
+from dualarray.pyinternals.thread_context import ThreadVar
+
 #: The `watching.Watcher` of the call that this thread is recording.
-watcher: ContextVar[Any] = ContextVar("dualarray_watcher", default=None)
+watcher: ThreadVar[Any] = ThreadVar("dualarray_watcher", default=None)
 
 
 def note_compiled(obj: Any) -> None:

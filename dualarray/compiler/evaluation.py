@@ -1,7 +1,6 @@
 """Runs the plan for some pending values."""
 
 from collections.abc import Sequence
-from contextvars import ContextVar
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,6 +12,7 @@ from dualarray.core.devices import Device
 from dualarray.core.settings import MIN_FUSED_ELEMENTS, settings
 from dualarray.core.values import Data
 from dualarray.ops.primitive import copied
+from dualarray.pyinternals.thread_context import ThreadVar
 
 
 class Observer(Protocol):
@@ -20,9 +20,9 @@ class Observer(Protocol):
 
 
 #: Who is told of each evaluation in this context.
-observer: ContextVar[Observer | None] = ContextVar("dualarray_evaluations", default=None)
+observer: ThreadVar[Observer | None] = ThreadVar("dualarray_evaluations", default=None)
 #: The target that plans are made for in place of their device's own, while `explain` shows another back end.
-planned_target: ContextVar[Target | None] = ContextVar("dualarray_target", default=None)
+planned_target: ThreadVar[Target | None] = ThreadVar("dualarray_target", default=None)
 
 
 def run_pending(targets: Sequence[Data], reason: str, share: bool) -> None:

@@ -7,13 +7,15 @@ gets a second chance to be put back.
 
 import functools
 from collections.abc import Callable
-from contextvars import ContextVar, copy_context
+from contextvars import copy_context
 from typing import Any, ParamSpec, TypeVar
+
+from dualarray.pyinternals.thread_context import ThreadVar
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_cleanups: ContextVar[dict[Callable[[], object], None] | None] = ContextVar("dualarray_owed", default=None)
+_cleanups: ThreadVar[dict[Callable[[], object], None] | None] = ThreadVar("dualarray_owed", default=None)
 
 
 def in_copied_context(transform: Callable[P, R]) -> Callable[P, R]:

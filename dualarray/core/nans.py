@@ -6,7 +6,6 @@ it may make NaNs on the way that a zero wins over.
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -14,13 +13,14 @@ import numpy as np
 from dualarray.core.errors import user_line
 from dualarray.core.settings import settings
 from dualarray.core.values import Tracer, Value, host_array, primal_data
+from dualarray.pyinternals.thread_context import ThreadVar
 
 _REASON = "debug_nans"
 
 SINGULAR = "Its value has none: look for a point where a slope is infinite or undefined, such as sqrt(0)."
 
 #: While a rule runs, the user's line that it belongs to.
-_rule_line: ContextVar[str | None] = ContextVar("dualarray_rule_line", default=None)
+_rule_line: ThreadVar[str | None] = ThreadVar("dualarray_rule_line", default=None)
 
 
 def line() -> str:

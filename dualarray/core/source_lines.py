@@ -2,10 +2,10 @@
 
 import linecache
 from collections.abc import Iterable, Iterator
-from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from dualarray.core.errors import user_frame
+from dualarray.pyinternals.thread_context import ThreadVar
 
 
 class SourceLine(NamedTuple):
@@ -22,8 +22,8 @@ class SourceLine(NamedTuple):
 
 
 #: Whether deferred values and tape nodes get a ``line``.
-tracking = ContextVar("dualarray_tracking", default=False)
-_reversing: ContextVar[Any] = ContextVar("dualarray_reversing", default=None)
+tracking = ThreadVar("dualarray_tracking", default=False)
+_reversing: ThreadVar[Any] = ThreadVar("dualarray_reversing", default=None)
 
 
 def current_line() -> SourceLine | None:

@@ -4,12 +4,12 @@
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from contextvars import ContextVar
 from typing import Any
 
 from dualarray.core.cleanup import cancel_cleanup, register_cleanup
 from dualarray.core.errors import DerivativeError
 from dualarray.core.settings import settings
+from dualarray.pyinternals.thread_context import ThreadVar
 
 
 class Context:
@@ -27,7 +27,7 @@ class Context:
         raise NotImplementedError
 
 
-_adopter: ContextVar[Context | None] = ContextVar("dualarray_adopter", default=None)
+_adopter: ThreadVar[Context | None] = ThreadVar("dualarray_adopter", default=None)
 
 #: The innermost adoption of this thread or task. Where there is none, proxies act as their originals.
 adopter = _adopter.get

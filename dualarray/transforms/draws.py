@@ -9,7 +9,6 @@ import math
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -20,6 +19,7 @@ from dualarray.array.operands import to_value
 from dualarray.autodiff.batching import Batched, BatchLevel
 from dualarray.core.errors import user_line
 from dualarray.ir.dtypes import CANONICAL
+from dualarray.pyinternals.thread_context import ThreadVar
 
 #: For the draws whose elements are independent, how many parameters come before ``size``.
 _PARAMETERS = {
@@ -102,7 +102,7 @@ class Draw(NamedTuple):
         return function(generator, *args[:count], **{**kwargs, "size": repeats + np.broadcast_shapes(size)})
 
 
-_innermost: ContextVar["Interceptor | None"] = ContextVar("dualarray_draws", default=None)
+_innermost: ThreadVar["Interceptor | None"] = ThreadVar("dualarray_draws", default=None)
 
 
 class Interceptor:

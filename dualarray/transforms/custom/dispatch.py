@@ -4,7 +4,6 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ from dualarray.core.errors import DerivativeError, user_line
 from dualarray.core.values import Level, Value, has_derivative, live_value
 from dualarray.ops.linear import zeros_like
 from dualarray.ops.shaping import reshape
+from dualarray.pyinternals.thread_context import ThreadVar
 from dualarray.transforms import trees
 from dualarray.transforms.argnums import require_function
 from dualarray.transforms.conversion import Boundary
@@ -25,7 +25,7 @@ from dualarray.transforms.custom.foreign_calls import Layout, call_leniently, se
 from dualarray.transforms.trees import Structure, Tree
 
 #: The functions whose rules are running, each with the level that it serves.
-_running: ContextVar[tuple[tuple[object, Level], ...]] = ContextVar("dualarray_rules", default=())
+_running: ThreadVar[tuple[tuple[object, Level], ...]] = ThreadVar("dualarray_rules", default=())
 
 
 class Site(NamedTuple):

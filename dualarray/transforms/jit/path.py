@@ -22,9 +22,7 @@ class Path:
 
 def compiled(trace: Trace, symbols: Sequence[int]) -> Replayer:
     """The routine that computes these values of a trace, as a function of its inputs on any device."""
-    device = trace.device
-    replayer = device.backend.load(trace.routine(symbols), settings().threads)
-    return replayer if device is CPU else lambda inputs: replayer(results.uploaded(inputs, device))
+    return trace.device.backend.load(trace.routine(symbols), settings().threads)
 
 
 class Deferred:

@@ -63,7 +63,8 @@ def test_scalars_ride_with_the_sum_that_they_follow(calls, emulator):
     jitted, x = xp.jit(lambda x, k: xp.log(xp.mean(x * x)) * k), xp.asarray(np.full(5000, 2.0))
     jitted(x, 1.5)
     emulator.launches.clear()
-    value, _ = calls(jitted, x, 2.5)
+    value, made = calls(jitted, x, 2.5)
+    assert "upload" not in made
     assert emulator.launches == ["copies", "fused", "tiled", "copies"]
     assert_allclose(value, 2.5 * np.log(4))
 

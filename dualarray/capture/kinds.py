@@ -48,8 +48,8 @@ _TRUSTED = frozenset({"array_api_compat", "llvmlite", "optree", "pandas", "threa
 #: The standard modules whose functions depend on their arguments alone, or only print.
 _PURE_MODULES = frozenset(
     """__future__ abc bisect builtins cmath collections contextlib copy copyreg dataclasses datetime decimal enum
-    fractions functools heapq itertools json logging math numbers operator pickle pprint re statistics string struct
-    textwrap types typing unicodedata warnings""".split()  # noqa: SIM905
+    fractions functools heapq itertools json logging math numbers operator pickle pprint re reprlib statistics string
+    struct textwrap types typing unicodedata warnings""".split()  # noqa: SIM905
 )
 _ALSO_PURE = frozenset({("sys", "getrecursionlimit"), ("sys", "getsizeof"), ("sys", "intern")})
 #: The exceptions among the functions and classes of those modules and of the trusted packages.

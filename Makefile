@@ -1,7 +1,7 @@
 # Each target sets up the environment that it needs. Choose the interpreter with PYTHON=python3.12.
 PYTHON ?= python3
 
-.PHONY: example test test-arm test-windows test-newest endurance lint reference bench clean
+.PHONY: example test test-arm test-windows test-newest bridges endurance lint reference bench clean
 
 example: .venv-example/ready
 	.venv-example/bin/python examples/hmlstm.py
@@ -11,6 +11,9 @@ test: .venv/ready
 
 test-arm test-windows test-newest:
 	PYTHON=$(PYTHON) .ci/platform $(@:test-%=%) $(ARGS)
+
+bridges: .venv-bridges/ready
+	.venv-bridges/bin/python -m pytest -q tests/bridges/test_*.py
 
 endurance: .venv/ready
 	.venv/bin/python -m tests.trust.endurance
@@ -29,9 +32,10 @@ bench: .venv-bench/ready
 	.venv-bench/bin/python -m benchmarks.run $(ARGS)
 
 clean:
-	rm -rf .venv .venv-example .venv-bench .platforms benchmarks/.cache
+	rm -rf .venv .venv-example .venv-bench .venv-bridges .platforms benchmarks/.cache
 
 .venv/ready: EXTRAS = [test,lint]
+.venv-bridges/ready: EXTRAS = [bridges]
 .venv-bench/ready: EXTRAS = [bench]
 
 %/ready: pyproject.toml

@@ -30,7 +30,7 @@ def _call(name: str, function: Any) -> str:
 
 def _in_full(name: str, obj: Any) -> str:
     prose, _, arguments = (inspect.getdoc(obj) or "").partition("\nArgs:\n")
-    items = re.sub(r"(?m)^    (\w+):", r"- `\1`:", arguments).replace("\n        ", "\n  ")
+    items = re.sub(r"(?m)^    (\w+(?:, \w+)*):", r"- `\1`:", arguments).replace("\n        ", "\n  ")
     return f"### `{name}`\n\n    {_call(name, obj)}\n\n{prose}\n{items}".rstrip() + "\n"
 
 

@@ -27,12 +27,14 @@ from dualarray.transforms.reverse import grad, value_and_grad, vjp
 
 if _typing.TYPE_CHECKING:
     from dualarray import fft, linalg
+    from dualarray.interop.bridges import to_jax, to_torch
     from dualarray.transforms.checking import check_grads
     from dualarray.transforms.checkpointing import checkpoint, scan
     from dualarray.transforms.custom import custom_jvp, custom_vjp
     from dualarray.transforms.jacobians import hessian, hvp, jacfwd, jacobian, jacrev
     from dualarray.transforms.jit import jit
     from dualarray.transforms.mapping import vmap
+    from dualarray.transforms.profiling import profile
     from dualarray.transforms.sparse_jacobians import sparse_jacobian
 else:
 
@@ -91,6 +93,7 @@ __all__ = [
     "min",
     "nonzero",
     "prod",
+    "profile",
     "result_type",
     "scan",
     "searchsorted",
@@ -102,6 +105,8 @@ __all__ = [
     "take",
     "take_along_axis",
     "tensordot",
+    "to_jax",
+    "to_torch",
     "unique_all",
     "unique_counts",
     "unique_inverse",

@@ -20,10 +20,16 @@ def load(name: str) -> Any:
             from dualarray.transforms import jacobians as home
         case "jit":
             from dualarray.transforms import jit as home
+        case "profile":
+            from dualarray.transforms import profiling as home
         case "sparse_jacobian":
             from dualarray.transforms import sparse_jacobians as home
+        case "to_jax" | "to_torch":
+            from dualarray.interop import bridges as home
         case "vmap":
             from dualarray.transforms import mapping as home
+        case "einsum":  # not ours to offer, but opt_einsum looks for it in the package of its operands' class
+            import numpy as home
         case _:
             raise AttributeError(f"module 'dualarray' has no attribute {name!r}")
     return home if name in ("fft", "linalg") else getattr(home, name)

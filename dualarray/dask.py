@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import inspect
 import math
 import operator
 import uuid
@@ -14,9 +13,10 @@ import numpy as np
 from dualarray.array.dualarray import DualArray
 from dualarray.autodiff.levels import innermost
 from dualarray.core.errors import DerivativeError, user_line
-from dualarray.core.settings import config, settings
+from dualarray.core.settings import config, config_arguments
 from dualarray.transforms import reverse, trees
 from dualarray.transforms.argnums import checked_argnums
+from dualarray.transforms.transformed import returns_function
 from dualarray.transforms.trees import Structure, Tree
 
 try:
@@ -42,8 +42,7 @@ class _Job:
         self._places = [place for place, leaf in enumerate(leaves) if isinstance(leaf, da.Array)]
         self._leaves = [None if isinstance(leaf, da.Array) else leaf for leaf in leaves]
         # Dask runs a task on each core, and a worker has its own devices.
-        self._settings = {name: getattr(settings(), name) for name in inspect.signature(config).parameters}
-        self._settings.update(device=None, threads=1)
+        self._settings: dict[str, Any] = config_arguments() | {"threads": 1}
 
     def run(self, *chunks: Any) -> np.ndarray[Any, Any]:
         leaves = list(self._leaves)
@@ -65,6 +64,7 @@ class _Share:
         return _Share(trees.unflatten(structure, list(map(operator.add, ours, theirs))))
 
 
+@returns_function
 def value_and_grad(
     f: Callable[..., Any],
     argnums: int | Sequence[int] = 0,

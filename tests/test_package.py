@@ -8,6 +8,7 @@ from tests.processes import ROOT, python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = {page.name: re.findall(r"(?ms)^```python\n(.*?)^```", page.read_text()) for page in PAGES}
+WITH_PEERS = "torch-and-jax.md"  # make bridges runs its code
 
 
 def test_importing_and_small_gradients_load_no_compiler():
@@ -33,7 +34,9 @@ def test_the_example_checks_its_gradient():
     assert python("from examples.hmlstm import main; main(256)").count("differs from finite differences") == 4
 
 
-@pytest.mark.parametrize("page", [page for page, examples in EXAMPLES.items() if examples])
+@pytest.mark.parametrize(
+    "page", [page for page, examples in EXAMPLES.items() if examples and page != WITH_PEERS]
+)
 def test_the_examples_in_the_docs_run(page, tmp_path):
     elsewhere = f"import os; os.chdir({str(tmp_path)!r})"  # some write files
     python("\n".join([elsewhere, *EXAMPLES[page]]), PYTHONPATH=str(ROOT), MPLBACKEND="agg")

@@ -73,6 +73,10 @@ def _sample(array: np.ndarray[Any, Any]) -> bytes:
     return array.squeeze().flat[:: array.size // _SAMPLED | 1].tobytes()
 
 
+def _is_worth_borrowing(array: np.ndarray[Any, Any]) -> bool:
+    return array.size >= max(MIN_FUSED_ELEMENTS, settings().eager_below) and array.flags.aligned
+
+
 class Borrower:
     """The ndarrays that one call of a function reads in place."""
 
@@ -82,12 +86,18 @@ class Borrower:
 
     def borrow(self, array: np.ndarray[Any, Any]) -> Borrowed | None:
         """A value on the array's own memory, or None if the array must be copied."""
-        if array.size < max(MIN_FUSED_ELEMENTS, settings().eager_below) or not array.flags.aligned:
-            return None
-        if not is_only_way_to_memory(array):  # NumPy would refuse to make it writable again
+        # NumPy would refuse to make any other array writable again.
+        if not _is_worth_borrowing(array) or not is_only_way_to_memory(array):
             return None
         if foreign.work_arrays or _has_other_ways_to(self._function, array):
             return None
+        return self._hold(array)
+
+    def borrow_view(self, array: np.ndarray[Any, Any]) -> Borrowed | None:
+        """`borrow`, for another library's memory, which that library leaves alone during the call."""
+        return self._hold(np.broadcast_to(array, array.shape)) if _is_worth_borrowing(array) else None
+
+    def _hold(self, array: np.ndarray[Any, Any]) -> Borrowed:
         value = Borrowed(array, CPU)
         register_cleanup(self._release)
         self._borrowed.append((array, weakref.ref(value), _sample(array)))

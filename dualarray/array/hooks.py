@@ -13,8 +13,12 @@ class Hooks:
     function: Callable[..., Any]
     #: An operator with another library's operand: ``(the ufunc's name, *operands, **options)``.
     operate: Callable[..., Any]
-    #: Whether an object is another library's vector, which ufuncs and transforms take as an array.
+    #: Whether an object is another library's vector or tensor, which ufuncs and transforms take as an array.
     is_foreign_vector: Callable[[object], bool]
+    #: Such a vector as an ndarray.
+    as_ndarray: Callable[[Any], Any]
+    #: How to take apart another library's class that holds arrays, or None. See `transforms.trees`.
+    container_of: Callable[[type], Any]
     #: ``(array, kind, model=None)``: the array as the counterpart of another library's class, or else itself.
     imitate: Callable[..., Any]
     #: Whether the caller of ``__array__`` only tries out an operand, and yields to it if it gets no numbers.

@@ -89,6 +89,7 @@ def _written_out(rule: Callable[..., Value], count: int, dtype: DType) -> Callab
         # As `may_have_nan` does for small arrays.
         witness = f"(flat := {result}.ravel('K')).dot(flat) if {result}.ndim else {result}"
         writer.lines.append(f"if isnan({witness}): return None")
+    writer.names["__name__"] = __name__  # so that its frames count as ours
     exec(
         "\n    ".join([f"def rule({', '.join(['t', *saved])}):", *writer.lines, f"return {result}"]),
         writer.names,

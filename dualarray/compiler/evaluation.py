@@ -1,13 +1,13 @@
 """Runs the plan for some pending values."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 
 from dualarray.backends.protocol import Buffer, Target
 from dualarray.compiler.graph import capture
-from dualarray.compiler.plans import Plan, plan_for
+from dualarray.compiler.plans import Plan, Step, plan_for
 from dualarray.core.devices import Device
 from dualarray.core.settings import MIN_FUSED_ELEMENTS, settings
 from dualarray.core.values import Data
@@ -16,7 +16,10 @@ from dualarray.pyinternals.thread_context import ThreadVar
 
 
 class Observer(Protocol):
-    def evaluating(self, plan: Plan, device: Device, reason: str, values: Sequence[Data]) -> None: ...
+    def evaluating(
+        self, plan: Plan, device: Device, reason: str, values: Sequence[Data]
+    ) -> Iterable[Step] | None:
+        """Take note of a plan. The steps that it may return are run in place of the plan's own list."""
 
 
 #: Who is told of each evaluation in this context.
@@ -31,18 +34,24 @@ def run_pending(targets: Sequence[Data], reason: str, share: bool) -> None:
         calls_below = MIN_FUSED_ELEMENTS if settings().eager_below else 0
         with device.backend.current(), np.errstate(all="ignore"):
             plan = plan_for(graph, device, calls_below, share, planned_target.get())
-            if watching := observer.get():
-                watching.evaluating(plan, device, reason, values)
+            watching = observer.get()
+            steps = (watching and watching.evaluating(plan, device, reason, values)) or plan.steps
             buffers = {number: values[position].buffer for number, position in plan.leaves}
             receivers = {number: [values[p] for p in places] for number, places in plan.receivers.items()}
             # From here on a value lives only as long as something else needs it.
             del values
-            _run(plan, device, buffers, receivers)
+            _run(plan, steps, device, buffers, receivers)
 
 
-def _run(plan: Plan, device: Device, buffers: dict[int, Buffer], receivers: dict[int, list[Any]]) -> None:
+def _run(
+    plan: Plan,
+    steps: Iterable[Step],
+    device: Device,
+    buffers: dict[int, Buffer],
+    receivers: dict[int, list[Any]],
+) -> None:
     backend, threads = device.backend, settings().threads
-    for step in plan.steps:
+    for step in steps:
         operands = [buffers[number] for number in step.operands]
         if step.runner:
             results = step.runner(operands, step.scalars_from(buffers), threads)

@@ -17,6 +17,7 @@ __all__ = [
     "DeviceError",
     "ReplayWarning",
     "UnsupportedError",
+    "is_user_frame",
     "traps_errors",
     "user_frame",
     "user_line",
@@ -25,9 +26,13 @@ __all__ = [
 _LIBRARIES = tuple(
     folder + os.sep for folder in (os.path.dirname(os.path.dirname(__file__)), os.path.dirname(np.__file__))
 )
-#: Packages that call dualarray on the user's behalf.
-_CLIENTS = sys.stdlib_module_names | frozenset(
-    ("array_api_compat", "array_api_extra", "cupy", "matplotlib", "pandas", "scipy", "sklearn")
+#: Packages that call dualarray on the user's behalf, and those that it calls itself.
+_CLIENTS = (
+    sys.stdlib_module_names
+    | frozenset(
+        ("array_api_compat", "array_api_extra", "cupy", "matplotlib", "pandas", "scipy", "sklearn", "xarray")
+    )
+    | frozenset(("dualarray", "llvmlite", "opt_einsum", "optree", "platformdirs", "threadpoolctl"))
 )
 
 
@@ -55,13 +60,16 @@ class ReplayWarning(UserWarning):
     __module__ = "dualarray"
 
 
+def is_user_frame(frame: FrameType) -> bool:
+    """Whether the frame is outside dualarray, NumPy and the libraries that are built on them."""
+    package = frame.f_globals.get("__name__", "").partition(".")[0]
+    is_library = package in _CLIENTS or package.startswith("namedtuple_")
+    return not is_library and not frame.f_code.co_filename.startswith(_LIBRARIES)
+
+
 def user_frame() -> FrameType | None:
-    """The innermost caller outside dualarray, NumPy and the libraries that are built on them."""
-    for frame in callers():
-        package = frame.f_globals.get("__name__", "").partition(".")[0]
-        if not frame.f_code.co_filename.startswith(_LIBRARIES) and package not in _CLIENTS:
-            return frame
-    return None
+    """The innermost caller that is the user's."""
+    return next(filter(is_user_frame, callers()), None)
 
 
 def user_line() -> str:

@@ -26,6 +26,7 @@ class Settings(NamedTuple):
     #: The installed packages that are adopted beside the user's own code, or None to adopt nothing.
     adopt: tuple[str, ...] | None
     debug_nans: bool
+    full_tracebacks: bool
     #: Derived from `fusion`: the CPU evaluates operations on fewer elements at once. Under `debug_nans` it is
     #: zero, which closes the short cuts past the check.
     eager_below: float
@@ -43,11 +44,13 @@ class Settings(NamedTuple):
                 )
             counts[name] = int(count)
         adopt = _packages(origin, new.adopt)
-        debug = _SWITCHES.get(str(new.debug_nans).lower())
-        if debug is None:
-            raise ValueError(f"{origin}: debug_nans must be True or False, received {new.debug_nans!r}")
-        eager_below = 0 if debug else _EAGER_BELOW[new.fusion]
-        return new._replace(eager_below=eager_below, adopt=adopt, debug_nans=debug, **counts)  # type: ignore[arg-type]
+        switches = {}
+        for name in ("debug_nans", "full_tracebacks"):
+            switches[name] = _SWITCHES.get(str(getattr(new, name)).lower())
+            if switches[name] is None:
+                raise ValueError(f"{origin}: {name} must be True or False, received {getattr(new, name)!r}")
+        eager_below = 0 if switches["debug_nans"] else _EAGER_BELOW[new.fusion]
+        return new._replace(eager_below=eager_below, adopt=adopt, **switches, **counts)  # type: ignore[arg-type]
 
 
 def _packages(origin: str, adopt: Any) -> tuple[str, ...] | None:
@@ -65,7 +68,7 @@ def _packages(origin: str, adopt: Any) -> tuple[str, ...] | None:
 def _from_environment() -> Settings:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     given = {name: os.environ.get(f"DUALARRAY_{name.upper()}") or None for name in Settings._fields[:-1]}
-    return Settings(None, "auto", cores, 100_000, (), False, MIN_FUSED_ELEMENTS).changed(
+    return Settings(None, "auto", cores, 100_000, (), False, False, MIN_FUSED_ELEMENTS).changed(
         "the DUALARRAY_* environment variables", **given
     )
 
@@ -74,6 +77,13 @@ _current = ContextVar("dualarray_settings", default=_from_environment())  # noqa
 
 #: The settings in force.
 settings = _current.get
+
+
+def config_arguments() -> dict[str, Any]:
+    """The arguments of `config` that bring the settings in force to another thread or process, but the device."""
+    chosen = settings()._asdict()
+    del chosen["device"], chosen["eager_below"]
+    return chosen | {"adopt": False if chosen["adopt"] is None else chosen["adopt"]}
 
 
 def default_device() -> Device:
@@ -104,6 +114,7 @@ def config(
     max_iterations: int | None = None,
     adopt: bool | str | Sequence[str] | None = None,
     debug_nans: bool | None = None,
+    full_tracebacks: bool | None = None,
 ) -> Iterator[None]:
     """Change settings inside a ``with`` block, for this thread or task alone.
 
@@ -117,10 +128,12 @@ def config(
             it. The names of installed packages have those adopted as well.
         debug_nans: run each operation at once, and raise FloatingPointError, with the user's line, at the first
             that makes a NaN in its value or its derivative.
+        full_tracebacks: keep dualarray's own frames in the traceback of an error that leaves a transform.
     """
     device = None if device is None else as_device(device)
     given = {"device": device, "fusion": fusion, "threads": threads, "max_iterations": max_iterations}
-    token = _current.set(settings().changed("config", adopt=adopt, debug_nans=debug_nans, **given))
+    switches = {"adopt": adopt, "debug_nans": debug_nans, "full_tracebacks": full_tracebacks}
+    token = _current.set(settings().changed("config", **given, **switches))
     try:
         yield
     finally:

@@ -1,4 +1,4 @@
-"""Which line of the user's an operation comes from. Lines are looked up only while `explain` tracks them."""
+"""Which line of the user's an operation comes from. Lines are looked up only for `explain` and `profile`."""
 
 import linecache
 from collections.abc import Iterable, Iterator
@@ -23,12 +23,13 @@ class SourceLine(NamedTuple):
 
 #: Whether deferred values and tape nodes get a ``line``.
 tracking = ThreadVar("dualarray_tracking", default=False)
-_reversing: ThreadVar[Any] = ThreadVar("dualarray_reversing", default=None)
+#: The tape node whose rule is running, while lines are tracked.
+reversing: ThreadVar[Any] = ThreadVar("dualarray_reversing", default=None)
 
 
 def current_line() -> SourceLine | None:
     """The user's line that is running, or the one whose reverse rule is."""
-    if node := _reversing.get():
+    if node := reversing.get():
         line = getattr(node, "line", None)
         return line and line._replace(derivative=True)
     frame = user_frame()
@@ -37,10 +38,10 @@ def current_line() -> SourceLine | None:
 
 def attribute_to_each(nodes: Iterable[Any]) -> Iterator[Any]:
     """The tape nodes, each of which gives its line to what is computed until the next is taken."""
-    outer = _reversing.get()
+    outer = reversing.get()
     try:
         for node in nodes:
-            _reversing.set(node)
+            reversing.set(node)
             yield node
     finally:
-        _reversing.set(outer)
+        reversing.set(outer)

@@ -24,6 +24,7 @@ from dualarray.ir.dtypes import real_dtype
 from dualarray.ops import ufuncs as ew
 from dualarray.ops.scalar.symbols import ScalarLevel
 from dualarray.transforms.adoption import unadopted
+from dualarray.transforms.transformed import Transformed
 
 #: Gets something, given the call's arguments by name.
 Fetch: TypeAlias = Callable[[Mapping[str, Any]], Any]
@@ -159,13 +160,15 @@ class Captures:
 
 def original(function: Any) -> Any:
     # A decorator copies attributes, but gives its own function another __wrapped__.
-    names = vars(function) if isinstance(function, FunctionType) else {}
+    names = vars(function) if isinstance(function, (FunctionType, Transformed)) else {}
     compiled = names.get("_elementwise")
     return compiled if compiled is not None and compiled is names.get("__wrapped__") else function
 
 
 def is_library(obj: Any) -> bool:
     """Whether it is run as it is, and not read."""
+    if isinstance(obj, Transformed):
+        return True
     if isinstance(obj, FunctionType):  # functools.wraps copies __module__
         module = obj.__globals__.get("__name__", "")
     else:

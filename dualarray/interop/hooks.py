@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from dualarray.api import inspection
 from dualarray.array.hooks import hooks
-from dualarray.interop import matplotlib, matrix, pandas
+from dualarray.interop import matplotlib, matrix, pandas, tensors, xarray
 from dualarray.interop.numpy.functions.dispatch import call_function
 from dualarray.interop.numpy.ufuncs.ufunc_dispatch import call_ufunc
 from dualarray.pyinternals import scipy_sparse
@@ -30,6 +31,10 @@ def _operate(name: str, *operands: Any, **options: Any) -> Any:
         return operate(name, *operands)
     if any(map(pandas.is_vector, operands)):
         return pandas.call_labelled(getattr(np, name), "__call__", operands, options)
+    if any(map(tensors.is_tensor, operands)):
+        return getattr(np, name)(
+            *[tensors.as_ndarray(x) if tensors.is_tensor(x) else x for x in operands], **options
+        )
     return NotImplemented
 
 
@@ -40,6 +45,9 @@ def _imitate(array: Any, kind: type, model: Any = None) -> Any:
 
 
 hooks.ufunc, hooks.function, hooks.operate = call_ufunc, call_function, _operate
-hooks.is_foreign_vector, hooks.imitate = pandas.is_vector, _imitate
+hooks.is_foreign_vector = lambda obj: pandas.is_vector(obj) or tensors.is_tensor(obj)
+hooks.as_ndarray = lambda obj: tensors.as_ndarray(obj) if tensors.is_tensor(obj) else np.asarray(obj)
+hooks.imitate, hooks.container_of = _imitate, xarray.container_of
+hooks.namespace = lambda version: np if xarray.is_asking() else inspection.namespace(version)
 hooks.is_probing, hooks.is_plotting = scipy_sparse.is_probing, matplotlib.is_plotting
 adoption.hooks.context = _adoption

@@ -11,6 +11,7 @@ from dualarray.array.conversions import peek
 from dualarray.array.foreign import device_of, is_cupy_array
 from dualarray.array.operands import to_value
 from dualarray.autodiff.levels import innermost
+from dualarray.core.tracebacks import with_short_tracebacks
 from dualarray.transforms import trees
 from dualarray.transforms.adoption import call_adopted
 from dualarray.transforms.argnums import require_function
@@ -164,6 +165,7 @@ class _Check:
             )
 
 
+@with_short_tracebacks
 def check_grads(
     f: Callable[..., Any],
     args: Sequence[Any],

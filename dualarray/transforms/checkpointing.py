@@ -16,6 +16,7 @@ from dualarray.autodiff.checkpoints import strides_for
 from dualarray.autodiff.levels import running
 from dualarray.autodiff.tape import Tape
 from dualarray.core.settings import default_device, settings
+from dualarray.core.tracebacks import with_short_tracebacks
 from dualarray.core.values import Value, evaluate
 from dualarray.ir.dtypes import DType
 from dualarray.ops.broadcast import astype
@@ -26,6 +27,7 @@ from dualarray.transforms import trees
 from dualarray.transforms.adoption import adopted
 from dualarray.transforms.argnums import require_function
 from dualarray.transforms.conversion import Boundary, Results, Style, common_form, form_of
+from dualarray.transforms.transformed import returns_function
 from dualarray.transforms.trees import Structure, Tree
 
 
@@ -42,6 +44,7 @@ def _recorded(name: str, strides: Sequence[int]) -> Iterator[list[Tape]]:
         yield tapes
 
 
+@returns_function
 def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
     """`f`, but reverse mode keeps only what it reads, and computes the values in between again.
 
@@ -171,6 +174,7 @@ def _element(xs: Value, index: int) -> DualArray:
     return DualArray._of(DualArray._of(xs)[index]._read(), SCALAR)
 
 
+@with_short_tracebacks
 def scan(
     step: Callable[[Any, Any], tuple[Any, Any]],
     init: Tree,

@@ -67,7 +67,7 @@ def form_of(leaf: Any) -> Form | None:
     if isinstance(leaf, NUMBERS):
         return _form(_NUMBER, WEAK)
     if hooks.is_foreign_vector(leaf):
-        return form_of(np.asarray(leaf))
+        return form_of(hooks.as_ndarray(leaf))
     return Form(Style.CUPY, ARRAY, device_among((leaf,))) if is_cupy_array(leaf) else None
 
 

@@ -13,6 +13,7 @@ from dualarray.array.operands import to_value
 from dualarray.capture.current import note_compiled
 from dualarray.ops.scalar.scalar_primitive import call
 from dualarray.transforms import trees
+from dualarray.transforms.transformed import returns_function
 
 #: Programs kept for one function: one for each combination of dtypes and of captured objects.
 _MAX_TRACES = 32
@@ -25,6 +26,7 @@ class _Traces(deque[Any]):
         return _Traces, ((), self.maxlen)
 
 
+@returns_function
 def elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function of scalars, with its branches and loops, so that it broadcasts over arrays.
 

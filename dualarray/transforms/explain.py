@@ -10,6 +10,7 @@ from dualarray.compiler.evaluation import observer, planned_target
 from dualarray.core.devices import CPU, Device
 from dualarray.core.settings import config
 from dualarray.core.source_lines import tracking
+from dualarray.core.tracebacks import with_short_tracebacks
 from dualarray.core.values import evaluate
 from dualarray.ir.tiled_launch import AnyLaunch
 from dualarray.transforms import trees
@@ -18,6 +19,7 @@ from dualarray.transforms.conversion import Boundary
 from dualarray.transforms.report import Report, Reporter
 
 
+@with_short_tracebacks
 def explain(f: Callable[..., Any], *args: Any, target: Literal["cpu", "cuda"] | None = None) -> Report:
     """Call ``f(*args)`` and report its kernels, its tape, and what forced each evaluation.
 

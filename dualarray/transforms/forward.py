@@ -14,6 +14,7 @@ from dualarray.autodiff.duals import Dual, ForwardLevel, make_dual
 from dualarray.core.cleanup import in_copied_context
 from dualarray.core.devices import Device
 from dualarray.core.errors import DeviceError
+from dualarray.core.tracebacks import with_short_tracebacks
 from dualarray.core.values import live_value
 from dualarray.ops.broadcast import astype
 from dualarray.ops.linear import zeros_like
@@ -52,6 +53,7 @@ def dual(value: ArrayLike, partials: ArrayLike) -> DualArray:
     return DualArray._of(make_dual(primal, astype(directions, primal.dtype)), form.kind if form else ARRAY)
 
 
+@with_short_tracebacks
 def jvp(
     f: Callable[..., Any],
     primals: Sequence[Tree],

@@ -14,6 +14,7 @@ from dualarray.autodiff.duals import Dual, ForwardLevel
 from dualarray.autodiff.tape import MultiOutputNode
 from dualarray.core.cleanup import in_copied_context
 from dualarray.core.devices import Device
+from dualarray.core.tracebacks import with_short_tracebacks
 from dualarray.core.values import Value, evaluate
 from dualarray.ops.broadcast import as_inexact
 from dualarray.ops.linear import with_batch, zeros_like
@@ -26,6 +27,7 @@ from dualarray.transforms.conversion import Boundary, Results, common_form, spli
 from dualarray.transforms.draws import RepeatedDraws
 from dualarray.transforms.forward import push_forward
 from dualarray.transforms.reverse import Recording, gradient_of
+from dualarray.transforms.transformed import returns_function
 from dualarray.transforms.trees import Structure, Tree
 
 #: The most elements in an array of tangents or cotangents, unless one direction alone has more.
@@ -181,6 +183,7 @@ def _jacobian_of(
     return transformed
 
 
+@returns_function
 def jacfwd(
     f: Callable[..., Any],
     argnums: int | Sequence[int] = 0,
@@ -202,6 +205,7 @@ def jacfwd(
     return _jacobian_of("jacfwd", _forward, f, argnums, has_aux, holomorphic, device)
 
 
+@returns_function
 def jacrev(
     f: Callable[..., Any],
     argnums: int | Sequence[int] = 0,
@@ -214,6 +218,7 @@ def jacrev(
     return _jacobian_of("jacrev", _reverse, f, argnums, has_aux, holomorphic, device)
 
 
+@returns_function
 def jacobian(
     f: Callable[..., Any],
     argnums: int | Sequence[int] = 0,
@@ -226,6 +231,7 @@ def jacobian(
     return _jacobian_of("jacobian", _cheaper, f, argnums, has_aux, holomorphic, device)
 
 
+@returns_function
 def hessian(
     f: Callable[..., Any],
     argnums: int | Sequence[int] = 0,
@@ -239,6 +245,7 @@ def hessian(
     return _jacobian_of("hessian", _forward, inner, argnums, has_aux, holomorphic, device)
 
 
+@with_short_tracebacks
 def hvp(
     f: Callable[..., Any],
     primals: Sequence[Tree],

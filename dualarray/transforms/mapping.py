@@ -19,6 +19,7 @@ from dualarray.transforms.adoption import call_adopted
 from dualarray.transforms.argnums import require_function
 from dualarray.transforms.conversion import Boundary, Results, common_form, form_of
 from dualarray.transforms.draws import DrawsPerSlice
+from dualarray.transforms.transformed import returns_function
 from dualarray.transforms.trees import Structure, Tree
 
 
@@ -87,6 +88,7 @@ def _result(level: BatchLevel, value: Value, axis: int | None, name: str) -> tup
     return _restacked(level, value, axis, name), None
 
 
+@returns_function
 def vmap(
     f: Callable[..., Any],
     in_axes: Tree = 0,

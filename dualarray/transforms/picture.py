@@ -1,4 +1,4 @@
-"""Draws what `explain` found, as SVG: the user's lines in the middle, between the tape and the kernels."""
+"""Draws what `explain` and `profile` found, as SVG."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from dualarray.core.source_lines import SourceLine
 # Text is monospaced, so that its width follows from its length.
 _CHARACTER, _ROW, _MARGIN, _GAP = 7.3, 18, 12, 56
 _CARD_COLUMNS, _SOURCE_COLUMNS = 34, 72
+_BAR_WIDTH = 240
 _MAX_CARDS, _MAX_LINES = 12, 48
 _INK, _FAINT = "#1f2328", "#656d76"
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#b0578d", "#a87400", "#5a4fcf")
@@ -31,7 +32,7 @@ class Card(NamedTuple):
 
 
 def picture(summary: str, tape: Sequence[Card], kernels: Sequence[Card]) -> str:
-    """The whole drawing. Of a long report it shows the heaviest cards, and says how many it left out."""
+    """The user's lines, between the tape and the kernels. Of a long report it shows the heaviest cards."""
     shown = [_heaviest(tape), _heaviest(kernels)]
     rows = _listing({line[:2] for cards in shown for card in cards for line in card.lines})
     card_width = _CARD_COLUMNS * _CHARACTER + 16
@@ -63,7 +64,36 @@ def picture(summary: str, tape: Sequence[Card], kernels: Sequence[Card]) -> str:
     parts.append(_text(_MARGIN, bottom + _ROW, "solid: the line's value; dashed: its derivative", _FAINT))
 
     width = max(right + (_GAP + card_width if kernels else 0), _MARGIN + len(summary) * _CHARACTER)
-    width, height = round(width + _MARGIN), bottom + _ROW + _MARGIN
+    return _document(summary, round(width + _MARGIN), bottom + _ROW + _MARGIN, parts)
+
+
+class Bar(NamedTuple):
+    """A row of a chart, whose bar has a part for each of `lengths`."""
+
+    label: str
+    lengths: Sequence[float]
+    amount: str
+
+
+def bar_chart(summary: str, legend: Sequence[str], bars: Sequence[Bar]) -> str:
+    """Stacked bars, each between its label and its amount."""
+    labels = [_clipped(bar.label, _SOURCE_COLUMNS) for bar in bars]
+    left = 2 * _MARGIN + _CHARACTER * max(map(len, labels), default=0)
+    unit = _BAR_WIDTH / (max((sum(bar.lengths) for bar in bars), default=0) or 1)
+    parts = [_text(_MARGIN, _MARGIN + 12, summary, bold=True)]
+    for number, (name, colour) in enumerate(zip(legend, _COLOURS)):
+        parts.append(_text(left + 10 * number * _CHARACTER, _MARGIN + 12 + _ROW, name, colour, bold=True))
+    for row, (label, bar) in enumerate(zip(labels, bars), 2):
+        x, y = left, _MARGIN + row * _ROW
+        for length, colour in zip(bar.lengths, _COLOURS):
+            parts.append(_box(x, y + 2, length * unit, _ROW - 4, f'fill="{colour}"'))
+            x += length * unit
+        parts += [_text(_MARGIN, y + 13, label), _text(x + 6, y + 13, bar.amount, _FAINT)]
+    width = max(left + _BAR_WIDTH + 20 * _CHARACTER, 2 * _MARGIN + len(summary) * _CHARACTER)
+    return _document(summary, round(width), 2 * _MARGIN + (len(bars) + 2) * _ROW, parts)
+
+
+def _document(summary: str, width: int, height: int, parts: Sequence[str]) -> str:
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" role="img" width="{width}" height="{height}" '
         f'viewBox="0 0 {width} {height}" font-family="DejaVu Sans Mono, Menlo, Consolas, monospace" '

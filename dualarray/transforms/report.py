@@ -98,7 +98,7 @@ class Report:
             Card(
                 f"{number} {node.kind} {node.shape}",
                 f"{node.partials}: {_tally(node.operations)}" if node.partials else "",
-                f"holds {_size(node.bytes_held)}",
+                f"holds {format_bytes(node.bytes_held)}",
                 node.bytes_held,
                 node.lines,
             )
@@ -121,7 +121,7 @@ class Report:
     def _lines(self) -> Iterator[str]:
         yield (
             f"kernels: {len(self.kernels)}, evaluations: {len(self.evaluations)}, "
-            f"tape nodes: {len(self.tape)}, bytes held: {_size(self.bytes_held)}"
+            f"tape nodes: {len(self.tape)}, bytes held: {format_bytes(self.bytes_held)}"
         )
         yield from (f"jit: {note}" for note in self.jit)
         if not self.evaluations:
@@ -137,17 +137,17 @@ class Report:
             yield "\ntape"
         for number, node in enumerate(self.tape):
             line = f"  {number} {node.kind} {node.shape} <- {', '.join(map(str, node.inputs))}"
-            line += f", holds {_size(node.bytes_held)}"
+            line += f", holds {format_bytes(node.bytes_held)}"
             yield f"{line}, partials: {node.partials} ({_tally(node.operations)})" if node.partials else line
 
 
-def _size(count: int) -> str:
+def format_bytes(count: int) -> str:
     power = min(3, (len(str(count)) - 1) // 3)
     return f"{count / 1000**power:.3g} {('B', 'kB', 'MB', 'GB')[power]}"
 
 
 def _traffic(kernel: KernelReport) -> str:
-    return f"reads {_size(kernel.bytes_read)}, writes {_size(kernel.bytes_written)}"
+    return f"reads {format_bytes(kernel.bytes_read)}, writes {format_bytes(kernel.bytes_written)}"
 
 
 def _tally(names: Sequence[str]) -> str:
@@ -160,11 +160,14 @@ class Reporter:
     def __init__(self, printer: Callable[[AnyLaunch, Device], str]) -> None:
         self.report = Report()
         self._printer = printer
+        self.wants_tape = True
 
     def _lines_of(self, made: Iterable[Data | Node]) -> tuple[SourceLine, ...]:
         return tuple(sorted({line for each in made if (line := getattr(each, "line", None))}))
 
-    def evaluating(self, plan: Plan, device: Device, reason: str, values: Sequence[Data]) -> None:
+    def evaluating(
+        self, plan: Plan, device: Device, reason: str, values: Sequence[Data]
+    ) -> Iterable[Step] | None:
         first = len(self.report.kernels)
         captured: dict[int, list[Data]] = {}
         for number, value in zip(plan.numbers, values):
@@ -176,6 +179,7 @@ class Reporter:
         calls = tuple(step.operations[0] for step in plan.steps if not step.launch)
         kernels = tuple(range(first, len(self.report.kernels)))
         self.report.evaluations.append(Evaluation(reason, user_line(), kernels, calls))
+        return None
 
     def _kernel(
         self, plan: Plan, step: Step, launch: AnyLaunch, device: Device, lines: tuple[SourceLine, ...]
@@ -192,7 +196,6 @@ class Reporter:
         counted: set[Data] = set()
         for region in regions:
             head, names = region.members[0], tuple(str(node.primitive) for node in reversed(region.members))
-            saved = [each for node in region.members for *_, kept in node.edges for each in kept]
             self.report.tape.append(
                 TapeNode(
                     "broadcast" if region.diagonal else names[0],
@@ -200,13 +203,15 @@ class Reporter:
                     head.shape,
                     tuple(node.shape for node in region.inputs()),
                     ("store" if partials == "store" else "recompute") if region.diagonal else None,
-                    _bytes_behind([each for each in saved if isinstance(each, Value)], counted),
+                    bytes_saved(region.members, counted),
                     self._lines_of(region.members),
                 )
             )
 
 
-def _bytes_behind(values: Sequence[Value], counted: set[Data]) -> int:
+def bytes_saved(nodes: Iterable[Node], counted: set[Data]) -> int:
+    """The bytes of the buffers that these nodes keep alive, but for those `counted`, to which they are added."""
+    values = [each for node in nodes for *_, kept in node.edges for each in kept if isinstance(each, Value)]
     total, stack = 0, [data for value in values for data in all_data(value)]
     while stack:
         data = stack.pop()
@@ -230,5 +235,5 @@ def note_tape(
     nodes: Sequence[Node], outputs: Collection[Node], regions: Sequence[Region] | None, partials: str
 ) -> None:
     """Tell a running `explain` of a finished tape, whose regions may have been found already."""
-    if isinstance(recorder := observer.get(), Reporter):
+    if isinstance(recorder := observer.get(), Reporter) and recorder.wants_tape:
         recorder.taped(regions_of(nodes, outputs) if regions is None else regions, partials)

@@ -10,6 +10,7 @@ from dualarray.autodiff.tape import Node, Tape
 from dualarray.core.cleanup import in_copied_context
 from dualarray.core.devices import Device
 from dualarray.core.settings import settings
+from dualarray.core.tracebacks import with_short_tracebacks
 from dualarray.core.values import Value, constant, evaluate
 from dualarray.ops.broadcast import as_inexact
 from dualarray.ops.linear import zeros_like
@@ -18,6 +19,7 @@ from dualarray.transforms import trees
 from dualarray.transforms.argnums import Call, checked_argnums, require_function
 from dualarray.transforms.conversion import Boundary, Results, common_form, split_aux
 from dualarray.transforms.report import note_tape
+from dualarray.transforms.transformed import returns_function
 from dualarray.transforms.trees import Structure, Tree
 
 Partials: TypeAlias = Literal["auto", "store", "recompute"]
@@ -76,7 +78,7 @@ def _check_options(name: str, function: object, partials: object) -> None:
 
 
 def _loss(name: str, values: Sequence[Value], structure: Structure) -> Value:
-    if structure is not None:
+    if structure is not None and not trees.is_array(structure):
         raise TypeError(
             f"{name}: the function must return one real number, but returned {structure}. "
             "To return more beside it, use has_aux=True."
@@ -129,6 +131,7 @@ def gradient_of(
     return transformed
 
 
+@returns_function
 def grad(
     f: Callable[..., Any],
     argnums: int | Sequence[int] = 0,
@@ -153,6 +156,7 @@ def grad(
     return gradient_of("grad", f, argnums, has_aux, device, partials)
 
 
+@returns_function
 def value_and_grad(
     f: Callable[..., Any],
     argnums: int | Sequence[int] = 0,
@@ -168,6 +172,7 @@ def value_and_grad(
     return gradient_of("value_and_grad", f, argnums, has_aux, device, partials)
 
 
+@with_short_tracebacks
 @in_copied_context
 def vjp(
     f: Callable[..., Any],
@@ -195,6 +200,7 @@ def vjp(
         recording.values, recording.aux = [], None
         result, aux = results.finish("vjp")
 
+    @with_short_tracebacks
     @in_copied_context
     def pullback(cotangent: Tree) -> tuple[Tree, ...]:
         given = trees.flatten_like("vjp", "cotangent", cotangent, "result", structure)

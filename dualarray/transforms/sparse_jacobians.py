@@ -15,6 +15,7 @@ from dualarray.core.devices import Device
 from dualarray.core.values import Value
 from dualarray.transforms.argnums import Call, checked_argnums, require_function
 from dualarray.transforms.conversion import Boundary
+from dualarray.transforms.transformed import returns_function
 
 
 def _require_real(what: str, values: Sequence[Value]) -> None:
@@ -47,6 +48,7 @@ def _differentiate(boundary: Boundary, f: Callable[..., Any], call: Call) -> lis
     return [matrix[:, starts[span.start] : starts[span.stop]] for _, span in call.spans.values()]
 
 
+@returns_function
 def sparse_jacobian(
     f: Callable[..., Any], argnums: int | Sequence[int] = 0, *, device: Device | str | None = None
 ) -> Callable[..., Any]:

@@ -1,15 +1,16 @@
-"""Nested containers of arguments and results: dicts, lists, tuples, named tuples and dataclasses."""
+"""Nested containers of arguments and results: dicts, lists, tuples, named tuples, dataclasses and xarray's objects."""
 
 import copy
 import dataclasses
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from dualarray.array.dualarray import DualArray
+from dualarray.array.hooks import hooks
 from dualarray.capture.current import note_attributes_read
 from dualarray.pyinternals.locks import process_lock
 
@@ -55,8 +56,25 @@ def _close_dataclass(template: _Template, children: Any) -> Any:
     return instance
 
 
-def _is_dataclass(obj: object) -> bool:
-    return hasattr(type(obj), "__dataclass_fields__")
+class Container(NamedTuple):
+    """How optree takes a class apart and rebuilds it. One that `is_array` is a single array with labels."""
+
+    open: Callable[[Any], Any]
+    close: Callable[[Any, Any], Any]
+    is_array: bool = False
+
+
+@functools.lru_cache(maxsize=1024)
+def container_of(kind: type) -> Container | None:
+    """The way into a dataclass or another library's container, which optree learns of when one is first met."""
+    if hasattr(kind, "__dataclass_fields__"):
+        return Container(_open_dataclass, _close_dataclass)
+    return hooks.container_of(kind)
+
+
+def is_array(structure: Structure) -> bool:
+    """Whether the tree is one array, bare or labelled."""
+    return structure is None or bool((found := container_of(structure.type)) and found.is_array)
 
 
 @functools.lru_cache(maxsize=64)
@@ -65,22 +83,23 @@ def _flat_tuple(length: int) -> Structure:
 
 
 def flatten(tree: Tree) -> tuple[list[Any], Structure]:
-    if type(tree) in _ARRAYS:
+    kind: Any = type(tree)
+    if kind in _ARRAYS:
         return [tree], None
-    if type(tree) is tuple and tree and _ARRAYS.issuperset(map(type, tree)):
+    if kind is tuple and tree and _ARRAYS.issuperset(map(type, tree)):
         return list(tree), _flat_tuple(len(tree))
-    if not isinstance(tree, _CONTAINERS) and tree is not None and not _is_dataclass(tree):
+    if not isinstance(tree, _CONTAINERS) and tree is not None and not container_of(kind):
         return [tree], None
     import optree  # on first use: most calls take bare arrays, and it would add a third to the import time
 
     while True:
         leaves, structure = optree.tree_flatten(tree, namespace=_NAMESPACE)
-        unseen = {type(leaf) for leaf in leaves if _is_dataclass(leaf)}
+        unseen = {kind: found for kind in set(map(type, leaves)) if (found := container_of(kind))}
         if not unseen:
             return leaves, structure
         with _lock:
-            for kind in unseen - _registered:
-                optree.register_pytree_node(kind, _open_dataclass, _close_dataclass, namespace=_NAMESPACE)  # type: ignore[arg-type]
+            for kind in unseen.keys() - _registered:
+                optree.register_pytree_node(kind, unseen[kind].open, unseen[kind].close, namespace=_NAMESPACE)
                 _registered.add(kind)
 
 

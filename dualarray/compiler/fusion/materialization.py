@@ -45,7 +45,7 @@ class Kind(enum.Enum):
 
 
 @functools.lru_cache(maxsize=4096)
-def _elementwise_cost(op: Elementwise, dtypes: tuple[DType, ...], params: Any) -> int:
+def elementwise_cost(op: Elementwise, dtypes: tuple[DType, ...], params: Any) -> int:
     builder = Builder()
     op.lower([builder.scalar(2 * index, dtype) for index, dtype in enumerate(dtypes)], params)
     return sum(opcodes.cost(instruction.op) for instruction in builder.body)
@@ -139,7 +139,7 @@ class Materialization:
         if kind is not Kind.POINTWISE:
             return 0
         if isinstance(node.op, Elementwise):
-            return _elementwise_cost(node.op, tuple(self.nodes[arg].dtype for arg in node.args), node.params)
+            return elementwise_cost(node.op, tuple(self.nodes[arg].dtype for arg in node.args), node.params)
         return 16 if node.op is GATHER else 2
 
     def behind_views(self, number: int) -> int:

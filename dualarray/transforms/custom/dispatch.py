@@ -22,6 +22,7 @@ from dualarray.transforms import trees
 from dualarray.transforms.argnums import require_function
 from dualarray.transforms.conversion import Boundary
 from dualarray.transforms.custom.foreign_calls import Layout, call_leniently, separated, slice_of
+from dualarray.transforms.transformed import Wrapper, findable
 from dualarray.transforms.trees import Structure, Tree
 
 #: The functions whose rules are running, each with the level that it serves.
@@ -50,7 +51,7 @@ class Site(NamedTuple):
             )
 
 
-class CustomFunction:
+class CustomFunction(Wrapper):
     """A function, and the positions of the arguments that its rule does not differentiate."""
 
     def __init__(self, fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
@@ -62,6 +63,12 @@ class CustomFunction:
         self._signature = None
         with contextlib.suppress(TypeError, ValueError):  # compiled functions may have none
             self._signature = inspect.signature(fun) if not isinstance(fun, np.ufunc) else None
+
+    def __reduce__(self) -> Any:
+        if self._is_importable():
+            return self.__qualname__
+        state = {name: findable(member) for name, member in list(vars(self).items())}
+        return object.__new__, (type(self),), state
 
     def _differentiate(self, site: Site) -> tuple[Sequence[Value], Structure]:
         """The results, with the derivative that the rule gives them."""

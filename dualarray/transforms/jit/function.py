@@ -25,6 +25,7 @@ from dualarray.transforms.jit.budget import Paths, status
 from dualarray.transforms.jit.recording import Call, Recording, Undone, argument_route
 from dualarray.transforms.jit.signature import Reference, Unreplayable
 from dualarray.transforms.report import note_jit
+from dualarray.transforms.transformed import returns_function
 from dualarray.transforms.trees import Tree
 
 P = ParamSpec("P")
@@ -209,6 +210,7 @@ class _Jitted:
         return getattr(self._f, "__name__", "the function")
 
 
+@returns_function
 def jit(f: Callable[P, R]) -> Callable[P, R]:
     """Record what `f` does in one call, and replay that natively, without Python, in later calls.
 

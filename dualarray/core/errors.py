@@ -27,12 +27,9 @@ _LIBRARIES = tuple(
     folder + os.sep for folder in (os.path.dirname(os.path.dirname(__file__)), os.path.dirname(np.__file__))
 )
 #: Packages that call dualarray on the user's behalf, and those that it calls itself.
-_CLIENTS = (
-    sys.stdlib_module_names
-    | frozenset(
-        ("array_api_compat", "array_api_extra", "cupy", "matplotlib", "pandas", "scipy", "sklearn", "xarray")
-    )
-    | frozenset(("dualarray", "llvmlite", "opt_einsum", "optree", "platformdirs", "threadpoolctl"))
+_CLIENTS = sys.stdlib_module_names | frozenset(
+    """array_api_compat array_api_extra cupy jax matplotlib opt_einsum pandas scipy sklearn torch xarray
+    dualarray llvmlite optree platformdirs threadpoolctl""".split()  # noqa: SIM905
 )
 
 

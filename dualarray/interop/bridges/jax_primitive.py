@@ -53,6 +53,7 @@ class _Step:
 
     bridge: Bridge
     op: Operation
+    arguments: Tree
     #: JAX runs compiled code later, in threads of its own.
     settings: dict[str, Any]
     types: list[Any] | None = None
@@ -67,7 +68,7 @@ class _Step:
         given = list(map(np.asarray, arrays))
         expected = given.pop(0) if self.is_checked else None
         with config(**self.settings), borrowed(given) as operands:
-            tree, checksum = self.bridge.run(self.op, operands, expected)
+            tree, checksum = self.bridge.run(self.op, self.arguments, operands, expected)
             leaves, self.structure = trees.flatten(tree)
             evaluate([x._read() for x in (checksum, *leaves)], "the results of to_jax")
             results = [np.asarray(x) for x in (checksum, *leaves)]
@@ -181,8 +182,8 @@ class JaxBridge(Bridge):
         super().__init__("to_jax", f)
         self._result_shape = result_shape
 
-    def _step(self, op: Call) -> _Step:
-        step = _Step(self, op, config_arguments())
+    def _step(self, op: Call, arguments: Tree) -> _Step:
+        step = _Step(self, op, arguments, config_arguments())
         if self._result_shape is not None:
             models, step.structure = trees.flatten(self._result_shape)
             length = checksum_length([math.prod(each.shape) for each in models])
@@ -190,7 +191,7 @@ class JaxBridge(Bridge):
         return step
 
     def call(self, args: Any, kwargs: Any) -> Tree:
-        op, arrays = split_arguments(args, kwargs, lambda x: isinstance(x, jax.Array), _precision)
-        step = self._step(op)
+        op, arguments, arrays = split_arguments(args, kwargs, lambda x: isinstance(x, jax.Array), _precision)
+        step = self._step(op, arguments)
         leaves = _PRIMITIVE.bind(*arrays, step=step)[1:]
         return trees.unflatten(step.structure, leaves)

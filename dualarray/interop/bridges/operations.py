@@ -1,8 +1,8 @@
 """The operations that another library asks of a function: its call, and derivatives and batches of any operation.
 
-An operation is plain data, so that `jit` can replay it, and takes a flat list of arrays. It gives a tree of
-results and a *checksum*, a sample of the function's own results. A derivative that runs the function again
-compares checksums, since the derivative of another random draw would be silently wrong.
+An operation takes a flat list of arrays. It gives a tree of results and a *checksum*, a sample of the function's
+own results. A derivative that runs the function again compares checksums, since the derivative of another random
+draw would be silently wrong.
 """
 
 import contextlib
@@ -25,16 +25,14 @@ from dualarray.transforms.forward import jvp, stop_gradient
 from dualarray.transforms.jit import jit
 from dualarray.transforms.reverse import vjp
 from dualarray.transforms.transformed import Transformed
-from dualarray.transforms.trees import Structure, Tree
+from dualarray.transforms.trees import Tree
 
 _SAMPLED = 32
 
 
 class Call(NamedTuple):
-    """The function itself. Its operands go to `places` among the `leaves` of ``(args, kwargs)``."""
+    """The function itself. Its operands go to `places` among the leaves of the *arguments*, ``(args, kwargs)``."""
 
-    structure: Structure
-    leaves: tuple[Any, ...]
     places: tuple[int, ...]
     #: The name of the real dtype whose precision the results get, or "" for their own.
     precision: str
@@ -67,13 +65,13 @@ Operation: TypeAlias = Call | Jvp | Vjp | Map
 
 def split_arguments(
     args: Any, kwargs: Any, is_operand: Callable[[Any], bool], precision: Callable[[list[Any]], str]
-) -> tuple[Call, list[Any]]:
-    """A call and its operands, which are the other library's arrays among the arguments."""
+) -> tuple[Call, Tree, list[Any]]:
+    """A call, its arguments without the other library's arrays, and those arrays, which are its operands."""
     leaves, structure = trees.flatten((args, kwargs))
     places = tuple(place for place, leaf in enumerate(leaves) if is_operand(leaf))
     operands = [leaves[place] for place in places]
-    others = _replaced(leaves, places, [None] * len(places))
-    return Call(structure, tuple(others), places, precision(operands)), operands
+    arguments = trees.unflatten(structure, _replaced(leaves, places, [...] * len(places)))
+    return Call(places, precision(operands)), arguments, operands
 
 
 def _replaced(items: Sequence[Any], places: Sequence[int], new: Sequence[Any]) -> list[Any]:
@@ -104,11 +102,12 @@ def checksum_length(sizes: Sequence[int]) -> int:
 
 @in_copied_context
 def _call(
-    name: str, f: Callable[..., Any], call: Call, operands: Sequence[DualArray]
+    name: str, f: Callable[..., Any], call: Call, arguments: Tree, operands: Sequence[DualArray]
 ) -> tuple[Tree, DualArray]:
-    leaves = _replaced(call.leaves, call.places, operands)
+    leaves, structure = trees.flatten(arguments)
+    leaves = _replaced(leaves, call.places, operands)
     with Boundary(name, f, leaves, None, borrow=False) as boundary:
-        args, kwargs = boundary.constant(trees.unflatten(call.structure, leaves), leaves, call.structure)
+        args, kwargs = boundary.constant(trees.unflatten(structure, leaves), leaves, structure)
         values, structure = boundary.results(
             call_adopted(f, args, kwargs), "Compute other things outside it."
         )
@@ -117,10 +116,10 @@ def _call(
 
 
 def _evaluate(
-    name: str, f: Callable[..., Any], op: Operation, operands: Sequence[DualArray]
+    name: str, f: Callable[..., Any], op: Operation, arguments: Tree, operands: Sequence[DualArray]
 ) -> tuple[Tree, Any]:
     if isinstance(op, Call):
-        return _call(name, f, op, operands)
+        return _call(name, f, op, arguments, operands)
     if isinstance(op, Map):
         count = next(len(x) for x, is_mapped in zip(operands, op.mapped) if is_mapped)
         if not count:
@@ -128,12 +127,14 @@ def _evaluate(
         slices = (
             [x[i] if is_mapped else x for x, is_mapped in zip(operands, op.mapped)] for i in range(count)
         )
-        flat = [trees.flatten(_evaluate(name, f, op.inner, each)) for each in slices]
+        flat = [trees.flatten(_evaluate(name, f, op.inner, arguments, each)) for each in slices]
         return trees.unflatten(flat[0][1], [stack(each) for each in zip(*(leaves for leaves, _ in flat))])
     count = op.count if isinstance(op, Vjp) else len(operands) - len(op.wrt)
 
     def inner(*variables: DualArray) -> tuple[list[DualArray], DualArray]:
-        tree, checksum = _evaluate(name, f, op.inner, _replaced(operands[:count], op.wrt, variables))
+        tree, checksum = _evaluate(
+            name, f, op.inner, arguments, _replaced(operands[:count], op.wrt, variables)
+        )
         return _inexact(tree), checksum
 
     variables = [operands[place] for place in op.wrt]
@@ -157,19 +158,23 @@ class Bridge:
         #: Whether the user gave ``jit(f)``, which would do nothing under a derivative and so is moved outside.
         self.replays = isinstance(f, Transformed) and f.recipe.transform is jit
         self._f = f.recipe.function if isinstance(f, Transformed) and self.replays else f
-        self._evaluate = functools.partial(_evaluate, name, self._f)
-        self._run = jit(self._evaluate) if self.replays else self._evaluate
+        self._functions: dict[str, Callable[..., Any]] = {}
         self._is_repeatable = False
 
     def run(
-        self, op: Operation, operands: Sequence[DualArray], expected: Any = None
+        self, op: Operation, arguments: Tree, operands: Sequence[DualArray], expected: Any = None
     ) -> tuple[Tree, DualArray]:
         """The results and the checksum of an operation. `expected` is the checksum of the call that it repeats."""
-        results, checksum = self._run(op, operands)
+        if (function := self._functions.get(repr(op))) is None:
+            function = functools.wraps(self._f, updated=())(
+                functools.partial(_evaluate, self.name, self._f, op)
+            )
+            function = self._functions[repr(op)] = jit(function) if self.replays else function
+        results, checksum = function(arguments, operands)
         if expected is not None and not _agree(checksum, expected):
             # A solver may take other steps when it carries derivatives, but ends nearby, and the same each time.
             is_near = _agree(checksum, expected, 0.05)
-            if not is_near or not (self._is_repeatable or _agree(self._run(op, operands)[1], checksum)):
+            if not is_near or not (self._is_repeatable or _agree(function(arguments, operands)[1], checksum)):
                 raise DerivativeError(
                     f"{self.name}: this derivative runs the function again, and it gave other results. Seed its "
                     "random numbers inside it, or pass the draws and any state that changes as arguments."
@@ -178,12 +183,12 @@ class Bridge:
         return results, checksum
 
     def run_taped(
-        self, op: Operation, operands: Sequence[DualArray], wrt: Sequence[int]
+        self, op: Operation, arguments: Tree, operands: Sequence[DualArray], wrt: Sequence[int]
     ) -> tuple[Tree, DualArray, Callable[[Sequence[DualArray]], Sequence[DualArray]]]:
         """`run`, and a function that gives the `Vjp` from the tape, without another run."""
 
         def inner(*variables: DualArray) -> tuple[list[DualArray], Any]:
-            tree, checksum = self._evaluate(op, _replaced(operands, wrt, variables))
+            tree, checksum = _evaluate(self.name, self._f, op, arguments, _replaced(operands, wrt, variables))
             return _inexact(tree), (tree, checksum)
 
         _, pullback, (tree, checksum) = vjp(inner, *[operands[place] for place in wrt], has_aux=True)

@@ -22,6 +22,7 @@ class _Step:
 
     bridge: Bridge
     op: Operation
+    arguments: Tree
     #: PyTorch runs the reverse pass later, and for a GPU in a thread of its own.
     settings: dict[str, Any]
     #: The pullback of an earlier step, which computes this `Vjp` without a run.
@@ -44,9 +45,11 @@ class _Step:
             if self.shortcut and isinstance(self.op, Vjp):
                 tree, checksum = self.shortcut(operands[self.op.count :]), from_dlpack(expected, copy=True)
             elif self.wrt and expected is None and not self.bridge.replays:
-                tree, checksum, self.pullback = self.bridge.run_taped(self.op, operands, self.wrt)
+                tree, checksum, self.pullback = self.bridge.run_taped(
+                    self.op, self.arguments, operands, self.wrt
+                )
             else:
-                tree, checksum = self.bridge.run(self.op, operands, checksum)
+                tree, checksum = self.bridge.run(self.op, self.arguments, operands, checksum)
             leaves, self.structure = trees.flatten(tree)
             evaluate([x._read() for x in (checksum, *leaves)], "the results of to_torch")
             return tuple(torch.from_dlpack(x[...]) for x in (checksum, *leaves))
@@ -122,7 +125,7 @@ def _precision(tensors: Sequence[torch.Tensor]) -> str:
 
 
 def call(bridge: Bridge, args: Any, kwargs: Any) -> Tree:
-    op, tensors = split_arguments(args, kwargs, torch.is_tensor, _precision)
-    step = _Step(bridge, op, config_arguments())
+    op, arguments, tensors = split_arguments(args, kwargs, torch.is_tensor, _precision)
+    step = _Step(bridge, op, arguments, config_arguments())
     leaves = step.apply(None, tensors)[1:]
     return trees.unflatten(step.structure, leaves)

@@ -48,6 +48,18 @@ jobs:
         run: echo "PIP_CONSTRAINT=$PWD/.github/oldest.txt" >> "$GITHUB_ENV"
       - run: make test
 
+  bridges:
+    name: PyTorch, JAX and NumPyro
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+          cache: pip
+      - run: make bridges
+
   # The parts that depend on the machine or the interpreter, where not all of the test dependencies have wheels.
   platform:
     name: Python ${{ matrix.python }} on ${{ matrix.os }}

@@ -4,17 +4,17 @@ import functools
 import operator
 import sys
 from collections.abc import Callable
-from contextvars import ContextVar
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple, TypeVar, cast
 
 from dualarray.core.tracebacks import shorten
+from dualarray.pyinternals.thread_context import ThreadVar
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 #: While `profile` runs, what makes each call of a `Transformed`: ``(it, its closure, args, kwargs)``.
-interceptor: ContextVar[Callable[..., Any] | None] = ContextVar("dualarray_interceptor", default=None)
+interceptor: ThreadVar[Callable[..., Any] | None] = ThreadVar("dualarray_interceptor", default=None)
 
 
 class Recipe(NamedTuple):

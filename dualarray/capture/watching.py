@@ -1,6 +1,7 @@
 """Runs a call, and tells its `State` what each line is about to load and store. See Note [Captures]."""
 
 import builtins
+import gc
 import importlib.util
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -98,12 +99,13 @@ class Watcher(line_events.LineWatcher):
     def _is_muted(self, frame: FrameType) -> bool:
         streams = {type(sys.stdout), type(sys.stderr)}
         methods = [getattr(kind, name, None) for kind in streams for name in ("flush", "write")]
-        printing = [method.__code__ for method in methods if type(method) is FunctionType]
+        # The collector's callbacks, of which JAX installs one, are no part of the call either.
+        muted = [each.__code__ for each in (*methods, *gc.callbacks) if type(each) is FunctionType]
         for caller in self.callers(frame):
             package, _, rest = str(caller.f_globals.get("__name__")).partition(".")
             if package == "dualarray":
                 return rest.startswith(_ENGINE)
-            if package in _MUTING_MODULES or caller.f_code.co_name == "__del__" or caller.f_code in printing:
+            if package in _MUTING_MODULES or caller.f_code.co_name == "__del__" or caller.f_code in muted:
                 return True
         return False
 

@@ -1,8 +1,10 @@
 """What every transformed function can do: be pickled, be a method, and give short tracebacks."""
 
 import copy
+import gc
 import inspect
 import pickle
+import time
 import traceback
 
 import numpy as np
@@ -154,3 +156,18 @@ def test_causes_are_shortened_and_other_libraries_keep_their_frames():
         "f",
         "helper",
     ]
+
+
+def test_a_callback_of_the_collector_does_not_stop_a_replay():
+    def f(x):
+        return np.sum([[x * i] for i in range(40)])
+
+    thresholds, jitted = gc.get_threshold(), xp.jit(xp.grad(f))
+    gc.callbacks.append(lambda *_: time.perf_counter())
+    gc.set_threshold(10)
+    try:
+        notes = xp.explain(jitted, 1.0).jit
+    finally:
+        gc.callbacks.pop()
+        gc.set_threshold(*thresholds)
+    assert len(notes) == 1 and "replays" in notes[0]

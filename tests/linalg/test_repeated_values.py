@@ -255,3 +255,25 @@ def test_eig(exact, rng):
     a = (v * [1, 1, 3]) @ np.linalg.inv(v)
     check(lambda a: xp.real(xp.sum(xp.exp(linalg.eigvals(a)))), a, ALL_FIRST, rng)
     check(matrix_function, a, set(), rng)
+
+
+@pytest.mark.parametrize("rates", [[-2.0, -2], [-2.0, -2, -1], [0.0, 0], [1.0, 1, 1]])
+def test_eig_where_the_cotangents_of_the_vectors_cancel(rates):
+    def leaked(a):
+        w, v = np.linalg.eig(a)
+        return (v @ (np.exp(w) * np.linalg.solve(v, np.eye(len(a))[1])))[0].real
+
+    a = np.diag(rates)
+    expected = np.zeros_like(a)
+    expected[0, 1] = np.exp(rates[0])
+    np.testing.assert_allclose(xp.grad(leaked)(a), expected, atol=1e-12)
+    for slope in (xp.jacfwd(leaked)(a), xp.jvp(xp.grad(leaked), (a,), (a,))[0]):
+        assert np.isnan(slope[0, 1]) or np.isclose(slope[0, 1], expected[0, 1])
+
+
+def test_eig_of_a_simple_value_and_its_vector_beside_repeated_ones():
+    def dominant(a):
+        w, v = np.linalg.eig(a)
+        return (w[2] * v[0, 2] / v[2, 2]).real
+
+    xp.check_grads(lambda c: dominant(np.diag([1.0, 1, 3]) + c * np.outer([1, 2, 1], [0, 0, 1])), (0.5,))

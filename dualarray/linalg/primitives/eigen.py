@@ -81,6 +81,11 @@ class General(Spectral):
             )
         return w, v
 
+    def rough_divisors(self, factors: Sequence[Value]) -> list[Value]:
+        """The gaps without the inverse of the vectors, which a defective matrix lacks."""
+        w = factors[0]
+        return [spectral.differences(w, ew.multiply(spectral.resolution(w), epsilon(w.dtype) ** -0.5))]
+
     def gaps(self, factors: Sequence[Value]) -> Value:
         # Rounding moves the values the further, the closer the vectors are to being dependent.
         w, v = factors

@@ -92,12 +92,16 @@ class Spectral(Factorization):
         raise NotImplementedError
 
     def divisors(self, factors: Sequence[Value]) -> list[Value]:
-        """The divisors in `tangents`. If `ordered`, they are linear in the values."""
+        """The divisors in `tangents`, which are linear in the values."""
         return [self.gaps(factors)]
+
+    def rough_divisors(self, factors: Sequence[Value]) -> list[Value]:
+        """Arrays that have a zero wherever the `divisors` may."""
+        return self.divisors(factors)
 
     def is_singular(self, factors: Sequence[Value]) -> bool:
         """Whether a divisor is zero, in any matrix of a stack or a batch."""
-        zeros = [ew.equal(primal, 0) for primal in self.divisors(list(map(detached, factors)))]
+        zeros = [ew.equal(primal, 0) for primal in self.rough_divisors(list(map(detached, factors)))]
         flat = [reshape(primal_data(each), (primal_data(each).size,)) for each in zeros]
         return any(
             each.size and host_array(primal_data(max_over(each, (0,))), "repeated values") for each in flat
@@ -117,12 +121,12 @@ class Spectral(Factorization):
         return self._decomposed(x, extent)
 
     def _decomposed(self, x: Value, extent: Extent) -> list[Value]:
-        if extent == "values" or not self.ordered or not is_differentiated(x):
+        if extent == "values" or not is_differentiated(x):
             return self.factors(self.bind((x,), extent), x, extent)
         chunked = [
             level for level in open_levels(x) if isinstance(level, ForwardLevel) and level.directions > 1
         ]
-        if chunked and self.is_singular(self._decomposed(detached(x), extent)):
+        if chunked and self.ordered and self.is_singular(self._decomposed(detached(x), extent)):
             for level in chunked:
                 level.directions = 1
         packed = self.bind((x,), extent)
@@ -195,10 +199,11 @@ class Spectral(Factorization):
         uses_values, uses_vectors, was_perturbed = (
             ew.not_equal(as_row(columns(flags, i, i + 1)), 0) for i in (VALUES, VECTORS, PERTURBED)
         )
-        rate = perturbation_tangent(seed) if self.ordered and not is_differentiated(inputs[0]) else None
+        rate = perturbation_tangent(seed) if not is_differentiated(inputs[0]) else None
         if rate:
             uses_values = ew.logical_and(uses_values, ew.logical_not(was_perturbed))
             rate = ew.where(reshape(was_perturbed, (*flags.shape[:-1], 1)), rate, 0)
+        if rate and self.ordered:
             rates = self.unpack(rate, inputs[0], params)[1:-1]
             widened = map(functools.partial(_with_rounding_of, factors[0]), factors[1:], of_vectors, rates)
             seed = pack(out.shape[:-1], out.dtype, of_values, *widened, flags)
@@ -215,6 +220,8 @@ class Spectral(Factorization):
         doubts = [nan_unless_zero(columns(each, 0, tied.shape[-1]), as_row(repeated)) for each in of_vectors]
         if self.ordered:  # f(w) may be zero, and leave the vectors without a cotangent
             doubts.append(nan_unless_zero(unequal, ew.logical_and(tied, uses_vectors), SKEW_OVER_DIFFERENCES))
+        elif is_differentiated(inputs[0]):  # the cotangents of the vectors may cancel, and hide a limit
+            doubts.append(nan_unless_zero(astype(ew.logical_and(tied, uses_vectors), seed.dtype), tied))
         pulled = super().cotangent(seed, index, out, inputs, params)
         for doubt in doubts:
             pulled = ew.add(pulled, astype(as_matrix(total(doubt)), pulled.dtype))

@@ -212,6 +212,13 @@ def slot_value(target: Any, name: str) -> Any:
         return MISSING
 
 
+def attributes_of(instance: Any) -> dict[str, Any]:
+    """What an instance has in its ``__dict__`` and its slots."""
+    slots = {name: slot_value(instance, name) for name in slot_names(type(instance))}
+    named = object.__getattribute__(instance, "__dict__") if type(instance).__dictoffset__ else {}
+    return {**named, **{name: value for name, value in slots.items() if value is not MISSING}}
+
+
 class Slots(Holder):
     """The ``__slots__`` of an instance."""
 

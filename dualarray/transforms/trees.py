@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import operator
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -24,6 +25,9 @@ _ARRAYS = frozenset({DualArray, np.ndarray, float})
 _NUMBERS = frozenset({bool, int, float, complex})
 _registered: set[type] = set()
 _lock = process_lock()
+
+#: If it is set, `unflatten` adds each dataclass that it makes, with the instance that it copied.
+copied_dataclasses: ContextVar[list[tuple[Any, Any]] | None] = ContextVar("dualarray_copies", default=None)
 
 
 class _Template:
@@ -53,6 +57,8 @@ def _close_dataclass(template: _Template, children: Any) -> Any:
     instance = copy.copy(template.instance)
     for name, child in zip(template.names, children):
         object.__setattr__(instance, name, child)
+    if (copies := copied_dataclasses.get()) is not None:
+        copies.append((instance, template.instance))
     return instance
 
 

@@ -13,7 +13,7 @@ from dualarray.array.foreign import is_cupy_array
 from dualarray.array.storage import Storage
 from dualarray.array.view_chain import ViewChain
 from dualarray.backends.protocol import Buffer
-from dualarray.capture.holders import MISSING, slot_names, slot_value
+from dualarray.capture.holders import attributes_of
 from dualarray.core.devices import CPU, Device
 from dualarray.core.values import Data, Value, buffer_of, evaluate, is_active, primal_data
 from dualarray.transforms import trees
@@ -122,11 +122,6 @@ def may_be_written(holders: Sequence[Any], written: Collection[int]) -> bool:
     return not overlaps(holders, written)
 
 
-def _attributes(instance: Any) -> dict[str, Any]:
-    slots = {name: slot_value(instance, name) for name in slot_names(type(instance))}
-    return {**getattr(instance, "__dict__", {}), **{k: v for k, v in slots.items() if v is not MISSING}}
-
-
 def changed_contents(original: Any, duplicate: Any, children: Sequence[Any]) -> Any:
     """The items or attributes of an argument's copy, if the function has changed them. Otherwise None."""
     before, after = opened(original), opened(duplicate)
@@ -134,7 +129,7 @@ def changed_contents(original: Any, duplicate: Any, children: Sequence[Any]) -> 
         return None
     if type(duplicate) in (list, dict):
         return duplicate.copy()
-    return _attributes(duplicate) if hasattr(duplicate, "__dataclass_fields__") else None
+    return attributes_of(duplicate) if hasattr(duplicate, "__dataclass_fields__") else None
 
 
 def _refill(original: Any, contents: Any) -> None:
@@ -144,7 +139,7 @@ def _refill(original: Any, contents: Any) -> None:
         original.clear()
         original.update(contents)
     else:
-        for name in _attributes(original).keys() - contents.keys():
+        for name in attributes_of(original).keys() - contents.keys():
             object.__delattr__(original, name)
         for name, value in contents.items():
             object.__setattr__(original, name, value)

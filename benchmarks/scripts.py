@@ -15,17 +15,17 @@ from dualarray.transforms import trees
 
 def figures(script):
     """Whether it replays at a point nearby, and the seconds of the first call, a replay and NumPy's call."""
-    runs = []
-    gradient = xp.grad(script["f"])
-    jitted = xp.jit(lambda *args: runs.append(None) or gradient(*args))
+    gradient, runs = xp.grad(script["f"]), io.StringIO()
+    jitted = xp.jit(lambda *args: print("ran") or gradient(*args))  # a replay skips nothing but printing
     first, *others = script["args"]()
-    start = time.perf_counter()
-    jitted(first, *others)
-    recording = time.perf_counter() - start
     leaves, structure = trees.flatten(first)
     nearby = trees.unflatten(structure, [leaf * (1 + 1e-6) for leaf in leaves])
-    replay, plain = (median_seconds(lambda f=f: f(nearby, *others), 0.1) for f in (jitted, script["f"]))
-    return len(runs) == 1, recording, replay, plain
+    with contextlib.redirect_stdout(runs):
+        start = time.perf_counter()
+        jitted(first, *others)
+        recording = time.perf_counter() - start
+        replay, plain = (median_seconds(lambda f=f: f(nearby, *others), 0.1) for f in (jitted, script["f"]))
+    return runs.getvalue().split().count("ran") == 1, recording, replay, plain
 
 
 if __name__ == "__main__":

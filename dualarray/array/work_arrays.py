@@ -72,18 +72,8 @@ class _WorkArray:
         return known[1]
 
     def _located(self, array: _Array) -> DualArray:
-        contents, memory = self.contents, self.memory
-        start = array.__array_interface__["data"][0] - memory.__array_interface__["data"][0]
-        if array.dtype != memory.dtype == np.result_type(array.dtype, 1j):
-            start, within = divmod(start, memory.itemsize)
-            contents, start = contents.imag if within else contents.real, start * memory.itemsize
-        offset, *strides = (count // memory.itemsize for count in (start, *array.strides))
-        if array.dtype == contents.dtype and not any(count % memory.itemsize for count in array.strides):
-            for first, source in _windows(memory.shape, offset, array.shape, strides):
-                if index_map := _index_map(source, offset - first, array.shape, strides):
-                    if source != contents.shape:
-                        contents = contents.reshape(-1)[first : first + math.prod(source)].reshape(source)
-                    return contents._view(index_map)
+        if (view := view_at(self.contents, self.memory, array)) is not None:
+            return view
         raise DerivativeError(
             f"the ndarray used at {user_line()} overlaps itself or has another dtype than the array that it views, "
             f"into which a derivative was written at {self.line}. Take that view after the write."
@@ -97,6 +87,22 @@ class _WorkArray:
         if not is_batched(value):  # a batch has no one value
             self.memory[...] = _numbers(value)
         return untouched
+
+
+def view_at(contents: DualArray, memory: _Array, array: _Array) -> DualArray | None:
+    """The view of `contents` that `array` is of the C-contiguous `memory`, if an index map can describe it."""
+    start = array.__array_interface__["data"][0] - memory.__array_interface__["data"][0]
+    if array.dtype != memory.dtype == np.result_type(array.dtype, 1j):
+        start, within = divmod(start, memory.itemsize)
+        contents, start = contents.imag if within else contents.real, start * memory.itemsize
+    offset, *strides = (count // memory.itemsize for count in (start, *array.strides))
+    if array.dtype == contents.dtype and not any(count % memory.itemsize for count in array.strides):
+        for first, source in _windows(memory.shape, offset, array.shape, strides):
+            if index_map := _index_map(source, offset - first, array.shape, strides):
+                if source != contents.shape:
+                    contents = contents.reshape(-1)[first : first + math.prod(source)].reshape(source)
+                return contents._view(index_map)
+    return None
 
 
 def _windows(whole: Shape, offset: int, shape: Shape, strides: list[int]) -> Iterator[tuple[int, Shape]]:

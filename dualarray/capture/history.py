@@ -14,6 +14,7 @@ class History:
 
     Attributes:
         written: the routes that the function has written to.
+        shared: the routes of arrays that share memory with another, where the function writes to one.
         constants: the routes that must not become inputs.
         allows_inputs: False once the function has failed on state that was made an input.
     """
@@ -22,6 +23,7 @@ class History:
         self._last: dict[tuple[str, int], Any] = {}
         self._changes: Counter[str] = Counter()
         self.written: set[str] = set()
+        self.shared: set[str] = set()
         self.constants: set[str] = set()
         self.allows_inputs = True
 

@@ -43,7 +43,9 @@ TRANSPARENT_BASES = (object, tuple, list, deque, dict, defaultdict, OrderedDict,
 STATEFUL_CALLABLES = (weakref.ref, weakref.CallableProxyType, types.MethodWrapperType, operator.methodcaller)
 
 #: Beside the foundations, the packages whose code is trusted to read and write nothing but its arguments.
-_TRUSTED = frozenset({"array_api_compat", "llvmlite", "optree", "pandas", "threadpoolctl"})
+_TRUSTED = frozenset(
+    {"array_api_compat", "llvmlite", "optree", "pandas", "threadpoolctl", "typing_extensions"}
+)
 
 #: The standard modules whose functions depend on their arguments alone, or only print.
 _PURE_MODULES = frozenset(
@@ -72,6 +74,8 @@ _FILE_MODULES = (
     "scipy.io",
 )
 _ENTROPY = ("random", "SystemRandom.getrandbits")
+#: The functions of SciPy and pandas that make a ``RandomState``, and only ever from a seed.
+SEEDING_FUNCTIONS = frozenset({"check_random_state", "random_state"})
 
 #: What reads or writes attributes that no instruction names.
 _REFLECTIVE = {

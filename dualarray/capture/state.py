@@ -417,7 +417,8 @@ class State:
         if kinds.is_value(obj):
             return self._value(obj, way)
         if (known := self.nodes.get(id(obj))) is not None:
-            self.source.load(way.expression or self.source.constant(obj), f"{{0}} is {known.name}")
+            if (expression := way.expression or self.source.constant(obj)) != known.name:
+                self.source.load(expression, f"{{0}} is {known.name}")
             if known.replacement is not None and not way.is_replaceable:
                 self.exposed.append(known)
             return known
@@ -632,7 +633,11 @@ class State:
         is_ours = kinds.package_of(type(obj).__module__) == "dualarray"
         for name, member in tuple(attributes.items()):
             if name in _CALLEES or name in ("_original", "_random_state") or (is_ours and callable(member)):
-                yield f"{source.constant(attributes)}[{source.constant(name)}]", member
+                may_be_replaced = is_ours or name == "_random_state"
+                yield (
+                    f"{source.constant(attributes)}[{source.constant(name)}]" if may_be_replaced else None,
+                    member,
+                )
 
     def _guard_cache(self, node: Node) -> None:
         """A cached function may not run at all. It gives the same for as long as its cache keeps the results."""

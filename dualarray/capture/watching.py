@@ -87,6 +87,8 @@ class Watcher(line_events.LineWatcher):
             self._kept.append(frame.f_globals)
             self.ignored.add(id(frame.f_globals))
         elif (effect := kinds.outside_effect(module, frame.f_code.co_qualname)) and not self._is_muted(frame):
+            if module == "random" and self._is_seeding(frame):
+                return
             for caller in self.callers(frame):
                 if not kinds.is_trusted(caller.f_globals):
                     self._state.line = f"{caller.f_code.co_filename}:{caller.f_lineno}"
@@ -96,7 +98,13 @@ class Watcher(line_events.LineWatcher):
             if was_guardable:
                 self._restart_if_possible(frame.f_back)
 
+    def _is_seeding(self, frame: FrameType) -> bool:
+        callers = (each.f_code.co_name for each in self.callers(frame.f_back))
+        return current.is_seeding.get() or next(callers, "") in kinds.SEEDING_FUNCTIONS
+
     def _is_muted(self, frame: FrameType) -> bool:
+        if frame.f_code.co_name == "<module>" and frame.f_back and kinds.is_trusted(frame.f_back.f_globals):
+            return True  # text that a library runs, to make functions of its own
         streams = {type(sys.stdout), type(sys.stderr)}
         methods = [getattr(kind, name, None) for kind in streams for name in ("flush", "write")]
         # The collector's callbacks, of which JAX installs one, are no part of the call either.

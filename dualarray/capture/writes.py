@@ -51,8 +51,10 @@ class Writes:
     def undo(self) -> None:
         for change in self.changes:
             change.holder.undo(change.key, functools.partial(without_proxies, self._state))
-        for node, saved in self.arrays:
-            contents.restore_bytes(node.obj, saved)
+        # An array that was reached late may have a write to a view of it among its saved bytes.
+        for node, saved in reversed(self._state.arrays):
+            if contents.bytes_of(node.obj) != saved and node.obj.flags.writeable:
+                contents.restore_bytes(node.obj, saved)
 
 
 def _is_shared_namespace(holder: Holder, key: Any) -> bool:

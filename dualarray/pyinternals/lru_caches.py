@@ -11,6 +11,8 @@ CACHED_FUNCTION: type = type(functools.cache(len))
 
 def cached_objects(function: Any) -> list[Any]:
     """The stored results, and for a bounded cache their keys too. Use it only if `caches_are_visible`."""
+    if not function.cache_info().currsize:
+        return []
     held = [each for each in gc.get_referents(function) if each is not vars(function)]
     if function.cache_parameters()["maxsize"] is None:
         return [result for each in held if type(each) is dict for result in each.values()]

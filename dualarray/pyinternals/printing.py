@@ -182,6 +182,15 @@ def _fate(code: CodeType, position: int, lookup: _Lookup, steps: int, has_return
     return "used" if terminator.name.startswith(("STORE_", "POP_TOP")) else "returned"
 
 
+def _is_logging(frame: FrameType | None) -> bool:
+    """Whether the frame is that of a handler or a formatter, which `logging` has called."""
+    while frame is not None and not (module := str(frame.f_globals.get("__name__"))).startswith("dualarray."):
+        if module == "logging":
+            return True
+        frame = frame.f_back
+    return False
+
+
 def _is_printed(frame: FrameType | None) -> bool:
     for steps in range(_MAX_STEPS):
         if frame is None or str(frame.f_globals.get("__name__")).startswith("dualarray."):
@@ -204,7 +213,7 @@ def _variable(variables: Any, names: dict[str, Any], name: str) -> Any:
 def is_only_printed(frame: FrameType | None) -> bool:
     """Whether the value that this frame is computing now will only be printed, logged or dropped."""
     try:
-        return printing_is_recognised() and _is_printed(frame)
+        return printing_is_recognised() and (_is_logging(frame) or _is_printed(frame))
     except ValueError:  # an empty cell
         return False
 

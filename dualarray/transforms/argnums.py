@@ -7,6 +7,7 @@ from dualarray.core.values import Value
 from dualarray.transforms import trees
 from dualarray.transforms.adoption import call_adopted
 from dualarray.transforms.conversion import Boundary, Form, as_argument
+from dualarray.transforms.derived_attributes import unflatten_arguments
 from dualarray.transforms.trees import Structure, Tree
 
 
@@ -69,7 +70,7 @@ class Call:
         for key, (tree, leaves, structure) in self._inputs.items():
             if key in self.spans:
                 span = self.spans[key][1]
-                passed = trees.unflatten(
+                passed = unflatten_arguments(
                     structure, list(map(as_argument, variables[span], self.forms[span], leaves))
                 )
             else:

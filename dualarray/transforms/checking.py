@@ -16,6 +16,7 @@ from dualarray.transforms import trees
 from dualarray.transforms.adoption import call_adopted
 from dualarray.transforms.argnums import require_function
 from dualarray.transforms.conversion import Style, form_of
+from dualarray.transforms.derived_attributes import unflatten_arguments
 from dualarray.transforms.forward import jvp
 from dualarray.transforms.reverse import vjp
 
@@ -67,7 +68,7 @@ def _flattened(f: Callable[..., Any], args: Sequence[Any]) -> tuple[Flat, list[A
         passed = [given.get(index, leaf) for index, leaf in enumerate(leaves)]
         # The function may write into its arguments.
         passed = [x.copy() if (form := form_of(x)) and form.style >= Style.NUMPY else x for x in passed]
-        arguments = trees.unflatten(structure, passed)
+        arguments = unflatten_arguments(structure, passed)
         # The differences are of the function as it runs without a transform.
         result = call_adopted(f, arguments) if innermost() else f(*arguments)
         return list(filter(_is_inexact, trees.flatten(result)[0]))

@@ -10,11 +10,12 @@ import numpy as np
 
 from dualarray.array.base import ARRAY, SCALAR, WEAK
 from dualarray.array.borrowing import Borrower
+from dualarray.array.conversions import is_being_recorded
 from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import as_ndarray, is_cupy_array, snapshot
 from dualarray.array.hooks import hooks
 from dualarray.array.operands import NUMBERS, device_among, to_value
-from dualarray.array.storage import Storage
+from dualarray.array.storage import Storage, recordings
 from dualarray.autodiff.batching import require_running
 from dualarray.autodiff.levels import innermost
 from dualarray.backends.cpu import pool
@@ -253,7 +254,8 @@ def _hand_over(storage: Any, form: Form | None) -> Any:
     ):  # only now, so that all are evaluated together
         storage = Storage(to_device(storage.value, form.device))
     shape, device, reason = storage.value.shape, storage.value.device, "a result"
-    if form.style is _DUAL or is_active(storage.value):  # an outer transform needs the derivative
+    # An outer transform needs the derivative, and jit the way that the value was computed.
+    if form.style is _DUAL or is_active(storage.value) or (recordings and is_being_recorded(storage.value)):
         return DualArray._of(storage.value, form.kind)
     if not shape and form.style is not _CUPY and form.kind != ARRAY:
         scalar = host_array(primal_data(storage.value), reason)[()]

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from dualarray.array.dualarray import DualArray
+from dualarray.autodiff.levels import innermost
 from dualarray.capture.holders import MISSING, attributes_of, slot_value
 from dualarray.capture.kinds import is_value
 from dualarray.core.errors import user_line
@@ -51,7 +52,7 @@ class _UndoneDraws(draws.Interceptor):
 
     def draw(self, request: draws.Draw) -> Any:
         self._states.append((request.generator, draws.state_of(request.generator)))
-        return request.perform(request.generator)
+        return request.perform_now()
 
     def note_seeded(self, generator: Any) -> None:
         pass
@@ -96,12 +97,17 @@ def _derived(instance: Any, given: set[str]) -> dict[str, Any]:
     extras = [getattr(kind, name, None) for name in parameters]  # of InitVar, of which only defaults are left
     try:
         for name, value in before.items():  # it may write into what it is given
-            if name not in given and isinstance(inspect.getattr_static(kind, name, None), functools.cached_property):
+            if name not in given and isinstance(
+                inspect.getattr_static(kind, name, None), functools.cached_property
+            ):
                 del vars(instance)[name]
             elif isinstance(value, (DualArray, np.ndarray, list, dict, set)):
                 object.__setattr__(instance, name, copy.copy(value))
         with _UndoneDraws():
-            call_adopted(kind.__post_init__, (instance, *extras))
+            if innermost() is None:
+                instance.__post_init__(*extras)
+            else:
+                call_adopted(kind.__post_init__, (instance, *extras))
         return attributes_of(instance)
     finally:
         for name in attributes_of(instance).keys() - before.keys():
@@ -113,7 +119,9 @@ def _derived(instance: Any, given: set[str]) -> dict[str, Any]:
 def _may_read(kind: Any, fields: set[str]) -> bool:
     """Whether ``__post_init__`` names one of these fields, or a method that might."""
     names = getattr(getattr(kind.__post_init__, "__code__", None), "co_names", fields)
-    return any(name in fields or isinstance(getattr(kind, name, None), (FunctionType, property)) for name in names)
+    return any(
+        name in fields or isinstance(getattr(kind, name, None), (FunctionType, property)) for name in names
+    )
 
 
 def _warn(kind: type, what: str, reason: str) -> None:
@@ -163,4 +171,6 @@ def _are_close(a: Any, b: Any, exactly: bool = False, depth: int = _MAX_DEPTH) -
     if type(a) is not type(b):  # adoption has its own classes for some of SciPy's
         return not exactly and type(a).__module__.startswith("dualarray")
     ours, theirs = _parts(a), _parts(b)
-    return len(ours) == len(theirs) and all(_are_close(x, y, exactly, depth - 1) for x, y in zip(ours, theirs))
+    return len(ours) == len(theirs) and all(
+        _are_close(x, y, exactly, depth - 1) for x, y in zip(ours, theirs)
+    )

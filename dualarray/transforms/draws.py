@@ -13,13 +13,17 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from dualarray.array.base import SCALAR, WEAK
+from dualarray.array.base import ARRAY, SCALAR, WEAK
+from dualarray.array.conversions import peek
 from dualarray.array.dualarray import DualArray
 from dualarray.array.operands import to_value
 from dualarray.autodiff.batching import Batched, BatchLevel
+from dualarray.capture.current import seeded
 from dualarray.core.errors import user_line
+from dualarray.core.values import Value
 from dualarray.ir.dtypes import CANONICAL
 from dualarray.pyinternals.thread_context import ThreadVar
+from dualarray.transforms.adoption import unadopted
 
 #: For the draws whose elements are independent, how many parameters come before ``size``.
 _PARAMETERS = {
@@ -71,6 +75,11 @@ def is_numeric(result: Any) -> bool:
     return type(result) is float or (is_numpys and result.dtype in CANONICAL)
 
 
+def as_numpy(contents: Any, kind: int) -> Any:
+    """A copy of an ndarray, as the array or the number that a DualArray of this kind stands for."""
+    return np.array(contents) if kind == ARRAY else contents.item() if kind == WEAK else contents[()]
+
+
 class Draw(NamedTuple):
     """The call ``function(generator, *args, **kwargs)``. With `repeats`, a stack of that shape of its results."""
 
@@ -80,6 +89,25 @@ class Draw(NamedTuple):
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     repeats: tuple[int, ...] = ()
+
+    def arguments(self) -> dict[Any, Any]:
+        """The arguments, by position or keyword."""
+        return {**dict(enumerate(self.args)), **self.kwargs}  # type: ignore[dict-item]
+
+    def with_arguments(self, arguments: dict[Any, Any]) -> "Draw":
+        args = tuple(arguments[position] for position in range(len(self.args)))
+        return self._replace(args=args, kwargs={key: arguments[key] for key in self.kwargs})
+
+    def with_numbers(self, read: Callable[[Value], Any]) -> "Draw":
+        """The same draw with NumPy's arrays and numbers for its DualArrays, whose values `read` gives."""
+        ours = {key: each for key, each in self.arguments().items() if type(each) is DualArray}
+        numbers = {key: as_numpy(read(each._read()), each._kind) for key, each in ours.items()}
+        return self.with_arguments(self.arguments() | numbers) if ours else self
+
+    def perform_now(self) -> Any:
+        return self.with_numbers(lambda value: peek(value, f"the parameters of {self.name}")).perform(
+            self.generator
+        )
 
     def perform(self, generator: Any) -> Any:
         """Draw from this generator, which stands for the draw's own."""
@@ -118,7 +146,7 @@ class Interceptor:
 
     def draw(self, request: Draw) -> Any:
         """The result, as NumPy gives it or as a DualArray. This passes the request outwards."""
-        return request.perform(request.generator) if self._outer is None else self._outer.draw(request)
+        return request.perform_now() if self._outer is None else self._outer.draw(request)
 
     def note_seeded(self, generator: Any) -> None:
         """Learn that a generator has been made from a seed, or given one."""
@@ -127,7 +155,7 @@ class Interceptor:
 
 
 def draw(generator: Any, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """``function(generator, *args, **kwargs)``, whose arguments hold no DualArrays."""
+    """``function(generator, *args, **kwargs)``, whose arguments are DualArrays only while `jit` records."""
     interceptor = _innermost.get()
     if interceptor is None:
         return function(generator, *args, **kwargs)
@@ -135,6 +163,27 @@ def draw(generator: Any, name: str, function: Callable[..., Any], /, *args: Any,
     if name in SEEDING and any(each is not None for each in (*args, *kwargs.values())):
         interceptor.note_seeded(generator)
     return result
+
+
+def intercepting(method: Any) -> Callable[..., Any]:
+    """The ``rvs`` method of one of SciPy's distributions, as a function whose calls are draws."""
+
+    def from_given(generator: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return method(*args, random_state=generator, **kwargs)
+
+    def from_own(generator: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return method(*args, **kwargs)
+
+    def rvs(*args: Any, random_state: Any = None, **kwargs: Any) -> Any:
+        args, given = tuple(map(unadopted, args)), unadopted(random_state)
+        if isinstance(given, (np.random.Generator, np.random.RandomState)):
+            return draw(given, "rvs", from_given, *args, **kwargs)
+        if given is None:
+            return draw(method.__self__.random_state, "rvs", from_own, *args, **kwargs)
+        with seeded():
+            return method(*args, random_state=given, **kwargs)
+
+    return rvs
 
 
 def note_seeded(generator: Any) -> None:
@@ -206,7 +255,7 @@ class RepeatedDraws(Interceptor):
         current = state_of(request.generator)
         set_state(request.generator, state)
         try:
-            return request.perform(request.generator)
+            return request.perform_now()
         finally:
             set_state(request.generator, current)
 

@@ -22,6 +22,7 @@ from dualarray.ops.shaping import reshape
 from dualarray.transforms import trees
 from dualarray.transforms.adoption import call_adopted
 from dualarray.transforms.conversion import Boundary, Results, as_argument, common_form, form_of, split_aux
+from dualarray.transforms.derived_attributes import unflatten_arguments
 from dualarray.transforms.trees import Tree
 
 
@@ -97,7 +98,7 @@ def push_forward(
                     as_argument(Dual(level, value, reshape(tangent, (1, *value.shape))), form, leaf)
                 )
                 forms.append(form)
-            returned, aux = split_aux(name, call_adopted(f, trees.unflatten(structure, arrays)), has_aux)
+            returned, aux = split_aux(name, call_adopted(f, unflatten_arguments(structure, arrays)), has_aux)
             outputs, shape = boundary.results(returned)
         split = [level.split(value) for value in outputs]
         results, form = Results(), common_form(forms)

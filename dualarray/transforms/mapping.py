@@ -18,6 +18,7 @@ from dualarray.transforms import trees
 from dualarray.transforms.adoption import call_adopted
 from dualarray.transforms.argnums import require_function
 from dualarray.transforms.conversion import Boundary, Results, common_form, form_of
+from dualarray.transforms.derived_attributes import unflatten_arguments
 from dualarray.transforms.draws import DrawsPerSlice
 from dualarray.transforms.transformed import returns_function
 from dualarray.transforms.trees import Structure, Tree
@@ -119,7 +120,7 @@ def vmap(
                 else DualArray._of(Batched(level, move_axis(boundary.value(leaf), axis % leaf.ndim, 0)))
                 for leaf, axis in zip(leaves, axes)
             ]
-            args, kwargs = trees.unflatten(structure, passed)
+            args, kwargs = unflatten_arguments(structure, passed)
             with DrawsPerSlice(level):
                 returned = call_adopted(f, args, kwargs)
             values, containers = boundary.results(returned, "Compute other things outside vmap.")

@@ -45,7 +45,7 @@ class Guard(NamedTuple):
 
     Attributes:
         is_exact: whether it saw floats, which no other point will give.
-        is_coarse: whether it saw one bool or one small integer, which has few values.
+        is_coarse: whether it saw one small integer or up to three bools, which have few values.
     """
 
     reason: str
@@ -210,7 +210,8 @@ class Trace:
             args = (value.symbol, *self._last_guard)
             self._last_guard = (self._emit(GUARD, expected, args, Type((), BOOL)),)
             is_exact = value.dtype.kind in "fc" and bool((seen != seen.round()).any())
-            is_coarse = not is_exact and value.size == 1 and abs(seen.item()) <= _MAX_COARSE
+            is_small = value.size == 1 or (value.dtype == BOOL and value.size <= 3)
+            is_coarse = is_small and not is_exact and abs(seen).max() <= _MAX_COARSE
             self.guards.append(Guard(reason, user_line(), hash(expected), is_exact, is_coarse))
         return buffer
 

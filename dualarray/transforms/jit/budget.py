@@ -5,7 +5,6 @@ from a budget, to which replays add. One that is unlikely ever to be replayed co
 up on a function that cannot be. Calls that run as they are add a little too, since a function may settle down.
 """
 
-import itertools
 from collections.abc import Sequence
 
 from dualarray.compiler.replay.trace import Guard
@@ -14,17 +13,23 @@ from dualarray.transforms.jit.recording import Outcome
 
 #: The budget, in recordings of ordinary paths; and so also how many paths are kept.
 MAX_PATHS = 8
-#: The cost of a recording that shows that no replay will come, and of one that makes that likely.
-_HOPELESS, _UNLIKELY = 4, 3
+#: The cost of a recording that shows that no replay will come, and of those that make that likely or possible.
+_HOPELESS, _UNLIKELY, _DOUBTFUL = 4, 3, 2
 #: What a replay and a call without one add to the budget.
 _PER_REPLAY, _PER_PLAIN_CALL = 1 / 8, 1 / 128
-#: With more guards than this, a function has too many paths for a new one to be likely to recur.
+#: With more guards than this, a function may have very many paths.
 _FEW_GUARDS = 8
+#: Paths that differ in more guards than the first are unlikely to recur, and in more than the second will not.
+_CLOSE, _FAR = 2, 6
 
 
-def _parting(new: Sequence[Guard], old: Sequence[Guard]) -> Guard | None:
-    """The first guard at which two paths differ."""
-    return next((a for a, b in zip(new, old) if a != b), None)
+def _cost_of_parting(differing: Sequence[Guard], count: int) -> int:
+    """The cost of a path of so many guards, of which these differ from the previous path's."""
+    if len(differing) > _FAR or not differing[0].is_coarse:
+        return _HOPELESS
+    if count <= _FEW_GUARDS:
+        return 1
+    return _DOUBTFUL if len(differing) <= _CLOSE else _UNLIKELY
 
 
 class Paths:
@@ -64,32 +69,28 @@ class Paths:
 
     def is_promising(self, guards: Sequence[Guard]) -> bool:
         """Whether a path with these guards is likely enough to be replayed to compile it at once."""
-        if any(guard.is_exact for guard in guards):
+        if len(guards) > _FEW_GUARDS or not all(guard.is_coarse for guard in guards):
             return False
         return self._guards is None or self._has_replayed
 
     def note(self, outcome: Outcome) -> None:
         """Pay for a recording, and keep its path."""
-        parting = _parting(outcome.guards, self._guards or ())
-        cost = 1
+        differing = [new for new, old in zip(outcome.guards, self._guards or ()) if new != old]
         if outcome.reason:
-            self.reason = outcome.reason
-            cost = _HOPELESS if outcome.is_lasting else 1
-        elif parting and not outcome.outdates_itself:
-            is_common = parting.is_coarse and len(outcome.guards) <= _FEW_GUARDS
-            problem = f"it has taken more than {MAX_PATHS} paths" if is_common else "its path keeps changing"
-            self.reason = (
-                f"{problem}: they part where it reads a value for {parting.reason}, at {parting.line}"
-            )
-            cost = 1 if is_common else _UNLIKELY if parting.is_coarse else _HOPELESS
+            self.reason, cost = outcome.reason, _HOPELESS if outcome.is_lasting else 1
+        elif differing and not outcome.outdates_itself:
+            cost, first = _cost_of_parting(differing, len(outcome.guards)), differing[0]
+            problem = f"it has taken more than {MAX_PATHS} paths" if cost == 1 else "its path keeps changing"
+            self.reason = f"{problem}: they part where it reads a value for {first.reason}, at {first.line}"
+            if cost == _HOPELESS and not self.latest:  # then the earlier path was no better
+                cost *= 2
         else:
             self.reason = outcome.difference or "its state keeps changing, or its operations fail"
             cost = _UNLIKELY if outcome.outdates_itself else 1
-        # The first that parts from an earlier one shows the same of that.
-        self._budget -= cost * (2 if cost > 1 and len(self.paths) == 1 and not self.latest else 1)
+        self._budget = max(self._budget - cost, -1)
         self._guards = outcome.guards
         if outcome.path is not None:
-            self.paths = tuple(itertools.islice((outcome.path, *self.paths), MAX_PATHS))
+            self.paths = (outcome.path, *self.paths[: MAX_PATHS - 1])
 
 
 def status(outcome: Outcome) -> str:

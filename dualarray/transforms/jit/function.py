@@ -159,7 +159,7 @@ class _Jitted:
             raise
         if undone is not None:
             outcome.reason = str(undone)
-            outcome.is_lasting = not (undone.blames_inputs or outcome.references)
+            outcome.is_lasting = undone.is_lasting
             result = self._run_as_it_is(
                 *given, str(undone)
             )  # if this raises, so would the function without jit

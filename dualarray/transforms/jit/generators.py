@@ -1,7 +1,8 @@
 """The draws of one recording, which a replay makes again before it runs its routine.
 
 A draw whose parameters are constants does not depend on the routine, so it can come first and be an input. If a
-guard then fails, the generators are put back. After the function has seeded a generator, its draws are constants.
+guard then fails, the generators are put back. `host_draws` has the other draws. After the function has seeded a
+generator, its draws are constants.
 """
 
 import copy
@@ -11,10 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from dualarray.array.dualarray import DualArray
 from dualarray.capture.kinds import is_value
 from dualarray.capture.state import Node, State
 from dualarray.core.errors import user_line
+from dualarray.core.values import Traced, Value, host_array, primal_data
 from dualarray.transforms import draws
+from dualarray.transforms.conversion import form_of
+from dualarray.transforms.jit.host_draws import HOST_DRAW, Site
 from dualarray.transforms.jit.inputs import Inputs
 
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
@@ -26,12 +31,13 @@ class _Stream:
 
     Attributes:
         first, last: its state when it was reached, and after the last draw that was seen.
+        latest: the last of its draws that the routine makes. All that follow must be made there too.
     """
 
     node: Node
     first: Any
     last: Any
-    is_drawn: bool = False
+    latest: Value | None = None
     is_seeded: bool = False
 
 
@@ -43,12 +49,19 @@ def _is_plain(argument: Any) -> bool:
     return is_value(argument) or isinstance(argument, type)
 
 
+def _unguarded(value: Value) -> Any:
+    data = primal_data(value)
+    return host_array(data.actual if type(data) is Traced else data, "the parameters of a draw")
+
+
 class Generators(draws.Interceptor):
     """With `may_draw` false, as inside another transform, a recording that draws is not replayed."""
 
     def __init__(self, inputs: Inputs, may_draw: bool) -> None:
         self._inputs, self._may_draw = inputs, may_draw
         self._streams: dict[int, _Stream] = {}
+        self._drawn_from: list[_Stream] = []
+        self.has_host_draws = False
         self.state: State
 
     def track(self, node: Node) -> None:
@@ -77,25 +90,42 @@ class Generators(draws.Interceptor):
         if stream is None or stream.is_seeded or self.state.unguardable:
             return super().draw(request)
         self._check(stream)
-        arguments = (*request.args, *request.kwargs.values())
-        is_repeatable = self._may_draw and all(map(_is_plain, arguments)) and "out" not in request.kwargs
-        kept = request._replace(generator=None)
+        arguments = request.arguments()
+        operands = [each._read() for each in arguments.values() if type(each) is DualArray]
+        constants = {key: each for key, each in arguments.items() if type(each) is not DualArray}
+        is_repeatable = self._may_draw and all(map(_is_plain, constants.values())) and "out" not in constants
         if is_repeatable:
-            kept = kept._replace(args=copy.deepcopy(request.args), kwargs=copy.deepcopy(request.kwargs))
-        result = super().draw(request)
+            kept = request.with_arguments(arguments | copy.deepcopy(constants))
+        result = super().draw(request.with_numbers(_unguarded) if is_repeatable else request)
         stream.last = draws.state_of(request.generator)
-        if request.name in draws.SEEDING and any(each is not None for each in arguments):
+        if request.name in draws.SEEDING and any(each is not None for each in arguments.values()):
             return result
-        if not (is_repeatable and draws.is_numeric(result)):
+        if not (is_repeatable and draws.is_numeric(result) and np.size(result)):
             # An array that it shuffles can be an input of the next recording.
-            writes_array = request.name == "shuffle" and isinstance(arguments[0], np.ndarray)
+            writes_array = request.name == "shuffle" and isinstance(arguments.get(0), np.ndarray)
             self.state.postpone(f"a replay cannot repeat {request.name}, at {user_line()}", not writes_array)
             return result
-        stream.is_drawn = True
+        if not any(each is stream for each in self._drawn_from):
+            self._drawn_from.append(stream)
+        if operands or stream.latest:
+            return self._host_draw(stream, kept, operands, result)
         if kept.repeats:
-            return self._inputs.computed(result, source.call(kept.perform, stream.node.name))
-        arguments = (f"*{source.constant(kept.args)}", f"**{source.constant(kept.kwargs)}")
-        return self._inputs.computed(result, source.call(kept.function, stream.node.name, *arguments))
+            return self._inputs.computed(
+                result, source.call(kept._replace(generator=None).perform, stream.node.name)
+            )
+        given = (f"*{source.constant(kept.args)}", f"**{source.constant(kept.kwargs)}")
+        return self._inputs.computed(result, source.call(kept.function, stream.node.name, *given))
+
+    def _host_draw(
+        self, stream: _Stream, request: draws.Draw, operands: list[Value], result: Any
+    ) -> DualArray:
+        position = next(n for n, each in enumerate(self._drawn_from) if each is stream)
+        inputs = [*map(primal_data, operands), *filter(None, [stream.latest])]
+        stream.latest = HOST_DRAW.bind(inputs, Site(request, position, result))
+        self.has_host_draws = True
+        form = form_of(result)
+        assert form
+        return DualArray._of(stream.latest, form.kind)
 
     def finish(self) -> None:
         """Refuse what has read or changed a generator without a draw that was seen."""
@@ -112,7 +142,7 @@ class Generators(draws.Interceptor):
 
     def drawn_from(self) -> list[str]:
         """The sources of the generators that a replay draws from."""
-        return [stream.node.name for stream in self._streams.values() if stream.is_drawn]
+        return [stream.node.name for stream in self._drawn_from]
 
     def seeding_statements(self) -> list[str]:
         """The statements that leave the generators which the function seeded as it left them."""

@@ -8,6 +8,7 @@ import numpy as np
 from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import is_cupy_array, snapshot
 from dualarray.array.storage import ShadowStorages, Storage
+from dualarray.array.work_arrays import owner_of, view_at
 from dualarray.backends.protocol import Buffer
 from dualarray.capture.source import Source
 from dualarray.capture.state import Node
@@ -16,6 +17,7 @@ from dualarray.core.devices import CPU
 from dualarray.core.values import Data, Traced, Value, live_value, primal_data
 from dualarray.ir.dtypes import CANONICAL
 from dualarray.ir.routine import COPIED_BELOW
+from dualarray.pyinternals.numpy_structs import address
 from dualarray.transforms.conversion import Boundary, form_of
 from dualarray.transforms.jit.signature import Unreplayable, layout, plain_buffer
 
@@ -44,6 +46,16 @@ def storage_buffer(storage: Storage) -> Buffer:
     return plain_buffer(storage.read(None))
 
 
+def _memory_of(array: Any) -> Any:
+    """All the memory that an ndarray views, in C order if it can be."""
+    owner = owner_of(array)
+    return owner if owner.flags.c_contiguous else owner.T
+
+
+def _place_in(memory: Any, array: Any) -> tuple[Any, ...]:
+    return address(array) - address(memory), array.strides, array.flags.writeable
+
+
 class Inputs:
     """Attributes:
     all: every input that the function could write to.
@@ -61,6 +73,8 @@ class Inputs:
         self.saw_derivative = False
         self.shadows = ShadowStorages(self._shadow_value)
         self._stand_ins: list[tuple[DualArray, Any]] = []
+        #: By the id of an array that owns memory which several share, its input and the DualArray for that.
+        self._memories: dict[int, tuple[Input, DualArray]] = {}
         #: The variable of each storage that a captured DualArray leads to.
         self._storages: dict[Storage, str] = {}
         self._tracked: list[tuple[DualArray, Storage, Any]] = []
@@ -107,10 +121,13 @@ class Inputs:
         is_array = isinstance(leaf, np.ndarray) and leaf.shape
         return snapshot(leaf, self._trace.device) if is_array else self._boundary.value(leaf)
 
-    def replacement_for(self, node: Node) -> DualArray | None:
+    def replacement_for(self, node: Node, is_shared: bool) -> DualArray | None:
+        """What stands for a number or an array of the state, if it can be an input."""
         leaf, source, name = node.obj, self._source, node.name
         if not self._trace.open or (type(leaf) is int and abs(leaf) >= _MAX_INTEGER):
             return None
+        if is_shared and type(leaf) is np.ndarray:
+            return self._shared_view(node)
         if type(leaf) is int:
             source.require(f"abs({name}) < {_MAX_INTEGER}")
         elif hasattr(leaf, "strides") and leaf.shape:
@@ -125,6 +142,31 @@ class Inputs:
             return None
         self.sources.append(name)
         return self._stand_in(leaf, name, self._traced(self._value(leaf), leaf), _is_writable(leaf), node)
+
+    def _shared_view(self, node: Node) -> DualArray | None:
+        """A view of the input that is all the memory of an array, so that a write shows in its other views."""
+        array, source, memory = node.obj, self._source, _memory_of(node.obj)
+        key = id(owner_of(array))
+        if not (memory.flags.c_contiguous and memory.shape):
+            return None
+        if key not in self._memories:
+            described = f"({{0}}.shape, {{0}}.dtype, {{0}}.flags.c_contiguous) == {source.constant((memory.shape, memory.dtype, True))}"
+            whole = Node(memory, source.load(source.call(_memory_of, node.name), described), node.way)
+            if (contents := self.replacement_for(whole, False)) is None:
+                return None
+            self._memories[key] = self.by_stand_in[id(contents)], contents
+        whole_input, contents = self._memories[key]
+        view = view_at(contents, memory, array)
+        if view is None:
+            return None
+        if not array.flags.writeable:
+            view = view._through(view._whole()._replace(writable=False))
+        source.require(
+            f"{source.call(_place_in, whole_input.name, node.name)} == {source.constant(_place_in(memory, array))}"
+        )
+        self.by_stand_in[id(view)] = whole_input._replace(holder=array, name=node.name, node=node)
+        self._stand_ins.append((view, (view._storage, view._chain)))
+        return view
 
     def track(self, node: Node) -> None:
         """Guard all of a captured DualArray but its contents, which are an input if the function reads them."""

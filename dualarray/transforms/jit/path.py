@@ -8,7 +8,7 @@ from dualarray.backends.protocol import Buffer, Replayer
 from dualarray.compiler.replay.trace import Guard, Trace
 from dualarray.core.devices import CPU
 from dualarray.core.settings import settings
-from dualarray.transforms.jit import results
+from dualarray.transforms.jit import host_draws, results
 
 
 @dataclass(slots=True, eq=False)
@@ -35,9 +35,8 @@ class Deferred:
     def __call__(self, inputs: Sequence[Any]) -> list[Buffer] | None:
         if (waiting := self._waiting) is not None:
             trace = waiting[0]
-            if not trace.guards_hold(
-                inputs if trace.device is CPU else results.uploaded(inputs, trace.device)
-            ):
+            given = inputs if trace.device is CPU else results.uploaded(inputs, trace.device)
+            if not host_draws.rehearse(trace.guards_hold, given):
                 return None
             self._replayer = compiled(*waiting)
             self._waiting = None

@@ -26,7 +26,7 @@ from dualarray.pyinternals.accesses import Use, parameter_uses
 from dualarray.transforms import draws
 from dualarray.transforms.adoption import adopter, call_adopted, unadopted
 from dualarray.transforms.conversion import Boundary, Style
-from dualarray.transforms.jit import results, signature
+from dualarray.transforms.jit import host_draws, results, signature
 from dualarray.transforms.jit.generators import GENERATORS, Generators
 from dualarray.transforms.jit.inputs import Input, Inputs
 from dualarray.transforms.jit.outputs import Outputs, Template
@@ -41,12 +41,14 @@ _TRACING_ERRORS = (AttributeError, BufferError, NotImplementedError, TypeError)
 class Undone(Unreplayable):
     """The call has been undone, and has to be made again without a trace.
 
-    `blames_inputs` if a recording might succeed in which none of the state is an input.
+    Attributes:
+        is_lasting: whether the next recording will end in the same way.
+        blames_inputs: whether a recording might succeed in which none of the state is an input.
     """
 
-    def __init__(self, reason: str, blames_inputs: bool = False, is_error: bool = False) -> None:
+    def __init__(self, reason: str, is_lasting: bool = True, blames_inputs: bool = False) -> None:
         super().__init__(reason)
-        self.blames_inputs, self.is_error = blames_inputs, is_error
+        self.is_lasting, self.blames_inputs = is_lasting, blames_inputs
 
 
 @dataclass
@@ -128,7 +130,7 @@ class Recording:
     # What `State` asks about arrays and generators.
 
     def replacement_for(self, node: Node) -> Any:
-        return self._inputs.replacement_for(node)
+        return self._inputs.replacement_for(node, node.way.route in self._history.shared)
 
     def is_tracked(self, obj: Any) -> bool:
         return issubclass(type(obj), (DualArray, *GENERATORS)) or is_cupy_array(obj)
@@ -271,7 +273,7 @@ class Recording:
         )
         if has_inputs or is_harmless:
             raise Undone(
-                f"on DualArrays it raises {type(error).__name__} ({error})", has_inputs, is_error=True
+                f"on DualArrays it raises {type(error).__name__} ({error})", not has_inputs, has_inputs
             )
 
     def _describe(self, returned: Tree) -> None:
@@ -305,7 +307,7 @@ class Recording:
             each in self._state.nodes for each in originals
         )
         if is_shared and self._stores and not self._state.unguardable:
-            raise Undone("it reaches a list, dict or dataclass among its arguments in two ways")
+            raise Undone("it reaches a list, dict or dataclass among its arguments in two ways", False)
 
     def _note_outdated(self, change: Change) -> None:
         """Note if the function has changed what it guards, so that the next call will probably miss."""
@@ -330,14 +332,21 @@ class Recording:
         ]
         holders = [holder for holder, _ in self._arrays]
         inputs = len(holders) - len(self._state.arrays)
-        overlapping = [pair for pair in results.overlaps(holders, self._written) if min(pair) < inputs]
-        if overlapping or any(each.node in self._state.exposed for each in written):
-            lifted = {id(each.holder): each.node.way.route for each in self._inputs.all if each.node}
-            routes = [
-                lifted[id(holders[n])] for pair in overlapping for n in pair if id(holders[n]) in lifted
-            ]
-            self._history.constants.update(routes)
-            raise Undone("it writes to an array that shares memory with another that it uses")
+        overlapping = results.overlaps(holders, self._written)
+        nodes = {id(each.holder): each.node for each in self._inputs.all if each.node}
+        nodes |= {id(node.obj): node for node, _ in self._state.arrays}
+        involved = [nodes.get(id(holders[n])) for pair in overlapping for n in pair]
+        routes = {node.way.route for node in involved if node}
+        history = self._history
+        is_hopeful = None not in involved and not routes <= history.shared
+        history.shared |= routes
+        (history.written if is_hopeful else history.constants).update(routes)
+        is_unseen = any(min(pair) < inputs for pair in overlapping)
+        if is_unseen or any(each.node in self._state.exposed for each in written):
+            raise Undone(
+                "it writes to an array that shares memory with another that it uses",
+                is_lasting=not is_hopeful,
+            )
 
     def _conclude(self, array_writes: list[tuple[Input, Value]], pending: list[tuple[Any, Value]]) -> Tree:
         """Make the path if there can be one, and leave the caller's kind of arrays in the state and the result."""
@@ -358,7 +367,8 @@ class Recording:
         if not outcome.reason:
             replayer = compiled(self._trace, symbols) if is_promising else Deferred(self._trace, symbols)
             outcome.path = Path(self._replay_function(replayer, array_writes), outcome.guards)
-            buffers = replayer(self._inputs.buffers) if is_promising else None
+            if is_promising and not self._generators.has_host_draws:
+                buffers = replayer(self._inputs.buffers)
         if buffers is None:
             plain = [value.actual if type(value) is Traced else value for value in values]
             evaluate([value for value in plain if not is_active(value)], "the results of jit")
@@ -397,7 +407,14 @@ class Recording:
         states = ", ".join(source.call(draws.state_of, name) for name in generators)
         more = "".join(f", {each}" for each in self._inputs.sources)
         statements = [f"states = [{states}]"] if generators else []
-        statements.append(f"outputs = {source.call(replayer, f'[*inputs{more}]' if more else 'inputs')}")
+        given = f"[*inputs{more}]" if more else "inputs"
+        if self._generators.has_host_draws:
+            run = source.call(
+                host_draws.run_with, f"[{', '.join(generators)}]", source.constant(replayer), given
+            )
+        else:
+            run = source.call(replayer, given)
+        statements.append(f"outputs = {run}")
         restoring = [source.call(draws.set_state, name, f"states[{n}]") for n, name in enumerate(generators)]
         statements.append(f"if outputs is None: {'; '.join([*restoring, 'return MISSED'])}")
         for position, (each, _) in enumerate(array_writes, len(self._outputs.values)):

@@ -1,5 +1,6 @@
 import functools
 import logging
+import sys
 
 import dualarray as xp
 
@@ -24,3 +25,14 @@ def counted(f):
     jitted = xp.jit(run)
     jitted.runs = lambda: tally.count
     return jitted
+
+
+def runs_of(call):
+    """How many times `jit` records a function, or runs one as it is, during a call."""
+    runs, profiler = [], sys.getprofile()
+    sys.setprofile(lambda frame, event, _: runs.append(event == "call" and frame.f_code.co_name == "_miss"))
+    try:
+        call()
+    finally:
+        sys.setprofile(profiler)
+    return sum(runs)

@@ -9,7 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from dualarray.array.conversions import is_being_recorded
 from dualarray.array.dualarray import DualArray
+from dualarray.capture.current import seeded
+from dualarray.core.values import is_active
 from dualarray.interop.marshalling import from_numpy, is_unbatched, stack_nested
 from dualarray.interop.numpy.fallback import through_numpy
 from dualarray.interop.registry import entry_of, named_after, replace
@@ -102,10 +105,18 @@ def _intercepted(original: Any, /, *args: Any, **kwargs: Any) -> Any:
         return draws.draw(
             draws.global_generator(), name, lambda _, *a, **k: original(*a, **k), *args, **kwargs
         )
-    generator = original(*args, **kwargs)
-    if _has_fixed_seed(*args, **kwargs):
-        draws.note_seeded(generator)
+    if not _has_fixed_seed(*args, **kwargs):
+        return original(*args, **kwargs)
+    with seeded():
+        generator = original(*args, **kwargs)
+    draws.note_seeded(generator)
     return generator
+
+
+def _can_wait(args: Any, kwargs: Any) -> bool:
+    """Whether `jit` computes some of a draw's parameters, and so should make the draw only once it has them."""
+    values = [each._read() for each in (*args, *kwargs.values()) if type(each) is DualArray]
+    return "out" not in kwargs and any(map(is_being_recorded, values)) and not any(map(is_active, values))
 
 
 def draw(original: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -122,7 +133,14 @@ def draw(original: Any, /, *args: Any, **kwargs: Any) -> Any:
     if original.__name__ == "shuffle":
         intercepted = functools.partial(_intercepted, original.__self__.permutation)
 
+    is_draw = (
+        isinstance(getattr(original, "__self__", None), _GENERATORS)
+        and original.__name__ not in draws.SEEDING
+    )
+
     def plain(*args: Any, **kwargs: Any) -> Any:
+        if is_draw and _can_wait(args, kwargs):
+            return from_numpy(intercepted(*args, **kwargs))
         return through_numpy(name, intercepted, args, kwargs)
 
     ours = _DIFFERENTIABLE.get(original.__name__)

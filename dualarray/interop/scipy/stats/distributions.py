@@ -8,6 +8,7 @@ from dualarray.interop.marshalling import has_arrays, writable
 from dualarray.interop.numpy.fallback import through_numpy
 from dualarray.interop.proxy import Replacement
 from dualarray.interop.scipy.replacements import Function
+from dualarray.transforms.draws import intercepting
 
 Methods = Mapping[str, Callable[..., Any]]
 
@@ -40,6 +41,7 @@ class Distribution(Replacement):
         found = super().__getattr__(name)
         if name.startswith("_") or not callable(found):
             return found
+        found = intercepting(found) if name == "rvs" else found
         method = vars(self)[name] = Function(f"{self._name}.{name}", found, self._methods.get(name))
         return method
 
@@ -83,14 +85,18 @@ class Frozen:
             return functools.partial(self._call, name)
         if self._original is None and name in self._given and name in ("mean", "cov", "alpha"):
             return self._given[name]
-        return getattr(self._plain(), name)
+        return _method(self._plain(), name)
 
     def _call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         if self._original is not None and not has_arrays((*args, *kwargs.values())):
-            return writable(getattr(self._original, name)(*args, **kwargs))
+            return writable(_method(self._original, name)(*args, **kwargs))
         if name == "rvs":
             args, kwargs = (), by_name("rvs", ("size", "random_state"), args, kwargs)
         return getattr(self._family, name)(*args, **kwargs, **self._given)
+
+
+def _method(distribution: Any, name: str) -> Any:
+    return intercepting(distribution.rvs) if name == "rvs" else getattr(distribution, name)
 
 
 def _itself(x: Any) -> Any:

@@ -16,6 +16,7 @@ from dualarray.array.operands import device_among, to_value
 from dualarray.interop.numpy.fallback import through_numpy
 from dualarray.interop.scipy.stats.distributions import Family, by_name
 from dualarray.ir.dtypes import FLOAT64
+from dualarray.transforms.draws import intercepting
 
 Formula = Callable[..., Any]
 
@@ -193,4 +194,4 @@ class Standard:
         size = np.broadcast_shapes(*[x.shape for x in (*shapes, loc, scale)]) if size is None else size
         options = {"size": size, "random_state": random_state}
         name = f"scipy.stats.{self.name}.rvs"
-        return through_numpy(name, getattr(stats, self.name).rvs, shapes, options) * scale + loc
+        return through_numpy(name, intercepting(getattr(stats, self.name).rvs), shapes, options) * scale + loc

@@ -34,7 +34,8 @@ def unflatten_arguments(structure: Structure, leaves: Sequence[Any]) -> Tree:
     """`trees.unflatten`, for what a function is to be called with."""
     if structure is None:
         return leaves[0]
-    token = trees.copied_dataclasses.set(copies := [])
+    copies: list[tuple[Any, Any]] = []
+    token = trees.copied_dataclasses.set(copies)
     try:
         tree = trees.unflatten(structure, leaves)
     finally:

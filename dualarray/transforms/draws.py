@@ -92,7 +92,7 @@ class Draw(NamedTuple):
 
     def arguments(self) -> dict[Any, Any]:
         """The arguments, by position or keyword."""
-        return {**dict(enumerate(self.args)), **self.kwargs}  # type: ignore[dict-item]
+        return {**dict(enumerate(self.args)), **self.kwargs}
 
     def with_arguments(self, arguments: dict[Any, Any]) -> "Draw":
         args = tuple(arguments[position] for position in range(len(self.args)))

@@ -33,7 +33,8 @@ class Site:
         arguments = request.arguments()
         self.kinds = {key: each._kind for key, each in arguments.items() if type(each) is DualArray}
         self.request = request._replace(generator=None).with_arguments(arguments | dict.fromkeys(self.kinds))
-        self.stream, self.recorded = stream, np.asarray(recorded)
+        self.stream = stream
+        self.recorded: Any = np.asarray(recorded)
         self.shape, self.dtype = self.recorded.shape, self.recorded.dtype
 
     def draw(self, operands: Sequence[Any]) -> Any:

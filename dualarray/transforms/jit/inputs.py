@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dualarray.array.dualarray import DualArray
-from dualarray.array.foreign import is_cupy_array, snapshot
+from dualarray.array.foreign import is_cupy_array, owner_of, snapshot
 from dualarray.array.storage import ShadowStorages, Storage
-from dualarray.array.work_arrays import owner_of, view_at
+from dualarray.array.work_arrays import view_at
 from dualarray.backends.protocol import Buffer
 from dualarray.capture.source import Source
 from dualarray.capture.state import Node
@@ -150,7 +150,8 @@ class Inputs:
         if not (memory.flags.c_contiguous and memory.shape):
             return None
         if key not in self._memories:
-            described = f"({{0}}.shape, {{0}}.dtype, {{0}}.flags.c_contiguous) == {source.constant((memory.shape, memory.dtype, True))}"
+            expected = source.constant((memory.shape, memory.dtype, True))
+            described = f"({{0}}.shape, {{0}}.dtype, {{0}}.flags.c_contiguous) == {expected}"
             whole = Node(memory, source.load(source.call(_memory_of, node.name), described), node.way)
             if (contents := self.replacement_for(whole, False)) is None:
                 return None

@@ -262,7 +262,7 @@ def scipy_draws():
     return f, lambda n, _: (rng.random(), np.random.rand())
 
 
-@program()
+@program(replays=False)
 def pythons_own_draws():
     own = random.Random(1)
     random.seed(2)

@@ -1,6 +1,7 @@
 import pickle
 import traceback
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -105,6 +106,14 @@ def test_what_the_function_keeps_does_not_change_with_the_tensor():
     same = xp.to_torch(lambda x: log.append(x * 2) or x)(x)
     x.zero_()
     assert float(log[0][0]) == 2 and float(same[0]) == 1
+
+
+def test_torch_compile_leaves_the_call_alone():
+    layer, x = xp.to_torch(np.sin), tensor(3)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        torch.compile(lambda x: layer(2 * x).sum(), backend="eager")(x).backward()
+    torch.testing.assert_close(x.grad, 2 * torch.cos(2 * x))
+    assert not [each for each in caught if "dualarray" in str(each.message)]
 
 
 def test_it_can_be_pickled():

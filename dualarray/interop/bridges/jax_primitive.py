@@ -104,7 +104,7 @@ def _at_once(*arrays: Any, step: _Step) -> list[Any]:
 def _result_types(*models: Any, step: _Step) -> list[Any] | None:
     if step.types is None:
         try:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), jax.ensure_compile_time_eval():
                 step.run(*map(_sample, models))
         except Exception as error:
             error.add_note(
@@ -171,8 +171,8 @@ batching.primitive_batchers[_PRIMITIVE] = _batch
 
 
 def _precision(arrays: Sequence[Any]) -> str:
-    if any(x.dtype == jnp.bfloat16 for x in arrays):
-        raise TypeError("to_jax: NumPy has no bfloat16; convert the argument with .astype('float32')")
+    for dtype in (x.dtype for x in arrays if getattr(x.dtype, "kind", "V") == "V"):
+        raise TypeError(f"to_jax: NumPy has no dtype {dtype}; pass float32 for bfloat16, and draws for a key")
     inexact = list(filter(_is_inexact, arrays))
     return str(jnp.finfo(jnp.result_type(*inexact)).dtype) if inexact else ""
 

@@ -1,6 +1,7 @@
 """Operations as one ``torch.autograd.Function``, whose derivatives are that function again."""
 
 import functools
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -124,8 +125,14 @@ def _precision(tensors: Sequence[torch.Tensor]) -> str:
     return str(functools.reduce(torch.promote_types, dtypes)).removeprefix("torch.") if dtypes else ""
 
 
-def call(bridge: Bridge, args: Any, kwargs: Any) -> Tree:
+def _call(bridge: Bridge, args: Any, kwargs: Any) -> Tree:
     op, arguments, tensors = split_arguments(args, kwargs, torch.is_tensor, _precision)
     step = _Step(bridge, op, arguments, config_arguments())
     leaves = step.apply(None, tensors)[1:]
     return trees.unflatten(step.structure, leaves)
+
+
+def call(bridge: Bridge, args: Any, kwargs: Any) -> Tree:
+    """The function's result. ``torch.compile``, whose import is slow, must not follow the call into NumPy."""
+    may_compile = "torch._dynamo" in sys.modules
+    return (torch.compiler.disable(_call) if may_compile else _call)(bridge, args, kwargs)

@@ -28,9 +28,11 @@ from dualarray.transforms.reverse import grad, value_and_grad, vjp
 if _typing.TYPE_CHECKING:
     from dualarray import fft, linalg
     from dualarray.interop.bridges import to_jax, to_torch
+    from dualarray.interop.substitute import substitute
     from dualarray.transforms.checking import check_grads
     from dualarray.transforms.checkpointing import checkpoint, scan
     from dualarray.transforms.custom import custom_jvp, custom_vjp
+    from dualarray.transforms.custom.numerical import numerical
     from dualarray.transforms.jacobians import hessian, hvp, jacfwd, jacobian, jacrev
     from dualarray.transforms.jit import jit
     from dualarray.transforms.mapping import vmap
@@ -92,6 +94,7 @@ __all__ = [
     "mean",
     "min",
     "nonzero",
+    "numerical",
     "prod",
     "profile",
     "result_type",
@@ -101,6 +104,7 @@ __all__ = [
     "sparse_jacobian",
     "std",
     "stop_gradient",
+    "substitute",
     "sum",
     "take",
     "take_along_axis",

@@ -2,6 +2,16 @@
 
 from typing import Any
 
+import numpy as np
+
+#: NumPy's functions, types and constants, which libraries look for in the module of an array's class. Its submodules
+#: are left out, and so is the class of its arrays: to have those is how libraries recognise NumPy itself.
+_NUMPY_NAMES = frozenset(
+    name
+    for name in np.__all__
+    if name in vars(np) and name[0] != "_" and not isinstance(vars(np)[name], type(np))
+) - {"ndarray"}
+
 
 def load(name: str) -> Any:
     home: Any
@@ -22,14 +32,18 @@ def load(name: str) -> Any:
             from dualarray.transforms import jit as home
         case "profile":
             from dualarray.transforms import profiling as home
+        case "numerical":
+            from dualarray.transforms.custom import numerical as home
+        case "substitute":
+            from dualarray.interop import substitute as home
         case "sparse_jacobian":
             from dualarray.transforms import sparse_jacobians as home
         case "to_jax" | "to_torch":
             from dualarray.interop import bridges as home
         case "vmap":
             from dualarray.transforms import mapping as home
-        case "einsum":  # not ours to offer, but opt_einsum looks for it in the package of its operands' class
-            import numpy as home
+        case _ if name in _NUMPY_NAMES:
+            import dualarray.numpy as home
         case _:
             raise AttributeError(f"module 'dualarray' has no attribute {name!r}")
     return home if name in ("fft", "linalg") else getattr(home, name)

@@ -12,6 +12,7 @@ from dualarray.array.conversions import peek, require_constant
 from dualarray.array.dlpack import DeviceType
 from dualarray.array.dualarray import DualArray, wrap_array
 from dualarray.array.foreign import (
+    Boxed,
     as_ndarray,
     copy_in,
     device_of,
@@ -73,7 +74,7 @@ def asarray(
         return wrap_array(converted("asarray", obj._read(), dtype, target))
     if copy is False:
         return _sharing(obj, dtype, target)
-    if holds_arrays(obj):
+    if holds_arrays(obj) or isinstance(obj, Boxed):
         return wrap_array(converted("asarray", to_value("asarray", obj, None, dtype), dtype, target))
     if is_cupy_array(obj):
         supported_dtype("asarray", obj.dtype)

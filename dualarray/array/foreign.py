@@ -57,6 +57,22 @@ def redirected(obj: Any) -> Any:
     return obj
 
 
+class Boxed(np.ndarray[Any, Any]):
+    """An ndarray whose elements are those of the DualArray that it holds. See Note [Shells]."""
+
+    __slots__ = ("_array",)
+    _array: Any
+
+
+#: The classes of ndarrays that mean no more than their elements. Adoption adds its own.
+plain_classes: set[type] = {np.ndarray, np.memmap}
+
+
+def is_subclassed(obj: object) -> bool:
+    """Whether it is an instance of a subclass of ndarray with a meaning of its own, other than ``numpy.matrix``."""
+    return isinstance(obj, np.ndarray) and type(obj) not in plain_classes and not isinstance(obj, np.matrix)
+
+
 def is_cupy_array(obj: object) -> bool:
     cupy = sys.modules.get("cupy")
     return cupy is not None and isinstance(obj, cupy.ndarray)
@@ -86,15 +102,21 @@ def supported_dtype(name: str, dtype: Any) -> DType:
 def _is_masked(obj: object) -> bool:
     if isinstance(obj, (list, tuple)):
         return not {float, int}.issuperset(map(type, obj)) and any(map(_is_masked, obj))
-    return isinstance(obj, np.ma.MaskedArray)
+    return isinstance(obj, np.ma.MaskedArray) and bool(np.any(obj.mask))
+
+
+def require_unmasked(name: str, obj: object) -> None:
+    if "numpy.ma" in sys.modules and _is_masked(obj):
+        raise UnsupportedDataError(
+            f"{name}: a masked array would lose its mask; pass .filled(value) or .compressed()"
+        )
 
 
 def as_ndarray(name: str, obj: object, dtype: DType | None = None) -> np.ndarray[Any, Any]:
     """`obj` as a plain ndarray of a supported dtype, without a copy if it is one."""
-    if type(obj) is not np.ndarray and "numpy.ma" in sys.modules and _is_masked(obj):
-        raise UnsupportedDataError(
-            f"{name}: a masked array would lose its mask; pass .filled(value) or .compressed()"
-        )
+    if type(obj) is not np.ndarray:
+        require_unmasked(name, obj)
+        obj = obj._array if isinstance(obj, Boxed) else obj
     array = np.asarray(obj, dtype)
     return array.astype(supported_dtype(name, array.dtype), copy=False)
 

@@ -128,7 +128,7 @@ def _item(key: Any, device: Device) -> Any:
         return key
     if isinstance(key, np.integer):
         return int(key)
-    if not isinstance(key, (ArrayBase, bool, np.bool_, list, tuple, range)) and not hasattr(key, "shape"):
+    if not isinstance(key, (ArrayBase, bool, np.bool_, list, tuple, range)) and not hasattr(key, "__array__"):
         if not hasattr(key, "__index__"):
             raise _not_an_index(f"a {type(key).__name__}")
         return operator.index(key)

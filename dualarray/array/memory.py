@@ -143,11 +143,8 @@ class Memory(Conversions):
                 whole = self._on(storage, None)._whole()._replace(writable=self._whole().writable)
                 return self._on(storage, whole.then(views.whole(whole.shape)))
             type = np.ndarray
-        if type is not None and type == np.matrix and dtype == self.dtype:
-            return hooks.imitate(self.view(), np.matrix)
         if dtype == self.dtype:
-            remedy = f"{type.__name__} derives from ndarray, which cannot hold one: keep the array in an attribute."
-            require_constant("view", self._stored(), remedy)
+            return hooks.imitate(self.view(), np.matrix if type == np.matrix else type)
         return self._as_ours(self._on_host("view").view(dtype, type))
 
     def _pairs_up(self, dtype: DType) -> bool:

@@ -4,16 +4,19 @@ import functools
 import math
 from collections import deque
 from collections.abc import Sequence
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from dualarray.array.base import WEAK, ArrayBase
 from dualarray.array.foreign import (
+    Boxed,
     as_ndarray,
     device_of,
     is_cupy_array,
     redirected,
+    require_unmasked,
     snapshot,
     supported_dtype,
     work_arrays,
@@ -29,6 +32,7 @@ from dualarray.ops.primitive import TABLE
 from dualarray.ops.shaping import reshape
 
 NUMBERS = (bool, int, float, complex)
+_BARE = frozenset((*NUMBERS, np.float64, np.ndarray))
 _PYTHON_TYPES: dict[str, Any] = {"b": BOOL, "i": int, "f": float, "c": complex}
 TAKE_FLOATS = {
     op
@@ -38,19 +42,31 @@ TAKE_FLOATS = {
 COMPARISONS = (ew.equal, ew.not_equal, ew.less, ew.less_equal, ew.greater, ew.greater_equal)
 
 
+def unboxed(obj: Any) -> Any:
+    """The array of a `Boxed`, or of an object whose ``__array__`` is in Python and so may give a DualArray."""
+    if isinstance(obj, Boxed):
+        return obj._array
+    export = getattr(type(obj), "__array__", None)
+    is_other = type(export) is FunctionType and not str(export.__module__).startswith("dualarray.")
+    return getattr(export, "unconverted", export)(obj) if is_other else obj  # type: ignore[misc]
+
+
 def holds_arrays(obj: object) -> bool:
     """Whether `obj` is a nested sequence or an object array with one of our arrays, or CuPy's, in it."""
     if not isinstance(obj, (list, tuple, deque)):
         if work_arrays and redirected(obj) is not obj:  # see Note [Work arrays]
             return True
-        return (
-            type(obj) is np.ndarray and obj.dtype.kind == "O" and obj.ndim > 0 and holds_arrays(obj.tolist())
-        )
+        if type(obj) is not np.ndarray or obj.dtype.kind != "O" or not obj.ndim:
+            return False
+        items = obj.ravel().tolist()  # where they are arrays themselves, it is only their container
+        return holds_arrays(items) and not any(getattr(each, "shape", ()) for each in items)
     if obj and isinstance(obj[0], ArrayBase):
         return True
     if set(map(type, obj)).issubset(NUMBERS):
         return False
-    return any(isinstance(each, ArrayBase) or is_cupy_array(each) or holds_arrays(each) for each in obj)
+    return any(
+        isinstance(each, (ArrayBase, Boxed)) or is_cupy_array(each) or holds_arrays(each) for each in obj
+    )
 
 
 def device_among(operands: Sequence[object]) -> Device | None:
@@ -58,6 +74,8 @@ def device_among(operands: Sequence[object]) -> Device | None:
     for operand in operands:
         if isinstance(operand, ArrayBase):
             return operand.device
+        if isinstance(operand, Boxed):
+            return device_among((operand._array,))
         if is_cupy_array(operand):
             return device_of(operand)
         if holds_arrays(operand):
@@ -76,6 +94,9 @@ def to_value(name: str, obj: Any, device: Device | None = None, dtype: DType | N
         value = moved._read()
     elif holds_arrays(obj):
         value = _stacked(name, obj, device_among(obj), dtype)
+    elif type(obj) not in _BARE and (inner := unboxed(obj)) is not obj:
+        require_unmasked(name, obj)
+        return to_value(name, inner, device, dtype)
     else:
         device = device or default_device()
         if type(obj) in NUMBERS and dtype is not None:

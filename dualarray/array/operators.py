@@ -11,7 +11,7 @@ from dualarray.array import float_errors
 from dualarray.array.assignment import overwrite
 from dualarray.array.base import SCALAR, WEAK, ArrayBase
 from dualarray.array.conversions import peek
-from dualarray.array.foreign import is_cupy_array
+from dualarray.array.foreign import is_cupy_array, plain_classes
 from dualarray.array.hooks import hooks
 from dualarray.array.matmul_operator import matmul
 from dualarray.array.operands import COMPARISONS, NUMBERS, TAKE_FLOATS, call, promoted
@@ -25,7 +25,7 @@ from dualarray.ops.linear import full
 A = TypeVar("A", bound=ArrayBase)
 
 _ON_BOOLS = (*COMPARISONS, ew.bitwise_and, ew.bitwise_or, ew.bitwise_xor)
-_OPERANDS = (ArrayBase, float, int, complex, np.ndarray, np.generic, list, tuple, range)
+_OPERANDS = (ArrayBase, float, int, complex, np.generic, list, tuple, range)
 
 
 #: The operators for which Python's floats raise where NumPy's give infinity or NaN.
@@ -39,7 +39,9 @@ _RAISING = {
 
 def _is_operand(other: object) -> bool:
     """Whether `other` is a number or an array that needs no help from the layers above."""
-    return (isinstance(other, _OPERANDS) and type(other) is not np.matrix) or is_cupy_array(other)
+    if isinstance(other, np.ndarray):
+        return type(other) in plain_classes
+    return isinstance(other, _OPERANDS) or is_cupy_array(other)
 
 
 def _repeats(scalar: ArrayBase, other: object) -> bool:

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from dualarray.api import inspection
+from dualarray.array.foreign import plain_classes
 from dualarray.array.hooks import hooks
-from dualarray.interop import matplotlib, matrix, pandas, tensors, xarray
+from dualarray.interop import matplotlib, matrix, ndarray_subclasses, pandas, tensors, xarray
 from dualarray.interop.numpy.functions.dispatch import call_function
 from dualarray.interop.numpy.ufuncs.ufunc_dispatch import call_ufunc
 from dualarray.pyinternals import scipy_sparse
@@ -15,7 +16,7 @@ from dualarray.transforms import adoption
 
 
 def _adoption(packages: tuple[str, ...]) -> adoption.Context:
-    from dualarray.interop.adoption.reachability import Adoption
+    from dualarray.interop.adoption.context import Adoption
 
     adoption.hooks.context = Adoption
     return Adoption(packages)
@@ -24,6 +25,10 @@ def _adoption(packages: tuple[str, ...]) -> adoption.Context:
 def _operate(name: str, *operands: Any, **options: Any) -> Any:
     if np.matrix in map(type, operands):
         return matrix.operate(name, *operands, **options)
+    if any(isinstance(x, np.ndarray) for x in operands):
+        if ndarray_subclasses.is_involved(operands):
+            return ndarray_subclasses.operate(name, *operands, **options)
+        return call_ufunc(getattr(np, name), "__call__", operands, options)
     is_sparse = getattr(sys.modules.get("scipy.sparse"), "issparse", None)
     if is_sparse and not options and any(map(is_sparse, operands)):
         from dualarray.interop.scipy.sparse.matrix import operate
@@ -41,6 +46,12 @@ def _operate(name: str, *operands: Any, **options: Any) -> Any:
 def _imitate(array: Any, kind: type, model: Any = None) -> Any:
     if kind in matrix.KINDS:
         return matrix.as_matrix(array)
+    if issubclass(kind, np.ndarray) and kind not in plain_classes:
+        return (
+            ndarray_subclasses.view_as(array, kind)
+            if model is None
+            else ndarray_subclasses.as_shell(model, array)
+        )
     return pandas.labelled(array, pandas.labels_of(model))
 
 

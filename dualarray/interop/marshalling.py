@@ -9,8 +9,8 @@ from dualarray.api.arguments import as_array
 from dualarray.array.conversions import is_batched
 from dualarray.array.dualarray import DualArray, wrap, wrap_array
 from dualarray.array.flat import Flat
-from dualarray.array.foreign import copy_in, is_cupy_array, is_writable
-from dualarray.array.operands import holds_arrays, promoted
+from dualarray.array.foreign import Boxed, copy_in, is_cupy_array, is_writable
+from dualarray.array.operands import holds_arrays, promoted, unboxed
 from dualarray.array.storage import shared_storage
 from dualarray.array.view_chain import ViewChain
 from dualarray.autodiff.batching import detached
@@ -29,13 +29,15 @@ class Holder:
 
 def has_arrays(arguments: Iterable[Any]) -> bool:
     """Whether a DualArray is among the arguments, or in a list or tuple among them."""
-    return any(isinstance(each, (DualArray, Holder)) or holds_arrays(each) for each in arguments)
+    return any(isinstance(each, (DualArray, Holder, Boxed)) or holds_arrays(each) for each in arguments)
 
 
 def holds_active(obj: Any) -> bool:
     """Whether `obj` is, or is a nested sequence with, an array that carries a derivative or a batch."""
     if isinstance(obj, DualArray):
         return is_active(obj._stored())
+    if isinstance(obj, Boxed):
+        return holds_active(obj._array)
     return isinstance(obj, Holder) or (holds_arrays(obj) and any_active(obj))
 
 
@@ -58,10 +60,22 @@ def inexact(name: str, *operands: Any) -> list[Any]:
     return [wrap(as_inexact(x)) for x in promoted(name, *operands)]
 
 
+def exported(obj: Any) -> Any:
+    """An argument of NumPy's, with their arrays in the place of objects whose ``__array__`` adoption has patched."""
+    if type(obj) in (list, tuple):
+        return [exported(x) for x in obj] if obj and any(map(_is_exporter, obj[:1] + obj[-1:])) else obj
+    return unboxed(obj) if _is_exporter(obj) else obj
+
+
+def _is_exporter(obj: Any) -> bool:
+    return hasattr(getattr(type(obj), "__array__", None), "unconverted")
+
+
 def stack_nested(name: str, obj: Any) -> Any:
     """A nested sequence with arrays of ours in it, or a CuPy array, as one DualArray. Anything else as it is."""
     if type(obj) is Flat:
         return obj.copy()
+    obj = obj if hasattr(obj, "__array_ufunc__") else exported(obj)
     return as_array(name, obj) if holds_arrays(obj) or is_cupy_array(obj) else obj
 
 

@@ -111,7 +111,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: di
     return mapped(lambda x: as_matrix(_ours(x)) if np.ndim(x) else x, result)
 
 
-def _sample(x: Any, matrices: bool) -> Any:
+def sample(x: Any, matrices: bool) -> Any:
     """Sample numbers of the shape of `x`, positive definite if it is square. Integers stay, as they may be indices."""
     if not isinstance(x, (DualArray, np.ndarray)):
         return x
@@ -130,7 +130,7 @@ def call_function(function: Callable[..., Any], args: Any, kwargs: dict[str, Any
     if result is None or kwargs.get("out") is not None:
         return kwargs.get("out")
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        calls = [mapped(lambda x, m=m: _sample(x, m), (args, kwargs)) for m in (True, False)]  # type: ignore[misc]
+        calls = [mapped(lambda x, m=m: sample(x, m), (args, kwargs)) for m in (True, False)]  # type: ignore[misc]
         model, check = (function(*positional, **named) for positional, named in calls)
     return _like(name or function.__name__, result, model, check)
 

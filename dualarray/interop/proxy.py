@@ -12,9 +12,11 @@ import numpy as np
 
 from dualarray.array.base import ARRAY, WEAK
 from dualarray.array.dualarray import DualArray
-from dualarray.array.foreign import redirected, work_arrays
+from dualarray.array.foreign import plain_classes, redirected, work_arrays
 from dualarray.array.work_arrays import Watched
 from dualarray.interop.matrix import Matrix
+from dualarray.interop.ndarray_subclasses import Shell
+from dualarray.pyinternals.identity_tests import is_identity_test
 from dualarray.transforms.adoption import adopter, register_proxy
 from dualarray.transforms.trees import mapped
 
@@ -106,9 +108,13 @@ for _name in (*_BINARY, *(f"r{each}" for each in _BINARY), "pow", "neg", "pos", 
     setattr(OperandProxy, f"__{_name}__", _forwarded(f"__{_name}__"))
 
 
-def module_proxy(original: ModuleType, proxy_for: Callable[[Any], Any]) -> ModuleType:
-    """The proxy of a module, whose attributes go through `proxy_for`. That gives None for those that stay."""
-    known: dict[str, tuple[Any, Any]] = {}
+def module_proxy(
+    original: ModuleType, proxy_for: Callable[[Any], Any], known: dict[str, tuple[Any, Any]]
+) -> ModuleType:
+    """The proxy of a module, whose attributes go through `proxy_for`. That gives None for those that stay.
+
+    `known` keeps, by name, each attribute with what it gave.
+    """
 
     # A closure, because every ``np.`` of a script comes here and has no cheaper way to its state.
     def attribute(self: ModuleType, name: str) -> Any:
@@ -121,7 +127,7 @@ def module_proxy(original: ModuleType, proxy_for: Callable[[Any], Any]) -> Modul
         if entry is None or entry[0] is not found:
             proxy = None if name.startswith("__") else proxy_for(found)
             entry = known[name] = found, found if proxy is None else proxy
-        return entry[1]
+        return found if type(entry[1]) is ClassProxy and is_identity_test() else entry[1]
 
     members = {
         "__getattribute__": attribute,
@@ -187,21 +193,28 @@ def class_proxy(original: type, construct: Callable[..., Any], public: bool = Fa
         names = [
             name for name in dir(original) if name[0] != "_" and callable(getattr(DualArray, name, None))
         ]
-        members |= {name: _array_method(name) for name in names}
-    return (_PublicClass if public else ClassProxy)(
+        members |= {name: _array_method(name) for name in (*names, *_SPECIAL_METHODS)}
+    proxy = (_PublicClass if public else ClassProxy)(
         original.__name__, (original,), {**members, "__slots__": ()}
     )
+    if original is np.ndarray:  # ``x.view(np.ndarray)`` does make instances
+        plain_classes.add(proxy)
+    return proxy
 
 
 class _PublicClass(ClassProxy):
     """Apart from adoption's proxies, since those are put back wherever a program has stored them."""
 
 
+_SPECIAL_METHODS = ("__deepcopy__", "__getitem__", "__setitem__")
+
+
 def _array_method(name: str) -> Callable[..., Any]:
     def method(x: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return getattr(type(x) if isinstance(x, (DualArray, Watched)) else np.ndarray, name)(
-            x, *args, **kwargs
-        )
+        return getattr(
+            type(x) if isinstance(x, (DualArray, Watched)) else Shell if isinstance(x, Shell) else np.ndarray,
+            name,
+        )(x, *args, **kwargs)
 
     return method
 

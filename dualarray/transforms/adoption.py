@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from dualarray.core.cleanup import cancel_cleanup, register_cleanup
-from dualarray.core.errors import DerivativeError
 from dualarray.core.settings import settings
+from dualarray.pyinternals.frames import caller
 from dualarray.pyinternals.thread_context import ThreadVar
+from dualarray.transforms import refusals
 
 
 class Context:
@@ -32,18 +33,18 @@ _adopter: ThreadVar[Context | None] = ThreadVar("dualarray_adopter", default=Non
 #: The innermost adoption of this thread or task. Where there is none, proxies act as their originals.
 adopter = _adopter.get
 
-_proxy_classes: set[type] = set()
+proxy_classes: set[type] = set()
 
 
 def register_proxy(kind: Any) -> Any:
     """Declare a class whose instances are proxies, with their original as ``__wrapped__``."""
-    _proxy_classes.add(kind)
+    proxy_classes.add(kind)
     return kind
 
 
 def unadopted(obj: Any) -> Any:
     """The original of a proxy, and anything else as it is."""
-    return obj.__wrapped__ if type(obj) in _proxy_classes else obj
+    return obj.__wrapped__ if type(obj) in proxy_classes else obj
 
 
 class _Hooks:
@@ -62,7 +63,7 @@ class adopted:
     With None for the function, NumPy is itself again inside the block.
     """
 
-    __slots__ = ("_context", "_function", "_others", "_token")
+    __slots__ = ("_context", "_function", "_log_token", "_others", "_refusals", "_token")
 
     def __init__(self, function: Any, *others: Any) -> None:
         self._function, self._others = function, others
@@ -71,6 +72,9 @@ class adopted:
         packages = settings().adopt
         self._context = None if packages is None or self._function is None else hooks.context(packages)
         self._token = _adopter.set(self._context)
+        self._refusals: list[refusals.Logged] = []
+        self._log_token = refusals.log.set(self._refusals)
+        refusals.running[id(self)] = self._refusals
         if self._context is not None:
             register_cleanup(self._context.end)
             try:
@@ -83,12 +87,14 @@ class adopted:
         self, kind: object = None, error: BaseException | None = None, traceback: Any = None
     ) -> None:
         _adopter.reset(self._token)
+        refusals.log.reset(self._log_token)
+        del refusals.running[id(self)]
         if self._context is not None:
             self._context.end()
             cancel_cleanup(self._context.end)
-        # Compiled code hides a refusal behind "setting an array element with a sequence" and the like.
-        if kind in (ValueError, SystemError) and error and isinstance(error.__cause__, DerivativeError):
-            raise DerivativeError(*error.__cause__.args).with_traceback(traceback) from None
+        if self._refusals:
+            errors, self._refusals = self._refusals, []  # their frames lead back here
+            refusals.check(errors, error, caller())
 
 
 def call_adopted(

@@ -1,12 +1,12 @@
 """The arguments of a function that is differentiated with respect to some of them."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from dualarray.core.values import Value
 from dualarray.transforms import trees
 from dualarray.transforms.adoption import call_adopted
-from dualarray.transforms.conversion import Boundary, Form, as_argument
+from dualarray.transforms.conversion import Boundary, Form, as_argument, differentiable_leaves
 from dualarray.transforms.derived_attributes import unflatten_arguments
 from dualarray.transforms.trees import Structure, Tree
 
@@ -23,8 +23,19 @@ def checked_argnums(name: str, argnums: Any) -> int | tuple[int, ...]:
     return tuple(argnums) if several else argnums
 
 
+class Gaps(NamedTuple):
+    """The structure of a gradient that has None for the leaves which were not differentiated."""
+
+    structure: Structure
+    places: Sequence[int]
+
+    def unflatten(self, leaves: Sequence[Any]) -> Tree:
+        by_place = dict(zip(self.places, leaves))
+        return self.structure.unflatten(map(by_place.get, range(self.structure.num_leaves)))
+
+
 class Call:
-    """One call's arguments. The leaves of those that `argnums` chooses are its *variables*, in order.
+    """One call's arguments. The floats in those that `argnums` chooses are its *variables*, in order.
 
     It keeps no values, so that it does not prolong the loan of an ndarray.
     """
@@ -49,6 +60,7 @@ class Call:
             self.leaves += leaves
         #: For each chosen argument, its containers and which of the variables are its leaves.
         self.spans: dict[int, tuple[Structure, slice]] = {}
+        self._differentiated: dict[int, dict[int, Any]] = {}
         #: Those of the variables.
         self.forms: list[Form] = []
 
@@ -57,8 +69,10 @@ class Call:
         self.forms = []
         for key in sorted(set(self._chosen)) if self._several else self._chosen:
             _, leaves, structure = self._inputs[key]
-            self.spans[key] = structure, slice(len(values), len(values) + len(leaves))
-            for index, leaf in enumerate(leaves):
+            chosen = self._differentiated[key] = differentiable_leaves(leaves)
+            shape = structure if len(chosen) == len(leaves) else Gaps(structure, list(chosen))
+            self.spans[key] = shape, slice(len(values), len(values) + len(chosen))
+            for index, leaf in chosen.items():
                 value, form = boundary.variable(leaf, f"argument {key}", structure, index)
                 values.append(value)
                 self.forms.append(form)
@@ -70,9 +84,15 @@ class Call:
         for key, (tree, leaves, structure) in self._inputs.items():
             if key in self.spans:
                 span = self.spans[key][1]
-                passed = unflatten_arguments(
-                    structure, list(map(as_argument, variables[span], self.forms[span], leaves))
-                )
+                chosen = self._differentiated[key]
+                arrays = list(map(as_argument, variables[span], self.forms[span], chosen.values()))
+                if len(arrays) < len(leaves):
+                    given = dict(zip(chosen, arrays))
+                    arrays = [
+                        given[i] if i in given else boundary.constant(x, [x], None)
+                        for i, x in enumerate(leaves)
+                    ]
+                passed = unflatten_arguments(structure, arrays)
             else:
                 passed = boundary.constant(tree, leaves, structure)
             if type(key) is int:
@@ -83,7 +103,7 @@ class Call:
 
     def release(self) -> None:
         """Let go of the caller's arrays."""
-        self._inputs, self.leaves = {}, []
+        self._inputs, self._differentiated, self.leaves = {}, {}, []
 
     def select(self, results: Sequence[Any]) -> Any:
         """From one result for each of `spans`: the one that `argnums` asks for, or the tuple of them."""

@@ -12,7 +12,7 @@ from dualarray.array.base import ARRAY, SCALAR, WEAK
 from dualarray.array.borrowing import Borrower
 from dualarray.array.conversions import is_being_recorded
 from dualarray.array.dualarray import DualArray
-from dualarray.array.foreign import as_ndarray, is_cupy_array, snapshot
+from dualarray.array.foreign import Boxed, as_ndarray, is_cupy_array, is_subclassed, snapshot
 from dualarray.array.hooks import hooks
 from dualarray.array.operands import NUMBERS, device_among, to_value
 from dualarray.array.storage import Storage, recordings
@@ -23,7 +23,7 @@ from dualarray.core.devices import CPU, Device, as_device
 from dualarray.core.errors import DeviceError
 from dualarray.core.settings import MIN_FUSED_ELEMENTS, default_device, enter_device
 from dualarray.core.values import Data, Value, evaluate, host_array, is_active, live_value, primal_data
-from dualarray.ir.dtypes import CANONICAL, is_supported
+from dualarray.ir.dtypes import CANONICAL, FLOAT64, is_supported
 from dualarray.ops.broadcast import astype
 from dualarray.ops.transfer import to_device
 from dualarray.transforms import trees
@@ -70,6 +70,29 @@ def form_of(leaf: Any) -> Form | None:
     if hooks.is_foreign_vector(leaf):
         return form_of(hooks.as_ndarray(leaf))
     return Form(Style.CUPY, ARRAY, device_among((leaf,))) if is_cupy_array(leaf) else None
+
+
+def _kind_of(leaf: Any) -> str:
+    """NumPy's letter for the kind of number in a leaf, or "" if it holds none."""
+    if isinstance(leaf, NUMBERS):
+        return np.dtype(next(kind for kind in NUMBERS if isinstance(leaf, kind))).kind
+    is_array = isinstance(leaf, (np.ndarray, np.generic)) or form_of(leaf)
+    return str(leaf.dtype.kind) if is_array else ""
+
+
+def differentiable_leaves(leaves: Sequence[Any]) -> dict[int, Any]:
+    """By position, the leaves of one argument that get a derivative: its floats, or failing those, its integers.
+
+    The integers are promoted. Where there are no numbers, all leaves are chosen, for `Boundary.variable` to refuse.
+    """
+    if len(leaves) == 1 and (type(leaves[0]) is float or getattr(leaves[0], "dtype", None) is FLOAT64):
+        return {0: leaves[0]}
+    kinds = list(map(_kind_of, leaves))
+    if floats := {place: leaves[place] for place, kind in enumerate(kinds) if kind in ("f", "c", "O")}:
+        return floats
+    integers = {place: leaves[place] for place, kind in enumerate(kinds) if kind in ("i", "u")}
+    promoted = {place: float(x) if isinstance(x, int) else x.astype(float) for place, x in integers.items()}
+    return promoted or dict(enumerate(leaves))
 
 
 def as_argument(value: Value, form: Form, leaf: Any) -> DualArray:
@@ -145,15 +168,15 @@ class Boundary:
         """An argument to differentiate."""
         form = form_of(leaf)
         if form is _NDARRAY:
-            leaf = np.asanyarray(leaf)
+            leaf = leaf._array if isinstance(leaf, Boxed) else np.asarray(leaf)
         dtype = form and (leaf.dtype if form.style is not _NUMBER else np.result_type(type(leaf)))
         if form is None or dtype is None or dtype.kind not in "fc":
             received = (
                 f"an array of {leaf.dtype}" if hasattr(leaf, "dtype") else f"of type {type(leaf).__name__}"
             )
             raise TypeError(
-                f"{self.name}: {trees.path(root, structure, index)} is {received}, and only floats and complex "
-                "numbers have derivatives. Convert it (float(x), x.astype(float)), or pass it as an argument "
+                f"{self.name}: {trees.path(root, structure, index)} is {received}, and only numbers "
+                "have derivatives. Convert it (float(x), x.astype(float)), or pass it as an argument "
                 "that is not differentiated."
             )
         return self.value(leaf), form
@@ -165,7 +188,9 @@ class Boundary:
         if structure is None and (type(tree) is np.ndarray or type(tree) is DualArray):
             form = form_of(tree)
             return DualArray._of(self.value(tree), form.kind) if form else tree
-        forms = [None if hooks.is_foreign_vector(leaf) else form_of(leaf) for leaf in leaves]
+        forms = [
+            None if hooks.is_foreign_vector(leaf) or is_subclassed(leaf) else form_of(leaf) for leaf in leaves
+        ]
         if not any(form and form.style >= Style.NUMPY for form in forms):
             return tree
         wrapped = [

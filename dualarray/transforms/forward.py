@@ -1,5 +1,6 @@
 """Forward mode: `dual`, `jvp`, and `stop_gradient`, which serves both modes."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,7 +22,15 @@ from dualarray.ops.linear import zeros_like
 from dualarray.ops.shaping import reshape
 from dualarray.transforms import trees
 from dualarray.transforms.adoption import call_adopted
-from dualarray.transforms.conversion import Boundary, Results, as_argument, common_form, form_of, split_aux
+from dualarray.transforms.conversion import (
+    Boundary,
+    Results,
+    as_argument,
+    common_form,
+    differentiable_leaves,
+    form_of,
+    split_aux,
+)
 from dualarray.transforms.derived_attributes import unflatten_arguments
 from dualarray.transforms.trees import Tree
 
@@ -70,6 +79,14 @@ def jvp(
     return push_forward("jvp", f, primals, tangents, has_aux, device, with_value=True)
 
 
+def _tangents(name: str, tangents: Tree, structure: Any, may_have_gaps: bool) -> list[Any]:
+    """A tangent for each leaf of the primals. That of a leaf which is not differentiated may be None."""
+    if may_have_gaps:
+        with contextlib.suppress(ValueError):
+            return list(structure.flatten_up_to(tangents))
+    return trees.flatten_like(name, "tangents", tangents, "primals", structure)
+
+
 @in_copied_context
 def push_forward(
     name: str,
@@ -86,13 +103,21 @@ def push_forward(
             f"{type(primals).__name__} and {type(tangents).__name__}; write {name}(f, (x,), (dx,))"
         )
     leaves, structure = trees.flatten(tuple(primals))
-    directions = trees.flatten_like(name, "tangents", tuple(tangents), "primals", structure)
+    chosen: dict[int, Any] = {}
+    start = 0
+    for own, _ in map(trees.flatten, primals):
+        chosen |= {start + place: leaf for place, leaf in differentiable_leaves(own).items()}
+        start += len(own)
+    directions = _tangents(name, tuple(tangents), structure, len(chosen) < len(leaves))
 
     def differentiate(boundary: Boundary) -> Results:
         arrays, forms = [], []
         with ForwardLevel() as level:
             for index, (leaf, direction) in enumerate(zip(leaves, directions)):
-                value, form = boundary.variable(leaf, "primals", structure, index)
+                if index not in chosen:
+                    arrays.append(boundary.constant(leaf, [leaf], None))
+                    continue
+                value, form = boundary.variable(chosen[index], "primals", structure, index)
                 tangent = boundary.matching(direction, value, trees.path("tangents", structure, index))
                 arrays.append(
                     as_argument(Dual(level, value, reshape(tangent, (1, *value.shape))), form, leaf)

@@ -367,7 +367,6 @@ print(type(fft.fft(la.solve(eye(1), chebval([pi], [1])))).__name__)
         (lambda x: dnp.lib.stride_tricks.as_strided(x, (5,), (8,)), "within the array"),
         (lambda x: dnp.random.poisson(abs(x)), "poisson"),
         (lambda x: dnp.array([x[0], "a"]), "derivative"),
-        (lambda x: x.view(numpy.recarray), "recarray derives from ndarray"),
         (lambda x: dnp.ma.array(x), "derivative"),
         (lambda x: dnp.asarray_chkfinite(x * math.inf), "infs"),
     ],

@@ -106,7 +106,7 @@ OUTSIDE = xp.dual(1.0, [1.0])
         (lambda: xp.jvp(xp.sin, 1.0, 1.0), TypeError, r"jvp\(f, \(x,\), \(dx,\)\)"),
         (lambda: xp.jvp(xp.sin, (np.ones(2),), (1.0,)), ValueError, r"tangents\[0\] must have shape \(2,\)"),
         (lambda: xp.jvp(xp.add, (1.0, 1.0), (1.0,)), TypeError, "containers of the primals"),
-        (lambda: xp.jvp(xp.sin, (1,), (1,)), TypeError, r"primals\[0\] is of type int"),
+        (lambda: xp.jvp(xp.sin, ("a",), (1,)), TypeError, r"primals\[0\] is of type str"),
     ],
 )
 def test_bad_input(call, error, message):

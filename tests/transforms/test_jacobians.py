@@ -100,7 +100,7 @@ def test_a_function_that_changes_between_chunks(monkeypatch):
         (lambda: xp.jacfwd(xp.sin)(1j), "jacfwd: needs real arguments"),
         (lambda: xp.jacrev(lambda x: x * 1j)(1.0), "jacrev: needs real results"),
         (lambda: xp.jacrev(xp.abs, holomorphic=True)(1j), "needs complex results"),
-        (lambda: xp.hessian(xp.sin)({"n": 1}), r"hessian: argument 0\['n'\] is of type int"),
+        (lambda: xp.hessian(xp.sin)({"n": "a"}), r"hessian: argument 0\['n'\] is of type str"),
         (lambda: xp.jacobian(xp.sin, 1)(1.0), "argnums"),
         (lambda: xp.hvp(xp.sin, 1.0, 1.0), r"hvp\(f, \(x,\), \(dx,\)\)"),
         (lambda: xp.hvp(xp.sin, (np.ones(2),), (np.ones(2),)), "hvp: the function must return a scalar"),

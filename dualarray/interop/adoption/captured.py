@@ -1,5 +1,7 @@
 """The ndarrays that a function captures, whose copies and multiples must be able to take a derivative."""
 
+import functools
+import weakref
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -9,7 +11,7 @@ from dualarray.array.base import ArrayBase
 from dualarray.array.conversions import require_constant
 from dualarray.array.dualarray import DualArray, wrap_array
 from dualarray.array.flat import Flat
-from dualarray.array.foreign import redirected, snapshot, work_arrays
+from dualarray.array.foreign import plain_classes, redirected, snapshot, work_arrays
 from dualarray.array.operands import holds_arrays, to_value
 from dualarray.array.work_arrays import Watched, able_to_hold
 from dualarray.core.devices import CPU
@@ -230,6 +232,7 @@ for _name in (*_METHODS.split(), *_IN_PLACE):
     setattr(Captured, _name, _method(_name))
 
 register_proxy(Captured)
+plain_classes.add(Captured)
 
 
 def captured_if_possible(obj: Any) -> Any:
@@ -237,9 +240,20 @@ def captured_if_possible(obj: Any) -> Any:
     return obj if view is None else view
 
 
+#: By the id of an ndarray, its view while any name holds that, so that ``a is b`` stays true.
+_captured: dict[int, weakref.ref[Captured]] = {}
+_forget = _captured.pop
+
+
 def capture(array: _Array) -> Captured | None:
+    """The `Captured` view of an ndarray, or None if a DualArray could not stand for that."""
+    known = _captured.get(id(array))
+    view = None if known is None else known()
+    if view is not None and view._original is array and view.shape == array.shape:
+        return view
     if array.dtype not in CANONICAL or not array.shape:
         return None
-    captured = _view(array, Captured)
-    captured._original = array
-    return captured
+    view = _view(array, Captured)
+    view._original = array
+    _captured[id(array)] = weakref.ref(view, functools.partial(_forget, id(array)))
+    return view

@@ -4,11 +4,14 @@ import functools
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 from dualarray.array.dualarray import DualArray
 from dualarray.core.values import is_active
 from dualarray.interop.adoption.captured import captured_if_possible
 from dualarray.interop.proxy import Proxy, Replacement, prototype
-from dualarray.transforms.adoption import adopted
+from dualarray.transforms.adoption import adopted, adopter
+from dualarray.transforms.trees import mapped
 
 _CACHE = type(functools.cache(len))
 
@@ -41,20 +44,23 @@ class _Cache(Replacement):
     Equal numbers can have different derivatives. So calls with those are remembered apart, by identity.
     """
 
-    def __init__(self, function: Any) -> None:
-        super().__init__(function)
-        self._results: dict[Any, tuple[Any, list[Any]]] = {}
+    def _results(self) -> dict[Any, tuple[Any, list[Any]]]:
+        adoption: Any = adopter()
+        return adoption.memos.setdefault(id(self.__wrapped__), {})
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         active: list[Any] = []
         key = _key((args, *kwargs.items()), active)
-        if active:
-            if key not in self._results:  # the values are kept, so that their ids stay theirs
-                self._results[key] = self.__wrapped__.__wrapped__(*args, **kwargs), active
-            return self._results[key][0]
-        return self._plainly(*args, **kwargs)
+        return self._remembered(key, args, kwargs, active) if active else self._plainly(*args, **kwargs)
+
+    def _remembered(self, key: Any, args: Any, kwargs: Any, active: list[Any]) -> Any:
+        results = self._results()
+        if key not in results:  # the values are kept, so that their ids stay theirs
+            results[key] = self.__wrapped__.__wrapped__(*args, **kwargs), active
+        return results[key][0]
 
     def _plainly(self, *args: Any, **kwargs: Any) -> Any:
+        args, kwargs = mapped(_constant, (args, kwargs))
         with adopted(None):
             result = self.__wrapped__(*args, **kwargs)
         return (
@@ -64,19 +70,39 @@ class _Cache(Replacement):
         )
 
     def cache_clear(self) -> None:
-        self._results.clear()
+        self._results().clear()
         self.__wrapped__.cache_clear()
 
 
 class _MethodCache(_Cache):
     def _plainly(self, *args: Any, **kwargs: Any) -> Any:
-        """It stays adopted, since the instance may hold derivatives."""
-        return self.__wrapped__(*args, **kwargs)
+        """It stays adopted, since the instance may hold derivatives, and so is remembered apart too."""
+        return self._remembered((args, *kwargs.items()), args, kwargs, [])
+
+
+def _constant(x: Any) -> Any:
+    return x.item() if type(x) is DualArray and x._kind else x
 
 
 def cached_method(member: Any) -> Any:
     """The proxy for a member of a class, or None if that is not a cached function."""
     return Proxy(member, _MethodCache(member)) if type(member) is _CACHE else None
+
+
+def array_export(name: str, member: Any) -> Any:
+    """The proxy for an ``__array__`` in Python, from which NumPy takes only an ndarray. None for other members."""
+    if name != "__array__" or type(member) is not FunctionType:
+        return None
+
+    @functools.wraps(member)
+    def export(*args: Any, **kwargs: Any) -> Any:
+        result = member(*args, **kwargs)
+        return (
+            np.asarray(result) if isinstance(result, DualArray) and not is_active(result._read()) else result
+        )
+
+    export.unconverted = member  # type: ignore[attr-defined]
+    return export
 
 
 def _key(obj: Any, active: list[Any]) -> Any:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from dualarray.array.foreign import redirected
-from dualarray.capture.libraries import library_of
+from dualarray.capture.libraries import is_adopted
 from dualarray.interop.adoption import patches
 from dualarray.interop.adoption.captured import captured_if_possible
 from dualarray.interop.marshalling import from_numpy, is_numeric
@@ -44,7 +44,7 @@ def _proxy(original: Any, convert: Callable[[Any], Any]) -> Any:
     @functools.wraps(function)
     def method(*args: Any, **kwargs: Any) -> Any:
         result = function(*args, **kwargs)
-        is_users = adopter() is not None and library_of(caller_globals()) is None
+        is_users = adopter() is not None and is_adopted(caller_globals())
         return convert(result) if is_users and len(args) == 1 and "out" not in kwargs else result
 
     return original.getter(method) if isinstance(original, property) else method

@@ -24,7 +24,7 @@ def import_module(name: str, package: str | None = None) -> Any:
     adoption: Any = adopter()
     with adopted(None):
         module = importlib.import_module(name, package)
-    return adoption.imported(module, caller_globals(1))
+    return adoption.imported(module, caller_globals(1), ())
 
 
 def _import(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
@@ -33,4 +33,5 @@ def _import(name: str, globals: Any = None, locals: Any = None, fromlist: Any = 
         return _original[0](name, globals, locals, fromlist, level)
     with adopted(None):  # what a module computes as it loads is there to stay
         module = _original[0](name, globals, locals, fromlist, level)
-    return adoption.imported(module, globals) if is_function_of(globals) else module
+    path = fromlist or name.split(".")[1:]
+    return adoption.imported(module, globals, tuple(path)) if is_function_of(globals) else module

@@ -14,7 +14,7 @@ from dualarray.array.conversions import number_at_hand, peek
 from dualarray.array.dualarray import DualArray
 from dualarray.array.storage import recordings
 from dualarray.array.text import refuse_printed
-from dualarray.capture.libraries import library_of
+from dualarray.capture.libraries import is_adopted
 from dualarray.core.values import Traced, primal_data
 from dualarray.frontend import routines
 from dualarray.interop.proxy import class_proxy
@@ -45,7 +45,7 @@ def _unboxed(x: Any) -> Any:
     if isinstance(x, DualArray):  # a matrix or a column
         return x if type(x) is DualArray else DualArray._of(x._read())
     convert = getattr(type(x), "__float__", None)
-    is_users = type(convert) is FunctionType and library_of(convert.__globals__) is None
+    is_users = type(convert) is FunctionType and is_adopted(convert.__globals__)
     return convert(x) if convert and is_users else x
 
 

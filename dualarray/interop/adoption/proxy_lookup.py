@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.interop.adoption import decorators, draws, imports, math_module, sharing
+from dualarray.interop.adoption import decorators, draws, imports, masked, math_module, sharing, substitutions
 from dualarray.interop.lookup import home_of, is_function, replacement_for
 from dualarray.interop.proxy import OperandProxy, Proxy, class_proxy, module_proxy
 
 _OF_NUMBERS = ("cmath", "math", "statistics")
-_SUBMODULES = (*(f"numpy.{x}" for x in ("fft", "lib", "linalg", "polynomial", "random", "testing")), "scipy.")
+_SUBMODULES = (
+    *(f"numpy.{x}" for x in ("fft", "lib", "linalg", "ma", "polynomial", "random", "testing")),
+    "scipy.",
+)
 _GENERATORS = (np.random.Generator, np.random.RandomState)
 _SUBCLASSABLE = 1 << 10  # Py_TPFLAGS_BASETYPE
 
@@ -24,17 +27,29 @@ _cache: dict[int, tuple[Any, Any]] = {
         Proxy(importlib.import_module, imports.import_module),
     ),
 }
+#: By the name of a module, the cache of its proxy.
+_attributes: dict[str, dict[str, tuple[Any, Any]]] = {}
+
+
+def forget_attributes() -> None:
+    """Have the proxies of modules look their attributes up again."""
+    for known in _attributes.values():
+        known.clear()
 
 
 def proxy_for(obj: Any) -> Any:
     """The proxy of an object, or None if it stays. No code of an unknown object runs, not even a ``__getattr__``."""
+    if substitutions.proxies and (proxy := substitutions.proxy_for(obj)) is not None:
+        return proxy
     if (entry := _cache.get(id(obj))) is not None:
         return entry[1]
     kind = type(obj)
     if kind is ModuleType:
         name = vars(obj).get("__name__", "")
         served = name in (*_OF_NUMBERS, "importlib", "numpy", "scipy") or name.startswith(_SUBMODULES)
-        return _cached(obj, module_proxy(obj, proxy_for)) if served else None
+        return (
+            _cached(obj, module_proxy(obj, proxy_for, _attributes.setdefault(name, {}))) if served else None
+        )
     if kind in (BuiltinFunctionType, MethodType) and not isinstance(obj.__self__, ModuleType | None):
         owner = proxy_for(obj.__self__)
         return None if owner is None else Proxy(obj, getattr(owner, obj.__name__))
@@ -54,6 +69,8 @@ def _cached(obj: Any, proxy: Any) -> Any:
 def _make_proxy(obj: Any, home: str) -> Any:
     if home in _OF_NUMBERS:
         ours: Any = math_module.replacement_for(obj)
+    elif home.startswith("numpy.ma"):
+        ours = masked.replacement_for(obj)
     elif home.startswith("numpy.random"):
         draws_numbers = is_function(obj) or obj in _GENERATORS
         ours = (

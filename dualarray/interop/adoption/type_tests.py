@@ -6,6 +6,7 @@ import numpy as np
 
 from dualarray.array.base import ARRAY
 from dualarray.array.dualarray import DualArray
+from dualarray.array.foreign import Boxed
 from dualarray.interop.adoption import math_module, proxy_lookup
 from dualarray.interop.proxy import ClassProxy, Proxy, prototype
 from dualarray.pyinternals.call_sites import caller_globals
@@ -39,7 +40,7 @@ class _Type(ClassProxy):
             args = (
                 prototype(args[0]) if isinstance(args[0], DualArray) and adopter() else unadopted(args[0]),
             )
-        kind = type(*args, **kwargs)
+        kind = args[0].__class__ if len(args) == 1 and isinstance(args[0], Boxed) else type(*args, **kwargs)
         if (kind in (np.ndarray, np.matrix) or issubclass(kind, np.generic)) and adopter():
             return proxy_lookup.proxy_for(kind) or kind
         # In every thread, the class is what its name means in the caller's module.

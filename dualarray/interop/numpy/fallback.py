@@ -7,7 +7,7 @@ import numpy as np
 
 from dualarray.array.conversions import require_unbatched
 from dualarray.array.dualarray import DualArray
-from dualarray.array.foreign import copy_in, is_writable
+from dualarray.array.foreign import Boxed, copy_in, is_writable
 from dualarray.array.storage import Storage, shared_storage
 from dualarray.array.view_chain import ViewChain
 from dualarray.autodiff.batching import detached
@@ -29,7 +29,7 @@ def through_numpy(
     downloads: list[tuple[DualArray, Any, bytes]] = []
 
     def unwrap(obj: Any) -> Any:
-        array = obj
+        array = obj = obj._array if isinstance(obj, Boxed) else obj
         if isinstance(obj, DualArray):
             if is_active(obj._stored()):
                 require_unbatched(name, obj._read())

@@ -138,19 +138,6 @@ def test_names_that_change_between_calls_are_followed():
     assert slope(2.0) == 4
 
 
-def test_an_installed_package_is_adopted_only_if_asked_for(monkeypatch, tmp_path):
-    (folder := tmp_path / "site-packages").mkdir()
-    importable(monkeypatch, folder, vendor=HELPER)
-    vendor = importlib.import_module("vendor")
-    f = lambda x: vendor.helper(x)
-    with pytest.raises(xp.DerivativeError, match="would drop the derivative"):
-        xp.grad(f)(np.array(POINT))
-    with xp.config(adopt="vendor"):
-        assert_right(f)
-    assert_right(vendor.helper)
-    assert_right(vendor.Model())
-
-
 def test_it_can_be_turned_off():
     helper = notebook(HELPER).helper
     with xp.config(adopt=False):

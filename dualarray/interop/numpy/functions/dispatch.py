@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.array.foreign import UnsupportedDataError
+from dualarray.array.dualarray import DualArray
+from dualarray.array.foreign import UnsupportedDataError, is_subclassed
 from dualarray.array.operands import NUMBERS, device_among
 from dualarray.core.settings import enter_device, settings
-from dualarray.interop import matrix
+from dualarray.interop import matrix, ndarray_subclasses
 from dualarray.interop.numpy.fallback import through_numpy
 from dualarray.interop.numpy.functions.signatures import Implementation
 from dualarray.interop.registry import ENTRIES, implementation_of
@@ -39,8 +40,11 @@ def find_implementation(function: Callable[..., Any]) -> Implementation | None:
 
 def call_function(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Call one of NumPy's functions on arguments that may be, or hold, DualArrays."""
-    if _has_matrix(args):
-        return matrix.call_function(function, args, kwargs)
+    if kind := _subclass_among(args):
+        if kind in matrix.KINDS:
+            return matrix.call_function(function, args, kwargs)
+        if ndarray_subclasses.is_involved(args):
+            return ndarray_subclasses.call_function(function, args, kwargs)
     entry = ENTRIES.get(id(function))
     ours = (entry and entry.implementation) or find_implementation(function)
     device = device_among(args) or device_among(tuple(kwargs.values()))
@@ -58,17 +62,16 @@ def call_function(function: Callable[..., Any], args: tuple[Any, ...], kwargs: d
     return _leave_to_numpy(function, args, kwargs)
 
 
-def _has_matrix(args: Any) -> bool:
+def _subclass_among(args: Any) -> type | None:
+    """The class of a matrix or another subclass of ndarray. A sequence that starts with a number is not searched."""
     for arg in args:
         kind = type(arg)
-        if kind in matrix.KINDS or ((kind is list or kind is tuple) and _leads_to_matrix(arg)):
-            return True
-    return False
-
-
-def _leads_to_matrix(items: Any) -> bool:
-    """A sequence that starts with a number is not searched."""
-    return bool(items) and type(items[0]) not in NUMBERS and _has_matrix(items)
+        if kind is list or kind is tuple:
+            if arg and type(arg[0]) not in NUMBERS and (found := _subclass_among(arg)):
+                return found
+        elif kind is not DualArray and (kind in matrix.KINDS or is_subclassed(arg)):
+            return kind
+    return None
 
 
 def _leave_to_numpy(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -36,6 +36,8 @@ class Implementation:
 
     def run(self, name: str, args: list[Any], options: dict[str, Any]) -> Any:
         out = None
+        while args and args[-1] is NO_VALUE:
+            args.pop()
         if self.out is not None and len(args) > self.out:
             out = args.pop(self.out)
         if options:

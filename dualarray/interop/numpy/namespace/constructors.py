@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Callable
-from types import FunctionType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,12 +10,12 @@ from dualarray.api import creation
 from dualarray.api.arguments import as_array
 from dualarray.array.dualarray import DualArray
 from dualarray.array.flat import Flat
-from dualarray.array.foreign import UnsupportedDataError, is_cupy_array
-from dualarray.array.operands import holds_arrays
-from dualarray.capture.libraries import library_of
+from dualarray.array.foreign import Boxed, UnsupportedDataError, is_cupy_array
+from dualarray.array.operands import holds_arrays, unboxed
 from dualarray.core.errors import DerivativeError, user_line
-from dualarray.interop.marshalling import as_objects, from_numpy, holds_active, is_numeric
+from dualarray.interop.marshalling import as_objects, exported, from_numpy, holds_active, is_numeric
 from dualarray.interop.matrix import Matrix, as_matrix
+from dualarray.interop.ndarray_subclasses import view_as
 from dualarray.interop.numpy.functions.support import on_host
 from dualarray.interop.numpy.namespace.dispatchers import adopting
 from dualarray.interop.registry import named_after, originals, replace, replaces
@@ -29,10 +28,6 @@ def _is_held(dtype: Any) -> bool:
 
 def _is_ours(obj: Any) -> bool:
     return isinstance(obj, DualArray) or holds_arrays(obj) or is_cupy_array(obj)
-
-
-def _is_users(function: FunctionType) -> bool:
-    return library_of(function.__globals__) is None
 
 
 def _ordered(x: DualArray, order: str) -> DualArray:
@@ -50,8 +45,10 @@ def _refuse(obj: Any) -> NoReturn:
 def _array(
     obj: Any, dtype: Any, copy: bool | None, order: Any, subok: bool, ndmin: int, device: Any = None
 ) -> Any:
-    if type(export := getattr(type(obj), "__array__", None)) is FunctionType and _is_users(export):
-        obj = export(obj)  # NumPy would refuse the DualArray that it may give
+    if isinstance(obj, Boxed):
+        inner = _array(obj._array, dtype, copy, order, False, ndmin, device)
+        return inner if not subok else obj if inner is obj._array else view_as(inner, type(obj), obj)
+    obj = obj if type(obj) is DualArray else exported(obj) if type(obj) in (list, tuple) else unboxed(obj)
     if isinstance(obj, Flat):
         obj = obj.copy()
     elif type(obj) is not DualArray and isinstance(obj, DualArray):  # a column or a matrix

@@ -15,12 +15,15 @@ from dualarray.api.arguments import as_array
 from dualarray.array.dualarray import DualArray
 from dualarray.array.flat import Flat
 from dualarray.array.foreign import is_cupy_array
-from dualarray.interop.marshalling import from_numpy, holds_active, stack_nested
+from dualarray.interop.marshalling import exported, from_numpy, holds_active, stack_nested
 from dualarray.interop.numpy.functions.dispatch import call_function
 from dualarray.interop.proxy import Replacement
 from dualarray.interop.registry import implementation_of, named_after
 
 DISPATCHER: Any = type(np.sum)
+
+
+_BARE = frozenset((DualArray, float, int, np.ndarray, str, type(None)))
 
 
 def _dispatches_itself(obj: Any) -> bool:
@@ -35,8 +38,11 @@ def dispatching(original: Any) -> Callable[..., Any]:
         if args and type(args[0]) is Flat:
             args = (args[0].copy(), *args[1:])
         for arg in args:
-            if type(arg) is not DualArray and _dispatches_itself(arg):
-                return original(*args, **kwargs)
+            if type(arg) not in _BARE:
+                if any(map(_dispatches_itself, args)):
+                    return original(*args, **kwargs)
+                args = tuple(map(exported, args))
+                break
         return call_function(original, args, kwargs)
 
     return named_after(original, function)

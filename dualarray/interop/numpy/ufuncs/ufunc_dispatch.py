@@ -7,7 +7,7 @@ import numpy as np
 from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import is_cupy_array
 from dualarray.array.operands import NUMBERS, holds_arrays
-from dualarray.interop import matrix, pandas
+from dualarray.interop import matrix, ndarray_subclasses, pandas
 from dualarray.interop.marshalling import as_objects, from_numpy
 from dualarray.interop.numpy.fallback import through_numpy
 from dualarray.interop.numpy.ufuncs import implementations  # noqa: F401
@@ -48,6 +48,8 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: di
         if type(operand) not in _FAMILIAR:
             if type(operand) in matrix.KINDS:
                 return matrix.call_ufunc(ufunc, method, inputs, kwargs)
+            if ndarray_subclasses.is_involved((operand,)):
+                return ndarray_subclasses.call_ufunc(ufunc, method, inputs, kwargs)
             if _overrides(operand):
                 is_labelled = any(map(pandas.is_vector, inputs))
                 return pandas.call_labelled(ufunc, method, inputs, kwargs) if is_labelled else NotImplemented

@@ -33,6 +33,7 @@ if _typing.TYPE_CHECKING:
     from dualarray.transforms.checkpointing import checkpoint, scan
     from dualarray.transforms.custom import custom_jvp, custom_vjp
     from dualarray.transforms.custom.numerical import numerical
+    from dualarray.transforms.implicit import implicit
     from dualarray.transforms.jacobians import hessian, hvp, jacfwd, jacobian, jacrev
     from dualarray.transforms.jit import jit
     from dualarray.transforms.mapping import vmap
@@ -80,6 +81,7 @@ __all__ = [
     "hessian",
     "hvp",
     "iinfo",
+    "implicit",
     "isdtype",
     "isin",
     "jacfwd",

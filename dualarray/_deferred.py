@@ -28,6 +28,8 @@ def load(name: str) -> Any:
             from dualarray.transforms import custom as home
         case "hessian" | "hvp" | "jacfwd" | "jacobian" | "jacrev":
             from dualarray.transforms import jacobians as home
+        case "implicit":
+            from dualarray.transforms import implicit as home
         case "jit":
             from dualarray.transforms import jit as home
         case "profile":

@@ -78,7 +78,7 @@ def searchsorted(
         raise ValueError(f"searchsorted: side must be 'left' or 'right', received {side!r}")
     device = device_among((x1, x2, sorter))
     try:
-        table, queries = map(detached, promoted("searchsorted", x1, x2, device=device))
+        table, queries = promoted("searchsorted", x1, x2, device=device)
     except OverflowError:  # an integer that the entries' dtype cannot hold is beyond all of them
         if type(x2) is not int:
             raise

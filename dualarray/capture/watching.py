@@ -112,7 +112,7 @@ class Watcher(line_events.LineWatcher):
         for caller in self.callers(frame):
             package, _, rest = str(caller.f_globals.get("__name__")).partition(".")
             if package == "dualarray":
-                return rest.startswith(_ENGINE)
+                return rest.startswith(_ENGINE) or caller.f_code.co_name == "<module>"
             if package in _MUTING_MODULES or caller.f_code.co_name == "__del__" or caller.f_code in muted:
                 return True
         return False

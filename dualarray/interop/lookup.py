@@ -58,6 +58,8 @@ def _load(home: str) -> None:
             import dualarray.interop.scipy.linalg
         case ["scipy", "ndimage", *_]:
             import dualarray.interop.scipy.ndimage
+        case ["scipy", "optimize", "_elementwise"]:
+            import dualarray.interop.scipy.solvers.optimization.elementwise
         case ["scipy", "optimize", *_]:
             import dualarray.interop.scipy.optimize
         case ["scipy", "signal", *_]:

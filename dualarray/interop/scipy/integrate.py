@@ -1,4 +1,4 @@
-"""``scipy.integrate``: quadratures of samples, and Gauss's rule of a fixed order."""
+"""``scipy.integrate``: quadratures of samples, Gauss's rule of a fixed order, and the entries of the solvers."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +8,16 @@ import scipy.integrate
 
 from dualarray.api.arguments import as_axis
 from dualarray.interop.marshalling import inexact
-from dualarray.interop.registry import implements
+from dualarray.interop.registry import implements, register
+from dualarray.interop.scipy.solvers.ode.interface import odeint, solve_ivp
+from dualarray.interop.scipy.solvers.quadrature.interface import dblquad, nquad, quad, quad_vec, tplquad
+from dualarray.interop.scipy.solvers.replacement import Solver
+
+register(
+    scipy.integrate,
+    {f.__name__: f for f in (odeint, solve_ivp, dblquad, nquad, quad, quad_vec, tplquad)},
+    Solver,
+)
 
 
 def _samples(name: str, y: Any, x: Any, dx: Any, axis: int) -> tuple[Any, Any]:

@@ -104,8 +104,8 @@ def test_a_function_without_an_implementation_is_refused_by_name():
         xp.grad(lambda p: scipy.linalg.schur(np.diag(p))[0].sum())(START)
     with pytest.raises(xp.DerivativeError, match=r"scipy.special.struve .*test_scripts.py:\d+.*custom_vjp"):
         xp.grad(lambda p: special.struve(0, p).sum())(START)
-    with pytest.raises(xp.DerivativeError, match=r"scipy.optimize.minimize_scalar .*test_scripts.py:\d+"):
-        xp.grad(lambda p: scipy.optimize.minimize_scalar(lambda x: (x - p[0]) ** 2).x)(START)
+    with pytest.raises(xp.DerivativeError, match=r"scipy.optimize.golden .*test_scripts.py:\d+"):
+        xp.grad(lambda p: scipy.optimize.golden(lambda x: (x - p[0]) ** 2))(START)
 
 
 def roots(p):
@@ -139,7 +139,7 @@ def test_a_root_has_derivatives_of_any_order_but_only_where_it_is_one():
     root = lambda p: scipy.optimize.brentq(lambda x: math.log(x) - p, 0.1, 9, xtol=1e-15)
     assert_allclose(xp.grad(xp.grad(xp.grad(root)))(1.0), math.e)
     with (
-        pytest.raises(xp.DerivativeError, match=r"fsolve .* only where it converges"),
+        pytest.raises(xp.DerivativeError, match=r"fsolve: .* not converged"),
         pytest.warns(RuntimeWarning),
     ):
         xp.grad(lambda p: scipy.optimize.fsolve(lambda x: x * x + p, 1.0)[0])(1.0)

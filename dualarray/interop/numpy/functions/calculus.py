@@ -10,7 +10,6 @@ from dualarray.api.arguments import as_axes, as_axis
 from dualarray.api.searching import where
 from dualarray.array.dualarray import DualArray, wrap
 from dualarray.array.operands import to_value
-from dualarray.autodiff.batching import detached
 from dualarray.core import nans
 from dualarray.core.values import Value
 from dualarray.interop.numpy.functions.signatures import implements, operand
@@ -141,7 +140,7 @@ def _interp(
 def _polyline(x: Value, knots: Value, heights: Value, left: Value | None, right: Value | None) -> Value:
     """On values, since scripts call it for one number at a time in their inner loops."""
     last = knots.size - 1
-    near = searchsorted(detached(without_first(knots, 0)), detached(x), True)
+    near = searchsorted(without_first(knots, 0), x, True)
     far = ew.where(ew.less(near, last), ew.add(near, 1), max(last - 1, 0))
     start, height = gather(knots, (near,)), gather(heights, (near,))
     run, rise = ew.subtract(gather(knots, (far,)), start), ew.subtract(gather(heights, (far,)), height)

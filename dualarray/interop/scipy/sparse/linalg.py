@@ -1,4 +1,4 @@
-"""``scipy.sparse.linalg``: direct solves, differentiable in the entries and in the right-hand side."""
+"""``scipy.sparse.linalg``: direct solves, and the entries of the iterative solvers."""
 
 import functools
 from typing import Any
@@ -8,9 +8,14 @@ import scipy.sparse.linalg
 
 from dualarray.array.dualarray import wrap
 from dualarray.interop.marshalling import has_arrays, inexact, writable
-from dualarray.interop.registry import implements
+from dualarray.interop.registry import implements, register
 from dualarray.interop.scipy import systems
 from dualarray.interop.scipy.replacements import Constructor
+from dualarray.interop.scipy.solvers.replacement import Solver
+from dualarray.interop.scipy.solvers.sparse.eigenpairs import eigsh
+from dualarray.interop.scipy.solvers.sparse.exponential import expm_multiply
+from dualarray.interop.scipy.solvers.sparse.krylov import krylov
+from dualarray.interop.scipy.solvers.sparse.operators import LinearOperator, as_linear_operator
 from dualarray.interop.scipy.sparse.matrix import SparseMatrix, as_matrix, is_matrix
 from dualarray.interop.scipy.sparse.patterns import Sparse
 
@@ -70,3 +75,17 @@ def _splu(A: Any, *args: Any, **options: Any) -> Any:
 @implements(scipy.sparse.linalg, "factorized", replace_with=functools.partial(Constructor, _solver))
 def _factorized(A: Any) -> Any:
     return Factors(A).solve if is_matrix(A) else NotImplemented
+
+
+def _iteration(name: str, original: Any, implementation: Any) -> Solver:
+    return Solver(name, original, functools.partial(implementation, original))
+
+
+_KRYLOV = ("bicgstab", "cg", "cgs", "gcrotmk", "gmres", "lgmres", "minres", "tfqmr")
+register(
+    scipy.sparse.linalg,
+    {"eigsh": eigsh, "expm_multiply": expm_multiply, **dict.fromkeys(_KRYLOV, krylov)},
+    _iteration,
+)
+register(scipy.sparse.linalg, {"aslinearoperator": as_linear_operator})
+register(scipy.sparse.linalg, {"LinearOperator": LinearOperator}, Solver)

@@ -46,6 +46,20 @@ class Pattern:
         matrix.data = np.ascontiguousarray(data)
         return matrix
 
+    @functools.cached_property
+    def _merging(self) -> tuple[Any, Any]:
+        """The compressed rows of the distinct places, and the matrix that adds up the entries at each."""
+        keys, places = np.unique(self.rows * self.shape[1] + self.columns, return_inverse=True)
+        template = scipy.sparse.csr_array((np.ones(len(keys)), np.divmod(keys, self.shape[1])), self.shape)
+        return template, scipy.sparse.csr_array((np.ones(len(places)), (places, np.arange(len(places)))))
+
+    def compressed(self, data: Any) -> Any:
+        """As `filled`, in the form in which products are fastest."""
+        template, adding = self._merging
+        matrix = copy.copy(template)
+        matrix.data = adding @ data
+        return matrix
+
     def scattered_product(self, data: Value, x: Value, transpose: bool) -> Value:
         """The matrix whose entries are the column `data`, times the matrices `x`, by a gather and a scatter."""
         if x.device not in self._indices:

@@ -1,0 +1,1 @@
+"""Roots, minima and fits: SciPy finds each on plain values, and the implicit function theorem differentiates it."""

@@ -1,0 +1,146 @@
+"""The level through which a callback is called, to see how it depends on what is being differentiated.
+
+Note [Probe]. Steps that suit the state may be far too long for its derivatives, which can move while it is at rest.
+Reverse mode does not have those derivatives until the end. So the solver carries one of its own, the *probe*, along a
+fixed pseudo-random direction, and controls its error too. The parameters may be anywhere in a closure: every operand
+that has a derivative gets its share of the direction when it first meets the time or the state.
+"""
+
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dualarray.array.dualarray import wrap
+from dualarray.autodiff.batching import detached
+from dualarray.autodiff.duals import Dual
+from dualarray.core.values import Tracer, Value, has_derivative, live_value
+from dualarray.interop.scipy.solvers.arrays import Variable, array, for_scipy, real
+from dualarray.interop.scipy.solvers.switches import SWITCHES, Switch, switch_of
+from dualarray.ir.dtypes import Shape
+from dualarray.ops.linear import full
+from dualarray.transforms.solver_support import HiddenLevel, running_order
+
+
+@functools.lru_cache(maxsize=1024)
+def _weights(seed: int, shape: Shape) -> Any:
+    """Unrelated numbers near 1, so that the effects of equal parameters do not cancel."""
+    return np.random.default_rng(seed).uniform(0.5, 1.5, shape)
+
+
+def direction_for(value: Value, seed: int) -> Any:
+    """A change of `value` that is as large as itself, and at least 1."""
+    return (np.maximum(np.abs(wrap(detached(value))), 1) * _weights(seed, value.shape)).astype(value.dtype)
+
+
+class Watched(Tracer):
+    """A value that depends on the time or the state, and does not move with the probe."""
+
+    __slots__ = ()
+    passive = True
+
+
+class Crossing(NamedTuple):
+    """One operation of `SWITCHES`: the quantity that it tests, the side that this is on, and the side taken."""
+
+    quantity: Any
+    natural: Any
+    taken: Any
+
+
+class ProbeLevel(HiddenLevel):
+    """One call of a right-hand side. The results keep their other derivatives, and the probe has none.
+
+    Args:
+        order: that of the derivatives being taken.
+        signature: an array of one element, to which each switch adds a number that depends on its side.
+        sides: those that the first switches must take. If it is given, `crossings` lists every switch.
+    """
+
+    __slots__ = ("_order", "_sides", "_signature", "_switches", "branches", "crossings", "parameters")
+
+    def __init__(self, order: int, signature: Any = None, sides: Sequence[Any] | None = None) -> None:
+        super().__init__()
+        self._order, self._signature, self._sides = order, signature, sides
+        self._switches = 0
+        self.crossings: list[Crossing] = []
+        #: How many operands had a derivative.
+        self.parameters = 0
+        #: Whether another time or state could lead to other operations.
+        self.branches = False
+
+    def process(self, primitive: Any, inputs: Sequence[Any], params: Any) -> Value:
+        if not self.open:
+            return self.bypass(primitive, inputs, params)
+        tangents = [self.tangent(value) for value in inputs]
+        primals = [value.primal if value.height == self.height else value for value in inputs]
+        out: Value = primitive.bind(primals, params)
+        switch = switch_of(primitive, primals[0], self._order) if primitive in SWITCHES else None
+        if switch or out.dtype.kind not in "fc":
+            self.branches = True
+        if switch and any(tangents):
+            out = self._switched(switch, primals, out)
+        if not any(tangents) or out.dtype.kind not in "fc":
+            return Watched(self, out)
+        partials = primitive.jvp(detached(out), [detached(value) for value in primals], tangents, params)
+        return Dual(self, out, partials or full(0, (1, *out.shape), out.dtype, out.device))
+
+    def tangent(self, value: Value) -> Value | None:
+        """How an operand moves with the probe, behind an axis of length 1."""
+        if value.height == self.height:
+            return value.partials if isinstance(value, Dual) else None
+        if value.dtype.kind not in "fc" or not has_derivative(value):
+            return None
+        self.parameters += 1
+        return direction_for(value, self.parameters)[None]._read()
+
+    def _switched(self, switch: Switch, operands: Sequence[Value], out: Value) -> Value:
+        number, self._switches = self._switches, self._switches + 1
+        if self._signature is None and self._sides is None:
+            return out
+        natural = switch.side_of(out, operands)
+        if self._sides is None:
+            self._signature[0] = self._signature[0] + np.sum(real(natural) * _weights(number, natural.shape))
+            return out
+        taken = self._sides[number] if number < len(self._sides) else natural
+        self.crossings.append(Crossing(wrap(switch.crossing(*operands)), natural, taken))
+        return switch.result(taken._read(), *operands)
+
+    def observe(
+        self, function: Callable[..., Any], arguments: Sequence[Any], probe: Any = None
+    ) -> tuple[Any, Any]:
+        """The function's result, and its change along the probe, which moves the last argument by `probe`."""
+        with self:
+            values: list[Value] = [Watched(self, x._read()) for x in arguments]
+            if probe is not None:
+                values[-1] = Dual(self, arguments[-1]._read(), probe[None]._read())
+            result = live_value(array(function(*map(wrap, values)))._read())
+            change = self.tangent(result)
+        primal = wrap(result.primal if isinstance(result, Tracer) and result.level is self else result)
+        return primal, wrap(detached(change))[0] if change else np.zeros_like(primal)
+
+
+def watched_for_scipy(function: Callable[..., Any]) -> Callable[..., Any]:
+    """As `for_scipy`, but the attempt also ends if an argument is compared with a parameter.
+
+    The result of ``1 if t < p else 0`` has no derivative, though its integral has one. A function in which the first
+    call finds no switch is not watched again.
+    """
+    call, may_branch = for_scipy(function), bool(running_order())
+
+    def watched(*args: Any) -> Any:
+        nonlocal may_branch
+        if may_branch:
+            level = ProbeLevel(1)
+            with contextlib.suppress(
+                TypeError, AttributeError
+            ):  # compiled code takes ndarrays, and no parameters
+                level.observe(function, [array(x) for x in args])
+            if level.parameters:
+                raise Variable
+            may_branch = level.branches
+        return call(*args)
+
+    return watched

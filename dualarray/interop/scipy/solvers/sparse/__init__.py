@@ -1,0 +1,1 @@
+"""The iterations of ``scipy.sparse.linalg``, on matrices and on linear operators."""

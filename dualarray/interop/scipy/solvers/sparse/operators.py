@@ -1,0 +1,174 @@
+"""Matrices and linear operators in two forms: as products of DualArrays, and as SciPy's objects on the host."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import linalg
+
+from dualarray.array.dualarray import DualArray
+from dualarray.array.storage import is_recording
+from dualarray.core.errors import UnsupportedError, user_line
+from dualarray.interop.marshalling import Holder, has_arrays
+from dualarray.interop.scipy.solvers.arrays import Variable, array, double, for_scipy, is_variable, plain
+from dualarray.interop.scipy.solvers.callbacks import Callback, Unrecordable
+from dualarray.interop.scipy.solvers.search import RecordedFunction, itself
+from dualarray.interop.scipy.sparse.matrix import as_matrix, is_matrix
+from dualarray.transforms.reverse import vjp
+
+
+class LinearOperator(linalg.LinearOperator):  # type: ignore[misc]
+    """SciPy's operator of functions, whose products keep their derivatives."""
+
+    def __init__(
+        self,
+        shape: Any,
+        matvec: Any,
+        rmatvec: Any = None,
+        matmat: Any = None,
+        dtype: Any = None,
+        rmatmat: Any = None,
+    ) -> None:
+        super().__init__(array(matvec(np.zeros(shape[1]))).dtype if dtype is None else dtype, shape)
+        self._functions = matvec, rmatvec
+
+    def _matvec(self, x: Any) -> Any:
+        return self._functions[0](x)
+
+    def _rmatvec(self, x: Any) -> Any:
+        if self._functions[1] is None:
+            raise NotImplementedError("rmatvec is not defined")
+        return self._functions[1](x)
+
+    def _product(self, function: Callable[[Any], Any], x: Any) -> Any:
+        x = array(x) if has_arrays([x]) else np.asarray(x)
+        columns = [function(each) for each in x.T] if x.ndim == 2 else [function(x)]
+        result = array(columns) if is_variable(columns) else np.array(plain(columns))
+        return result.reshape(len(columns), -1).T if x.ndim == 2 else result.ravel()
+
+    def matvec(self, x: Any) -> Any:
+        return self._product(self._matvec, x)
+
+    def rmatvec(self, x: Any) -> Any:
+        return self._product(self._rmatvec, x)
+
+    matmat, rmatmat = matvec, rmatvec
+
+    def dot(self, x: Any) -> Any:
+        return (
+            self.matvec(x) if isinstance(x, (np.ndarray, DualArray, list)) and np.ndim(x) else super().dot(x)
+        )
+
+    def __matmul__(self, x: Any) -> Any:
+        return self.dot(x)
+
+
+def as_linear_operator(matrix: Any) -> Any:
+    """``aslinearoperator`` of a DualArray or of a sparse matrix that holds one."""
+    return LinearOperator(matrix.shape, matrix.__matmul__, lambda x: matrix.conj().T @ x, dtype=matrix.dtype)
+
+
+def for_attempt(operator: Any) -> Any:
+    """The operator for SciPy's own attempt. Raises `Variable` if that must not be made."""
+    if isinstance(operator, Holder) or is_variable(operator):
+        raise Variable
+    if isinstance(operator, linalg.LinearOperator) and operator.shape[1]:
+        with contextlib.suppress(
+            TypeError, AttributeError
+        ):  # compiled code, or a sum whose terms refuse for themselves
+            for_scipy(operator._matvec)(np.ones(operator.shape[1], operator.dtype))
+    return plain(operator)
+
+
+class Operator(NamedTuple):
+    """A square or rectangular linear map.
+
+    Attributes:
+        times: its product with a vector, with derivatives; or None if it is compiled code, and so a constant.
+        arrays: what it depends on.
+        on_host: from the plain values of those to a matrix or a ``LinearOperator`` of SciPy's.
+    """
+
+    shape: tuple[int, int]
+    dtype: Any
+    times: Any
+    arrays: Sequence[Any]
+    on_host: Callable[..., Any]
+
+
+def _adjoint(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda y: vjp(function, np.zeros_like(y))[1](y)[0]
+
+
+def _of_function(name: str, operator: Any, dtype: Any) -> Operator:
+    times, model = (
+        lambda x: array(operator._matvec(x.copy()), dtype).ravel(),
+        np.ones(operator.shape[1], dtype),
+    )
+    callback, is_hot = Callback(times, 1), is_recording()
+    try:
+        callback.record(model, {})
+    except Unrecordable as error:
+        try:
+            for_scipy(operator.matvec)(model)
+        except Variable:
+            raise error.__cause__ or error from None
+        return Operator(operator.shape, dtype, None, [], lambda: operator)
+    if callback.has_branches():
+        raise UnsupportedError(
+            f"{name}: a linear operator must not look at the values of its vector, at {user_line()}"
+        )
+    paths = callback.paths
+
+    def on_host(*arrays: Any) -> Any:
+        function = RecordedFunction(0, paths, model, arrays, is_hot)
+        return linalg.LinearOperator(
+            operator.shape, function.derived(itself), function.derived(_adjoint), dtype=dtype
+        )
+
+    return Operator(operator.shape, dtype, times, callback.arrays(), on_host)
+
+
+def operator_of(name: str, matrix: Any, dtype: Any = float) -> Operator:
+    """A dense or sparse matrix or an operator, for vectors of at least this dtype."""
+    if isinstance(matrix, linalg.LinearOperator):
+        return _of_function(name, matrix, np.result_type(matrix.dtype, dtype))
+    if not is_matrix(matrix):
+        matrix = np.atleast_2d(double(matrix))
+        return Operator(
+            matrix.shape, np.result_type(matrix.dtype, dtype), matrix.__matmul__, [matrix], np.asarray
+        )
+    matrix = as_matrix(matrix)
+    entries = double(matrix._entries)
+    return Operator(
+        matrix.shape,
+        np.result_type(entries.dtype, dtype),
+        matrix.__matmul__,
+        [entries],
+        matrix._pattern.compressed,
+    )
+
+
+class Operators:
+    """Several operators by name, whose arrays travel together."""
+
+    def __init__(self, name: str, dtype: Any, **given: Any) -> None:
+        self.each = {
+            key: operator_of(name, matrix, dtype) for key, matrix in given.items() if matrix is not None
+        }
+        self.arrays = [x for operator in self.each.values() for x in operator.arrays]
+        self.dtype = np.result_type(*[operator.dtype for operator in self.each.values()])
+        self._builders = [
+            (key, operator.on_host, len(operator.arrays)) for key, operator in self.each.items()
+        ]
+
+    def builder(self) -> Callable[..., dict[str, Any]]:
+        """From the plain values of `arrays` to SciPy's objects by name. It holds no array of this call."""
+        builders = self._builders
+
+        def on_host(*arrays: Any) -> dict[str, Any]:
+            remaining = iter(arrays)
+            return {key: build(*[next(remaining) for _ in range(count)]) for key, build, count in builders}
+
+        return on_host

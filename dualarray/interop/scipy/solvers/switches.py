@@ -1,0 +1,76 @@
+"""Operations whose results jump or have kinks, such as comparisons, and how to hold them on one side.
+
+Where a right-hand side or an integrand jumps at a place that depends on the parameters, the movement of that place
+is part of the derivative. It is found from the quantity that crossed a threshold.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dualarray.array.dualarray import wrap
+from dualarray.autodiff.batching import detached
+from dualarray.core.values import Value
+from dualarray.ops import ufuncs as ew
+from dualarray.ops.primitive import TABLE
+from dualarray.program.equations import Equation
+
+
+class Switch(NamedTuple):
+    """Functions of an operation's operands.
+
+    Attributes:
+        crossing: what is at a threshold where the side changes.
+        side: a result that is constant between the thresholds, or None if the operation's own is.
+        result: the operation's own result on a given side, which comes first.
+        jumps: whether the result can jump, rather than only its slope.
+    """
+
+    crossing: Callable[..., Value]
+    side: Callable[..., Value] | None
+    result: Callable[..., Value]
+    jumps: bool = True
+
+    def side_of(self, out: Value, operands: Sequence[Value]) -> Any:
+        """The side that the operands are on, where the operation's result is `out`."""
+        return wrap(detached(self.side(*map(detached, operands)) if self.side else out))
+
+
+def _first(x: Value, *others: Value) -> Value:
+    return x
+
+
+def _second(x: Value, y: Value) -> Value:
+    return y
+
+
+def _from_nearest(table: Value, queries: Value) -> Value:
+    """The distance of each query from the entry of a sorted table that is nearest to it."""
+    entries, x = wrap(table), wrap(queries)
+    return (x - entries[np.searchsorted((entries[1:] + entries[:-1]) / 2, x)])._read()
+
+
+SWITCHES: dict[Any, Switch] = {
+    **{
+        op: Switch(ew.subtract, None, _first) for op in (ew.less, ew.less_equal, ew.greater, ew.greater_equal)
+    },
+    **{
+        op: Switch(_first, None, _first) for op in (ew.sign, ew.signbit, ew.floor, ew.ceil, ew.trunc, ew.rint)
+    },
+    ew.floor_divide: Switch(ew.divide, None, _first),
+    ew.remainder: Switch(ew.divide, ew.floor_divide, lambda side, x, y: ew.subtract(x, ew.multiply(side, y))),
+    ew.copysign: Switch(
+        _second, lambda x, y: ew.copysign(1, y), lambda side, x, y: ew.multiply(side, ew.absolute(x))
+    ),
+    TABLE["searchsorted"]: Switch(_from_nearest, None, _first),
+    ew.absolute: Switch(_first, lambda x: ew.copysign(1, x), ew.multiply, jumps=False),
+    ew.maximum: Switch(ew.subtract, ew.greater, ew.where, jumps=False),
+    ew.minimum: Switch(ew.subtract, ew.less, ew.where, jumps=False),
+}
+
+
+def switch_of(primitive: Any, operand: Value | Equation, order: int) -> Switch | None:
+    """The operation's entry, if moving its threshold changes a derivative of this order."""
+    switch = SWITCHES.get(primitive)
+    return switch if switch and operand.dtype.kind == "f" and (switch.jumps or order > 1) else None

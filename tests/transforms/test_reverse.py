@@ -182,7 +182,11 @@ def test_zero_wins_in_a_matrix_product(path):
     ("call", "error", "message"),
     [
         (lambda: xp.grad(square)("3"), TypeError, r"grad: argument 0 is of type str.*float\(x\)"),
-        (lambda: xp.grad(square)({"n": np.ones(2, bool)}), TypeError, r"argument 0\['n'\] is an array of bool"),
+        (
+            lambda: xp.grad(square)({"n": np.ones(2, bool)}),
+            TypeError,
+            r"argument 0\['n'\] is an array of bool",
+        ),
         (
             lambda: xp.grad(xp.sin)(np.ones(2)),
             TypeError,

@@ -5,6 +5,7 @@ from contextlib import suppress
 from types import ModuleType
 
 from dualarray.api.data_types import isdtype
+from dualarray.array.hooks import hooks
 from dualarray.core.devices import CPU, Device, gpu
 from dualarray.core.errors import DeviceError
 from dualarray.core.settings import default_device, device_or_default
@@ -16,13 +17,16 @@ _STANDARD_DTYPES = (BOOL, *INTEGERS, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128)
 __array_api_version__ = _VERSIONS[-1]
 
 
-def namespace(api_version: str | None) -> ModuleType:
+def _namespace(api_version: str | None) -> ModuleType:
     """The package itself, which serves every version of the standard, as NumPy does."""
     if api_version is not None and api_version not in _VERSIONS:
         raise ValueError(
             f"__array_namespace__: api_version must be None or one of {_VERSIONS}, received {api_version!r}"
         )
     return sys.modules["dualarray"]
+
+
+hooks.namespace = _namespace
 
 
 class Info:

@@ -15,8 +15,8 @@ class Hooks:
     operate: Callable[..., Any]
     #: Whether an object is another library's vector or tensor, which ufuncs and transforms take as an array.
     is_foreign_vector: Callable[[object], bool]
-    #: Such a vector as an ndarray.
-    as_ndarray: Callable[[Any], Any]
+    #: The array in another library's tensor or labelled array, and anything else as it is.
+    unwrap: Callable[[Any], Any]
     #: How to take apart another library's class that holds arrays, or None. See `transforms.trees`.
     container_of: Callable[[type], Any]
     #: ``(array, kind, model=None)``: the array as the counterpart of another library's class, or else itself.

@@ -21,6 +21,7 @@ from dualarray.array.foreign import (
     supported_dtype,
     work_arrays,
 )
+from dualarray.array.hooks import hooks
 from dualarray.core.devices import Device
 from dualarray.core.settings import default_device
 from dualarray.core.values import Value, constant
@@ -48,7 +49,10 @@ def unboxed(obj: Any) -> Any:
         return obj._array
     export = getattr(type(obj), "__array__", None)
     is_other = type(export) is FunctionType and not str(export.__module__).startswith("dualarray.")
-    return getattr(export, "unconverted", export)(obj) if is_other else obj  # type: ignore[misc]
+    if not is_other:
+        return obj
+    inner = hooks.unwrap(obj)
+    return getattr(export, "unconverted", export)(obj) if inner is obj else inner  # type: ignore[misc]
 
 
 def holds_arrays(obj: object) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.api import inspection
+from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import plain_classes
 from dualarray.array.hooks import hooks
 from dualarray.interop import matplotlib, matrix, ndarray_subclasses, pandas, tensors, xarray
@@ -57,8 +57,8 @@ def _imitate(array: Any, kind: type, model: Any = None) -> Any:
 
 hooks.ufunc, hooks.function, hooks.operate = call_ufunc, call_function, _operate
 hooks.is_foreign_vector = lambda obj: pandas.is_vector(obj) or tensors.is_tensor(obj)
-hooks.as_ndarray = lambda obj: tensors.as_ndarray(obj) if tensors.is_tensor(obj) else np.asarray(obj)
+hooks.unwrap = lambda obj: tensors.as_ndarray(obj) if tensors.is_tensor(obj) else xarray.unlabelled(obj)
 hooks.imitate, hooks.container_of = _imitate, xarray.container_of
-hooks.namespace = lambda version: np if xarray.is_asking() else inspection.namespace(version)
 hooks.is_probing, hooks.is_plotting = scipy_sparse.is_probing, matplotlib.is_plotting
 adoption.hooks.context = _adoption
+DualArray.__array_namespace__ = xarray.HiddenFromXarray(DualArray.__array_namespace__)  # type: ignore[method-assign, assignment]

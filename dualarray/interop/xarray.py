@@ -12,10 +12,13 @@ from typing import Any
 import numpy as np
 
 from dualarray.array.dualarray import DualArray
+from dualarray.capture.libraries import is_adopted
 from dualarray.core.errors import DerivativeError, user_line
 from dualarray.core.values import is_active
+from dualarray.pyinternals.call_sites import caller_globals
 from dualarray.pyinternals.frames import caller
 from dualarray.transforms import trees
+from dualarray.transforms.adoption import adopter
 from dualarray.transforms.forward import stop_gradient
 
 #: Methods of `interp` that pick one element, that weigh two neighbours, and that are linear in all the elements.
@@ -77,10 +80,21 @@ def container_of(kind: type) -> trees.Container | None:
     return trees.Container(_open, _close, is_array=not issubclass(kind, xr.Dataset))
 
 
-def is_asking() -> bool:
-    """Whether xarray is calling ``__array_namespace__``. It needs NumPy's names, and those take DualArrays."""
-    frame = caller(2) if _xarray() else None
-    return frame is not None and str(frame.f_globals.get("__name__")).startswith("xarray.")
+class HiddenFromXarray:
+    """A method that xarray does not find.
+
+    Without ``__array_namespace__``, it uses NumPy's functions and NumPy's indexing, which can do more than the
+    standard's.
+    """
+
+    def __init__(self, method: Callable[..., Any]) -> None:
+        self._method = method
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        frame = caller() if _xarray() else None
+        if frame is not None and str(frame.f_globals.get("__name__")).startswith("xarray."):
+            raise AttributeError(self._method.__name__)
+        return self._method.__get__(instance, owner)
 
 
 def unlabelled(obj: Any) -> Any:
@@ -90,9 +104,16 @@ def unlabelled(obj: Any) -> Any:
     return obj.data if is_labelled and isinstance(obj.data, DualArray) else obj
 
 
-def keeping_derivative(original: Callable[..., Any]) -> Callable[..., Any]:
-    """``values`` or ``to_numpy`` of a DataArray, which gives a DualArray as it is."""
-    return lambda self: array if (array := unlabelled(self)) is not self else original(self)
+@functools.cache
+def keeping_derivative(original: Any) -> Any:
+    """``values`` or ``to_numpy`` of a DataArray, which gives adopted code a DualArray as it is."""
+    function: Any = original.fget if isinstance(original, property) else original
+
+    def method(self: Any) -> Any:
+        array = unlabelled(self)
+        return array if array is not self and adopter() and is_adopted(caller_globals()) else function(self)
+
+    return original.getter(method) if isinstance(original, property) else method
 
 
 def _is_active(obj: Any) -> bool:
@@ -107,6 +128,7 @@ def _plain(target: Any) -> Any:
     return numbers if array is target else target.copy(data=numbers)
 
 
+@functools.cache
 def differentiable_interp(original: Callable[..., Any]) -> Callable[..., Any]:
     """``Dataset.interp``, which the other ways to interpolate call. xarray still finds the labels and the weights."""
 

@@ -68,7 +68,7 @@ def form_of(leaf: Any) -> Form | None:
     if isinstance(leaf, NUMBERS):
         return _form(_NUMBER, WEAK)
     if hooks.is_foreign_vector(leaf):
-        return form_of(hooks.as_ndarray(leaf))
+        return form_of(np.asarray(hooks.unwrap(leaf)))
     return Form(Style.CUPY, ARRAY, device_among((leaf,))) if is_cupy_array(leaf) else None
 
 
@@ -76,6 +76,7 @@ def _kind_of(leaf: Any) -> str:
     """NumPy's letter for the kind of number in a leaf, or "" if it holds none."""
     if isinstance(leaf, NUMBERS):
         return np.dtype(next(kind for kind in NUMBERS if isinstance(leaf, kind))).kind
+    leaf = hooks.unwrap(leaf)
     is_array = isinstance(leaf, (np.ndarray, np.generic)) or form_of(leaf)
     return str(leaf.dtype.kind) if is_array else ""
 
@@ -91,7 +92,10 @@ def differentiable_leaves(leaves: Sequence[Any]) -> dict[int, Any]:
     if floats := {place: leaves[place] for place, kind in enumerate(kinds) if kind in ("f", "c", "O")}:
         return floats
     integers = {place: leaves[place] for place, kind in enumerate(kinds) if kind in ("i", "u")}
-    promoted = {place: float(x) if isinstance(x, int) else x.astype(float) for place, x in integers.items()}
+    promoted = {
+        place: float(x) if isinstance(x, int) else hooks.unwrap(x).astype(float)
+        for place, x in integers.items()
+    }
     return promoted or dict(enumerate(leaves))
 
 

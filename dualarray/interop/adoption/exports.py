@@ -1,4 +1,4 @@
-"""The methods by which SciPy's and pandas's containers give ndarrays, which a script goes on to write to.
+"""The methods by which SciPy's, pandas's and xarray's containers give ndarrays, which a script goes on to use.
 
 Their instances can come from anywhere, so the classes are patched, and only for code that needs it.
 """
@@ -13,10 +13,12 @@ import numpy as np
 
 from dualarray.array.foreign import redirected
 from dualarray.capture.libraries import is_adopted
+from dualarray.interop import xarray
 from dualarray.interop.adoption import patches
 from dualarray.interop.adoption.captured import captured_if_possible
 from dualarray.interop.marshalling import from_numpy, is_numeric
 from dualarray.interop.matrix import as_matrix
+from dualarray.pyinternals import xarray_options
 from dualarray.pyinternals.call_sites import caller_globals
 from dualarray.transforms.adoption import adopter
 
@@ -34,7 +36,12 @@ _SPARSE = (
 )
 _PANDAS = ("pandas", "DataFrame Series", captured_if_possible)
 _METHODS = {"toarray": _SPARSE, "todense": _SPARSE, "to_numpy": _PANDAS, "values": _PANDAS}
-NAMES = frozenset(_METHODS)
+#: For each of xarray's methods: the class and the method to patch, and what makes the replacement.
+_XARRAY = {
+    **{name: ("DataArray", name, xarray.keeping_derivative) for name in ("to_numpy", "values")},
+    **dict.fromkeys(("interp", "interp_like"), ("Dataset", "interp", xarray.differentiable_interp)),
+}
+NAMES = frozenset({*_METHODS, *_XARRAY, "rolling"})
 
 
 @functools.cache
@@ -63,8 +70,15 @@ def _patch(
 def intercept(names: Collection[str], held: list[tuple[int, Any]]) -> None:
     """Patch the methods of these names until `held` is released."""
     for name in names:
-        home, classes, convert = _METHODS[name]
-        _patch(home, classes, name, functools.partial(_proxy, convert=convert), held)
+        if name in _METHODS:
+            home, classes, convert = _METHODS[name]
+            _patch(home, classes, name, functools.partial(_proxy, convert=convert), held)
+        if name in _XARRAY:
+            _patch("xarray", *_XARRAY[name], held)
+    # With these, xarray would hand its moving windows to compiled code.
+    options = xarray_options.options() if "rolling" in names else {}
+    for key in options.keys() & {"use_bottleneck", "use_numbagg"}:
+        patches.install(options, key, patches.original_at(options, key, options[key]), False, held)
 
 
 @functools.cache

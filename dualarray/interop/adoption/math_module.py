@@ -17,6 +17,7 @@ from dualarray.array.text import refuse_printed
 from dualarray.capture.libraries import is_adopted
 from dualarray.core.values import Traced, primal_data
 from dualarray.frontend import routines
+from dualarray.interop import xarray
 from dualarray.interop.proxy import class_proxy
 from dualarray.ir.dtypes import COMPLEX128, FLOAT64
 from dualarray.ops.broadcast import Elementwise, astype
@@ -42,7 +43,7 @@ def _number(name: str, x: Any) -> Any:
 
 def _unboxed(x: Any) -> Any:
     """The number of an object whose ``__float__`` is written in Python, and so may give a DualArray."""
-    if isinstance(x, DualArray):  # a matrix or a column
+    if isinstance(x := xarray.unlabelled(x), DualArray):  # or a matrix or a column
         return x if type(x) is DualArray else DualArray._of(x._read())
     convert = getattr(type(x), "__float__", None)
     is_users = type(convert) is FunctionType and is_adopted(convert.__globals__)

@@ -50,6 +50,15 @@ def test_a_preconditioned_solve_from_a_start_under_every_transform():
     everywhere(loss, lambda p: np.linalg.solve(forms(LINE + SKEW)["dense"](p), np.ones(N))[0], POINT)
 
 
+def test_incomplete_factors_and_the_arithmetic_of_operators():
+    def loss(p):
+        preconditioner = LinearOperator((N, N), linalg.spilu(forms(LINE)["sparse"](p).tocsc()).solve)
+        operator = p[0] * linalg.aslinearoperator(LINE) - LinearOperator((N, N), lambda v: -p * v)
+        return linalg.bicgstab(operator, np.ones(N), rtol=1e-11, M=preconditioner)[0][0]
+
+    second_order(loss, lambda p: np.linalg.solve(p[0] * LINE.toarray() + np.diag(p), np.ones(N))[0], POINT)
+
+
 def test_a_complex_system_and_an_operator_class():
     class Shifted(LinearOperator):
         def __init__(self, p):

@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from scipy import integrate, interpolate
+from scipy import integrate, interpolate, optimize
 from scipy.integrate import odeint, solve_ivp
 
 import dualarray as xp
@@ -179,6 +179,14 @@ def test_a_right_hand_side_that_interpolates_data():
         )
 
     first_order(final, lambda u: u @ np.array([5.0, 1.0, 0.5]), np.zeros(3), 1e-3)
+
+
+def test_a_right_hand_side_that_finds_a_root():
+    def final(a):
+        rate = lambda t, y: -optimize.brentq(lambda z: z**3 - a * y[0] ** 3, 0, 5, xtol=1e-14)
+        return solve_ivp(rate, (0, 0.3), [1.0], rtol=1e-6).y[0, -1]
+
+    first_order(final, lambda a: np.exp(-0.3 * np.cbrt(a)), 0.8, 1e-5)
 
 
 @pytest.mark.parametrize("method", ["RK45", "BDF"])

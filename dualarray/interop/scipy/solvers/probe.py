@@ -8,7 +8,7 @@ that has a derivative gets its share of the direction when it first meets the ti
 
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ import numpy as np
 from dualarray.array.dualarray import wrap
 from dualarray.autodiff.batching import detached
 from dualarray.autodiff.duals import Dual
+from dualarray.autodiff.levels import running
 from dualarray.core.values import Tracer, Value, has_derivative, live_value
 from dualarray.interop.scipy.solvers.arrays import Variable, array, for_scipy, real
 from dualarray.interop.scipy.solvers.switches import SWITCHES, Switch, switch_of
@@ -59,7 +60,16 @@ class ProbeLevel(HiddenLevel):
         sides: those that the first switches must take. If it is given, `crossings` lists every switch.
     """
 
-    __slots__ = ("_order", "_sides", "_signature", "_switches", "branches", "crossings", "parameters")
+    __slots__ = (
+        "_order",
+        "_sides",
+        "_signature",
+        "_switches",
+        "branches",
+        "crossings",
+        "is_paused",
+        "parameters",
+    )
 
     def __init__(self, order: int, signature: Any = None, sides: Sequence[Any] | None = None) -> None:
         super().__init__()
@@ -70,12 +80,15 @@ class ProbeLevel(HiddenLevel):
         self.parameters = 0
         #: Whether another time or state could lead to other operations.
         self.branches = False
+        self.is_paused = False
 
     def process(self, primitive: Any, inputs: Sequence[Any], params: Any) -> Value:
         if not self.open:
             return self.bypass(primitive, inputs, params)
-        tangents = [self.tangent(value) for value in inputs]
         primals = [value.primal if value.height == self.height else value for value in inputs]
+        if self.is_paused:
+            return primitive.bind(primals, params)
+        tangents = [self.tangent(value) for value in inputs]
         out: Value = primitive.bind(primals, params)
         switch = switch_of(primitive, primals[0], self._order) if primitive in SWITCHES else None
         if switch or out.dtype.kind not in "fc":
@@ -120,6 +133,19 @@ class ProbeLevel(HiddenLevel):
             change = self.tangent(result)
         primal = wrap(result.primal if isinstance(result, Tracer) and result.level is self else result)
         return primal, wrap(detached(change))[0] if change else np.zeros_like(primal)
+
+
+@contextlib.contextmanager
+def probes_paused() -> Iterator[None]:
+    """A block for a search inside a callback. The number of its calls must not change the directions that follow."""
+    levels = [level for level in running() if isinstance(level, ProbeLevel) and not level.is_paused]
+    for level in levels:
+        level.is_paused = True
+    try:
+        yield
+    finally:
+        for level in levels:
+            level.is_paused = False
 
 
 def watched_for_scipy(function: Callable[..., Any]) -> Callable[..., Any]:

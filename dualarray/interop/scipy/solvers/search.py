@@ -29,6 +29,7 @@ from dualarray.interop.scipy.solvers.callbacks import (
     slices,
     with_all_paths,
 )
+from dualarray.interop.scipy.solvers.probe import probes_paused
 from dualarray.transforms.solver_support import constant, running_order
 
 #: From a function of one DualArray to another, such as its gradient.
@@ -225,8 +226,9 @@ def search(
     ):
         with contextlib.suppress(Unrecordable):
             return _recorded(run, functions, start, inputs, order)
-    results = run(
-        [PlainFunction(function, start) for function in functions], *plain(tuple(map(constant, inputs)))
-    )
+    with probes_paused():
+        results = run(
+            [PlainFunction(function, start) for function in functions], *plain(tuple(map(constant, inputs)))
+        )
     is_inexact: Callable[..., Any] = lambda entry: _is_numeric(entry) and np.asarray(entry).dtype.kind in "fc"
     return Report({key: array(entry) if is_inexact(entry) else entry for key, entry in results.items()})

@@ -15,7 +15,11 @@ from dualarray.interop.scipy.solvers.replacement import Solver
 from dualarray.interop.scipy.solvers.sparse.eigenpairs import eigsh
 from dualarray.interop.scipy.solvers.sparse.exponential import expm_multiply
 from dualarray.interop.scipy.solvers.sparse.krylov import krylov
-from dualarray.interop.scipy.solvers.sparse.operators import LinearOperator, as_linear_operator
+from dualarray.interop.scipy.solvers.sparse.operators import (
+    IncompleteFactors,
+    LinearOperator,
+    as_linear_operator,
+)
 from dualarray.interop.scipy.sparse.matrix import SparseMatrix, as_matrix, is_matrix
 from dualarray.interop.scipy.sparse.patterns import Sparse
 
@@ -87,5 +91,7 @@ register(
     {"eigsh": eigsh, "expm_multiply": expm_multiply, **dict.fromkeys(_KRYLOV, krylov)},
     _iteration,
 )
-register(scipy.sparse.linalg, {"aslinearoperator": as_linear_operator})
-register(scipy.sparse.linalg, {"LinearOperator": LinearOperator}, Solver)
+register(
+    scipy.sparse.linalg, {"aslinearoperator": as_linear_operator, "LinearOperator": LinearOperator}, Solver
+)
+register(scipy.sparse.linalg, {"spilu": IncompleteFactors})

@@ -122,7 +122,7 @@ def leastsq(
     x = differentiable_minimum("leastsq", _cost(residuals, "linear", 1.0), report.pop("x"), succeeded).x
     if not full_output:
         if any_slice(~succeeded):
-            warnings.warn(f"leastsq: no solution was found, and the status is {status}", RuntimeWarning, 2)
+            warnings.warn("leastsq: no solution was found", RuntimeWarning, 2)
         return x, status
     info = Report({key: report[key] for key in report if key != "message"})
     info = finished("leastsq", info, [x], fvec=info["fvec"] + variation(residuals(x.copy())))

@@ -151,7 +151,7 @@ def fsolve(
         return x, dict(info), status, report["message"]
     if any_slice(array(status) != 1):
         warnings.warn(
-            f"fsolve: the iteration is not making good progress, and ends with status {status}",
+            "fsolve: the iteration is not making good progress",
             RuntimeWarning,
             2,
         )

@@ -1,6 +1,7 @@
 """Matrices and linear operators in two forms: as products of DualArrays, and as SciPy's objects on the host."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -13,9 +14,15 @@ from dualarray.core.errors import UnsupportedError, user_line
 from dualarray.interop.marshalling import Holder, has_arrays
 from dualarray.interop.scipy.solvers.arrays import Variable, array, double, for_scipy, is_variable, plain
 from dualarray.interop.scipy.solvers.callbacks import Callback, Unrecordable
+from dualarray.interop.scipy.solvers.linear_solve import solved
 from dualarray.interop.scipy.solvers.search import RecordedFunction, itself
 from dualarray.interop.scipy.sparse.matrix import as_matrix, is_matrix
 from dualarray.transforms.reverse import vjp
+from dualarray.transforms.solver_support import Fault, refusing_derivative
+
+_INCOMPLETE = Fault(
+    "incomplete factors depend on which entries are dropped", "Use them as a preconditioner, or use splu."
+)
 
 
 class LinearOperator(linalg.LinearOperator):  # type: ignore[misc]
@@ -55,18 +62,67 @@ class LinearOperator(linalg.LinearOperator):  # type: ignore[misc]
 
     matmat, rmatmat = matvec, rmatvec
 
+    def _combined(self, shape: Any, other: Any, matvec: Any, rmatvec: Any) -> "LinearOperator":
+        dtype = np.result_type(self.dtype, getattr(other, "dtype", other))
+        return LinearOperator(shape, matvec, rmatvec, dtype=dtype)
+
     def dot(self, x: Any) -> Any:
-        return (
-            self.matvec(x) if isinstance(x, (np.ndarray, DualArray, list)) and np.ndim(x) else super().dot(x)
+        if isinstance(x, linalg.LinearOperator):
+            matvec, rmatvec = lambda v: self.matvec(x._matvec(v)), lambda v: x._rmatvec(self.rmatvec(v))
+            return self._combined((self.shape[0], x.shape[1]), x, matvec, rmatvec)
+        if np.ndim(x):
+            return self.matvec(x)
+        return self._combined(
+            self.shape, x, lambda v: x * self.matvec(v), lambda v: np.conj(x) * self.rmatvec(v)
         )
 
-    def __matmul__(self, x: Any) -> Any:
-        return self.dot(x)
+    __matmul__ = __mul__ = __call__ = dot
+
+    def __rmul__(self, x: Any) -> Any:
+        return super().__rmul__(x) if np.ndim(x) else self.dot(x)
+
+    def __neg__(self) -> Any:
+        return self.dot(-1)
+
+    def __add__(self, x: Any) -> Any:
+        if not isinstance(x, linalg.LinearOperator):
+            return NotImplemented
+        if x.shape != self.shape:
+            raise ValueError(
+                f"add: linear operators must have one shape, received {self.shape} and {x.shape}"
+            )
+        matvec, rmatvec = lambda v: self.matvec(v) + x._matvec(v), lambda v: self.rmatvec(v) + x._rmatvec(v)
+        return self._combined(self.shape, x, matvec, rmatvec)
 
 
-def as_linear_operator(matrix: Any) -> Any:
-    """``aslinearoperator`` of a DualArray or of a sparse matrix that holds one."""
-    return LinearOperator(matrix.shape, matrix.__matmul__, lambda x: matrix.conj().T @ x, dtype=matrix.dtype)
+def as_linear_operator(A: Any) -> Any:
+    if not isinstance(A, (np.ndarray, DualArray)) and not is_matrix(A):
+        return linalg.aslinearoperator(A)
+    matrix = A if is_matrix(A) else np.atleast_2d(A if isinstance(A, DualArray) else np.asarray(A))
+    return LinearOperator(
+        matrix.shape, lambda x: matrix @ x, lambda x: matrix.conj().T @ x, dtype=matrix.dtype
+    )
+
+
+class IncompleteFactors:
+    """What ``spilu`` gives for a matrix with derivatives. It is a preconditioner, and has none in the matrix."""
+
+    def __init__(self, A: Any, *args: Any, **options: Any) -> None:
+        matrix = as_matrix(A)
+        self.shape, self._entries, pattern = matrix.shape, double(matrix._entries), matrix._pattern
+
+        @functools.lru_cache(maxsize=1)
+        def factors(entries: bytes, dtype: Any) -> Any:
+            return linalg.spilu(pattern.compressed(np.frombuffer(entries, dtype)).tocsc(), *args, **options)
+
+        self._routine = lambda b, is_transposed, x: factors(x.tobytes(), x.dtype).solve(
+            b, "NT"[is_transposed]
+        )
+
+    def solve(self, rhs: Any) -> Any:
+        x = solved(array(rhs, self._entries.dtype), self._routine, [self._entries])
+        zero = array(0, x.dtype)
+        return x + refusing_derivative(zero, [self._entries], "spilu", _INCOMPLETE, lazily=True)
 
 
 def for_attempt(operator: Any) -> Any:

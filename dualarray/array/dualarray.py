@@ -21,7 +21,8 @@ from dualarray.array.hooks import hooks
 from dualarray.array.indexing import subscript
 from dualarray.array.memory import Memory
 from dualarray.array.operators import Operators
-from dualarray.array.storage import Storage
+from dualarray.array.storage import Storage, recordings
+from dualarray.array.traced_indices import key_for_writing, traced_subscript
 from dualarray.array.view_chain import part_of
 from dualarray.autodiff.duals import make_dual, split_dual
 from dualarray.autodiff.levels import innermost
@@ -177,10 +178,10 @@ class DualArray(Operators, Memory, Exporter, CudaExchange):
         return bool((self == item).any())
 
     def __getitem__(self, key: Any, /) -> DualArray:
-        return subscript(self, key)
+        return traced_subscript(self, key) if recordings else subscript(self, key)
 
     def __setitem__(self, key: Any, value: Any, /) -> None:
-        assign(self, key, value)
+        assign(self, key_for_writing(self, key) if recordings else key, value)
 
     def __delitem__(self, key: Any, /) -> None:
         raise ValueError("cannot delete array elements; np.delete gives an array without them")

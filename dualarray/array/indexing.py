@@ -124,7 +124,7 @@ def nonzero(name: str, mask: Value) -> list[Value]:
 
 def _item(key: Any, device: Device) -> Any:
     """One entry of a key as None, Ellipsis, a slice, an int, or a bool or integer value."""
-    if key is None or key is ... or type(key) is slice or type(key) is int:
+    if key is None or key is ... or type(key) is slice or type(key) is int or isinstance(key, Value):
         return key
     if isinstance(key, np.integer):
         return int(key)

@@ -17,6 +17,7 @@ class History:
         shared: the routes of arrays that share memory with another, where the function writes to one.
         constants: the routes that must not become inputs.
         allows_inputs: False once the function has failed on state that was made an input.
+        allows_copied_views: False once it has written to a view, or its source, that a changing index chose.
     """
 
     def __init__(self) -> None:
@@ -25,7 +26,8 @@ class History:
         self.written: set[str] = set()
         self.shared: set[str] = set()
         self.constants: set[str] = set()
-        self.allows_inputs = True
+        self.allows_inputs = self.allows_copied_views = True
+        self.has_recorded = False
 
     def copy(self) -> "History":
         duplicate = History()

@@ -84,6 +84,9 @@ class Trace:
         self.open = True
         self.abort_reason: str | None = None
         self.guards: list[Guard] = []
+        #: For `array.traced_indices`: which indices need no guard, and the copies that stand for views.
+        self.openness = 0
+        self.copied_views: list[Any] = []
         self._recorder = Recorder(merge=False)
         self._lines: dict[int, SourceLine | None] = {}
         #: The program's inputs with their positions: the call's own, which are `_inputs`, and the constants.

@@ -13,6 +13,8 @@ from dualarray.array.dualarray import DualArray, wrap_array
 from dualarray.array.flat import Flat
 from dualarray.array.foreign import plain_classes, redirected, snapshot, work_arrays
 from dualarray.array.operands import holds_arrays, to_value
+from dualarray.array.storage import recordings
+from dualarray.array.traced_indices import is_open_index
 from dualarray.array.work_arrays import Watched, able_to_hold
 from dualarray.core.devices import CPU
 from dualarray.core.settings import default_device
@@ -182,6 +184,8 @@ def for_writing(target: Any, sources: Iterable[Any]) -> Any:
 
 def _is_out_of_reach(index: Any) -> bool:
     """Whether NumPy could not use it, or only after a look that `jit` would have to guard."""
+    if recordings and is_open_index(index):
+        return True
     if not isinstance(index, ArrayBase):
         return False
     value: Any = index._read()

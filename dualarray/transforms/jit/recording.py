@@ -10,6 +10,7 @@ import numpy as np
 from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import is_cupy_array
 from dualarray.array.storage import Storage
+from dualarray.array.traced_indices import Openness
 from dualarray.autodiff.levels import innermost
 from dualarray.backends.protocol import Replayer
 from dualarray.capture import writes
@@ -130,6 +131,8 @@ class Recording:
     # What `State` asks about arrays and generators.
 
     def replacement_for(self, node: Node) -> Any:
+        if type(node.obj) in INTEGERS:
+            self._open_indices()
         return self._inputs.replacement_for(node, node.way.route in self._history.shared)
 
     def is_tracked(self, obj: Any) -> bool:
@@ -145,11 +148,17 @@ class Recording:
 
     # Running the function.
 
+    def _open_indices(self) -> None:
+        self._trace.openness = Openness.VIEWS if self._history.allows_copied_views else Openness.ELEMENTS
+
     def _record(self, boundary: Boundary, pending: list[tuple[Any, Value]]) -> Tree:
         self._source, self._trace = Source(unadopted), Trace(boundary.device)
         self._inputs = inputs = Inputs(boundary, self._trace, self._source)
         self._generators = Generators(inputs, may_draw=not self._is_nested)
         self._state = self._generators.state = state = State(self._source, self._history, self, unadopted)
+        if self._history.has_recorded:  # a fixed index replays faster, so the first recording has those
+            self._open_indices()
+        self._history.has_recorded = True
         leaves = filter(is_dynamic, self._call.held)
         firsts = [inputs.argument_value(leaf, buffer) for leaf, buffer in zip(leaves, self._call.inputs)]
         returned, error = None, None
@@ -248,6 +257,10 @@ class Recording:
         self._require_no_tracing_error(error)
         if self._is_nested and inputs.saw_derivative:
             raise Undone("it captures an array that carries a derivative")
+        views, self._trace.copied_views = self._trace.copied_views, []
+        if views and not (all(each.holds() for each in views) and self._writes and not self._writes.arrays):
+            self._history.allows_copied_views = False
+            raise Undone("it writes to a view that a changing index chooses", is_lasting=False)
         self._generators.finish()
         self._describe(returned)
         inputs.finish()

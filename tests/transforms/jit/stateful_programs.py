@@ -20,6 +20,7 @@ import dualarray as xp
 PRELUDE = """
 import collections, dataclasses, math, types
 import numpy as np
+import scipy.stats
 
 class Base:
     shared, table = 0.5, np.array([1.0, 2.0, 3.0])
@@ -117,6 +118,11 @@ STATEMENTS = (
     "box.extra = s",
     "box.mode = 'down' if box.mode == 'up' else 'up'",
     "B[2] = s",
+    "y = y + B[{n} % 4 : {n} % 4 + 3] + {a}[k % 3]",
+    "part = B[k % 3 : k % 3 + 3]; B[k % 6] = s; y = y + part",
+    "y = y + np.outer({a}, y)[{g}.choice(3)]",
+    "y = y + scipy.stats.norm.rvs(y, size=3, random_state=RNG)",
+    "VIEW[:] += y",
     "x[0] = s",
     "space.last = {{'y': y, 'both': [s, y[1:]]}}",
     "{l}.append(s)",

@@ -225,6 +225,34 @@ def minibatches():
 
 
 @program()
+def indices_that_follow_a_counter():
+    data, losses, state = np.arange(120.0).reshape(40, 3), np.zeros(CALLS), {"t": 0}
+
+    def f(x):
+        t = state["t"]
+        slope = xp.grad(lambda w: np.sum((data[2 * t : 2 * t + 2] @ w) ** 2) + w[t % 3] * data[t, 1])(x)
+        losses[t] = slope @ data[-t]
+        state["t"] += 1
+        return slope
+
+    return f, lambda n, _: losses
+
+
+@program(replays=False)
+def a_row_that_is_written_through():
+    table, state = np.zeros((CALLS, 3)), [0]
+
+    def f(x):
+        row = table[state[0]]
+        table[:] += 1
+        row += x
+        state[0] += 1
+        return row * 1
+
+    return f, lambda n, _: table
+
+
+@program()
 def draws_whose_parameters_vary():
     rng = np.random.default_rng(0)
 

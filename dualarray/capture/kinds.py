@@ -126,6 +126,8 @@ def is_pure(definition: Any) -> bool:
     package = package_of(module)
     if getattr(definition, "__name__", "") in _IMPURE.get(package, ()):
         return False
+    if module == "random" and type(definition) is types.FunctionType:  # a method, whose generator is compared
+        return True
     if (package, getattr(definition, "__name__", "")) in _ALSO_PURE:
         return True
     return package in _PURE_MODULES or module.partition(".")[0] not in sys.stdlib_module_names

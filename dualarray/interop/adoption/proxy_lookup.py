@@ -1,12 +1,22 @@
 """Finds the proxy that adoption binds in the place of a library's object."""
 
 import importlib
+import random
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from dualarray.interop.adoption import decorators, draws, imports, masked, math_module, sharing, substitutions
+from dualarray.interop.adoption import (
+    decorators,
+    draws,
+    imports,
+    masked,
+    math_module,
+    python_random,
+    sharing,
+    substitutions,
+)
 from dualarray.interop.lookup import home_of, is_function, replacement_for
 from dualarray.interop.proxy import OperandProxy, Proxy, class_proxy, module_proxy
 
@@ -46,13 +56,17 @@ def proxy_for(obj: Any) -> Any:
     kind = type(obj)
     if kind is ModuleType:
         name = vars(obj).get("__name__", "")
-        served = name in (*_OF_NUMBERS, "importlib", "numpy", "scipy") or name.startswith(_SUBMODULES)
+        served = name in (*_OF_NUMBERS, "importlib", "numpy", "random", "scipy") or name.startswith(
+            _SUBMODULES
+        )
         return (
             _cached(obj, module_proxy(obj, proxy_for, _attributes.setdefault(name, {}))) if served else None
         )
     if kind in (BuiltinFunctionType, MethodType) and not isinstance(obj.__self__, ModuleType | None):
         owner = proxy_for(obj.__self__)
         return None if owner is None else Proxy(obj, getattr(owner, obj.__name__))
+    if kind is random.Random:
+        return Proxy(obj, python_random.Draws(obj))
     home = home_of(obj)
     if home.partition(".")[0] not in (*_OF_NUMBERS, "numpy", "scipy"):
         return decorators.proxy_for(obj, home)

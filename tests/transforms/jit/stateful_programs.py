@@ -18,7 +18,7 @@ import numpy as np
 import dualarray as xp
 
 PRELUDE = """
-import collections, dataclasses, math, types
+import collections, dataclasses, math, random, types
 import numpy as np
 import scipy.stats
 
@@ -54,7 +54,7 @@ box, other, slim, space = Box(), Box(), Slim(), types.SimpleNamespace(f=0.1, a=n
 D = {"f": 0.75, "n": 2, "a": np.ones(3), "history": []}
 L = [0.2, np.array([2.0, 2.0, 1.0]), 4]
 RECENT, LOGS = collections.deque(maxlen=3), collections.defaultdict(list)
-RNG, LEGACY = np.random.default_rng(2), np.random.RandomState(3)
+RNG, LEGACY, PYTHONS = np.random.default_rng(2), np.random.RandomState(3), random.Random(4)
 given, fields, options = Box(), Fields(0.3, 5, np.ones(3), []), {"f": 1.25, "n": 0, "a": np.ones(3)}
 
 def helper(v, scale=0.5):
@@ -118,6 +118,7 @@ STATEMENTS = (
     "box.extra = s",
     "box.mode = 'down' if box.mode == 'up' else 'up'",
     "B[2] = s",
+    "s = PYTHONS.gauss(s, 0.5) + PYTHONS.choice((1, 2.5))",
     "y = y + B[{n} % 4 : {n} % 4 + 3] + {a}[k % 3]",
     "part = B[k % 3 : k % 3 + 3]; B[k % 6] = s; y = y + part",
     "y = y + np.outer({a}, y)[{g}.choice(3)]",
@@ -167,7 +168,9 @@ CHANGES = (
     "RNG = np.random.default_rng({integer})",
     "step(np.ones(3), 1, given, fields, options)",
 )
-WATCHED = "F N A B HISTORY box other slim space D L RECENT LOGS RNG LEGACY given fields options".split()  # noqa: SIM905
+WATCHED = (
+    "F N A B HISTORY box other slim space D L RECENT LOGS RNG LEGACY PYTHONS given fields options".split()
+)  # noqa: SIM905
 
 
 class _Blanks(dict):
@@ -214,6 +217,8 @@ def _described(obj, seen):
         return [kind, str(obj.dtype), *obj.tolist()]
     if isinstance(obj, np.random.Generator):
         return [kind, str(obj.bit_generator.state)]
+    if isinstance(obj, random.Random):
+        return [kind, hash(obj.getstate()[1]), obj.getstate()[2]]
     if isinstance(obj, np.random.RandomState):
         return [kind, *(hash(np.asarray(each).tobytes()) for each in obj.get_state())]
     if isinstance(obj, (list, deque)):

@@ -290,7 +290,7 @@ def scipy_draws():
     return f, lambda n, _: (rng.random(), np.random.rand())
 
 
-@program(replays=False)
+@program()
 def pythons_own_draws():
     own = random.Random(1)
     random.seed(2)

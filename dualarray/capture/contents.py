@@ -2,18 +2,18 @@
 
 import pickle
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dualarray.capture.kinds import VALUES, are_alike, package_of
+from dualarray.capture.kinds import are_alike, is_value, package_of
 from dualarray.pyinternals.pandas_blocks import blocks_are_visible, labels_and_arrays
 
 _Array = np.ndarray[Any, Any]
 
 #: Below this many bytes, it is quicker to copy an array than to ask for its buffer.
 _COPIED_BELOW = 1 << 12
-#: Compiled classes that cannot be pickled, and that nothing changes.
+#: Compiled classes of SciPy's that cannot be pickled, and that nothing changes.
 _FROZEN_CLASSES = frozenset({"SuperLU"})
 
 
@@ -26,7 +26,7 @@ def has_bytes(array: _Array, expected: bytearray, strides: tuple[int, ...]) -> b
     if array.strides != strides:
         return False
     flags = array.flags
-    if array.nbytes < _COPIED_BELOW or not flags.forc or array.dtype.kind in "MmV":
+    if array.nbytes < _COPIED_BELOW or not flags.forc or array.dtype.kind in "MmOV":
         return expected == np.ndarray.tobytes(array, "A")
     return expected.__eq__(array if flags.c_contiguous else array.T) is True
 
@@ -36,44 +36,70 @@ def restore_bytes(array: _Array, saved: bytearray) -> None:
     np.asarray(array)[...] = np.frombuffer(saved, array.dtype).reshape(array.shape, order=order)
 
 
-def _array_summary(array: Any) -> Any:
-    if type(array) is not np.ndarray:  # one of pandas's own
-        return pickle.dumps(array, 5)
-    if not array.dtype.hasobject:
-        return array.shape, array.dtype, array.tobytes()
-    items = tuple(array.ravel().tolist())
-    if not VALUES.issuperset(map(type, items)):
-        raise TypeError("an array of objects")
-    return array.shape, items
+def _object_array_summary(array: _Array) -> Any:
+    return (array,) if array.dtype.kind == "O" else (array.shape, tuple(array.ravel().tolist()))
 
 
 def _table_summary(table: Any) -> Any:
     if not blocks_are_visible():
-        return pickle.dumps(table, 5)
+        return (pickle.dumps(table, 5),)
     labels, arrays = labels_and_arrays(table)
-    return *labels, *map(_array_summary, arrays)
+    return *labels, *(each if type(each) is np.ndarray else pickle.dumps(each, 5) for each in arrays)
 
 
 def _tensor_summary(tensor: Any) -> Any:
-    return tensor.requires_grad, _array_summary(tensor.detach().cpu().numpy())
+    return tensor.requires_grad, tensor.detach().cpu().numpy()
 
 
 def summariser_for(obj: Any) -> Callable[[Any], Any] | None:
-    """A function whose results are alike for as long as the object is unchanged. It may raise."""
+    """A function that gives values and arrays which stay the same for as long as the object does. It may raise."""
     kind = type(obj)
     package = package_of(kind.__module__)
     if kind is np.ndarray:
-        return _array_summary
+        return _object_array_summary
     if package == "pandas" and kind.__name__ in ("DataFrame", "Series"):
         return _table_summary
     if package == "torch" and kind.__name__ in ("Tensor", "Parameter"):
         return _tensor_summary
     if package in ("jax", "jaxlib") and hasattr(kind, "__array__"):
-        return lambda array: _array_summary(np.asarray(array))
-    if package == "scipy" and kind.__name__ in _FROZEN_CLASSES:
-        return lambda frozen: frozen
-    return (lambda obj: pickle.dumps(obj, 5)) if package in ("numpy", "pandas", "scipy") else None
+        return lambda array: (np.asarray(array),)
+    if kind.__name__ in _FROZEN_CLASSES:
+        return lambda frozen: (frozen,)
+    return (lambda obj: (pickle.dumps(obj, 5),)) if package in ("numpy", "pandas", "scipy") else None
 
 
-def is_unchanged(obj: Any, summarise: Callable[[Any], Any], summary: Any) -> bool:
-    return are_alike(summarise(obj), summary)
+class _Copy(NamedTuple):
+    """The contents of an array. The bytes of an array of objects are addresses, which `items` keeps in use."""
+
+    layout: tuple[Any, ...]
+    saved: bytearray
+    items: tuple[Any, ...]
+
+
+def _copy(part: Any) -> Any:
+    if type(part) is not np.ndarray:
+        return part
+    items = tuple(part.flat) if part.dtype.hasobject else ()
+    samples = dict(zip(map(type, items), items))
+    if not all(is_value(each) or package_of(kind.__module__) == "pandas" for kind, each in samples.items()):
+        raise TypeError("an array of objects that may change")
+    return _Copy((part.shape, part.dtype, part.strides), bytes_of(part), items)
+
+
+def copied(summary: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A summary with copies of its arrays."""
+    return tuple(map(_copy, summary))
+
+
+def _matches(part: Any, expected: Any) -> bool:
+    if type(expected) is not _Copy:
+        return are_alike(part, expected)
+    shape, dtype, strides = expected.layout
+    is_like = type(part) is np.ndarray and part.shape == shape and part.dtype == dtype
+    return is_like and has_bytes(part, expected.saved, strides)
+
+
+def is_unchanged(obj: Any, summarise: Callable[[Any], Any], summary: tuple[Any, ...]) -> bool:
+    """Whether an object still has a summary that has been `copied`."""
+    now = summarise(obj)
+    return len(now) == len(summary) and all(map(_matches, now, summary))

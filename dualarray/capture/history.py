@@ -14,6 +14,7 @@ class History:
 
     Attributes:
         written: the routes that the function has written to.
+        lists_grown, lists_read: the lists that it has only added to, and those that it was then seen to read.
         shared: the routes of arrays that share memory with another, where the function writes to one.
         constants: the routes that must not become inputs.
         allows_inputs: False once the function has failed on state that was made an input.
@@ -23,7 +24,10 @@ class History:
     def __init__(self) -> None:
         self._last: dict[tuple[str, int], Any] = {}
         self._changes: Counter[str] = Counter()
+        self._free_integers: set[str] = set()
         self.written: set[str] = set()
+        self.lists_grown: set[str] = set()
+        self.lists_read: set[str] = set()
         self.shared: set[str] = set()
         self.constants: set[str] = set()
         self.allows_inputs = self.allows_copied_views = True
@@ -49,6 +53,16 @@ class History:
 
     def may_be_input(self, route: str) -> bool:
         return self.allows_inputs and route not in self.constants
+
+    def note_integer(self, route: str, was_needed: bool) -> None:
+        """Learn whether a recording needed the value of an input. If none has done without, it is no use as one."""
+        if not was_needed:
+            self._free_integers.add(route)
+        elif route not in self._free_integers:
+            self.constants.add(route)
+
+    def may_be_log(self, route: str) -> bool:
+        return route in self.lists_grown and route not in self.lists_read and self.may_be_input(route)
 
     def keeps_changing(self, route: str, times: int) -> bool:
         """Whether the function writes to it, or it has been found changed so many times."""

@@ -46,6 +46,7 @@ class Holder:
         stored: the keys that it may have written, each with the first turn in which it could.
         replaced: the objects that have been put in for the length of the call.
         is_whole: whether the function may have seen all of the keys, and their order.
+        is_used: whether the function has loaded the container itself.
     """
 
     def __init__(self, source: Source, target: Any, name: str, route: str) -> None:
@@ -55,7 +56,7 @@ class Holder:
         self.absent: set[Any] = set()
         self.stored: dict[Any, int] = {}
         self.replaced: dict[Any, Any] = {}
-        self.is_whole = False
+        self.is_whole = self.is_used = False
 
     def contents(self) -> dict[Any, Any]:
         raise NotImplementedError
@@ -120,8 +121,8 @@ class Mapping(Holder):
 
     def __init__(self, source: Source, target: Any, name: str, route: str) -> None:
         self._base: Any = OrderedDict if issubclass(type(target), OrderedDict) else dict
-        #: Whether it holds attributes or globals; whether these are a module's; whether code has loaded it.
-        self.has_names = self.is_module = self.is_used = False
+        #: Whether it holds attributes or globals, and whether these are a module's.
+        self.has_names = self.is_module = False
         super().__init__(source, target, name, route)
 
     def contents(self) -> dict[Any, Any]:
@@ -262,6 +263,31 @@ class Cell(Slots):
 
     def route_to(self, key: Any) -> str:
         return self.route
+
+
+class Defaults(Slots):
+    """The default arguments of a function."""
+
+    def names(self) -> list[str]:
+        return ["__defaults__", "__kwdefaults__"]
+
+    def load_source(self, key: Any) -> str:
+        return f"{self.name}.{key}"
+
+
+class PartialArguments(Defaults):
+    """The function and the arguments of a ``functools.partial``."""
+
+    def names(self) -> list[str]:
+        return ["func", "args", "keywords"]
+
+    def _setter(self, key: Any) -> Any:
+        return _set_in_partial
+
+
+def _set_in_partial(target: Any, name: str, value: Any) -> None:
+    parts = {"func": target.func, "args": target.args, "keywords": target.keywords, name: value}
+    target.__setstate__((*parts.values(), vars(target)))
 
 
 class Items(Holder):

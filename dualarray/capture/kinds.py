@@ -86,6 +86,7 @@ _REFLECTIVE = {
 REFLECTIVE_ATTRIBUTES = frozenset(
     {"__delattr__", "__dict__", "__getattribute__", "__getstate__", "__reduce_ex__", "__setattr__"}
 )
+_THREADING = ("concurrent", "multiprocessing", "threading")
 _COPYING_MODULES = frozenset({"copy", "pickle"})
 
 
@@ -196,7 +197,7 @@ def are_alike(a: Any, b: Any) -> bool:
         return False
     if kind is int or kind is str or kind is bytes or kind is bytearray:
         return bool(a == b)
-    if kind is tuple:
+    if issubclass(kind, tuple):
         return have_items(a, b)
     if issubclass(kind, np.generic):
         return bool(a.dtype == b.dtype and a.tobytes() == b.tobytes())
@@ -207,4 +208,24 @@ def have_items(items: Collection[Any], expected: Sequence[Any]) -> bool:
     """Whether a collection has these objects, or values like them, in this order."""
     return len(items) == len(expected) and (
         all(map(operator.is_, items, expected)) or all(map(are_alike, items, expected))
+    )
+
+
+def describe(obj: Any) -> str:
+    """An object's name in a message."""
+    if package_of(module_of(obj) if callable(obj) else type(obj).__module__) in _THREADING:
+        return "other threads or processes"
+    if callable(obj) and isinstance(name := getattr(obj, "__qualname__", None), str):
+        return f"{package_of(module_of(obj))}.{name}".removeprefix("builtins.")
+    return f"an object of class {type(obj).__name__}"
+
+
+def has_trusted_methods(kind: type) -> bool:
+    """Whether code that is not watched may read any attribute of an instance."""
+    return any(
+        base not in TRANSPARENT_BASES
+        and is_trusted_definition(base)
+        and base.__module__
+        not in ("abc", "builtins", "collections.abc", "contextlib", "enum", "numbers", "typing")
+        for base in kind.__mro__
     )

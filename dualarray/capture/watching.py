@@ -9,7 +9,8 @@ from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any
 
 from dualarray.capture import current, kinds
-from dualarray.capture.state import State, Way
+from dualarray.capture.reads import Way
+from dualarray.capture.state import State
 from dualarray.pyinternals import line_events
 from dualarray.pyinternals.accesses import (
     Access,

@@ -6,7 +6,8 @@ from typing import Any
 
 from dualarray.capture import contents, kinds
 from dualarray.capture.holders import MISSING, WHOLE, Change, ClassNamespace, Holder, Items, Mapping
-from dualarray.capture.state import Node, State, Way
+from dualarray.capture.reads import Node, Way
+from dualarray.capture.state import State
 
 #: Python and its libraries put these into modules and classes on their own.
 _BOOKKEEPING = frozenset({"__annotations__", "__slotnames__", "__warningregistry__", "__annotations_cache__"})
@@ -45,6 +46,8 @@ class Writes:
                 state.history.written.add(holder.route_to(key))
             elif key in holder.reached or not _is_shared_namespace(holder, key):
                 state.postpone(f"{holder.route_to(key)} is changed by code that cannot be followed")
+        if isinstance(holder, Items) and holder.is_whole and holder.appended():
+            state.history.lists_grown.add(holder.route)
         if isinstance(holder, Items) and not holder.is_whole and holder.appended() is None:
             state.postpone(f"the items that it appends to {holder.route} cannot be told from the others")
 
@@ -64,7 +67,9 @@ def _is_shared_namespace(holder: Holder, key: Any) -> bool:
 
 def changed_objects(state: State) -> list[Node]:
     """The objects whose changes can be neither repeated nor undone."""
-    return [node for node, *summary in state.summaries if not contents.is_unchanged(node.obj, *summary)]
+    return [
+        node for node, how, summary in state.summaries if not contents.is_unchanged(node.obj, how, summary)
+    ]
 
 
 def without_proxies(state: State, obj: Any) -> Any:

@@ -9,7 +9,11 @@ def labels_and_arrays(table: Any) -> tuple[list[Any], list[Any]]:
     """The objects that label a table, and the arrays that hold the rest. It needs `blocks_are_visible`."""
     manager = table._mgr
     labels = [*manager.axes, *(tuple(axis.names) for axis in manager.axes), tuple(table.attrs.items())]
-    arrays = [block.values for block in manager.blocks]
+    labels += [block.dtype for block in manager.blocks]
+    # Arrays of strings, dates and categories wrap an ndarray, and those of Arrow are immutable.
+    labels += [getattr(block.values, "_pa_array", None) for block in manager.blocks]
+    held = [block.values for block in manager.blocks if not hasattr(block.values, "_pa_array")]
+    arrays = [getattr(values, "_ndarray", values) for values in held]
     if table.ndim == 1:
         return [*labels, table.name], arrays
     return labels, arrays + [block.mgr_locs.as_array for block in manager.blocks]

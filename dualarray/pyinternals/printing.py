@@ -48,7 +48,14 @@ def _instructions(code: CodeType) -> Sequence[_Instruction]:
         first, last, start, end = each.positions or (None,) * 4
         span: Any = _NOWHERE if None in (first, last, start, end) else ((first, start), (last, end))
         if each.opname not in _SKIPPED:
-            found.append(_Instruction(each.opname, each.argval, each.offset, span))
+            found.append(
+                _Instruction(
+                    each.opname,
+                    each.argrepr if each.opname == "BINARY_OP" else each.argval,
+                    each.offset,
+                    span,
+                )
+            )
     return found
 
 
@@ -58,6 +65,13 @@ def _encloses(outer: _Span, inner: _Span) -> bool:
 
 def _is_call(instruction: _Instruction) -> bool:
     return instruction.name in ("CALL", "CALL_KW", "CALL_FUNCTION_EX")
+
+
+def _looks_up(instruction: _Instruction) -> bool:
+    """Whether it may use a value as an index or a key, and raise an error that the program acts on."""
+    return (
+        "SUBSCR" in instruction.name or "SLICE" in instruction.name or instruction[:2] == ("BINARY_OP", "[]")
+    )
 
 
 def _operands(instructions: Sequence[_Instruction], call: int) -> Sequence[_Instruction]:
@@ -162,6 +176,8 @@ def _fate(code: CodeType, position: int, lookup: _Lookup, steps: int, has_return
     last, terminator = end - 1, instructions[end]
     if not all(_encloses(instructions[last].span, each.span) for each in instructions[position:end]):
         return "used"
+    if any(_looks_up(each) and _encloses(each.span, span) for each in instructions[position:end]):
+        return "used"
     is_statement = terminator.name in ("POP_TOP", "RAISE_VARARGS") and _is_call(instructions[last])
     for call in range(position + has_returned, last if is_statement else end):
         if _is_call(instructions[call]) and _encloses(instructions[call].span, span):
@@ -227,10 +243,8 @@ def printing_is_recognised() -> bool:
             verdicts.append(_is_printed(sys._getframe(1)))
             return ""
 
-    source = (
-        "def f(x):\n a = f'{x}!'\n print(end=a[:0])\n b = f'{x}!'\n if len(f'{x}'): pass\n return [b].pop()"
-    )
+    lines = ("a = f'{x}!'", "print(end=a.replace(a, ''))", "b = f'{x}!'", "if len(f'{x}'): return [b].pop()")
     names: dict[str, Any] = {}
-    exec(source, names)
+    exec("\n ".join(("def f(x):", *lines)), names)
     names["f"](Probe())
     return verdicts == [True, False, False]

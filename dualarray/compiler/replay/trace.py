@@ -191,8 +191,8 @@ class Trace:
 
     def read(self, value: Traced, reason: str) -> Buffer:
         """The contents of a value, for Python. They are guarded unless they will only be printed."""
-        # Integers and bools always are, since the safety of indices may rest on them.
-        if self.open and value.dtype.kind in "fc" and is_only_printed(user_frame()):
+        # Bools always are, since they decide which code runs.
+        if self.open and value.dtype != BOOL and is_only_printed(user_frame()):
             return self._buffer(value, reason)
         return self.guard(value, reason)
 

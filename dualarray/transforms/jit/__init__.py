@@ -1,7 +1,7 @@
 """`jit`: `signature` keys a call, `recording` runs it once, `path` replays it, and `function` chooses.
 
-A recording learns the function's state from `dualarray.capture`. `inputs` and `generators` make parts of that state
-inputs of the replay, and `outputs` says how a replay builds what the function returned and stored.
+A recording learns the function's state from `dualarray.capture`. `arguments`, `inputs` and `generators` give the
+replay its inputs, and `outputs` says how a replay builds what the function returned and stored.
 """
 
 import dualarray.backends.cpu.replay  # noqa: F401 (whoever asks for jit will compile, so LLVM loads with it)

@@ -86,7 +86,7 @@ class Paths:
                 cost *= 2
         else:
             self.reason = outcome.difference or "its state keeps changing, or its operations fail"
-            cost = _UNLIKELY if outcome.outdates_itself else 1
+            cost = _HOPELESS if outcome.outdates_itself else 1
         self._budget = max(self._budget - cost, -1)
         self._guards = outcome.guards
         if outcome.path is not None:

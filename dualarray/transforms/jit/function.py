@@ -11,8 +11,8 @@ from dualarray.array.foreign import work_arrays
 from dualarray.array.storage import is_recording, recordings
 from dualarray.autodiff.levels import innermost
 from dualarray.capture.history import History
+from dualarray.capture.reads import INTEGERS
 from dualarray.capture.source import MISSED
-from dualarray.capture.state import INTEGERS
 from dualarray.compiler.evaluation import observer
 from dualarray.core.errors import ReplayWarning, traps_errors, user_frame, user_line
 from dualarray.core.settings import settings
@@ -21,8 +21,9 @@ from dualarray.transforms.adoption import adopter, call_adopted
 from dualarray.transforms.argnums import require_function
 from dualarray.transforms.conversion import Style
 from dualarray.transforms.jit import results, signature
+from dualarray.transforms.jit.arguments import Call, argument_route
 from dualarray.transforms.jit.budget import Paths, status
-from dualarray.transforms.jit.recording import Call, Recording, Undone, argument_route
+from dualarray.transforms.jit.recording import Recording, Undone
 from dualarray.transforms.jit.signature import Reference, Unreplayable
 from dualarray.transforms.report import note_jit
 from dualarray.transforms.transformed import returns_function
@@ -68,9 +69,11 @@ class _Jitted:
                 return call_adopted(self._f, args, kwargs)
             self._calls += 1
         chosen, is_nested = settings(), innermost() is not None
-        if chosen.fusion == "off" or chosen.debug_nans or traps_errors() or work_arrays:
+        if chosen.fusion == "off" or chosen.debug_nans or traps_errors():
             reason = "fusion='off', debug_nans or numpy.errstate asks for one operation at a time"
             return self._run_as_it_is(args, kwargs, reason)
+        if work_arrays:  # their memory does not hold their contents
+            return self._run_as_it_is(args, kwargs, "a transform is writing derivatives into an ndarray")
         key: list[Hashable] = [chosen, is_nested, adopter() is None, *kwargs]
         inputs: list[Any] = []
         held: list[Any] = []

@@ -13,13 +13,15 @@ from typing import Any
 import numpy as np
 
 from dualarray.array.dualarray import DualArray
+from dualarray.backends.protocol import Replayer
 from dualarray.capture.kinds import is_value
-from dualarray.capture.state import Node, State
+from dualarray.capture.reads import Node
+from dualarray.capture.state import State
 from dualarray.core.errors import user_line
 from dualarray.core.values import Traced, Value, host_array, primal_data
 from dualarray.transforms import draws
 from dualarray.transforms.conversion import form_of
-from dualarray.transforms.jit.host_draws import HOST_DRAW, Site
+from dualarray.transforms.jit.host_draws import HOST_DRAW, Site, run_with
 from dualarray.transforms.jit.inputs import Inputs
 
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
@@ -140,17 +142,26 @@ class Generators(draws.Interceptor):
         if not self._may_draw and any(stream.is_seeded for stream in self._streams.values()):
             state.refuse("it seeds a generator inside another transform")
 
-    def drawn_from(self) -> list[str]:
-        """The sources of the generators that a replay draws from."""
-        return [stream.node.name for stream in self._drawn_from]
+    def has_drawn(self) -> bool:
+        return bool(self._drawn_from)
 
-    def seeding_statements(self) -> list[str]:
-        """The statements that leave the generators which the function seeded as it left them."""
-        source = self.state.source
-        seeded = (stream.node for stream in self._streams.values() if stream.is_seeded)
+    def running_statements(self, replayer: Replayer, inputs: str) -> list[str]:
+        """The statements that run a routine on these inputs, and leave the generators as the function would."""
+        source, names = self.state.source, [stream.node.name for stream in self._drawn_from]
+        run = source.call(replayer, inputs)
+        if self.has_host_draws:
+            run = source.call(run_with, f"[{', '.join(names)}]", source.constant(replayer), inputs)
+        saving = [f"before{n} = {source.call(draws.state_of, name)}" for n, name in enumerate(names)]
+        restoring = [source.call(draws.set_state, name, f"before{n}") for n, name in enumerate(names)]
+        seeded = [stream.node for stream in self._streams.values() if stream.is_seeded]
+        seeding = [
+            source.call(draws.set_state, x.name, source.constant(draws.state_of(x.obj))) for x in seeded
+        ]
         return [
-            source.call(draws.set_state, each.name, source.constant(draws.state_of(each.obj)))
-            for each in seeded
+            *saving,
+            f"outputs = {run}",
+            f"if outputs is None: {'; '.join([*restoring, 'return MISSED'])}",
+            *seeding,
         ]
 
     def undo(self) -> None:

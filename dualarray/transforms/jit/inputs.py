@@ -10,8 +10,8 @@ from dualarray.array.foreign import is_cupy_array, owner_of, snapshot
 from dualarray.array.storage import ShadowStorages, Storage
 from dualarray.array.work_arrays import view_at
 from dualarray.backends.protocol import Buffer
+from dualarray.capture.reads import Node
 from dualarray.capture.source import Source
-from dualarray.capture.state import Node
 from dualarray.compiler.replay.trace import Trace
 from dualarray.core.devices import CPU
 from dualarray.core.values import Data, Traced, Value, live_value, primal_data
@@ -61,7 +61,6 @@ class Inputs:
     all: every input that the function could write to.
     by_stand_in: by the id of the DualArray that the function was given for it, each number or array.
     buffers: the routine's inputs in this call. `sources` has those that follow the arguments in a replay.
-    saw_derivative: whether the state holds an array that carries one.
     """
 
     def __init__(self, boundary: Boundary, trace: Trace, source: Source) -> None:
@@ -70,7 +69,6 @@ class Inputs:
         self.by_stand_in: dict[int, Input] = {}
         self.buffers: list[Any] = []
         self.sources: list[str] = []
-        self.saw_derivative = False
         self.shadows = ShadowStorages(self._shadow_value)
         self._stand_ins: list[tuple[DualArray, Any]] = []
         #: By the id of an array that owns memory which several share, its input and the DualArray for that.
@@ -174,7 +172,6 @@ class Inputs:
         array, source, name = node.obj, self._source, node.name
         storage = array._storage
         self._tracked.append((array, storage, array._chain))
-        self.saw_derivative |= bool(live_value(storage.value).height)
         if type(array) is not DualArray or type(storage) is not Storage:
             source.require(f"{name} is {source.constant(array)}")
         described = f"({name}._kind, {name}._chain, {name}.shape, {name}.dtype, {name}.device)"
@@ -191,7 +188,6 @@ class Inputs:
         if type(value) is Traced and not value.trace.open:
             value = value.actual
         if not isinstance(value, Data):
-            self.saw_derivative = True
             trace.abort("it captures an array that carries a derivative")
         elif value.device is not trace.device:
             trace.abort(f"it runs on {trace.device} and captures an array on {value.device}")

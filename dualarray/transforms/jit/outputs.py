@@ -16,7 +16,8 @@ from dualarray.array.storage import Storage
 from dualarray.array.view_chain import ViewChain
 from dualarray.capture import kinds
 from dualarray.capture.holders import MISSING, slot_names, slot_value
-from dualarray.capture.state import MAX_OBJECTS, State
+from dualarray.capture.reads import MAX_OBJECTS
+from dualarray.capture.state import State
 from dualarray.core.devices import Device
 from dualarray.core.values import Value, live_value
 from dualarray.transforms.adoption import unadopted
@@ -99,8 +100,8 @@ class Outputs:
             return self._known[id(obj)]
         if type(obj) is DualArray:
             return self._dual_array(obj)
-        if (node := self._state.nodes.get(id(obj))) is not None:
-            return _as_it_is(node.name, obj)
+        if (node := self._state.nodes.get(id(obj)) or self._state.logs.get(id(obj))) is not None:
+            return _as_it_is(node.name, node.obj)
         if self._is_stored and id(obj) in self._originals:
             self.stored_arguments.append(self._originals[id(obj)])
             return _as_it_is("None", self._originals[id(obj)])

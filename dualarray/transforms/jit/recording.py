@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -14,25 +13,30 @@ from dualarray.array.traced_indices import Openness
 from dualarray.autodiff.levels import innermost
 from dualarray.backends.protocol import Replayer
 from dualarray.capture import writes
+from dualarray.capture.data import make_array_input
 from dualarray.capture.history import History
 from dualarray.capture.holders import WHOLE, Change
+from dualarray.capture.reads import INTEGERS, Node, Way
 from dualarray.capture.source import Source
-from dualarray.capture.state import INTEGERS, Node, State, Way
+from dualarray.capture.state import State
 from dualarray.capture.watching import Restart, Watcher
+from dualarray.compiler.evaluation import observer
 from dualarray.compiler.replay.trace import Guard, Trace
 from dualarray.core.cleanup import in_copied_context, register_cleanup
+from dualarray.core.devices import CPU
 from dualarray.core.errors import DerivativeError
-from dualarray.core.values import Data, Traced, Value, evaluate, is_active
-from dualarray.pyinternals.accesses import Use, parameter_uses
+from dualarray.core.values import Data, Traced, Value, evaluate, is_active, live_value
 from dualarray.transforms import draws
 from dualarray.transforms.adoption import adopter, call_adopted, unadopted
 from dualarray.transforms.conversion import Boundary, Style
-from dualarray.transforms.jit import host_draws, results, signature
+from dualarray.transforms.jit import results
+from dualarray.transforms.jit.aliasing import Aliasing
+from dualarray.transforms.jit.arguments import Arguments, Call, Parameter
 from dualarray.transforms.jit.generators import GENERATORS, Generators
 from dualarray.transforms.jit.inputs import Input, Inputs
 from dualarray.transforms.jit.outputs import Outputs, Template
 from dualarray.transforms.jit.path import Deferred, Path, compiled
-from dualarray.transforms.jit.signature import Reference, Unreplayable, is_dynamic
+from dualarray.transforms.jit.signature import Unreplayable, is_dynamic
 from dualarray.transforms.trees import Tree
 
 #: What code may raise only because it was given DualArrays.
@@ -53,16 +57,6 @@ class Undone(Unreplayable):
 
 
 @dataclass
-class Call:
-    """The arguments by position or keyword, of which some may be a `Reference`, and what `sort` made of them."""
-
-    arguments: dict[int | str, Any]
-    inputs: list[Any]
-    held: list[Any]
-    style: Style
-
-
-@dataclass
 class Outcome:
     """What a recording has shown.
 
@@ -79,11 +73,7 @@ class Outcome:
     is_lasting: bool = False
     difference: str | None = None
     outdates_itself: bool = False
-    references: set[int | str] = field(default_factory=set)
-
-
-def argument_route(parameter: int | str) -> str:
-    return f"argument {parameter}"
+    references: set[Parameter] = field(default_factory=set)
 
 
 class Recording:
@@ -106,8 +96,6 @@ class Recording:
         self._is_alone, self._compiles_at_once = is_alone, compiles_at_once
         self._is_nested = innermost() is not None
         self.outcome = Outcome()
-        #: For each mutable container that is passed by value: its argument, itself, its copy, and the children.
-        self._copies: list[tuple[int | str, Any, Any, Sequence[Any]]] = []
         self._writes: writes.Writes | None = None
 
     @in_copied_context
@@ -141,9 +129,11 @@ class Recording:
     def track(self, node: Node) -> None:
         if isinstance(node.obj, DualArray):
             self._inputs.track(node)
+            if self._is_nested and live_value(node.obj._storage.value).height:
+                self._state.refuse(f"it captures an array that carries a derivative ({node.way.route})")
         elif not is_cupy_array(node.obj):
             self._generators.track(node)
-        elif not self._state.make_array_input(node):
+        elif not make_array_input(self._state, node):
             self._state.refuse(f"it uses a CuPy array ({node.way.route}) that cannot be made an input")
 
     # Running the function.
@@ -159,13 +149,13 @@ class Recording:
         if self._history.has_recorded:  # a fixed index replays faster, so the first recording has those
             self._open_indices()
         self._history.has_recorded = True
-        leaves = filter(is_dynamic, self._call.held)
-        firsts = [inputs.argument_value(leaf, buffer) for leaf, buffer in zip(leaves, self._call.inputs)]
+        self._arguments = Arguments(self._call, inputs)
         returned, error = None, None
         try:
             with inputs.shadows:
                 try:
-                    returned = self._run_function(firsts)
+                    with self._generators:
+                        returned = call_adopted(self._f, *self._arguments.substituted(), self._watch)
                 except BaseException as raised:
                     error = raised
                 try:
@@ -184,58 +174,16 @@ class Recording:
             self._trace.close()
             del error  # its traceback leads back to this frame
 
-    def _run_function(self, firsts: list[tuple[Traced, bool]]) -> Tree:
-        self._roots: list[tuple[int | str, Any, Way]] = []
-        self._values, self._position = iter(firsts), 0
-        passed = {}
-        for parameter, item in self._call.arguments.items():
-            self._parameter, route = parameter, argument_route(parameter)
-            passed[parameter] = signature.substitute(item, route, self._substitute, self._note_copy)
-        args = [item for parameter, item in passed.items() if type(parameter) is int]
-        kwargs = {parameter: item for parameter, item in passed.items() if isinstance(parameter, str)}
-        with self._generators:
-            return call_adopted(self._f, args, kwargs, self._watch)
-
-    def _substitute(self, leaf: Any, route: str) -> Any:
-        name = f"held[{self._position}]"
-        self._position += 1
-        if is_dynamic(leaf):
-            return self._inputs.argument(leaf, name, *next(self._values))
-        obj = leaf.obj if type(leaf) is Reference else leaf
-        is_whole_argument = leaf is self._call.arguments[self._parameter]
-        way = Way(name, route, is_replaceable=is_whole_argument, varies=True)
-        self._roots.append((self._parameter if is_whole_argument else "", obj, way))
-        return obj
-
-    def _note_copy(self, original: Any, duplicate: Any, children: Sequence[Any]) -> None:
-        if type(original) not in (tuple, list, dict):
-            self._roots.append(("", type(original), Way(None, type(original).__name__)))
-        if not isinstance(original, tuple):
-            self._copies.append((self._parameter, original, duplicate, children))
-
-    def _uses_of(self, parameter: int | str) -> set[Use]:
-        """What the function does with an argument, if its own code is the only one to be given that."""
-        function = self._f.__func__ if type(self._f) is MethodType else self._f
-        if type(function) is not FunctionType or parameter == "":
-            return {()}
-        shift = function is not self._f
-        return parameter_uses(
-            function.__code__, parameter if isinstance(parameter, str) else parameter + shift
-        )
-
     def _watch(self, function: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Tree:
         """Call the function, which has been adopted, and compare its state before adoption ends."""
         state = self._state
         register_cleanup(lambda: writes.withdraw_replacements(state))
         try:
             state.add_root(draws.global_generator(), Way(None, "np.random"))
-            state.add_root(self._f, Way(None, getattr(self._f, "__name__", "the function")))
-            for parameter, obj, way in self._roots:
-                passed: Any = kwargs if isinstance(parameter, str) else args
-                found = passed[parameter] if parameter != "" and isinstance(obj, tuple) else obj
-                replacement = state.add_root(found, way, self._uses_of(parameter))
-                if replacement is not None and parameter != "":
-                    passed[parameter] = replacement
+            # Adoption may have made another partial, with proxies for its arguments.
+            expression = None if unadopted(function) is self._f else self._source.constant(self._f)
+            state.add_root(function, Way(expression, getattr(self._f, "__name__", "the function")))
+            self._arguments.add_to(state, self._f, args, kwargs)
             return Watcher(state, self._can_be_undone).run(function, args, kwargs)
         finally:
             self._writes = writes.Writes(state)
@@ -255,8 +203,6 @@ class Recording:
         """Describe what the function returned and stored, and give its writes to input arrays."""
         state, inputs = self._state, self._inputs
         self._require_no_tracing_error(error)
-        if self._is_nested and inputs.saw_derivative:
-            raise Undone("it captures an array that carries a derivative")
         views, self._trace.copied_views = self._trace.copied_views, []
         if views and not (all(each.holds() for each in views) and self._writes and not self._writes.arrays):
             self._history.allows_copied_views = False
@@ -268,11 +214,25 @@ class Recording:
         for node in state.exposed:  # the function may have read these where they were not replaced
             self._history.constants.add(node.way.route)
             state.postpone(f"it reaches {node.way.route} in a way that cannot take an input")
-        self._require_apart([each for each, _ in array_writes])
+        self._require_visible_writes(array_writes)
         for each in inputs.all:
-            if each.node and type(each.holder) in INTEGERS and self._trace.has_guarded(each.first):
-                self._history.constants.add(each.node.way.route)  # as an input, it has no more to give
+            if each.node and type(each.holder) in INTEGERS:
+                self._history.note_integer(each.node.way.route, self._trace.has_guarded(each.first))
         return array_writes
+
+    def _require_visible_writes(self, array_writes: list[tuple[Input, Value]]) -> None:
+        """Raise unless the function has seen its writes to inputs wherever it should have."""
+        state = self._state
+        if self._is_nested and any(
+            type(each.holder) is np.ndarray and is_active(x) for each, x in array_writes
+        ):
+            raise Undone("it writes a derivative into an ndarray")
+        written = {each.name for each, _ in array_writes}
+        written.update(node.name for node, _ in (self._writes.arrays if self._writes else ()))
+        self._aliasing = Aliasing(self._inputs.all, [node for node, _ in state.arrays], written)
+        can_help = self._aliasing.learn(self._history)
+        if self._aliasing.has_hidden_write() or any(each.node in state.exposed for each, _ in array_writes):
+            raise Undone("it writes to an array that shares memory with another that it uses", not can_help)
 
     def _require_no_tracing_error(self, error: BaseException | None) -> None:
         state = self._state
@@ -290,8 +250,11 @@ class Recording:
             )
 
     def _describe(self, returned: Tree) -> None:
-        state, style = self._state, self._call.style
-        originals = {id(duplicate): original for _, original, duplicate, _ in self._copies}
+        state, copies = self._state, self._arguments.copies
+        style = (
+            Style.NUMPY if observer.get() else self._call.style
+        )  # explain passes DualArrays for the user's arrays
+        originals = {id(each.duplicate): each.original for each in copies}
         self._outputs = outputs = Outputs(state, self._inputs, originals)
         #: For each thing that was stored, what puts the caller's kind of arrays there.
         self._stores: list[tuple[Callable[[Any], None], Template]] = []
@@ -301,72 +264,38 @@ class Recording:
             self._stores.append((change.rewrite, template))
             self._source.statements.append(change.statement.replace("{}", template.source))
             self._note_outdated(change)
-        for parameter, original, duplicate, children in self._copies:
-            if (contents := results.changed_contents(original, duplicate, children)) is not None:
-                self._stores.append((results.refiller(original), outputs.stored(contents, style)))
-            if contents is not None or id(original) in state.nodes:
-                self.outcome.references.add(parameter)
-        for parameter, original, _, _ in self._copies:
-            if any(original is each for each in outputs.stored_arguments):
-                self.outcome.references.add(parameter)
+        changed = [(each, contents) for each in copies if (contents := each.changed_contents()) is not None]
+        self._stores += [(each.refill, outputs.stored(contents, style)) for each, contents in changed]
+        escaped = {
+            *map(id, outputs.stored_arguments),
+            *(id(each.original) for each, _ in changed),
+            *state.nodes,
+        }
+        self.outcome.references = {each.parameter for each in copies if id(each.original) in escaped}
         if self.outcome.references:
             state.postpone("it changes or stores a list, dict or dataclass among its arguments")
-            self._require_unshared_copies()
-        self._result = outputs.returned(returned, style)
-
-    def _require_unshared_copies(self) -> None:
-        originals = [id(original) for _, original, _, _ in self._copies]
-        is_shared = len(set(originals)) < len(originals) or any(
-            each in self._state.nodes for each in originals
-        )
-        if is_shared and self._stores and not self._state.unguardable:
-            raise Undone("it reaches a list, dict or dataclass among its arguments in two ways", False)
+            if self._stores and self._arguments.are_shared(state) and not state.unguardable:
+                raise Undone("it reaches a list, dict or dataclass among its arguments in two ways", False)
+        self._result = outputs.returned(returned, self._call.style)
 
     def _note_outdated(self, change: Change) -> None:
         """Note if the function has changed what it guards, so that the next call will probably miss."""
         holder, key, outcome = change.holder, change.key, self.outcome
         node = holder.reached.get(key)
         if holder.is_whole and (key is WHOLE or key not in holder.before):
-            outcome.outdates_itself = True
+            outcome.outdates_itself |= not (key is WHOLE and self._history.may_be_log(holder.route))
             outcome.difference = f"it reads {holder.route} as a whole, and also changes its size"
         elif key in holder.absent or (node is not None and node.replacement is None):
             is_structure = node is not None and (node.expand is not None or type(node.obj) is DualArray)
             if not is_structure:
                 outcome.difference = outcome.difference or f"it changes {holder.route_to(key)}"
 
-    def _require_apart(self, written: Sequence[Input]) -> None:
-        """A write to an input must not be one that the function should have seen through another array."""
-        self._arrays = [(each.holder, each.name) for each in self._inputs.all if not np.isscalar(each.holder)]
-        self._arrays += [(node.obj, node.name) for node, _ in self._state.arrays]
-        constants = {id(node.obj) for node, _ in self._writes.arrays} if self._writes else set()
-        names = {each.name for each in written}
-        self._written = [
-            n for n, (obj, name) in enumerate(self._arrays) if name in names or id(obj) in constants
-        ]
-        holders = [holder for holder, _ in self._arrays]
-        inputs = len(holders) - len(self._state.arrays)
-        overlapping = results.overlaps(holders, self._written)
-        nodes = {id(each.holder): each.node for each in self._inputs.all if each.node}
-        nodes |= {id(node.obj): node for node, _ in self._state.arrays}
-        involved = [nodes.get(id(holders[n])) for pair in overlapping for n in pair]
-        routes = {node.way.route for node in involved if node}
-        history = self._history
-        is_hopeful = None not in involved and not routes <= history.shared
-        history.shared |= routes
-        (history.written if is_hopeful else history.constants).update(routes)
-        is_unseen = any(min(pair) < inputs for pair in overlapping)
-        if is_unseen or any(each.node in self._state.exposed for each in written):
-            raise Undone(
-                "it writes to an array that shares memory with another that it uses",
-                is_lasting=not is_hopeful,
-            )
-
     def _conclude(self, array_writes: list[tuple[Input, Value]], pending: list[tuple[Any, Value]]) -> Tree:
         """Make the path if there can be one, and leave the caller's kind of arrays in the state and the result."""
         state, outcome, outputs = self._state, self.outcome, self._outputs
         values = [*outputs.values, *(value for _, value in array_writes)]
         symbols = list(map(self._symbol, values))
-        if (self._stores or self._generators.drawn_from()) and not self._is_alone():
+        if (self._stores or self._generators.has_drawn()) and not self._is_alone():
             state.postpone("another thread called it meanwhile")
         if self._writes is not None and not self._reason():
             writes.finish_guards(state, self._writes)
@@ -379,7 +308,9 @@ class Recording:
         buffers = None
         if not outcome.reason:
             replayer = compiled(self._trace, symbols) if is_promising else Deferred(self._trace, symbols)
-            outcome.path = Path(self._replay_function(replayer, array_writes), outcome.guards)
+            outcome.path = Path(
+                self._replay_function(replayer, [each for each, _ in array_writes]), outcome.guards
+            )
             if is_promising and not self._generators.has_host_draws:
                 buffers = replayer(self._inputs.buffers)
         if buffers is None:
@@ -397,6 +328,21 @@ class Recording:
             writes.remove_stored_proxies(state)
         return self._result.fill(converted)
 
+    def _replay_function(self, replayer: Replayer, written: Sequence[Input]) -> Callable[..., Any]:
+        """The function that checks the state, draws, runs the routine, writes, and builds the result."""
+        source, device = self._source, self._trace.device
+        self._aliasing.add_guard(source)
+        more = "".join(f", {each}" for each in self._inputs.sources)
+        statements = self._generators.running_statements(replayer, f"[*inputs{more}]" if more else "inputs")
+        for position, each in enumerate(written, len(self._outputs.values)):
+            if type(each.holder) is np.ndarray and device is CPU:
+                statements.append(f"{each.name}[...] = outputs[{position}]")
+            else:
+                value = source.call(Data, f"outputs[{position}]", source.constant(device))
+                statements.append(source.call(results.commit, each.name, value))
+        source.statements = [*statements, *source.statements, f"return {self._result.source}"]
+        return source.compile(("held", "inputs"))
+
     def _reason(self) -> str | None:
         state = self._state
         return state.unguardable or state.lasting_reason or state.unsettled or self._trace.abort_reason
@@ -410,35 +356,6 @@ class Recording:
         elif not self._reason():
             return trace.symbol_of(value)
         return -1
-
-    def _replay_function(self, replayer: Replayer, array_writes: list[tuple[Input, Value]]) -> Any:
-        source, device = self._source, self._trace.device
-        if array_writes:
-            holders = f"[{', '.join(name for _, name in self._arrays)}]"
-            source.require(source.call(results.may_be_written, holders, source.constant(self._written)))
-        generators = self._generators.drawn_from()
-        states = ", ".join(source.call(draws.state_of, name) for name in generators)
-        more = "".join(f", {each}" for each in self._inputs.sources)
-        statements = [f"states = [{states}]"] if generators else []
-        given = f"[*inputs{more}]" if more else "inputs"
-        if self._generators.has_host_draws:
-            run = source.call(
-                host_draws.run_with, f"[{', '.join(generators)}]", source.constant(replayer), given
-            )
-        else:
-            run = source.call(replayer, given)
-        statements.append(f"outputs = {run}")
-        restoring = [source.call(draws.set_state, name, f"states[{n}]") for n, name in enumerate(generators)]
-        statements.append(f"if outputs is None: {'; '.join([*restoring, 'return MISSED'])}")
-        for position, (each, _) in enumerate(array_writes, len(self._outputs.values)):
-            if type(each.holder) is np.ndarray and device.name == "cpu":
-                statements.append(f"{each.name}[...] = outputs[{position}]")
-            else:
-                value = source.call(Data, f"outputs[{position}]", source.constant(device))
-                statements.append(source.call(results.commit, each.name, value))
-        source.statements[:0] = statements
-        source.statements += [*self._generators.seeding_statements(), f"return {self._result.source}"]
-        return source.compile(("held", "inputs"))
 
 
 def _handed_over(convert: Callable[[Any], Any], value: Value) -> Any:

@@ -8,7 +8,7 @@ import copy
 import dataclasses
 import enum
 import functools
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -40,6 +40,10 @@ def is_dynamic(leaf: Any) -> bool:
         or (isinstance(leaf, np.inexact) and leaf.dtype in CANONICAL)
         or is_cupy_array(leaf)
     )
+
+
+def is_in_key(leaf: Any) -> bool:
+    return type(leaf) in _PLAIN
 
 
 def plain_buffer(value: Value) -> Buffer:
@@ -164,24 +168,3 @@ class Reference:
     def __init__(self, obj: Any) -> None:
         self.obj = obj
         self.kind: Any = type(obj)
-
-
-def substitute(
-    item: Any,
-    route: str,
-    replace: Callable[[Any, str], Any],
-    note_copy: Callable[[Any, Any, Sequence[Any]], None],
-) -> Any:
-    """An argument with ``replace(leaf, route)`` for each leaf that `sort` holds, in the same order.
-
-    `note_copy` is given each container, its copy, and the copy's children.
-    """
-    if type(item) in _PLAIN:
-        return item
-    container = None if is_dynamic(item) or type(item) is Reference else opened(item)
-    if container is None:
-        return replace(item, route)
-    children = [substitute(each, f"{route}[{n}]", replace, note_copy) for n, each in enumerate(container[1])]
-    duplicate = with_children(item, children)
-    note_copy(item, duplicate, children)
-    return duplicate

@@ -18,7 +18,7 @@ import numpy as np
 import dualarray as xp
 
 PRELUDE = """
-import collections, dataclasses, math, random, types
+import collections, dataclasses, functools, math, random, types
 import numpy as np
 import scipy.stats
 
@@ -59,6 +59,11 @@ given, fields, options = Box(), Fields(0.3, 5, np.ones(3), []), {"f": 1.25, "n":
 
 def helper(v, scale=0.5):
     return scale * v
+
+def record(history, value):
+    history.append(value)
+
+PARTIAL = functools.partial(np.add, A)
 
 def make():
     f, n, a = 0.9, 7, np.array([0.1, 0.2, 0.3])
@@ -127,6 +132,10 @@ STATEMENTS = (
     "x[0] = s",
     "space.last = {{'y': y, 'both': [s, y[1:]]}}",
     "{l}.append(s)",
+    "record({l}, s)",
+    "s = s + ({l}[-1] if {l} and isinstance({l}[-1], float) else 0)",
+    "len(HISTORY) > 4 and HISTORY.pop()",
+    "y = PARTIAL(y)",
     "{l}.append((k, y.copy()))",
     "{l}.extend([float(y[0]), 1])",
     "y = y + {g}.normal(size=3)",
@@ -168,9 +177,7 @@ CHANGES = (
     "RNG = np.random.default_rng({integer})",
     "step(np.ones(3), 1, given, fields, options)",
 )
-WATCHED = (
-    "F N A B HISTORY box other slim space D L RECENT LOGS RNG LEGACY PYTHONS given fields options".split()
-)  # noqa: SIM905
+WATCHED = "F N A B HISTORY box other slim space D L RECENT LOGS RNG LEGACY PYTHONS given fields options"
 
 
 class _Blanks(dict):
@@ -260,7 +267,7 @@ class _Side(logging.Handler):
     def _attempt(self, action):
         try:
             return action()
-        except (ValueError, ZeroDivisionError) as error:
+        except (IndexError, ValueError, ZeroDivisionError) as error:
             return type(error).__name__
 
     def turn(self, changes, x, k):
@@ -274,7 +281,7 @@ class _Side(logging.Handler):
             lambda: self.step(self.x, k, *(names[each] for each in ("given", "fields", "options")))
         )
         self.state = np.random.get_state()
-        state = {name: names[name] for name in WATCHED} | names["outside"]("pass")
+        state = {name: names[name] for name in WATCHED.split()} | names["outside"]("pass")
         state |= {
             "x": self.x,
             "class": (names["Base"].shared, names["Base"].table),

@@ -192,6 +192,35 @@ def logs_of_several_kinds():
 
 
 @program()
+def logs_that_pass_through_other_hands():
+    log, smoothed, holder = {"a": [], "b": []}, [], types.SimpleNamespace(rows=[])
+
+    def record(history, value):
+        history.append(value)
+
+    def f(x):
+        for name, value in zip("ab", x):
+            record(log.setdefault(name, []), value)
+        holder.rows += [x * 2]
+        smoothed.append(0.9 * smoothed[-1] + x[0] if smoothed else x[0])
+        print(f"step {x[0]} of {smoothed[-1]}")
+        return smoothed[-1]
+
+    return f, lambda n, _: (log, smoothed, holder.rows)
+
+
+@program()
+def defaults_and_partials():
+    data, more = np.ones(3), np.ones(3)
+
+    def f(data, x, total=np.zeros(3), *, more):  # noqa: B008
+        total += x * data + more
+        return total * 1
+
+    return functools.partial(f, data, more=more), lambda n, _: (data.fill(n), more.fill(-n))
+
+
+@program()
 def the_global_generator():
     np.random.seed(3)
     return (
@@ -421,7 +450,7 @@ def errors_of_python_numbers():
 
 @program()
 def text_that_is_only_printed():
-    log = logging.getLogger("tests.quiet")
+    log, steps = logging.getLogger("tests.quiet"), [0]
 
     def show(text, prefix=""):
         print(prefix, text)
@@ -436,6 +465,8 @@ def text_that_is_only_printed():
         log.warning(longer)
         log.warning("at %s and %f", x, x[0])
         show(f"{x[1]}")
+        steps[0] += 1
+        print("step", steps[0], f"{steps[0]:3d}")
         print(describe(x), ", ".join(f"{each:.1f}" for each in x))
         return x * 2
 
@@ -581,19 +612,19 @@ def test_what_cannot_be_guarded_is_said_once(outside, reason, tmp_path):
 
 
 def test_a_path_that_saves_a_file_leaves_the_others_replaying(tmp_path):
-    adam, path = Adam(), str(tmp_path / "m.npy")
+    adam, path = Adam(), str(tmp_path / "m")
 
     @counted
     def step(x):
         x = adam.step(x, x)
         if adam.t % 50 == 0:
-            np.save(path, adam.m)
+            np.save(f"{path}{adam.t}", adam.m)
         return x
 
     with pytest.warns(xp.ReplayWarning, match="file"):
         for _ in range(200):
             step(np.ones(3))
-    assert_allclose(np.load(path), adam.m)
+    assert_allclose(np.load(f"{path}200.npy"), adam.m)
     assert (adam.t, step.runs()) == (200, 6)
 
 
@@ -705,12 +736,10 @@ def test_a_function_that_never_replays_is_soon_left_alone():
 
 
 def test_explain_says_whether_a_recording_will_hold():
-    history, x = [], np.full(2, 0.3)
+    history, x = {}, np.full(2, 0.3)
     status = lambda f: xp.explain(xp.jit(f), x).jit[0]
     assert "holds at any point" in status(lambda x: x * 2)
     assert "takes the same branches" in status(lambda x: x if x[0] > 0 else -x)
     assert "will not hold at another point" in status(lambda x: x * hash(x[0]))
-    assert "will not hold in the next call" in status(lambda x: history.append(len(history)))
-    assert "cannot be replayed" in status(lambda x: x * time.time()) or "time.time" in status(
-        lambda x: time.time()
-    )
+    assert "will not hold in the next call" in status(lambda x: history.update({len(history): 1}))
+    assert "because it uses time.time" in status(lambda x: time.time())

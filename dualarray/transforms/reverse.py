@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 from dualarray.autodiff import regions
 from dualarray.autodiff.backward import sweep
+from dualarray.autodiff.planned_sweeps import recurring_sweep
 from dualarray.autodiff.tape import Node, Tape
 from dualarray.core.cleanup import in_copied_context
 from dualarray.core.devices import Device
@@ -57,7 +58,7 @@ class Recording:
         """The cotangent of each variable. See Note [Cotangents] for the conjugates."""
         started = [(node, conjugated(seed)) for node, seed in seeds if node]
         if self._perturbation is None:
-            cotangents = sweep(self.nodes, started, self.sources, consume)
+            cotangents = recurring_sweep(self.nodes, started, self.sources, consume)
         else:
             with self._perturbation.sweeping():
                 cotangents = sweep(self.nodes, started, self.sources, consume)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Iterator
@@ -27,12 +28,13 @@ from dualarray.array.view_chain import part_of
 from dualarray.autodiff.duals import make_dual, split_dual
 from dualarray.autodiff.levels import innermost
 from dualarray.core import views
-from dualarray.core.devices import as_device
+from dualarray.core.devices import CPU, as_device
 from dualarray.core.errors import DeviceError
 from dualarray.core.settings import default_device
-from dualarray.core.values import Value, all_data, evaluate, is_active
-from dualarray.ir.dtypes import is_supported
+from dualarray.core.values import Data, Value, all_data, evaluate, is_active
+from dualarray.ir.dtypes import FLOAT64, is_supported
 from dualarray.ops.linear import full
+from dualarray.ops.primitive import runs_at_once
 from dualarray.ops.transfer import to_device
 from dualarray.pyinternals import augmented
 
@@ -52,6 +54,22 @@ def _like(function: Callable[..., Any]) -> Callable[..., Any]:
 
     method.__name__ = function.__name__
     method.__doc__ = f"As ``numpy.{function.__name__}`` of this array."
+    return method
+
+
+def _reduction(function: Callable[..., Any]) -> Callable[..., Any]:
+    """As `_like`. The plain call on a small array of floats without derivatives goes straight to NumPy."""
+    general, plain = _like(function), getattr(np.ndarray, function.__name__)
+
+    @functools.wraps(general)
+    def method(self: DualArray, /, *args: Any, **kwargs: Any) -> Any:
+        if args or kwargs or self._chain is not None or type(self) is not DualArray:
+            return general(self, *args, **kwargs)
+        x = self._read()
+        if type(x) is Data and x.dtype is FLOAT64 and x.size > 1 and runs_at_once(x.size, x, x):
+            return self._of(Data(plain(x.buffer), CPU))
+        return general(self)
+
     return method
 
 
@@ -333,9 +351,9 @@ class DualArray(Operators, Memory, Exporter, CudaExchange):
     cumsum = _like(np.cumsum)
     diagonal = _like(np.diagonal)
     dot = _like(np.dot)
-    max = _like(np.max)
-    mean = _like(np.mean)
-    min = _like(np.min)
+    max = _reduction(np.max)
+    mean = _reduction(np.mean)
+    min = _reduction(np.min)
     nonzero = _like(np.nonzero)
     prod = _like(np.prod)
     ravel = _like(np.ravel)
@@ -343,12 +361,12 @@ class DualArray(Operators, Memory, Exporter, CudaExchange):
     round = _like(np.round)
     searchsorted = _like(np.searchsorted)
     squeeze = _like(np.squeeze)
-    std = _like(np.std)
-    sum = _like(np.sum)
+    std = _reduction(np.std)
+    sum = _reduction(np.sum)
     swapaxes = _like(np.swapaxes)
     take = _like(np.take)
     trace = _like(np.trace)
-    var = _like(np.var)
+    var = _reduction(np.var)
 
 
 def wrap(value: Value) -> DualArray:

@@ -15,12 +15,15 @@ from dualarray.array.operands import to_value
 from dualarray.array.storage import recordings
 from dualarray.array.view_chain import ViewChain
 from dualarray.core.devices import CPU, Device
+from dualarray.core.settings import MIN_FUSED_ELEMENTS
 from dualarray.core.values import Data, Pending, Traced, Value, buffer_of, host_array, live_value, primal_data
 from dualarray.core.views import FIXED, View, along
 from dualarray.ir.dtypes import BOOL, FLOAT64, INT64, Shape
 from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import astype, broadcast_shapes
+from dualarray.ops.indexed import gather
 from dualarray.ops.linear import broadcast_to, full, materialize_slice
+from dualarray.ops.primitive import runs_at_once
 from dualarray.ops.reductions import max_over, min_over
 from dualarray.ops.shaping import VIEW, permute
 
@@ -99,9 +102,12 @@ def _checked_now(indices: Value, axis: int, extent: int) -> Value:
     data = primal_data(indices)
     axes, device = tuple(range(len(data.shape))), data.device
     data = Data(buffer_of(data, "checking indices"), device)
-    least, most = (
-        int(host_array(op.run((data,), axes, device), "checking indices")) for op in (min_over, max_over)
-    )
+    if device is CPU:
+        least, most = int(np.minimum.reduce(data.buffer, None)), int(np.maximum.reduce(data.buffer, None))
+    else:
+        least, most = (
+            int(host_array(op.run((data,), axes, device), "checking indices")) for op in (min_over, max_over)
+        )
     for index in (least, most):
         _position(index, axis, extent)
     indices = astype(indices, INT64)
@@ -186,6 +192,13 @@ def subscript(array: A, key: Any) -> A:
         if window := element_view(value.shape, key):
             part = VIEW.bind((value,), window)
             return array._of(materialize_slice(part, value) if storage.written else part)
+        if (
+            type(key) is not slice
+            and value.shape
+            and value.device is CPU
+            and (indices := _small_indices(key))
+        ):
+            return array._of(_rows_at(value, indices, storage.written))
     source = (chain or storage.value).shape
     if type(key) is slice and chain is None and not array._kind:
         start, stop, step = key.start, key.stop, key.step
@@ -198,6 +211,28 @@ def subscript(array: A, key: Any) -> A:
         kind = ARRAY if type(key) is tuple and any(item is ... for item in key) else SCALAR
         return array._of(selection.arranged(storage.read(chain, selection.indices)), kind)
     return array._through(chain) if array._kind else array._on(storage, chain)
+
+
+def _small_indices(key: Any) -> Data | None:
+    """The key as a value, if it is one small array of int64 that is at hand on the CPU."""
+    if isinstance(key, ArrayBase):
+        value = key._read() if key._chain is None and key._storage.value.dtype is INT64 else None
+    else:
+        is_plain = type(key) is np.ndarray and key.dtype is INT64 and key.size < MIN_FUSED_ELEMENTS
+        value = Data(key.copy(), CPU) if is_plain else None
+    return value if type(value) is Data and value.shape and 0 < value.size < MIN_FUSED_ELEMENTS else None
+
+
+def _rows_at(value: Value, indices: Data, written: bool) -> Value:
+    """``value[indices]``. Where NumPy does the work, it checks the indices too."""
+    if (
+        type(value) is Data
+        and value.size
+        and runs_at_once(max(value.size, indices.size * value.size // value.shape[0]), value, indices)
+    ):
+        return Data(value.buffer[indices.buffer], CPU)
+    part = gather(value, (checked_indices(indices, 0, value.shape[0]),))
+    return materialize_slice(part, value) if written else part
 
 
 @functools.lru_cache(maxsize=4096)

@@ -133,7 +133,7 @@ class Tape(Scope):
                 (dtype is FLOAT64 or dtype is FLOAT32)
                 and (shortcut := SHORTCUTS[dtype][primitive]) is not None
                 and a.device is CPU is b.device
-                and max(a.size, b.size) < settings().eager_below  # `runs_at_once`, without its call
+                and (a.size if a.size > b.size else b.size) < settings().eager_below  # `runs_at_once`
                 and (not shape or (own := a.shape) == shape or not own or own[1:] == shape)
             ):
                 evaluate, of_first, of_second = shortcut

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from dualarray.array.conversions import is_being_recorded
-from dualarray.array.dualarray import DualArray
+from dualarray.array.dualarray import DualArray, wrap_array
 from dualarray.capture.current import seeded
-from dualarray.core.values import is_active
-from dualarray.interop.marshalling import from_numpy, is_unbatched, stack_nested
+from dualarray.core.devices import CPU
+from dualarray.core.settings import default_device
+from dualarray.core.values import Data, is_active
+from dualarray.interop.marshalling import from_numpy, is_numeric, is_unbatched, stack_nested
 from dualarray.interop.numpy.fallback import through_numpy
 from dualarray.interop.registry import entry_of, named_after, replace
 from dualarray.transforms import draws
@@ -87,6 +89,9 @@ _DIFFERENTIABLE: dict[str, Callable[..., Any]] = {
 }
 
 
+_SIZES_AND_PARAMETERS = frozenset({int, float})
+
+
 def _has_fixed_seed(seed: Any = None, **named: Any) -> bool:
     """Whether a generator that is made from these arguments gives the same draws each time."""
     seed = next(iter(named.values()), seed)
@@ -121,6 +126,16 @@ def _can_wait(args: Any, kwargs: Any) -> bool:
 
 def draw(original: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call one of NumPy's random functions, or a generator's method."""
+    if not kwargs and _SIZES_AND_PARAMETERS.issuperset(map(type, args)):
+        result = _intercepted(original, *args)
+        if type(result) is not np.ndarray:
+            return result
+        # Nothing else has the new array, so it needs no copy.
+        return (
+            wrap_array(Data(result, CPU))
+            if is_numeric(result) and default_device() is CPU
+            else from_numpy(result)
+        )
     name = f"numpy.random.{original.__name__}"
     if original.__name__ != "shuffle":  # which changes a list in place
         args = tuple(stack_nested(name, arg) for arg in args)

@@ -29,6 +29,9 @@ from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import times_partial
 from dualarray.ops.joining import concatenate, padded
 
+#: Larger triangular matrices are taken by halves.
+_MAX_UNSPLIT_ROWS = 256
+
 
 def _lower_half(x: Value) -> Value:
     """The lower triangle, with half of the diagonal."""
@@ -53,8 +56,46 @@ class Cholesky(MatrixFunction):
         )
 
     def tangent(self, out: Value, inputs: Sequence[Value], tangents: Tangents, params: None) -> Value:
-        undo = inverse(out)
-        return dot(out, _lower_half(dot(undo, hermitian_from_lower(tangents[0]), adjoint(undo))))
+        return _cholesky_tangent(out, tangents[0])
+
+
+def _cholesky_tangent(lower: Value, da: Value) -> Value:
+    """The tangent of the factor from the lower triangle of `da`. By halves, it skips the products with zeros.
+
+    From ``a21 = l21 l11^H`` and ``a22 - l21 l21^H = l22 l22^H`` follow ``dl21`` and the tangent of the last.
+    """
+    size = lower.shape[-1]
+    if size <= _MAX_UNSPLIT_ROWS:
+        undo = inverse(lower)
+        return dot(lower, _lower_half(dot(undo, hermitian_from_lower(da), adjoint(undo))))
+    half = size // 2
+    (l11, l21, l22), (da11, da21, da22) = _lower_blocks(lower, half), _lower_blocks(da, half)
+    dl11 = _cholesky_tangent(l11, da11)
+    dl21 = dot(ew.subtract(da21, dot(l21, adjoint(dl11))), adjoint(_triangular_inverse(l11)))
+    moved = dot(dl21, adjoint(l21))
+    return _from_lower_blocks(
+        dl11, dl21, _cholesky_tangent(l22, ew.subtract(da22, ew.add(moved, adjoint(moved))))
+    )
+
+
+def _triangular_inverse(lower: Value) -> Value:
+    size = lower.shape[-1]
+    if size <= _MAX_UNSPLIT_ROWS:
+        return inverse(lower)
+    l11, l21, l22 = _lower_blocks(lower, size // 2)
+    first, last = _triangular_inverse(l11), _triangular_inverse(l22)
+    return _from_lower_blocks(first, ew.negative(dot(last, l21, first)), last)
+
+
+def _lower_blocks(x: Value, split: int) -> tuple[Value, Value, Value]:
+    """The blocks 11, 21 and 22 of each matrix."""
+    top, bottom = rows(x, 0, split), rows(x, split, x.shape[-1])
+    return columns(top, 0, split), columns(bottom, 0, split), columns(bottom, split, x.shape[-1])
+
+
+def _from_lower_blocks(x11: Value, x21: Value, x22: Value) -> Value:
+    last = len(x11.shape) - 1
+    return concatenate([padded(x11, -1, 0, x22.shape[-1]), concatenate([x21, x22], last)], last - 1)
 
 
 class QR(Factorization):

@@ -10,12 +10,15 @@ import numpy as np
 from dualarray.api import creation, data_types, elementwise, manipulation, searching, utility
 from dualarray.api.searching import where
 from dualarray.array.dualarray import DualArray, wrap
+from dualarray.core.settings import MIN_FUSED_ELEMENTS
+from dualarray.interop.marshalling import constant_of
 from dualarray.interop.numpy.functions.signatures import implements, operand
 from dualarray.interop.numpy.functions.support import (
     cast,
     flat,
     on_axis,
     on_host,
+    pick,
     require_cast,
     somewhere,
     with_rank,
@@ -50,7 +53,7 @@ def _edges(name: str, a: DualArray, bins: Any, limits: Any, least: Any) -> DualA
     """Unless they are given, their dtype is that of the limits, promoted with `least`."""
     if isinstance(bins, str):
         bins = len(np.histogram_bin_edges(on_host(name, a), bins, on_host(name, limits))) - 1
-    if isinstance(bins, (list, tuple)) or np.ndim(bins):
+    if not _is_count(bins):
         edges = operand(name, bins)
         if edges.ndim != 1 or somewhere(name, edges[1:] < edges[:-1]):
             raise ValueError(f"{name}: edges must be a vector that increases monotonically, received {edges}")
@@ -66,11 +69,45 @@ def _edges(name: str, a: DualArray, bins: Any, limits: Any, least: Any) -> DualA
     return creation.linspace(low - margin, high + margin, bins + 1, dtype=dtype)
 
 
-def _counts(samples: Sequence[DualArray], edges: Sequence[DualArray], weights: DualArray | None) -> DualArray:
-    """Each axis has a spare bin at either end, for the samples that are outside."""
+def _is_count(bins: Any) -> bool:
+    """Whether the bins are given by their number, or by a rule for it, and so are of one width."""
+    return not isinstance(bins, (list, tuple)) and not np.ndim(bins)
+
+
+def _search_evenly_spaced(edges: DualArray, x: DualArray) -> DualArray:
+    """``searchsorted(edges, x, "right")`` by arithmetic, which fuses. Rounding can be off by one, which it mends."""
+    edges, x, count = constant_of(edges), constant_of(x), len(edges) - 1
+    low, high = cast(edges[0], np.float64), cast(edges[-1], np.float64)
+    inside = where(x < low, low, where(x <= high, x, high))  # NaN is beyond all
+    guess = cast(elementwise.clip((inside - low) * (count / (high - low)), 0, count - 1), np.int64)
+    return guess + 2 - (x < pick(edges, guess)) - (x < pick(edges, guess + 1))
+
+
+def _are_distinct(edges: DualArray) -> bool:
+    """Whether evenly spaced edges are so far apart that rounding moves none by half a bin."""
+    low, high = cast(edges[0], np.float64), cast(edges[-1], np.float64)
+    blur = 4 * (abs(low) + abs(high)) * np.finfo(edges.dtype).eps + np.finfo(edges.dtype).tiny
+    return not somewhere(
+        "histogram", ~((high - low) / (len(edges) - 1) > blur) | ~elementwise.isfinite(high - low)
+    )
+
+
+def _counts(
+    samples: Sequence[DualArray], edges: Sequence[DualArray], even: Sequence[bool], weights: DualArray | None
+) -> DualArray:
+    """The totals of the bins. Each axis has a spare one at either end, for the samples that are outside."""
     shape, bins = tuple(len(each) + 1 for each in edges), creation.asarray(0)
-    for x, own in zip(samples, edges):
-        place = where(x == own[-1], len(own) - 1, searching.searchsorted(own, x, side="right"))
+    for x, own, is_even in zip(samples, edges, even):
+        if (
+            is_even
+            and x.size >= MIN_FUSED_ELEMENTS
+            and x.dtype.kind == own.dtype.kind == "f"
+            and _are_distinct(own)
+        ):
+            found = _search_evenly_spaced(own, x)
+        else:
+            found = searching.searchsorted(own, x, side="right")
+        place = where(x == own[-1], len(own) - 1, found)
         bins = bins * (len(own) + 1) + place
     return manipulation.reshape(_totals(bins, weights, math.prod(shape)), shape)[
         (slice(1, -1),) * len(shape)
@@ -107,7 +144,7 @@ def _histogram(
     weights: DualArray | None = None,
 ) -> tuple[DualArray, DualArray]:
     edges = _histogram_bin_edges(a, bins, range, weights)
-    counts = _counts([flat(a)], [edges], None if weights is None else flat(weights))
+    counts = _counts([flat(a)], [edges], [_is_count(bins)], None if weights is None else flat(weights))
     return _density(counts, [edges]) if density else counts, edges
 
 
@@ -121,7 +158,7 @@ def _histogramdd(
 ) -> tuple[DualArray, list[DualArray]]:
     table = operand("histogramdd", sample)
     samples = list(table.T if table.ndim == 2 and hasattr(sample, "shape") else with_rank(table, 2))
-    bins = list(bins) if isinstance(bins, (list, tuple)) or np.ndim(bins) else [bins] * len(samples)
+    bins = [bins] * len(samples) if _is_count(bins) else list(bins)
     ranges = [None] * len(samples) if range is None else list(range)
     if not len(samples) == len(bins) == len(ranges) or (
         weights is not None and weights.shape != samples[0].shape
@@ -131,7 +168,8 @@ def _histogramdd(
             f"coordinates, and a weight for each point; received {len(bins)} and {len(ranges)}"
         )
     edges = [_edges("histogramdd", *arguments, 1.0) for arguments in zip(samples, bins, ranges)]
-    counts = cast(_counts(samples, edges, None if weights is None else cast(weights, np.float64)), np.float64)
+    weights = None if weights is None else cast(weights, np.float64)
+    counts = cast(_counts(samples, edges, list(map(_is_count, bins)), weights), np.float64)
     return _density(counts, edges) if density else counts, edges
 
 
@@ -144,7 +182,7 @@ def _histogram2d(
     density: bool | None = None,
     weights: DualArray | None = None,
 ) -> tuple[DualArray, ...]:
-    if (isinstance(bins, (list, tuple)) or np.ndim(bins)) and len(bins) != 2:
+    if not _is_count(bins) and len(bins) != 2:
         bins = [bins, bins]
     counts, edges = _histogramdd([x, y], bins, range, density, weights)
     return counts, *edges

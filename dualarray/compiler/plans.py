@@ -10,6 +10,7 @@ from dualarray.compiler.fusion.contractions import with_fused_products
 from dualarray.compiler.fusion.grouping import Grouping
 from dualarray.compiler.fusion.materialization import Kind, Materialization
 from dualarray.compiler.fusion.tiling import find_tiled_groups
+from dualarray.compiler.fusion.transposition import with_transposed_factors
 from dualarray.compiler.graph import Graph, simplified
 from dualarray.compiler.layout import arrange
 from dualarray.compiler.lowering import lower
@@ -65,7 +66,7 @@ def plan_for(
     """
     target = target or device.backend.target
     graph, renamed = simplified(captured)
-    for rewrite in (with_fused_products, with_split_axes):
+    for rewrite in (with_transposed_factors, with_fused_products, with_split_axes):
         graph, again = rewrite(graph)
         renamed = [again[number] for number in renamed]
     nodes, decisions = graph.nodes, Materialization(graph, calls_below if target.is_host else 0)

@@ -17,7 +17,7 @@ import operator
 import sys
 from collections.abc import Sequence
 
-from dualarray.backends.cpu import blas_threads, frame
+from dualarray.backends.cpu import blas_threads, frame, thin_products
 from dualarray.backends.cpu.instructions import Code
 from dualarray.backends.cpu.runtime import runtime
 from dualarray.ir.dtypes import DType, Layout, Shape
@@ -65,6 +65,11 @@ def code_of(out: Layout, a: Layout, b: Layout, dtype: DType, strong_zero: bool, 
         for axis, extent in enumerate(stack, -len(out[0]))
         if extent > 1
     ]
+    if rows == 1 and axes and not axes[-1][2]:  # a stack of rows is a matrix
+        rows, a_step, _, out_step = axes.pop()
+        a, out = (
+            (shape, (*steps[:-2], step, steps[-1])) for (shape, steps), step in ((a, a_step), (out, out_step))
+        )
     while axes and rows > 1 and axes[-1][1:] == (rows * a[1][-2], 0, rows * out[1][-2]):
         rows *= axes.pop()[0]  # one tall product beats many short
     *others, (matrices, *between) = sorted(axes) or [(1, 0, 0, 0)]
@@ -72,13 +77,20 @@ def code_of(out: Layout, a: Layout, b: Layout, dtype: DType, strong_zero: bool, 
     if loop is None or not inner or repeats > _MAX_ITEMS:
         return None
 
+    part = dtype.itemsize // (2 if dtype.kind == "c" else 1)
+    mask = strong_zero and (0x7F800000 if part == 4 else 0x7FF00000)
+    exponent = part - 4 if sys.byteorder == "little" else 0
+    of_out, of_a, of_b = [thin_products.Matrix(number, *x[1][-2:]) for number, x in enumerate((out, a, b))]
+    if not axes and (thin := thin_products.code_of((rows, inner, columns), of_out, of_a, of_b, dtype)):
+        for count, step in zip((rows, columns), out[1][-2:]) if strong_zero else ():
+            thin.links.append((thin.add(runtime().check_exponents, (exponent, count, step, mask)), 0))
+        return thin
+
     work = repeats * matrices * rows * inner * columns
     useful = min(threads, work // _WORK_PER_THREAD)
     useful = useful if useful > 1 and blas_threads.libraries() else 1
-    part = dtype.itemsize // (2 if dtype.kind == "c" else 1)
-    mask = strong_zero and (0x7F800000 if part == 4 else 0x7FF00000)
     words = [0] * frame.EXTENTS
-    words += [*loop, mask, part - 4 if sys.byteorder == "little" else 0]
+    words += [*loop, mask, exponent]
     words += [*between, *a[1][-2:], *b[1][-2:], *out[1][-2:]]
     moves = ((between[0], a[1][-2], 0), (between[1], 0, b[1][-1]), (between[2], *out[1][-2:]))
     blocks, links = _cut((matrices, rows, columns), -(-useful // repeats)), []

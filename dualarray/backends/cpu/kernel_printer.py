@@ -66,7 +66,7 @@ class LoopNest:
         for number in self.variant.prefetched:
             self.inputs[number].streams = True
         for number in self.variant.uncached:
-            self.outputs[number].streams = True
+            self.outputs[number].streams, self.outputs[number].alignment = True, self.variant.alignment
         items, grain = self._word(frame.ITEMS), self._word(frame.GRAIN)
         claim = code.label("claim")
         code.do(f"br label %{claim}")

@@ -37,6 +37,7 @@ class Access:
         self.base = self.at_item = self.at_row = pointer
         self.strides = strides
         self.stride_two = self.streams = False
+        self.alignment = 0  #: that of its vectors, if it is a store that streams
         self.group: Sequence[Access] = ()
         self._waiting: str | None = None
 
@@ -108,7 +109,7 @@ class Access:
             value, offsets = vectors.interleave(values, dtype), None
             vectors, pointer, lanes = self._interleaved(vectors, dtype, lanes)
         if self.streams and lanes.mask is None:
-            vectors.write_uncached(pointer, value, dtype)
+            vectors.write_uncached(pointer, value, dtype, self.alignment)
         elif lanes.mask is None and offsets is not None and self.pattern[-1] == ANY:
             vectors.write_strided(pointer, value, dtype, self.strides[-1])
         elif lanes.mask is None or offsets is not None or lanes.full == "false":

@@ -24,8 +24,10 @@ from dualarray.ir.routine import (
     AnyCall,
     Block,
     BufferView,
+    Call,
     Check,
     KernelCall,
+    Lapack,
     Product,
     Routine,
     Scan,
@@ -120,6 +122,8 @@ class _Assembly:
             self._append(number, code, action.places)
             if type(action) is Product:
                 self.threaded_blas |= blas.may_thread(action.places[1].shape, action.places[2].shape)
+            elif type(action) is Call and type(action.native) is Lapack:
+                self.threaded_blas |= blas.may_thread(action.places[1].shape, action.places[-1].shape)
         while position < len(words):
             self.calls[position] = action, len(words)
             position += words[position + 1]

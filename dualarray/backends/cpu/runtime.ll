@@ -289,6 +289,21 @@ leave:
   ret void
 }
 
+; (address, count, step, mask): stops if one of these 32-bit words has all the bits of the mask.
+define i1 @check_exponents(ptr %arguments, i64 %threads) nounwind {
+  %frame = alloca [$EXTENTS x i64]
+  %abandoned = call ptr @at(ptr %frame, i64 $ABANDONED)
+  store i64 0, ptr %abandoned
+  %first = load ptr, ptr %arguments
+  %count = call i64 @word(ptr %arguments, i64 1)
+  %step = call i64 @word(ptr %arguments, i64 2)
+  %mask = call i64 @word(ptr %arguments, i64 3)
+  call void @scan(ptr %frame, ptr %first, i64 %count, i64 %step, i64 %mask)
+  %found = load i64, ptr %abandoned
+  %stops = icmp ne i64 %found, 0
+  ret i1 %stops
+}
+
 ; The same as a launch, but it stops if the kernel abandoned it.
 define i1 @attempt(ptr %arguments, i64 %threads) nounwind {
   %stops = call i1 @launch(ptr %arguments, i64 %threads)

@@ -21,6 +21,7 @@ _EXPORTS = (
     "products",
     "apply",
     "check_finite",
+    "check_exponents",
 )
 #: By architecture, a step of a spin loop and its declaration. Each takes some tens of nanoseconds.
 _PAUSES = {

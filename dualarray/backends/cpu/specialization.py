@@ -11,6 +11,8 @@ from dualarray.ir.kernel import ANY, MAX_INTERLEAVED, UNIT, ZERO, Kernel, Launch
 #: From here on, prefetching an input and bypassing the caches for the outputs each gain about a tenth.
 _STREAMING_POINTS = 1 << 19
 _UNCACHED_BYTES = 1 << 24
+#: Rows that do not start on a cache line are streamed too, if the lines that they share are few.
+_MIN_UNCACHED_ALIGNMENT, _MIN_UNALIGNED_ROW_BYTES = 16, 4096
 #: A box of fewer points takes about a microsecond either way.
 _MAX_SMALL_POINTS = 2048
 #: The most registers that a row may take to be one vector, and the most work on them all, in additions.
@@ -28,7 +30,7 @@ class Variant(NamedTuple):
     width: int
     #: The inputs that come from beyond the caches.
     prefetched: frozenset[int] = frozenset()
-    #: The outputs, all aligned to cache lines, that are written past the caches.
+    #: The outputs that are written past the caches. Their vectors are aligned to `alignment` bytes.
     uncached: frozenset[int] = frozenset()
     #: The accesses, counted through the inputs and then the outputs, that take every other element.
     stride_two: frozenset[int] = frozenset()
@@ -43,6 +45,7 @@ class Variant(NamedTuple):
     registers: int = 1
     #: (input, itemsize) for contiguous ones that the body does not load, and that are fetched for other kernels.
     fetched: tuple[tuple[int, int], ...] = ()
+    alignment: int = LINE
 
     def slow_width(self, speculates: bool) -> int:
         """The width of the slow body. It is doubled where data can send whole items there, unless it is long."""
@@ -83,16 +86,18 @@ def variant_of(
         totals = any(output.reduction and output.pattern[-1] == ZERO for output in kernel.outputs)
         interleave = 4 if registers >= (128 if totals else 64) and work in _LATENCY_BOUND else 2
         width *= interleave
+    uncached = _uncached(launch, lanes if row_lanes else width, context)
     return Variant(
         kernel,
         width,
         _prefetched(launch, context),
-        _uncached(launch, lanes if row_lanes else width, context),
+        frozenset(uncached),
         _stride_two(launch),
         interleaved,
         lanes if row_lanes else 0,
         small,
         interleave,
+        alignment=min(uncached.values(), default=LINE),
     )
 
 
@@ -110,19 +115,22 @@ def _prefetched(launch: Launch, context: TileContext) -> frozenset[int]:
     return frozenset(loads.values())
 
 
-def _uncached(launch: Launch, width: int, context: TileContext) -> frozenset[int]:
-    written = sum(math.prod(shape) * dtype.itemsize for shape, dtype in launch.results)
-    return frozenset(
-        number
-        for number, (output, place) in enumerate(zip(launch.kernel.outputs, launch.stores))
-        if written >= _UNCACHED_BYTES
-        and not output.reduction
-        and place.buffer not in context.cached
-        and output.pattern[-1] == UNIT
-        and math.prod(launch.results[place.buffer][0]) * place.strides[-1] >= pool.MIN_POOLED_BYTES
-        and math.gcd(place.offset, *place.strides[:-1], width * place.strides[-1]) % LINE == 0
-        and (context.tiles == 1 or launch.extents[context.axis] * place.strides[context.axis] % LINE == 0)
-    )
+def _uncached(launch: Launch, width: int, context: TileContext) -> dict[int, int]:
+    """The outputs to write past the caches, each with the alignment of its vectors."""
+    if sum(math.prod(shape) * dtype.itemsize for shape, dtype in launch.results) < _UNCACHED_BYTES:
+        return {}
+    found = {}
+    for number, (output, place) in enumerate(zip(launch.kernel.outputs, launch.stores)):
+        if output.reduction or place.buffer in context.cached or output.pattern[-1] != UNIT:
+            continue
+        step = place.strides[-1]
+        tile = launch.extents[context.axis] * place.strides[context.axis] if context.tiles > 1 else 0
+        alignment = math.gcd(place.offset, *place.strides[:-1], tile, width * step, LINE)
+        is_large = math.prod(launch.results[place.buffer][0]) * step >= pool.MIN_POOLED_BYTES
+        has_long_rows = launch.extents[-1] * step >= _MIN_UNALIGNED_ROW_BYTES
+        if is_large and (alignment == LINE or (alignment >= _MIN_UNCACHED_ALIGNMENT and has_long_rows)):
+            found[number] = alignment
+    return found
 
 
 def _itemsizes(kernel: Kernel, most_args: int) -> dict[int, int]:

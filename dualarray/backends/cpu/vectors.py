@@ -109,10 +109,10 @@ class Vectors(Arithmetic):
             self.code.do(f"store {element_type(memory)} {scalar}, ptr {pointer}, align 1")
             pointer = self.code.advance(pointer, stride, 1)
 
-    def write_uncached(self, pointer: str, value: str, dtype: DType) -> None:
+    def write_uncached(self, pointer: str, value: str, dtype: DType, alignment: int = LINE) -> None:
         """Store whole cache lines without reading them first, which saves a third of the traffic of a copy."""
         self.code.do(
-            f"store {self.type(dtype)} {value}, ptr {pointer}, align {LINE}, !nontemporal !{{i32 1}}"
+            f"store {self.type(dtype)} {value}, ptr {pointer}, align {alignment}, !nontemporal !{{i32 1}}"
         )
 
     def prefetch(self, pointer: str, itemsize: int, soon: bool = True) -> None:

@@ -150,10 +150,16 @@ class _Splitter(Rewriter):
             elif _can_split(node):
                 made = self.add(self._split(node, parts))
             else:
-                args = tuple(self._shaped(arg, graph.nodes[arg].shape) for arg in node.args)
-                made = self.add(node._replace(args=args))
+                made = self.add(node._replace(args=tuple(self._unsplit(graph, arg) for arg in node.args)))
             self._made.append(made)
             self.replace(self._shaped(number, node.shape) if number in targets else made)
+
+    def _unsplit(self, graph: Graph, old: int) -> int:
+        """An old node in its own shape. A view is taken after the reshape, which then need not copy."""
+        node = graph.nodes[old]
+        if node.op is VIEW and self.nodes[self._made[old]].shape != node.shape:
+            return self.add(node._replace(args=(self._unsplit(graph, node.args[0]),)))
+        return self._shaped(old, node.shape)
 
     def _shaped(self, old: int, shape: Shape, aligned: Shape | None = None) -> int:
         """An old node in this shape, and then with the axes of length one that `aligned` has."""

@@ -12,6 +12,8 @@ _THROUGH_MEMORY = 16, 32
 _MANY_TEMPORARIES = 3
 #: Outputs that share nothing are merged only up to this many; more streams defeat the prefetcher.
 _MAX_UNRELATED = 8
+#: A vector may belong to either axis of a square this large. Along the wrong one it would prevent tiling.
+_MIN_AMBIGUOUS_LENGTH = 256
 
 
 @dataclass(eq=False)
@@ -35,6 +37,8 @@ def _embedding(box: Shape, domain: Shape) -> int | None:
 
     The first axis is how forward mode's partials differ from their value; the last gets unrolled.
     """
+    if box == domain[1:] == domain[:-1] and domain[0] >= _MIN_AMBIGUOUS_LENGTH:
+        return None
     for first in (0, 1):
         if box == domain[first:] or (box and box == domain[first:-1] and domain[-1] <= MAX_UNROLLED):
             return first

@@ -5,11 +5,12 @@ import math
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import dualarray as xp
 from dualarray.backends.cpu.backend import CpuBackend
 from dualarray.ir.routine import Block, lay_out
+from dualarray.transforms.jit import results
 
 STEPS = 40
 
@@ -78,3 +79,47 @@ def test_the_order_of_a_norm_may_be_an_argument():
     x, norm = np.arange(1.0, 5.0), xp.jit(lambda x, p: np.linalg.norm(x, p))
     for order in (1.5, 2.0, 1.5, np.inf):
         assert_allclose(norm(x, order), np.linalg.norm(x, order))
+
+
+def put(a, v, places):
+    a[3, 1] += v
+    a[5] = a[3] * 2
+    a[places, 0] = v
+    a[places, 1] -= 1
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_small_writes_into_an_argument_do_not_copy_it(order, monkeypatch):
+    routines, load = [], CpuBackend.load
+    monkeypatch.setattr(CpuBackend, "load", lambda *args: routines.append(args[1]) or load(*args))
+
+    def independent(a, v, places):
+        row = a[3] * v
+        a[3, 1] += v
+        a[5] = row
+        a[places, 0] = v
+
+    for f in (put, independent):
+        ours, theirs, jitted = np.ones((50_000, 2), order=order), np.ones((50_000, 2)), xp.jit(f)
+        for v, places in ((1.5, [7, 9]), (2.5, [0, -1]), (3.5, [3, 3])):
+            jitted(ours, v, np.array(places))
+            f(theirs, v, np.array(places))
+            assert_array_equal(ours, theirs)
+    with pytest.raises(IndexError):
+        jitted(ours, 1.0, np.array([0, 50_000]))
+    assert all(math.prod(place.shape) < 10 for action in routines[-1].actions for place in action.places)
+
+
+def test_writes_into_many_views_are_not_compared_in_pairs(monkeypatch):
+    def decay(parameters):
+        for p in parameters:
+            p *= 0.5
+
+    table, jitted = np.ones((50, 4)), xp.jit(decay)
+    jitted(list(table))
+    spans, span = [], results._span
+    monkeypatch.setattr(results, "_span", lambda memory: spans.append(None) or span(memory))
+    jitted(list(table))
+    assert 0 < len(spans) <= 2 * len(table)
+    jitted([*table[:-1], table.ravel()[2:6]])
+    assert_array_equal(table[[0, 1, 2, -1]] * 16, [[2, 2, 1, 1], [1, 1, 2, 2], [2] * 4, [4] * 4])

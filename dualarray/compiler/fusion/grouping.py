@@ -37,7 +37,7 @@ def _embedding(box: Shape, domain: Shape) -> int | None:
 
     The first axis is how forward mode's partials differ from their value; the last gets unrolled.
     """
-    if box == domain[1:] == domain[:-1] and domain[0] >= _MIN_AMBIGUOUS_LENGTH:
+    if len(box) == 1 and domain == box * 2 and box[0] >= _MIN_AMBIGUOUS_LENGTH:
         return None
     for first in (0, 1):
         if box == domain[first:] or (box and box == domain[first:-1] and domain[-1] <= MAX_UNROLLED):

@@ -21,13 +21,13 @@ from dualarray.core.devices import CPU, Device
 from dualarray.core.errors import traps_errors, user_frame, user_line
 from dualarray.core.ownership import Cell, cancel_donation, is_given_up, rewrite
 from dualarray.core.source_lines import SourceLine, current_line, tracking
-from dualarray.core.values import Data, Pending, Traced, buffer_of, evaluate, host_array
+from dualarray.core.values import Data, Pending, Traced, Value, buffer_of, evaluate, host_array
 from dualarray.ir.dtypes import BOOL, DType, Shape, contiguous_strides
 from dualarray.ir.routine import COPIED_BELOW, MAX_SCALARIZED_ELEMENTS, Routine
 from dualarray.ops.indexed import GATHER, Scatter
 from dualarray.ops.linear import WRITE, Linear, is_small_slice, materialize_slice
 from dualarray.ops.primitive import Primitive
-from dualarray.ops.shaping import VIEW
+from dualarray.ops.shaping import VIEW, Update
 from dualarray.program.equations import Equation, Type
 from dualarray.program.interpreter import bind, interpret
 from dualarray.program.recorder import Recorder
@@ -38,6 +38,8 @@ from dualarray.pyinternals.printing import is_only_printed
 _LONG, _UNFUSED_BELOW = 256, 128
 
 _MAX_COARSE = 64
+#: Copying this many elements takes as long as one write from Python.
+_ELEMENTS_PER_WRITE = 512
 
 
 class Guard(NamedTuple):
@@ -217,6 +219,23 @@ class Trace:
             is_coarse = is_small and not is_exact and abs(seen).max() <= _MAX_COARSE
             self.guards.append(Guard(reason, user_line(), hash(expected), is_exact, is_coarse))
         return buffer
+
+    def small_writes(self, value: Value, base: Value) -> list[Equation] | None:
+        """The writes that lead from `base` to `value`, in order, if making them costs less than a copy would."""
+        if type(value) is not Traced or type(base) is not Traced:
+            return None
+        equations, symbol, found, cost = self._recorder.equations, value.symbol, list[Equation](), 0
+        while symbol != base.symbol:
+            write = equations[symbol]
+            write = write._replace(op=write.params[0], params=write.params[1]) if write.op is WRITE else write
+            if not isinstance(write.op, Update | Scatter):
+                return None
+            cost += _ELEMENTS_PER_WRITE + math.prod(equations[write.args[1]].shape)
+            if not is_small_slice(cost, base.shape):
+                return None
+            found.append(write)
+            symbol = write.args[0]
+        return found[::-1]
 
     def has_guarded(self, value: object) -> bool:
         return type(value) is Traced and value.symbol in self._guarded

@@ -22,10 +22,11 @@ def _memory(holder: Any) -> Any:
     return storage
 
 
-def _overlap(a: Any, b: Any) -> bool:
-    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
-        return np.may_share_memory(a, b)
-    return a.data.mem is b.data.mem if is_cupy_array(a) and is_cupy_array(b) else a is b
+def _span(memory: Any) -> tuple[int, int, int]:
+    """Which memory an array or a storage lies in, where 0 is the host's, and the bounds of its bytes there."""
+    if isinstance(memory, np.ndarray):
+        return (0, *np.lib.array_utils.byte_bounds(memory)) if memory.size else (0, 0, 0)
+    return id(memory.data.mem if is_cupy_array(memory) else memory), 0, 1
 
 
 def _is_owner(memory: Any) -> bool:
@@ -38,9 +39,14 @@ def _overlaps(holders: Sequence[Any], written: Collection[int]) -> list[tuple[in
     # Two storages, or two ndarrays that own their memory, overlap only if they are the same.
     if len(set(map(id, memories))) == len(memories) and all(map(_is_owner, memories)):
         return []
-    return [
-        (n, m) for n in written for m, other in enumerate(memories) if m != n and _overlap(memories[n], other)
-    ]
+    spans = sorted((*_span(memory), position) for position, memory in enumerate(memories))
+    pairs, unfinished = [], list[tuple[int, int, int, int]]()
+    for span in spans:
+        unfinished = [each for each in unfinished if each[0] == span[0] and each[2] > span[1]]
+        pairs += [(span[3], each[3]) for each in unfinished if span[1] < span[2]]
+        unfinished.append(span)
+    targets = set(written)
+    return [pair for n, m in pairs for pair in ((n, m), (m, n)) if pair[0] in targets]
 
 
 def _may_be_written(holders: Sequence[Any], written: Collection[int]) -> bool:

@@ -1,5 +1,7 @@
 """Runs a function once under a trace, and makes a path of what it did."""
 
+import functools
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -26,6 +28,7 @@ from dualarray.core.cleanup import in_copied_context, register_cleanup
 from dualarray.core.devices import CPU
 from dualarray.core.errors import DerivativeError
 from dualarray.core.values import Data, Traced, Value, evaluate, is_active, live_value
+from dualarray.program.equations import Equation
 from dualarray.transforms import draws
 from dualarray.transforms.adoption import adopter, call_adopted, unadopted
 from dualarray.transforms.conversion import Boundary, Style
@@ -295,6 +298,12 @@ class Recording:
         state, outcome, outputs = self._state, self.outcome, self._outputs
         values = [*outputs.values, *(value for _, value in array_writes)]
         symbols = list(map(self._symbol, values))
+        written = [(each, self._small_writes(each, value)) for each, value in array_writes]
+        symbols[len(outputs.values) :] = [
+            symbol
+            for whole, (_, small) in zip(symbols[len(outputs.values) :], written)
+            for symbol in [arg for write in small for arg in write.args[1:]] or [whole]
+        ]
         if (self._stores or self._generators.has_drawn()) and not self._is_alone():
             state.postpone("another thread called it meanwhile")
         if self._writes is not None and not self._reason():
@@ -308,10 +317,12 @@ class Recording:
         buffers = None
         if not outcome.reason:
             replayer = compiled(self._trace, symbols) if is_promising else Deferred(self._trace, symbols)
-            outcome.path = Path(
-                self._replay_function(replayer, [each for each, _ in array_writes]), outcome.guards
-            )
-            if is_promising and not self._generators.has_host_draws:
+            outcome.path = Path(self._replay_function(replayer, written), outcome.guards)
+            if (
+                is_promising
+                and not self._generators.has_host_draws
+                and not any(small for _, small in written)
+            ):
                 buffers = replayer(self._inputs.buffers)
         if buffers is None:
             plain = [value.actual if type(value) is Traced else value for value in values]
@@ -328,17 +339,29 @@ class Recording:
             writes.remove_stored_proxies(state)
         return self._result.fill(converted)
 
-    def _replay_function(self, replayer: Replayer, written: Sequence[Input]) -> Callable[..., Any]:
+    def _small_writes(self, target: Input, value: Value) -> list[Equation]:
+        """The few writes that a replay makes into a large ndarray itself. Empty if it hands over all of the array."""
+        is_reachable = type(target.holder) is np.ndarray and self._trace.device is CPU and not self._reason()
+        return (self._trace.small_writes(value, target.first) if is_reachable else None) or []
+
+    def _replay_function(
+        self, replayer: Replayer, written: Sequence[tuple[Input, list[Equation]]]
+    ) -> Callable[..., Any]:
         """The function that checks the state, draws, runs the routine, writes, and builds the result."""
         source, device = self._source, self._trace.device
         self._aliasing.add_guard(source)
         more = "".join(f", {each}" for each in self._inputs.sources)
         statements = self._generators.running_statements(replayer, f"[*inputs{more}]" if more else "inputs")
-        for position, each in enumerate(written, len(self._outputs.values)):
-            if type(each.holder) is np.ndarray and device is CPU:
-                statements.append(f"{each.name}[...] = outputs[{position}]")
+        unused = (f"outputs[{position}]" for position in itertools.count(len(self._outputs.values)))
+        for each, small in written:
+            if small:
+                for op, params, args, _, _ in small:
+                    write = functools.partial(op.write, CPU.backend, params)
+                    statements.append(source.call(write, each.name, *itertools.islice(unused, len(args) - 1)))
+            elif type(each.holder) is np.ndarray and device is CPU:
+                statements.append(f"{each.name}[...] = {next(unused)}")
             else:
-                value = source.call(Data, f"outputs[{position}]", source.constant(device))
+                value = source.call(Data, next(unused), source.constant(device))
                 statements.append(source.call(results.commit, each.name, value))
         source.statements = [*statements, *source.statements, f"return {self._result.source}"]
         return source.compile(("held", "inputs"))

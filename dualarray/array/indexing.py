@@ -235,7 +235,7 @@ def _rows_at(value: Value, indices: Data, written: bool) -> Value:
     return materialize_slice(part, value) if written else part
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=2048)
 def _sliced(shape: Shape, *bounds: int | None) -> ViewChain:
     window = _select(shape, [slice(*bounds)]).view
     return ViewChain(shape, (window,), window.shape)
@@ -268,7 +268,7 @@ def _select_any(shape: Shape, key: Any, device: Device) -> Selection:
     return _select_basic(shape, *hashable)
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=2048)
 def _select_basic(shape: Shape, *items: Any) -> Selection:
     return _select(shape, [slice(*item) if type(item) is tuple else item for item in items])
 

@@ -120,7 +120,7 @@ def reshaping(source: Shape, shape: Shape) -> View | None:
     return View(shape, tuple((0, 0, FIXED) if extent == 1 else (0, 1, next(remaining)) for extent in source))
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=2048)
 def _recipe(view: View) -> tuple[Any, tuple[int, ...] | None, Any, bool]:
     """The view in NumPy's terms: an index, a transposition, new axes, and whether to broadcast."""
     key: list[Any] = []

@@ -54,7 +54,7 @@ def unsigned_dtype(dtype: DType) -> DType:
     return np.dtype(f"u{dtype.itemsize}")
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=2048)
 def contiguous_strides(shape: Shape, itemsize: int) -> tuple[int, ...]:
     """The strides of C order, but zero along axes of length one."""
     strides = []

@@ -58,7 +58,7 @@ def broadcast_shapes(name: str, *shapes: Shape) -> Shape:
     return shape
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=2048)
 def _broadcast_shapes(shapes: tuple[Shape, ...]) -> Shape | None:
     result = []
     for axis in range(-max(map(len, shapes), default=0), 0):

@@ -77,7 +77,7 @@ class ViewOp(Linear):
         return _unview, (params, inputs[0].shape)
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=2048)
 def _taker(index_map: View, source_size: int) -> tuple[int, Callable[[Buffer], Buffer]]:
     """The size of a view, and the quickest way to what `ViewOp.evaluate` gives on the CPU."""
     size, key = math.prod(index_map.shape), views.plain_index(index_map)
@@ -109,7 +109,7 @@ def _unview(cotangent: Value, index_map: View, source: Shape) -> Value | Addend:
     return view(cotangent, index_map) if covers else Addend(_add_in_window, (cotangent, index_map))
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=2048)
 def _way_back(index_map: View, source: Shape) -> tuple[tuple[int, ...], View, bool]:
     """The broadcast axes, and the view without them, or its inverse if it covers the source."""
     repeats = index_map.repeats()

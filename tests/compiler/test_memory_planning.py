@@ -1,7 +1,9 @@
 """A replay's memory and copying grow with what the function holds, and not with how long it runs."""
 
+import gc
 import itertools
 import math
+import sys
 
 import numpy as np
 import pytest
@@ -9,8 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import dualarray as xp
 from dualarray.backends.cpu.backend import CpuBackend
+from dualarray.compiler.plans import plan_for
 from dualarray.ir.routine import Block, lay_out
-from dualarray.transforms.jit import results
+from dualarray.transforms.jit import aliasing
 
 STEPS = 40
 
@@ -117,9 +120,34 @@ def test_writes_into_many_views_are_not_compared_in_pairs(monkeypatch):
 
     table, jitted = np.ones((50, 4)), xp.jit(decay)
     jitted(list(table))
-    spans, span = [], results._span
-    monkeypatch.setattr(results, "_span", lambda memory: spans.append(None) or span(memory))
+    spans, span = [], aliasing._span
+    monkeypatch.setattr(aliasing, "_span", lambda memory: spans.append(None) or span(memory))
     jitted(list(table))
     assert 0 < len(spans) <= 2 * len(table)
     jitted([*table[:-1], table.ravel()[2:6]])
     assert_array_equal(table[[0, 1, 2, -1]] * 16, [[2, 2, 1, 1], [1, 1, 2, 2], [2] * 4, [4] * 4])
+
+
+def test_new_shapes_leave_memory_only_in_bounded_caches():
+    caches = [
+        each
+        for each in gc.get_objects()
+        if type(each) is type(plan_for)
+        and each.__module__.startswith("dualarray")
+        and each.cache_info().maxsize
+    ]
+    gradient, x = xp.grad(lambda x: np.sum(np.tanh(x[1:] * x[:-1])) + x.max()), np.ones(40_000)
+
+    def blocks_after(lengths):
+        sizes = [cache.cache_info().currsize for cache in caches]
+        for length in lengths:
+            gradient(x[:length])
+        for cache, size in zip(caches, sizes):
+            if cache.cache_info().currsize >= min(size + len(lengths), cache.cache_info().maxsize):
+                assert cache.cache_info().maxsize <= 2048, cache
+                cache.cache_clear()
+        gc.collect()
+        return sys.getallocatedblocks()
+
+    before = blocks_after(range(33_000, 33_064))
+    assert blocks_after(range(33_064, 33_192)) - before < 128

@@ -41,7 +41,7 @@ from dualarray.pyinternals.numpy_structs import address
 _ABSOLUTE, _ARENA, _WORKSPACE = range(3)
 
 _copy = np.ndarray.copy
-_code_of = functools.lru_cache(maxsize=4096)(functools.partial(dispatch.code_of, scalarize=True))
+_code_of = functools.lru_cache(maxsize=2048)(functools.partial(dispatch.code_of, scalarize=True))
 
 
 def _native(call: AnyCall, most_threads: int) -> Code | None:

@@ -17,7 +17,7 @@ from dualarray.ops.primitive import Primitive
 from dualarray.program.equations import Equation
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=2048)
 def computing(
     device: Target, op: Primitive, params: Any, shape: Shape, dtype: DType, *operands: Any
 ) -> tuple[Launch, Lowered] | None:
@@ -33,7 +33,7 @@ def computing(
     return arrange(lowered.draft, device).launch, lowered
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=2048)
 def copying(
     device: Target, shape: Shape, dtype: DType, target: tuple[int, ...], source: tuple[int, ...]
 ) -> Launch:

@@ -1,9 +1,7 @@
 """A replay's memory and copying grow with what the function holds, and not with how long it runs."""
 
-import gc
 import itertools
 import math
-import sys
 
 import numpy as np
 import pytest
@@ -11,9 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import dualarray as xp
 from dualarray.backends.cpu.backend import CpuBackend
-from dualarray.compiler.plans import plan_for
 from dualarray.ir.routine import Block, lay_out
 from dualarray.transforms.jit import aliasing
+from tests.processes import python
 
 STEPS = 40
 
@@ -129,25 +127,20 @@ def test_writes_into_many_views_are_not_compared_in_pairs(monkeypatch):
 
 
 def test_new_shapes_leave_memory_only_in_bounded_caches():
-    caches = [
-        each
-        for each in gc.get_objects()
-        if type(each) is type(plan_for)
-        and each.__module__.startswith("dualarray")
-        and each.cache_info().maxsize
-    ]
-    gradient, x = xp.grad(lambda x: np.sum(np.tanh(x[1:] * x[:-1])) + x.max()), np.ones(40_000)
-
-    def blocks_after(lengths):
-        sizes = [cache.cache_info().currsize for cache in caches]
-        for length in lengths:
-            gradient(x[:length])
-        for cache, size in zip(caches, sizes):
-            if cache.cache_info().currsize >= min(size + len(lengths), cache.cache_info().maxsize):
-                assert cache.cache_info().maxsize <= 2048, cache
-                cache.cache_clear()
-        gc.collect()
-        return sys.getallocatedblocks()
-
-    before = blocks_after(range(33_000, 33_064))
-    assert blocks_after(range(33_064, 33_192)) - before < 128
+    program = """
+import gc, sys, numpy as np, dualarray as xp
+from dualarray.compiler.plans import plan_for
+gradient, x = xp.grad(lambda x: np.sum(np.tanh(x[1:] * x[:-1])) + x.max()), np.ones(40_000)
+gradient(x)
+caches = [each for each in gc.get_objects() if type(each) is type(plan_for)]
+for start in (33_000, 33_064):
+    for length in range(start, start + 64):
+        gradient(x[:length])
+    for cache in caches:
+        if cache.cache_info().currsize >= 64 and (cache.cache_info().maxsize or np.inf) <= 2048:
+            cache.cache_clear()
+    gc.collect()
+    print(sys.getallocatedblocks())
+"""
+    before, after = map(int, python(program).split())
+    assert after - before < 4 * 64

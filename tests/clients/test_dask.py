@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from dask.callbacks import Callback
 from numpy.testing import assert_allclose
+from scipy.integrate import solve_ivp
+from scipy.optimize import brentq
 
 import dualarray as xp
 import dualarray.numpy
@@ -68,6 +70,36 @@ def test_compiled_functions_and_numpys_stand_ins_can_be_sent_to_workers():
     expected = step(2.0, Y)
     assert sent(step)(2.0, Y) == expected
     assert sent(dualarray.numpy.linalg) is dualarray.numpy.linalg
+
+
+def loop_and_solvers(params, x):
+    rate, level = params
+    total = 0.0
+    for each in np.repeat(x, 4):
+        total += rate * each if each > 0 else level * each * each
+    root = brentq(lambda r: r**3 + r - level, -5, 5, xtol=1e-14)
+    decay = solve_ivp(lambda t, y: -rate * y, (0, 1), [1.0], rtol=1e-5).y[0, -1]
+    return total + np.sum(x * x) * root * decay
+
+
+def assert_loops_and_solvers_agree():
+    params = np.array([0.5, 2.0])
+    value, gradient = value_and_grad(loop_and_solvers)(params, da.from_array(Y, 500))
+    expected = xp.value_and_grad(loop_and_solvers)(params, Y)
+    assert_allclose([value, *gradient], [expected[0], *expected[1]], rtol=1e-10)
+
+
+def test_loops_and_solvers_in_threads():
+    assert_loops_and_solvers_agree()
+
+
+def test_loops_and_solvers_on_a_cluster(client):
+    assert_loops_and_solvers_agree()
+
+
+def test_workers_adopt_nothing_if_the_caller_does_not():
+    with xp.config(adopt=False), pytest.raises(xp.DerivativeError):
+        value_and_grad(lambda w, x: float(w) * np.sum(x))(1.0, da.from_array(Y, 500))
 
 
 def test_bad_input():

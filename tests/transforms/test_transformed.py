@@ -49,6 +49,10 @@ def test_other_transforms_can_be_pickled():
     assert_allclose(pickle.loads(pickle.dumps(xp.elementwise(abs)))(-X), X)
 
 
+def test_numerical_can_be_pickled():
+    assert_allclose(pickle.loads(pickle.dumps(xp.grad(xp.numerical(loss))))(X), 2 * np.cos(X), rtol=1e-6)
+
+
 def test_a_worker_keeps_one_function_for_all_its_tasks():
     saved = pickle.dumps(xp.jit(xp.grad(loss)))
     assert pickle.loads(saved) is pickle.loads(saved)

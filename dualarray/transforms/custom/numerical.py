@@ -18,11 +18,13 @@ from dualarray.transforms.adoption import adopted, unadopted
 from dualarray.transforms.argnums import require_function
 from dualarray.transforms.conversion import form_of
 from dualarray.transforms.custom.jvp import custom_jvp
+from dualarray.transforms.transformed import returns_function
 
 #: A step grows by this factor while the change that it makes in the results is lost in their rounding.
 _GROWTH = 100
 
 
+@returns_function
 def numerical(f: Callable[..., Any]) -> Callable[..., Any]:
     """`f`, with derivatives by finite differences. It is given NumPy's arrays, and so may call compiled code.
 

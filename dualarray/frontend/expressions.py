@@ -29,6 +29,7 @@ from dualarray.frontend.scalars import (
 )
 from dualarray.frontend.source import Definition, Source
 from dualarray.ops.scalar.symbols import Failure
+from dualarray.pyinternals.lazy_imports import resolve_global
 
 _METHODS: dict[str, Callable[..., Any]] = {
     "clip": np.clip,
@@ -218,6 +219,8 @@ class Expressions:
         names = function.__globals__
         if name not in names and not hasattr(builtins, name):
             raise TypeError(f"the name `{name}` is not defined")
+        if name in names:
+            resolve_global(names, name)
         return self.captures.read(
             (id(names), name), lambda _: names[name] if name in names else getattr(builtins, name)
         )

@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import sys
 
 import pytest
 
@@ -45,3 +46,23 @@ xp.grad(f)(np.ones(2))
 
 def test_a_thread_that_a_transform_starts_is_outside_it():
     assert python(INHERITING, PYTHON_THREAD_INHERIT_CONTEXT="1") == "ndarray None"
+
+
+LAZY = """
+lazy import numpy as np
+lazy from math import cos, sin
+lazy import no_such_module
+import dualarray as xp
+
+def f(x):
+    y = np.zeros(3)
+    y[0] = no_such_module.f(x) if x > 9 else sin(x)
+    return np.sum(y)
+
+print(xp.grad(f)(0.0), xp.grad(xp.elementwise(lambda x: x * cos(x)))(0.0))
+"""
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="lazy imports are new in Python 3.15")
+def test_lazy_imports_are_adopted_on_the_first_call():
+    assert python(LAZY) == "1.0 1.0"

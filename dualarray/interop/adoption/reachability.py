@@ -21,6 +21,7 @@ from dualarray.interop.adoption.captured import capture
 from dualarray.interop.adoption.patches import UNBOUND, original_at
 from dualarray.interop.adoption.type_tests import BUILTINS
 from dualarray.pyinternals.code_usage import Usage, usage_of
+from dualarray.pyinternals.lazy_imports import PLACEHOLDER, resolve_global
 from dualarray.transforms.adoption import unadopted
 
 #: Objects of these classes lead nowhere.
@@ -125,6 +126,8 @@ class Search:
     def _visit(self, holder: Any, key: Any, found: Any) -> None:
         """Rebind a name if it holds something with a proxy, and otherwise look into that."""
         if type(found) not in INERT and found is not UNBOUND:
+            if type(found) is PLACEHOLDER and type(holder) is dict:
+                found = resolve_global(holder, key)
             obj = original_at(holder, key, found)
             if (proxy := self._proxy(obj)) is not None:
                 self.patch(holder, key, obj, proxy)

@@ -54,7 +54,7 @@ def test_the_pool_keeps_nothing_of_a_transform_that_ran_out_of_memory():
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads the size of the process from /proc")
 def test_compiling_under_a_memory_cap_raises_memory_error():
     program = """
-import resource, numpy as np, dualarray as xp
+import resource, numpy.fft, numpy as np, dualarray as xp
 x = np.linspace(0.1, 1, 50_000)
 float(np.sum(xp.asarray(x) * 2))
 size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()

@@ -7,9 +7,11 @@ import dis
 import sys
 from collections.abc import Callable, Collection, Iterator
 from types import FrameType
-from typing import Any
+from typing import Any, TypeVar
 
 from dualarray.pyinternals import self_test
+
+T = TypeVar("T")
 
 
 class LineWatcher:
@@ -60,6 +62,7 @@ class LineWatcher:
         def on_call(frame: FrameType, event: str, argument: Any) -> Any:
             return None if id(frame.f_globals) in ignored else self._line_function(frame)
 
+        on_call.may_pause = sys.version_info < (3, 12)  # type: ignore[attr-defined]
         return on_call
 
     def _line_function(self, frame: FrameType) -> Any:
@@ -91,6 +94,21 @@ class LineWatcher:
             return None
 
         return on_event
+
+
+def unwatched(function: Callable[..., T], *args: Any) -> T:
+    """Call a function that runs none of the user's code, at the speed that it has when nothing is watched.
+
+    From 3.12 on, each change of the trace function instruments all running code again, so there it is left on.
+    """
+    tracer = sys.gettrace()
+    if not getattr(tracer, "may_pause", False):
+        return function(*args)
+    try:
+        sys.settrace(None)
+        return function(*args)
+    finally:
+        sys.settrace(tracer)
 
 
 def keep_cell_writes(frame: FrameType) -> None:

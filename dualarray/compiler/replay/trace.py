@@ -31,6 +31,7 @@ from dualarray.ops.shaping import VIEW, Update
 from dualarray.program.equations import Equation, Type
 from dualarray.program.interpreter import bind, interpret
 from dualarray.program.recorder import Recorder
+from dualarray.pyinternals.line_events import unwatched
 from dualarray.pyinternals.printing import is_only_printed
 
 # In a long recording, the CPU does not fuse arrays this small. Their kernels would be many and each used
@@ -66,14 +67,24 @@ class _Outline(NamedTuple):
     strides: tuple[int, ...]
 
 
-def _check(position: int, equation: Equation, operands: Sequence[Any]) -> Any:
-    """Run one equation of a trace. Raises ValueError if that is a guard which fails."""
-    op, params = equation.op, equation.params
-    if op is GUARD and host_array(operands[0], "a guard of jit").tobytes() != params:
-        raise ValueError("a guard failed")
-    if op is GUARD or op is AFTER:
-        return operands[0]
-    return params[0].bind(operands, params[1]) if op is WRITE else bind(position, equation, operands)
+class _Rehearsal:
+    """Runs the equations of a trace one by one, and collects the positions of the guards that fail."""
+
+    def __init__(self, effects: Sequence[int], most: int) -> None:
+        self._effects, self._most = set(effects), most
+        self.failed: list[int] = []
+
+    def __call__(self, position: int, equation: Equation, operands: Sequence[Any]) -> Any:
+        op, params = equation.op, equation.params
+        if op is GUARD and host_array(operands[0], "a guard of jit").tobytes() != params:
+            self.failed.append(position)
+        # Off its path, only arithmetic is safe.
+        is_safe = op in (GUARD, WRITE) or (getattr(op, "is_elementwise", False) or isinstance(op, Linear))
+        if self.failed and (len(self.failed) >= self._most or not is_safe or position in self._effects):
+            raise ValueError("the path has been left")
+        if op is GUARD or op is AFTER:
+            return operands[0]
+        return params[0].bind(operands, params[1]) if op is WRITE else bind(position, equation, operands)
 
 
 class Trace:
@@ -94,6 +105,7 @@ class Trace:
         #: The program's inputs with their positions: the call's own, which are `_inputs`, and the constants.
         self._operands: dict[Data, int] = {}
         self._inputs: list[Data] = []
+        self._guards_at: dict[int, Guard] = {}
         self._guarded: set[int] = set()
         self._last_guard: tuple[int, ...] = ()
 
@@ -134,6 +146,11 @@ class Trace:
     def record(self, primitive: Primitive, inputs: Sequence[Data], params: Any) -> Data:
         if not self.open:
             return self._perform(primitive, inputs, params)
+        if primitive.is_elementwise or isinstance(primitive, Linear):  # others may call back into Python
+            return unwatched(self._record, primitive, inputs, params)
+        return self._record(primitive, inputs, params)
+
+    def _record(self, primitive: Primitive, inputs: Sequence[Data], params: Any) -> Any:
         symbols = [self.symbol_of(value) for value in inputs]
         if traps_errors():  # a replay would not raise
             self.abort("it computes under an errstate that raises")
@@ -218,6 +235,7 @@ class Trace:
             is_small = value.size == 1 or (value.dtype == BOOL and value.size <= 3)
             is_coarse = is_small and not is_exact and abs(seen).max() <= _MAX_COARSE
             self.guards.append(Guard(reason, user_line(), hash(expected), is_exact, is_coarse))
+            self._guards_at[self._last_guard[0]] = self.guards[-1]
         return buffer
 
     def small_writes(self, value: Value, base: Value) -> list[Equation] | None:
@@ -237,13 +255,16 @@ class Trace:
             symbol = write.args[0]
         return found[::-1]
 
+    def operation_count(self) -> int:
+        return len(self._recorder.equations)
+
     def has_guarded(self, value: object) -> bool:
         return type(value) is Traced and value.symbol in self._guarded
 
-    def guards_hold(self, inputs: Sequence[Any]) -> bool:
-        """Whether the guards hold for these inputs. It interprets the program, and stops at the first that fails."""
+    def failing_guards(self, inputs: Sequence[Any], most: int) -> list[Guard] | None:
+        """Up to so many of the guards that fail for these inputs, found by interpreting. None if all hold."""
         if not self._last_guard:
-            return True
+            return None
         given = {
             outline: Data(np.asarray(each, outline.dtype).reshape(outline.shape), self.device)
             if self.device is CPU
@@ -251,12 +272,15 @@ class Trace:
             for outline, each in zip(self._inputs, inputs)
         }
         values = [given.get(operand, operand) for operand in self._operands]
+        rehearsal = _Rehearsal(self._recorder.effects, most)
         try:
             with np.errstate(all="ignore"):
-                interpret(self._recorder.finish(self._last_guard), values, _check)
+                interpret(self._recorder.finish(self._last_guard), values, rehearsal)
+            if not rehearsal.failed:
+                return None
         except (ArithmeticError, IndexError, RuntimeError, ValueError):
-            return False
-        return True
+            pass
+        return [self._guards_at[position] for position in rehearsal.failed]
 
     def _defer(self, position: int, equation: Equation, operands: Sequence[Data]) -> Data:
         """The equation as a pending value that is never evaluated, which is what the planner captures."""

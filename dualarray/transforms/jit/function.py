@@ -44,9 +44,11 @@ _INTEGER_VALUES = 3
 
 
 class _Jitted:
-    """Attributes:
-    _references: the arguments, by position or keyword, that are passed by reference whatever their class.
-    _calls: counts the calls that begin while any thread records, and the recordings.
+    """The recordings of one function.
+
+    Attributes:
+        _references: the arguments, by position or keyword, that are passed by reference whatever their class.
+        _calls: counts the calls that begin while any thread records, and the recordings.
     """
 
     def __init__(self, f: Callable[..., Any]) -> None:

@@ -57,10 +57,12 @@ def _place_in(memory: Any, array: Any) -> tuple[Any, ...]:
 
 
 class Inputs:
-    """Attributes:
-    all: every input that the function could write to.
-    by_stand_in: by the id of the DualArray that the function was given for it, each number or array.
-    buffers: the routine's inputs in this call. `sources` has those that follow the arguments in a replay.
+    """The inputs so far.
+
+    Attributes:
+        all: every input that the function could write to.
+        by_stand_in: by the id of the DualArray that the function was given for it, each number or array.
+        buffers: the routine's inputs in this call. `sources` has those that follow the arguments in a replay.
     """
 
     def __init__(self, boundary: Boundary, trace: Trace, source: Source) -> None:

@@ -44,6 +44,8 @@ from dualarray.transforms.trees import Tree
 
 #: What code may raise only because it was given DualArrays.
 _TRACING_ERRORS = (AttributeError, BufferError, NotImplementedError, TypeError)
+#: So many operations take about as long to record as a few dozen small calls take to run.
+_MUCH_WORK = 64
 
 
 class Undone(Unreplayable):
@@ -67,6 +69,7 @@ class Outcome:
         reason: why there is no `path`. It `is_lasting` if the next recording will find the same.
         difference: state that has changed since the previous recording, or that the function changes itself.
         outdates_itself: whether the function has changed what it guards, and not something that can be an input.
+        is_unconditional: whether it did much work, and met no branch, before what prevents a replay.
         references: the arguments that must be passed by reference from now on.
     """
 
@@ -76,6 +79,7 @@ class Outcome:
     is_lasting: bool = False
     difference: str | None = None
     outdates_itself: bool = False
+    is_unconditional: bool = False
     references: set[Parameter] = field(default_factory=set)
 
 
@@ -205,6 +209,7 @@ class Recording:
     def _finish(self, returned: Tree, error: BaseException | None) -> list[tuple[Input, Value]]:
         """Describe what the function returned and stored, and give its writes to input arrays."""
         state, inputs = self._state, self._inputs
+        self.outcome.is_unconditional = self._trace.operation_count() > _MUCH_WORK and not self._trace.guards
         self._require_no_tracing_error(error)
         views, self._trace.copied_views = self._trace.copied_views, []
         if views and not (all(each.holds() for each in views) and self._writes and not self._writes.arrays):
@@ -317,7 +322,7 @@ class Recording:
         buffers = None
         if not outcome.reason:
             replayer = compiled(self._trace, symbols) if is_promising else Deferred(self._trace, symbols)
-            outcome.path = Path(self._replay_function(replayer, written), outcome.guards)
+            outcome.path = Path(self._replay_function(replayer, written), replayer)
             if (
                 is_promising
                 and not self._generators.has_host_draws

@@ -732,7 +732,7 @@ def test_a_function_that_never_replays_is_soon_left_alone():
     with pytest.warns(xp.ReplayWarning, match=r"hash\(\)"):
         for x in np.random.default_rng(0).random((50, 2)):
             f(x)
-    assert sum(recorded) == 2
+    assert sum(recorded) == 1
 
 
 def test_explain_says_whether_a_recording_will_hold():

@@ -213,4 +213,5 @@ class Conversions(ArrayBase):
                 "active" if has_derivative(value) else "batched",
             )
             notes.append(f"partials={partials.shape[0]}" if partials else state)
-        return f"DualArray({body}, {', '.join(notes)})"
+        shown = f"DualArray({body}, {', '.join(notes)})"
+        return hooks.note_repr(self, shown) if self._kind and has_derivative(value) else shown

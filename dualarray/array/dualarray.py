@@ -21,6 +21,7 @@ from dualarray.array.foreign import as_ndarray, copy_in
 from dualarray.array.hooks import hooks
 from dualarray.array.indexing import subscript
 from dualarray.array.memory import Memory
+from dualarray.array.operands import to_value
 from dualarray.array.operators import Operators
 from dualarray.array.storage import Storage, recordings
 from dualarray.array.traced_indices import key_for_writing, traced_subscript
@@ -275,6 +276,9 @@ class DualArray(Operators, Memory, Exporter, CudaExchange):
     def __pandas_priority__(self) -> int:
         """The rank in pandas's protocol for operators: above a Series's while there is a derivative to lose."""
         return 3500 if is_active(self._storage.value) else 0
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False, /) -> DualArray:
+        return self._of(to_value("__array_wrap__", array, self.device), SCALAR if return_scalar else ARRAY)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any, /) -> Any:
         return hooks.function(function, args, kwargs)

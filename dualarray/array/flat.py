@@ -31,7 +31,7 @@ class Flat:
 
     def _coordinates(self, position: Any) -> tuple[Any, ...]:
         shape = self.base.shape
-        return tuple([position // unit % n for unit, n in zip(contiguous_strides(shape, 1), shape)])
+        return tuple([position // (unit or 1) % n for unit, n in zip(contiguous_strides(shape, 1), shape)])
 
     def __len__(self) -> int:
         return self.base.size

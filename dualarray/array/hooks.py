@@ -27,6 +27,10 @@ class Hooks:
     is_plotting: Callable[[], bool]
     #: Whether the function that is being transformed has a handler for the exceptions of Python's floats.
     handles_float_errors: Callable[[], bool] = staticmethod(lambda: False)
+    #: ``(the ufunc's name, result, x, y)``: the result of an operation by which code may test a cache.
+    compared: Callable[..., Any] = staticmethod(lambda name, result, x, y: result)
+    #: ``(array, text)``: the ``repr`` of a scalar with a derivative, which code may go on to evaluate.
+    note_repr: Callable[[Any, str], str] = staticmethod(lambda array, text: text)
 
 
 hooks = Hooks()

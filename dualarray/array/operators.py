@@ -87,6 +87,8 @@ def _general(op: Elementwise, self: A, other: Any, reflected: bool) -> A:
             return exact
     if op is ew.multiply and self._kind and _repeats(self, other):
         return other * self.__index__()  # type: ignore[attr-defined]
+    if op is ew.subtract and type(other) is not np.ndarray and isinstance(other, np.ndarray):
+        hooks.compared(op.name, None, self, other)
     return _result(self, other, call(op, other, self) if reflected else call(op, self, other))
 
 
@@ -111,6 +113,20 @@ def _binary(op: Elementwise, reflected: bool = False) -> Callable[[A, Any], A]:
         if raising and float_errors.may_raise(op, values):
             return self._of(float_errors.as_python(raising, op, values), WEAK)
         return self._of(op.bind(values), WEAK)
+
+    return method
+
+
+def _equality(op: Elementwise) -> Callable[[A, Any], A]:
+    plain: Callable[[A, Any], A] = _binary(op)
+
+    def method(self: A, other: Any, /) -> A:
+        result = plain(self, other)
+        return (
+            result
+            if type(other) is int or result is NotImplemented
+            else hooks.compared(op.name, result, self, other)
+        )
 
     return method
 
@@ -176,8 +192,8 @@ class Operators(ArrayBase):
     __abs__ = _unary(ew.absolute)
     __invert__ = _unary(ew.invert)
 
-    __eq__ = _binary(ew.equal)  # type: ignore[assignment]
-    __ne__ = _binary(ew.not_equal)  # type: ignore[assignment]
+    __eq__ = _equality(ew.equal)  # type: ignore[assignment]
+    __ne__ = _equality(ew.not_equal)  # type: ignore[assignment]
     __lt__ = _binary(ew.less)
     __le__ = _binary(ew.less_equal)
     __gt__ = _binary(ew.greater)

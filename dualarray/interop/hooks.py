@@ -8,6 +8,7 @@ import numpy as np
 from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import plain_classes
 from dualarray.array.hooks import hooks
+from dualarray.array.operands import unboxed
 from dualarray.interop import matplotlib, matrix, ndarray_subclasses, pandas, tensors, xarray
 from dualarray.interop.numpy.functions.dispatch import call_function
 from dualarray.interop.numpy.ufuncs.ufunc_dispatch import call_ufunc
@@ -20,6 +21,12 @@ def _adoption(packages: tuple[str, ...]) -> adoption.Context:
 
     adoption.hooks.context = Adoption
     return Adoption(packages)
+
+
+def _is_array_like(x: Any) -> bool:
+    """Whether an ndarray's operator would convert it by its ``__array__``, rather than yield to it."""
+    has_say = hasattr(x, "__array_ufunc__") or getattr(x, "__array_priority__", 0) > 0
+    return hasattr(type(x), "__array__") and not has_say
 
 
 def _operate(name: str, *operands: Any, **options: Any) -> Any:
@@ -40,6 +47,8 @@ def _operate(name: str, *operands: Any, **options: Any) -> Any:
         return getattr(np, name)(
             *[tensors.as_ndarray(x) if tensors.is_tensor(x) else x for x in operands], **options
         )
+    if any(map(_is_array_like, operands)):
+        return getattr(np, name)(*map(unboxed, operands), **options)
     return NotImplemented
 
 

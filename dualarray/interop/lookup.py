@@ -66,9 +66,12 @@ def _load(home: str) -> None:
             import dualarray.interop.scipy.signal
         case ["scipy", "sparse", "linalg", *_]:
             import dualarray.interop.scipy.sparse.linalg
-        case ["scipy", "sparse", *_]:
+        case ["scipy", "sparse", *_] | ["scipy", "_lib", "_sparse"]:
             import dualarray.interop.scipy.sparse
+        case ["scipy", "spatial", "transform", *_]:
+            import dualarray.interop.scipy.rotations
         case ["scipy", "spatial", *_]:
+            import dualarray.interop.scipy.neighbours
             import dualarray.interop.scipy.spatial
         case ["scipy", "special", *_]:
             import dualarray.interop.scipy.special

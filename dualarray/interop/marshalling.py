@@ -10,7 +10,7 @@ from dualarray.array.conversions import is_batched
 from dualarray.array.dualarray import DualArray, wrap, wrap_array
 from dualarray.array.flat import Flat
 from dualarray.array.foreign import Boxed, copy_in, is_cupy_array, is_writable
-from dualarray.array.operands import holds_arrays, promoted, unboxed
+from dualarray.array.operands import NUMBERS, holds_arrays, promoted, unboxed
 from dualarray.array.storage import shared_storage
 from dualarray.array.view_chain import ViewChain
 from dualarray.autodiff.batching import detached
@@ -26,10 +26,23 @@ from dualarray.transforms.trees import rebuilt
 class Holder:
     """An object of ours that holds derivatives, and so cannot be given to NumPy or SciPy."""
 
+    def prototype(self) -> Any:
+        """An object of the class that SciPy would have had in its place, for tests of types."""
+        return self
+
+
+def _holds_holder(obj: Any) -> bool:
+    """Whether a `Holder` is in a sequence, as among the blocks of a sparse matrix. One of numbers is not searched."""
+    is_searched = type(obj) in (list, tuple) and obj and type(obj[0]) not in NUMBERS
+    return bool(is_searched) and any(isinstance(each, Holder) or _holds_holder(each) for each in obj)
+
 
 def has_arrays(arguments: Iterable[Any]) -> bool:
     """Whether a DualArray is among the arguments, or in a list or tuple among them."""
-    return any(isinstance(each, (DualArray, Holder, Boxed)) or holds_arrays(each) for each in arguments)
+    return any(
+        isinstance(each, (DualArray, Holder, Boxed)) or holds_arrays(each) or _holds_holder(each)
+        for each in arguments
+    )
 
 
 def holds_active(obj: Any) -> bool:

@@ -14,6 +14,7 @@ from dualarray.array.base import ARRAY, WEAK
 from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import plain_classes, redirected, work_arrays
 from dualarray.array.work_arrays import Watched
+from dualarray.interop.marshalling import Holder
 from dualarray.interop.matrix import Matrix
 from dualarray.interop.ndarray_subclasses import Shell
 from dualarray.pyinternals.identity_tests import is_identity_test
@@ -94,9 +95,15 @@ def _target(proxy: Proxy) -> Any:
 
 
 class OperandProxy(Proxy):
-    """A proxy that also has its original's operators, as a polynomial needs."""
+    """A proxy that also has its original's operators, as a polynomial or a rotation needs."""
 
     __slots__ = ()
+
+    def __bool__(self) -> bool:
+        return bool(_original(self))
+
+    def __iter__(self) -> Any:
+        return iter(_target(self))
 
 
 def _forwarded(name: str) -> property:
@@ -104,7 +111,7 @@ def _forwarded(name: str) -> property:
 
 
 _BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "divmod")
-for _name in (*_BINARY, *(f"r{each}" for each in _BINARY), "pow", "neg", "pos", "len", "iter", "str"):
+for _name in (*_BINARY, *(f"r{each}" for each in _BINARY), "pow", "neg", "pos", "len", "str"):
     setattr(OperandProxy, f"__{_name}__", _forwarded(f"__{_name}__"))
 
 
@@ -224,7 +231,7 @@ def prototype(x: Any) -> Any:
     if type(x) is Matrix:
         return np.zeros((1, 1)).view(np.matrix)
     if type(x) is not DualArray:
-        return x
+        return x.prototype() if isinstance(x, Holder) else x
     zero = np.zeros((), x.dtype)
     return zero if x._kind == ARRAY else zero.item() if x._kind == WEAK else zero[()]
 

@@ -12,6 +12,7 @@ from dualarray.array.conversions import require_constant
 from dualarray.array.dualarray import DualArray, wrap_array
 from dualarray.array.flat import Flat
 from dualarray.array.foreign import plain_classes, redirected, snapshot, work_arrays
+from dualarray.array.hooks import hooks
 from dualarray.array.operands import holds_arrays, to_value
 from dualarray.array.storage import recordings
 from dualarray.array.traced_indices import is_open_index
@@ -31,6 +32,8 @@ class Captured(Watched):
     """A view of all of an ndarray. New arrays that are computed from it are DualArrays where it is adopted."""
 
     _original: _Array
+    #: What to call when its contents have moved, beside telling the adoption.
+    on_write: Callable[[], None] | None = None
 
     @property
     def __wrapped__(self) -> _Array:
@@ -43,6 +46,8 @@ class Captured(Watched):
         adoption: Any = adopter()
         if adoption is not None:
             adoption.expect_work_arrays()
+        if self.on_write is not None:
+            self.on_write()
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False, /) -> Any:
         array = _bare(array)
@@ -54,6 +59,9 @@ class Captured(Watched):
         ):  # as most operators call it
             kinds = type(inputs[0]), type(inputs[-1])
             if DualArray in kinds:
+                if ufunc in (np.equal, np.not_equal, np.subtract):
+                    result = hooks.ufunc(ufunc, method, inputs, kwargs)
+                    return hooks.compared(ufunc.__name__, result, *inputs)
                 return NotImplemented
             if _PLAIN.issuperset(kinds):
                 return _given_or_fresh(None, ufunc(*map(_bare, inputs)))
@@ -204,7 +212,11 @@ def _fresh(array: _Array) -> Any:
 def _derived(result: _Array, source: _Array) -> Any:
     if result is not source and (result.base is None or not np.may_share_memory(result, source)):
         return _fresh(result)
-    return result if adopter() is None else _view(result, Captured)
+    if adopter() is None:
+        return result
+    view = _view(result, Captured)
+    view.on_write = getattr(source, "on_write", None)
+    return view
 
 
 def _method(name: str) -> Callable[..., Any]:
@@ -221,7 +233,7 @@ def _method(name: str) -> Callable[..., Any]:
         result = getattr(plain, name)(*args, **kwargs)
         if result is plain:
             return self
-        return _derived(result, plain) if type(result) is np.ndarray else result
+        return _derived(result, self) if type(result) is np.ndarray else result
 
     return method
 

@@ -14,6 +14,7 @@ from dualarray.array.hooks import hooks
 from dualarray.capture.libraries import is_adopted, is_foundation, is_packaged, library_of, namespace_of
 from dualarray.core.cleanup import register_cleanup
 from dualarray.interop.adoption import (
+    evaluation,
     exports,
     imports,
     leftovers,
@@ -22,6 +23,7 @@ from dualarray.interop.adoption import (
     patches,
     proxy_lookup,
     substitutions,
+    value_caches,
 )
 from dualarray.interop.adoption.packages import PackageSearch
 from dualarray.interop.adoption.reachability import INERT, Body, Search, globals_of, is_lasting
@@ -39,6 +41,7 @@ class Adoption(Search, Context):
     def __init__(self, packages: tuple[str, ...]) -> None:
         super().__init__(packages, _MAX_OBJECTS)
         self._held: list[tuple[int, Any]] = []
+        self._globals: list[dict[str, Any]] = []
         self._intercepted: set[Any] = set()
         self._log: Any = None
         #: For the modules of scripts, the names that nothing has read so far.
@@ -108,6 +111,8 @@ class Adoption(Search, Context):
                     exports.intercept(search.exports, self._held)
                 if search.imports:
                     self.expect(imports.intercept)
+                if search.has_sparse:
+                    self.expect_sparse()
                 if search.has_masks:
                     self.expect(masked.intercept)
 
@@ -126,6 +131,25 @@ class Adoption(Search, Context):
             id(root) not in self.seen and not (self.cached and id(root) in self.cached.seen) for root in roots
         ):
             self.include(*roots)
+
+    def mentions(self, name: str) -> bool:
+        """Whether any of the adopted code uses this name."""
+        return name in self.attributes or (self.cached is not None and name in self.cached.attributes)
+
+    def stored_values(self) -> dict[int, tuple[Any, str]]:
+        """The `value_caches.stored_values` of the names that the code assigns."""
+        if id(value_caches) not in self.memos:
+            stores = self.stores | self.cached.stores if self.cached else self.stores
+            holders = [*self._globals, *(obj for obj in self.seen.values() if type(obj) is dict)]
+            places: list[Any] = [(names, name) for names in holders for name in names.keys() & stores]
+            for function in [
+                obj for obj in self.seen.values() if type(obj) is FunctionType and obj.__closure__
+            ]:
+                cells = zip(function.__code__.co_freevars, function.__closure__ or ())
+                places += [(cell, name) for name, cell in cells if name in stores]
+            places += self.cached.assigned_names() if self.cached else ()
+            self.memos[id(value_caches)] = value_caches.stored_values(places)
+        return self.memos[id(value_caches)]
 
     def _search(self) -> None:
         while True:
@@ -201,6 +225,14 @@ class Adoption(Search, Context):
             with patches.lock:
                 intercept(self._held)
 
+    def expect_sparse(self) -> None:
+        """Let the code write derivatives into SciPy's sparse matrices."""
+        from dualarray.interop.adoption import sparse_writes
+
+        self.expect(sparse_writes.intercept)
+        if self.mentions("data"):
+            self.expect(sparse_writes.intercept_data)
+
     def expect_work_arrays(self) -> None:
         self.expect(exports.intercept_products)
 
@@ -248,6 +280,7 @@ class Adoption(Search, Context):
         if is_packaged(body.names):
             self._entries[id(body.usage)] = body
             return
+        self._globals.append(body.names)
         super()._open_body(body)
         if body.usage.reflects:
             self.reflects = True
@@ -276,3 +309,4 @@ class Adoption(Search, Context):
 
 
 hooks.handles_float_errors = lambda: getattr(adopter(), "handles_errors", False)
+hooks.compared, hooks.note_repr = value_caches.compared, evaluation.note_repr

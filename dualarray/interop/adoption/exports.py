@@ -62,9 +62,14 @@ def _patch(
 ) -> None:
     """Wherever these classes inherit the method from, if their module is loaded."""
     kinds = [getattr(sys.modules.get(home), each, object) for each in classes.split()]
-    for kind in {base for each in kinds for base in each.__mro__ if name in vars(base)}:
+    for kind in {base for each in kinds for base in each.__mro__ if name in vars(base)} - {dict, object}:
         original = patches.original_at(kind, name, vars(kind)[name])
         patches.install(kind, name, original, proxy(original), held)
+
+
+def patch_sparse(name: str, proxy: Callable[[Any], Any], held: list[tuple[int, Any]]) -> None:
+    """Put what `proxy` makes of a method of SciPy's sparse classes in its place, until `held` is released."""
+    _patch(*_SPARSE[:2], name, proxy, held)
 
 
 def intercept(names: Collection[str], held: list[tuple[int, Any]]) -> None:
@@ -102,4 +107,4 @@ _PRODUCTS: dict[str, Callable[[Any, Any], Any]] = {
 def intercept_products(held: list[tuple[int, Any]]) -> None:
     """A sparse matrix would read the memory of an ndarray whose contents have moved. See Note [Work arrays]."""
     for name in _PRODUCTS:
-        _patch(*_SPARSE[:2], name, _following_work_arrays, held)
+        patch_sparse(name, _following_work_arrays, held)

@@ -12,12 +12,15 @@ from dualarray.array import float_errors
 from dualarray.array.base import WEAK
 from dualarray.array.conversions import number_at_hand, peek
 from dualarray.array.dualarray import DualArray
+from dualarray.array.foreign import Boxed
+from dualarray.array.operands import to_value
 from dualarray.array.storage import recordings
 from dualarray.array.text import refuse_printed
 from dualarray.capture.libraries import is_adopted
 from dualarray.core.values import Traced, primal_data
 from dualarray.frontend import routines
 from dualarray.interop import xarray
+from dualarray.interop.ndarray_subclasses import Shell
 from dualarray.interop.proxy import class_proxy
 from dualarray.ir.dtypes import COMPLEX128, FLOAT64
 from dualarray.ops.broadcast import Elementwise, astype
@@ -43,6 +46,8 @@ def _number(name: str, x: Any) -> Any:
 
 def _unboxed(x: Any) -> Any:
     """The number of an object whose ``__float__`` is written in Python, and so may give a DualArray."""
+    if isinstance(x, Boxed) and type(x).__float__ is Shell.__float__:
+        x = x._array
     if isinstance(x := xarray.unlabelled(x), DualArray):  # or a matrix or a column
         return x if type(x) is DualArray else DualArray._of(x._read())
     convert = getattr(type(x), "__float__", None)
@@ -211,6 +216,19 @@ def replacement_for(original: Any) -> Callable[..., Any] | None:
     return (
         _on_numbers(original) if type(original) is BuiltinFunctionType and original is not math.prod else None
     )
+
+
+def float_method(original: Any) -> Callable[..., Any] | None:
+    """The replacement for an unbound method of `float`, such as ``float.__add__``, or None if it needs none."""
+    if not callable(getattr(DualArray, original.__name__, None)):
+        return None
+
+    def method(x: Any, /, *args: Any) -> Any:
+        if DualArray not in map(type, (x, *args)):
+            return original(x, *args)
+        return getattr(DualArray._of(to_value("float", _float(x)), WEAK), original.__name__)(*args)
+
+    return method
 
 
 FLOAT = class_proxy(float, _float, dtype=FLOAT64)

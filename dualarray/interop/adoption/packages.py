@@ -131,6 +131,14 @@ class PackageSearch(Search):
             del self._containers[id(container)]
             self._batches = None
 
+    def assigned_names(self) -> list[tuple[Any, str]]:
+        """The names in modules and classes that the code assigns."""
+        self._compiled()
+        return [
+            *self._assigned,
+            *((x, key) for x, key, _ in self.volatile_names.values() if key in self.stores),
+        ]
+
     def _make_volatile(self, changed: list[Patch]) -> None:
         for holder, key, *_ in changed:
             place = id(holder), key
@@ -151,6 +159,10 @@ class PackageSearch(Search):
                     assigned.append(read)
                 elif not is_library or (read.original is not UNBOUND and (room := room - 1) >= 0):
                     fixed.append(read)
+            reads = [read for read, _ in self._reads.values() if id(read.holder) not in self._containers]
+            self._assigned = [
+                (x.holder, x.key) for x in reads if x.key in self.stores and not callable(x.original)
+            ]
             containers = list(self._containers.values())
             watched = [each for n, each in enumerate(containers) if n < _MAX_CHECKED or not each[1]]
             self._watched, self._lengths = [x for x, _ in watched], [length for _, length in watched]

@@ -44,6 +44,8 @@ def write(holder: Any, key: Any, value: Any) -> None:
             dict.__setitem__(holder, key, value)
     elif type(holder) in SEQUENCES:
         holder[key] = value
+    elif value is UNBOUND and isinstance(holder, type):
+        type.__delattr__(holder, key)
     elif type(holder) is CellType:
         holder.cell_contents = value
     else:

@@ -2,7 +2,14 @@
 
 import importlib
 import random
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    FunctionType,
+    MethodDescriptorType,
+    MethodType,
+    ModuleType,
+    WrapperDescriptorType,
+)
 from typing import Any
 
 import numpy as np
@@ -18,7 +25,7 @@ from dualarray.interop.adoption import (
     substitutions,
 )
 from dualarray.interop.lookup import home_of, is_function, replacement_for
-from dualarray.interop.proxy import OperandProxy, Proxy, class_proxy, module_proxy
+from dualarray.interop.proxy import OperandProxy, Proxy, Replacement, class_proxy, module_proxy
 
 _OF_NUMBERS = ("cmath", "math", "statistics")
 _SUBMODULES = (
@@ -67,6 +74,9 @@ def proxy_for(obj: Any) -> Any:
         return None if owner is None else Proxy(obj, getattr(owner, obj.__name__))
     if kind is random.Random:
         return Proxy(obj, python_random.Draws(obj))
+    if kind in (WrapperDescriptorType, MethodDescriptorType) and obj.__objclass__ is float:
+        method = math_module.float_method(obj)
+        return _cached(obj, method and Proxy(obj, method))
     home = home_of(obj)
     if home.partition(".")[0] not in (*_OF_NUMBERS, "numpy", "scipy"):
         return decorators.proxy_for(obj, home)
@@ -102,11 +112,19 @@ def _make_proxy(obj: Any, home: str) -> Any:
         return None
     # `class_proxy` cannot derive from a final class, such as nditer, or from one with a metaclass.
     if type(obj) is type and obj.__flags__ & _SUBCLASSABLE:
-        return class_proxy(obj, math_module.reading_text(ours) if issubclass(obj, np.floating) else ours)
+        # Class methods that the replacement defines, such as other constructors, are replaced too.
+        own = [name for name in vars(type(ours)) if name[0] != "_"] if isinstance(ours, Replacement) else []
+        members: Any = {
+            name: Proxy(getattr(obj, name), getattr(ours, name)) for name in own if hasattr(obj, name)
+        }
+        construct = math_module.reading_text(ours) if issubclass(obj, np.floating) else ours
+        return class_proxy(obj, construct, **members)
     if type(obj) is np.vectorize:
         ours.pyfunc = proxy_for(ours.pyfunc) or ours.pyfunc
-    is_series = home.startswith("numpy.polynomial") and not isinstance(obj, (type, FunctionType))
-    return (OperandProxy if is_series else Proxy)(obj, ours)
+    has_operators = home.startswith(("numpy.polynomial", "scipy.spatial.transform")) and not isinstance(
+        obj, (type, FunctionType)
+    )
+    return (OperandProxy if has_operators else Proxy)(obj, ours)
 
 
 def is_wrapper(obj: Any) -> bool:

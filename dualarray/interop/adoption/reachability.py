@@ -84,7 +84,8 @@ class Search:
         self.handles_errors = self.imports = False
         #: Whether any of the user's code computes names, and so may read any attribute of the user's.
         self.reflects = False
-        self.has_masks = False
+        #: Whether it has met a masked array, and a sparse matrix.
+        self.has_masks = self.has_sparse = False
         #: The methods of other libraries that the code calls, among `exports.NAMES`.
         self.exports: set[str] = set()
         self._pending: list[Any] = []
@@ -237,6 +238,7 @@ class Search:
                 self._open_data(obj)
             if kind is not tuple:
                 self._meet(kind)
+                self.has_sparse |= str(kind.__module__).startswith("scipy.sparse")
                 self.has_masks |= issubclass(kind, np.ndarray) and hasattr(kind, "harden_mask")
 
     def _open_function(self, function: Any) -> None:

@@ -1,15 +1,11 @@
 """The functions of NumPy's that must know of arrays which are older than the transform."""
 
-import itertools
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from dualarray.array.dualarray import DualArray
-from dualarray.core.errors import user_line
-from dualarray.core.values import has_derivative, is_active
+from dualarray.interop.adoption import value_caches
 from dualarray.interop.adoption.captured import Captured, for_writing
 from dualarray.ir.dtypes import CANONICAL
 from dualarray.transforms.adoption import unadopted
@@ -51,38 +47,14 @@ def _keeping_memory(original: Any, ours: Callable[..., Any]) -> Callable[..., An
     return convert
 
 
-#: Those with which a function finds out that it has been called with the same argument before.
-_COMPARISONS = (np.allclose, np.array_equal, np.array_equiv)
-
-
-def _noticing_caches(original: Any, ours: Callable[..., Any]) -> Callable[..., Any]:
-    def compare(*args: Any, **kwargs: Any) -> Any:
-        agree = ours(*args, **kwargs)
-        for new, old in itertools.permutations(args[:2]) if agree and len(args) > 1 else ():
-            is_active_now = type(new) is DualArray and has_derivative(new._read())
-            if is_active_now and _is_from_before(old) and np.array_equal(new, old):
-                warnings.warn(
-                    f"{original.__name__}: an array with a derivative equals one that was stored before this "
-                    f"transform, at {user_line()}. If the function now reuses a stored result, that has no "
-                    "derivative and the gradient is wrong: clear the cache before each call.",
-                    RuntimeWarning,
-                    stacklevel=3,
-                )
-        return agree
-
-    return compare
-
-
-def _is_from_before(x: Any) -> bool:
-    if type(x) is DualArray:
-        return bool(x._storage.value.height) and not is_active(x._storage.value)
-    return type(x) is Captured
-
-
 def adapted(original: Any, ours: Any) -> Any:
     """`ours`, which takes the place of `original`, with what that needs for captured arrays."""
     if any(original is each for each in _CONVERSIONS):
         return _keeping_memory(original, ours)
     if any(original is each for each in _WRITERS):
         return _writing(ours)
-    return _noticing_caches(original, ours) if any(original is each for each in _COMPARISONS) else ours
+    return (
+        value_caches.noticing_caches(original, ours)
+        if any(original is each for each in value_caches.COMPARISONS)
+        else ours
+    )

@@ -7,7 +7,8 @@ import numpy as np
 from dualarray.array.base import ARRAY
 from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import Boxed
-from dualarray.interop.adoption import math_module, proxy_lookup
+from dualarray.interop.adoption import evaluation, math_module, proxy_lookup
+from dualarray.interop.marshalling import Holder
 from dualarray.interop.proxy import ClassProxy, Proxy, prototype
 from dualarray.pyinternals.call_sites import caller_globals
 from dualarray.transforms.adoption import adopter, register_proxy, unadopted
@@ -19,7 +20,7 @@ def _names_ours(kinds: Any) -> bool:
 
 
 def _isinstance(obj: Any, kinds: Any, /) -> bool:
-    if not isinstance(obj, DualArray):
+    if not isinstance(obj, (DualArray, Holder)):
         return isinstance(obj, kinds)
     return isinstance(prototype(obj), kinds) or _names_ours(kinds)
 
@@ -51,6 +52,7 @@ class _Type(ClassProxy):
 #: The built-in names that a module is given for a while.
 BUILTINS: dict[str, Any] = {
     "complex": math_module.COMPLEX,
+    "eval": Proxy(eval, evaluation.evaluate),
     "float": math_module.FLOAT,
     "hasattr": Proxy(hasattr, _hasattr),
     "isinstance": Proxy(isinstance, _isinstance),

@@ -1,5 +1,6 @@
 """Calls that have no implementation here go to NumPy itself, unless that would lose a derivative."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -19,13 +20,45 @@ from dualarray.ir.dtypes import CANONICAL
 from dualarray.transforms.trees import mapped
 
 
+def _is_discrete(x: Any) -> bool:
+    if isinstance(x, (list, tuple)):
+        return all(each is None or _is_discrete(each) for each in x)
+    if isinstance(x, (np.ndarray, np.generic)):
+        return x.dtype.kind in "biuSU"
+    return (
+        isinstance(x, (bool, int, np.dtype, type))
+        or type(x).__name__ == "fortran"
+        or (type(x) is str and len(x) == 1)
+    )
+
+
+def _discrete_answer(name: str, function: Any, args: Any, kwargs: Any, arrays: list[Any]) -> Any:
+    """The function's result, if that has no floats and the call changes nothing. Otherwise it is refused."""
+    has_effects = any(map(callable, (*args, *kwargs.values()))) or "out" in kwargs or ".random." in name
+    if not has_effects and name.startswith("scipy.") and not name.endswith((".rvs", ".fit")):
+        before = [array.tobytes() for array in arrays]
+        with contextlib.suppress(Exception), np.errstate(all="ignore"):
+            result = function(*args, **kwargs)
+            if _is_discrete(result) and before == [array.tobytes() for array in arrays]:
+                return result
+    raise DerivativeError(
+        f"{name} has no derivative in dualarray with these arguments, and one of them carries a derivative, at "
+        f"{user_line()}. For finite differences, call xp.substitute(f, xp.numerical(f)) first, with that function as "
+        "f. Or give it a rule with custom_vjp, or pass stop_gradient(x) if the result should count as a constant."
+    )
+
+
 def through_numpy(
     name: str, function: Callable[..., Any], args: Any, kwargs: Any, constant: bool = False
 ) -> Any:
-    """Call `function` with ndarrays in place of DualArrays. A `constant` function has no derivative to lose."""
+    """Call `function` with ndarrays in place of DualArrays. A `constant` function has no derivative to lose.
+
+    Nor has one that turns out to answer with no floats, such as a predicate or a query of dtypes.
+    """
     originals: dict[int, Any] = {}
     devices: list[Device] = []
     arrays: list[np.ndarray[Any, Any]] = []
+    active: list[Any] = []
     downloads: list[tuple[DualArray, Any, bytes]] = []
 
     def unwrap(obj: Any) -> Any:
@@ -33,12 +66,7 @@ def through_numpy(
         if isinstance(obj, DualArray):
             if is_active(obj._stored()):
                 require_unbatched(name, obj._read())
-                if not constant:
-                    raise DerivativeError(
-                        f"{name} has no derivative in dualarray with these arguments, and one of them carries "
-                        f"a derivative, at {user_line()}. Write it with functions that have one, give it a rule "
-                        "with custom_vjp, or pass stop_gradient(x) if the result should count as a constant."
-                    )
+                active.append(obj)
                 obj = DualArray._of(detached(obj._read()), obj._kind)
             devices.append(obj.device)
             array = np.asarray(obj)[()] if obj._kind else np.asarray(obj)
@@ -62,6 +90,8 @@ def through_numpy(
 
     plain_args, plain_kwargs = mapped(unwrap, args), mapped(unwrap, kwargs)
     device = devices[0] if devices else default_device()
+    if active and not constant:
+        return mapped(wrap, _discrete_answer(name, function, plain_args, plain_kwargs, arrays))
     result = function(*plain_args, **plain_kwargs)
     for target, array, before in downloads:  # NumPy may have written to its copy of a GPU array
         if array.tobytes() != before:

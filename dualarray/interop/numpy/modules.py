@@ -3,7 +3,7 @@
 import functools
 import importlib
 import sys
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,16 @@ SUBMODULES = (
 )
 
 
+class _Builtin(staticmethod):  # type: ignore[type-arg]
+    """A function that, like NumPy's compiled ones, does not become a method as the attribute of a class."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self
+
+    def __reduce__(self) -> str:
+        return str(self.__wrapped__.__qualname__)
+
+
 class Namespace(ModuleType):
     """``dualarray.numpy.x`` answers for ``numpy.x``."""
 
@@ -34,9 +44,12 @@ class Namespace(ModuleType):
             return [each for each in getattr(original, name, dir(original)) if not each.startswith("_")]
         found = getattr(original, name)
         if isinstance(found, ModuleType):
-            ours = sys.modules[f"dualarray.{found.__name__}"] if found.__name__ in SUBMODULES else None
+            ours: Any = sys.modules[f"dualarray.{found.__name__}"] if found.__name__ in SUBMODULES else None
         else:
             ours = replacement_for(found)
+            ours = (
+                _Builtin(ours) if type(ours) is FunctionType and not hasattr(type(found), "__get__") else ours
+            )
         return vars(self).setdefault(name, found if ours is None else ours)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -18,6 +18,7 @@ from dualarray.interop.marshalling import Holder, any_active, has_arrays, writab
 from dualarray.interop.numpy.fallback import through_numpy
 from dualarray.interop.proxy import Replacement
 from dualarray.interop.registry import F, register
+from dualarray.transforms.adoption import adopter
 
 _CALLBACKS = (FunctionType, MethodType, functools.partial)
 #: How the names start of the options that change no result.
@@ -93,6 +94,9 @@ class Function(Replacement):
     def _through_scipy(self, plain: bool, args: Any, kwargs: Any) -> Any:
         if self.implementation is None and args and type(args[0]) in _CALLBACKS:
             args = (self._watched(args[0]), *args[1:])
+        adoption: Any = adopter()
+        if adoption is not None and self._name.startswith("scipy.sparse"):
+            adoption.expect_sparse()
         if plain:
             return writable(self.__wrapped__(*args, **kwargs), *args, *kwargs.values())
         if any(isinstance(each, Holder) for each in (*args, *kwargs.values())):

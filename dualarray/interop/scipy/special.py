@@ -12,7 +12,10 @@ from dualarray.array.formulas import as_one
 from dualarray.interop.marshalling import constant_of, inexact
 from dualarray.interop.numpy.functions.support import strong_product
 from dualarray.interop.registry import implements, register
-from dualarray.interop.scipy import special_partials
+from dualarray.interop.scipy import (
+    harmonics,  # noqa: F401
+    special_partials,
+)
 from dualarray.interop.scipy.special_primitive import operands_of
 
 
@@ -44,6 +47,11 @@ def _voigt_profile(x: Any, sigma: Any, gamma: Any) -> Any:
     return np.where(sigma == 0, gamma / (math.pi * (x * x + gamma * gamma)), smooth)
 
 
+def _gamma_sign(x: Any) -> Any:
+    below = np.where(x == np.floor(x), np.nan, 1 - 2 * np.floor(np.floor(x) % 2))
+    return np.where(x >= 0, np.where(np.signbit(x), -1, np.ones_like(x)), below)
+
+
 def _pseudo_huber(delta: Any, r: Any) -> Any:
     return np.where(
         delta < 0, np.inf, np.where(delta == 0, 0, r * (r * delta / (delta + np.hypot(delta, r))))
@@ -60,6 +68,8 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "voigt_profile": _voigt_profile,
     "chdtr": lambda v, x: sc.gammainc(v / 2, x / 2),
     "chdtrc": lambda v, x: sc.gammaincc(v / 2, x / 2),
+    "gammasgn": _gamma_sign,
+    "round": np.rint,
     "log1p": np.log1p,
     "expm1": np.expm1,
     "cbrt": np.cbrt,

@@ -95,9 +95,11 @@ CALLS = [
     sample("khatri_rao", B, B[:3]),
 ]
 
+QUERIES = {"find_best_blas_type", "get_blas_funcs", "get_lapack_funcs"}
+
 
 def test_every_function_has_a_case():
-    assert {case.id for case in CALLS} == set(implementations("linalg"))
+    assert {case.id for case in CALLS} == set(implementations("linalg")) - QUERIES
 
 
 @pytest.mark.parametrize(("function", "args"), CALLS)
@@ -160,7 +162,7 @@ def test_errors_are_those_of_scipy():
         L.solve_banded((1, 1), xp.asarray(A), V)
 
 
-def test_a_root_on_the_branch_cut_has_a_value_but_no_derivative():
-    check_value(L.sqrtm, (-A @ A.T,))
-    with pytest.raises(xp.DerivativeError, match=r"scipy\.linalg\.sqrtm"):
-        xp.grad(lambda a: L.sqrtm(a).real.sum())(-A @ A.T)
+@pytest.mark.parametrize("name", ["sqrtm", "logm"])
+def test_a_real_matrix_with_a_negative_eigenvalue(name):
+    function = getattr(sp.linalg, name)
+    check_call(lambda a: function(a).real + 2 * function(a).imag, (np.array([[1.0, 2, 0], [2.5, 1, 1], [0.2, -1, 3]]),))

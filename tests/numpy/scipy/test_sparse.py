@@ -40,7 +40,6 @@ def assembled(k):
 
 
 CALLS = {
-    "assembled": (assembled, K),
     "products": (lambda v, b: (A @ v, A * v, A.T.dot(b), v @ A, b.T * A, A.tolil() @ v), V, B),
     "arrays": (lambda s: ((s * scipy.sparse.csr_array(A)).toarray(), (A / s - s * A) @ V), np.array(2.0)),
     "dense sums": (lambda k: (stiffness(k) + DENSE, DENSE - stiffness(k), V @ stiffness(k)), K),
@@ -92,6 +91,11 @@ def test_a_matrix_that_changes_between_products_is_read_anew():
     assert_allclose(xp.grad(loss)(V), 3 * DENSE.sum(axis=0))
 
 
+def test_a_matrix_is_assembled_entry_by_entry():
+    with xp.config(adopt=True):
+        xp.check_grads(assembled, (K,))
+
+
 def test_the_steps_of_a_loop_share_one_factorization(monkeypatch):
     calls, splu = [], scipy.sparse.linalg.splu
     monkeypatch.setattr(scipy.sparse.linalg, "splu", lambda matrix: calls.append(1) or splu(matrix))
@@ -111,10 +115,8 @@ def test_a_factor_without_a_derivative_leaves_the_matrix_to_scipy():
     "function",
     [
         lambda k: L.cg(stiffness(k), V),
-        lambda k: scipy.sparse.hstack([stiffness(k), A]),
-        lambda k: stiffness(k).__setitem__((0, 0), 1),
+        lambda k: stiffness(k).argmax(),
         lambda k: A.multiply(k).toarray().sum(),
-        lambda k: A.tolil().__setitem__((0, 0), k[0]),
     ],
 )
 def test_what_has_no_derivative_is_refused(function):

@@ -30,13 +30,17 @@ def _size(a: DualArray, axis: Any = None) -> int:
 
 def _outline(x: Any) -> Any:
     """An ndarray with the shape and dtype of one of ours, which takes no memory."""
+    if type(x) is tuple or (type(x) is list and any(np.ndim(each) for each in x)):
+        return type(x)(map(_outline, x))
     if not isinstance(x, DualArray) and not holds_arrays(x):
         return x
     array = as_array("numpy", x)
     return np.broadcast_to(np.zeros((), array.dtype), array.shape)
 
 
-def _on_outlines(function: Callable[..., Any]) -> Callable[..., Any]:
+def on_outlines(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that needs only shapes and dtypes. Those of a sequence of arrays count one by one."""
+
     def call(*args: Any, **kwargs: Any) -> Any:
         options = {key: _outline(value) for key, value in kwargs.items()}
         return through_numpy(function.__name__, function, tuple(map(_outline, args)), options)
@@ -45,7 +49,7 @@ def _on_outlines(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 for _name in ("common_type", "diag_indices_from", "einsum_path", "tril_indices_from", "triu_indices_from"):
-    implements(_name)(_on_outlines(getattr(np, _name)))
+    implements(_name)(on_outlines(getattr(np, _name)))
 
 
 def _overlap(test: Callable[..., bool]) -> Callable[..., Any]:

@@ -11,6 +11,7 @@ from dualarray.api.searching import where
 from dualarray.array.dualarray import DualArray, wrap
 from dualarray.array.operands import to_value
 from dualarray.core import nans
+from dualarray.core.devices import CPU
 from dualarray.core.values import Value
 from dualarray.interop.numpy.functions.signatures import implements, operand
 from dualarray.interop.numpy.functions.support import (
@@ -29,6 +30,8 @@ from dualarray.ops.broadcast import astype, strong_multiply
 from dualarray.ops.indexed import gather
 from dualarray.ops.lines import without_first
 from dualarray.ops.ordering import searchsorted
+
+_PARTS: tuple[Any, ...] = (np.real, np.imag)
 
 
 @implements("diff")
@@ -132,9 +135,22 @@ def _interp(
         xp, fp = pick(xp, order), pick(fp, order)
         xp = manipulation.concat([xp[-1:] - period, xp, xp[:1] + period])
         fp = manipulation.concat([fp[-1:], fp, fp[:1]])
+    if fp.dtype.kind == "c":  # an infinity in one part must leave the other alone
+        parts = [
+            _interp(x, xp, part(fp), *[None if end is None else part(end) for end in (left, right)])
+            for part in _PARTS
+        ]
+        return wrap(ew.from_parts(parts[0]._read(), parts[1]._read()))
     ends = [None if end is None else to_value("interp", end, None, fp.dtype) for end in (left, right)]
     with nans.discarded():
         return wrap(_polyline(x._read(), xp._read(), fp._read(), *ends))
+
+
+def _is_known_finite(knots: Value) -> bool:
+    """Whether the first knot is finite, as far as can be seen without an evaluation or a guard."""
+    data: Any = knots
+    is_at_hand = not knots.height and data.expression is None and knots.device is CPU
+    return bool(is_at_hand and math.isfinite(data.buffer[0]))
 
 
 def _polyline(x: Value, knots: Value, heights: Value, left: Value | None, right: Value | None) -> Value:
@@ -148,6 +164,16 @@ def _polyline(x: Value, knots: Value, heights: Value, left: Value | None, right:
     level = ew.logical_or(ew.logical_or(beyond, ew.equal(run, 0)), ew.isinf(height))
     slope = ew.where(level, 0, ew.divide(rise, astype(run, rise.dtype)))
     result = ew.add(strong_multiply(slope, astype(ew.subtract(x, start), rise.dtype)), height)
+    if not _is_known_finite(
+        knots
+    ):  # a segment from minus infinity is level with its other end, if that is finite
+        endless = ew.logical_and(ew.isinf(start), ew.greater(x, start))
+        undefined = ew.logical_and(ew.isinf(gather(knots, (far,))), ew.not_equal(rise, 0))
+        result = ew.where(
+            ew.logical_and(endless, ew.logical_not(beyond)),
+            ew.where(undefined, math.nan, gather(heights, (far,))),
+            result,
+        )
     for side, end in ((ew.less, left), (ew.greater, right)):
         if end is not None:
             result = ew.where(ew.logical_and(beyond, side(x, start)), end, result)

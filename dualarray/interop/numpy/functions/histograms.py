@@ -132,7 +132,12 @@ def _histogram_bin_edges(
     if weights is not None and isinstance(bins, str):
         raise TypeError(f"histogram: bins={bins!r} cannot take weights into account; give a number of bins")
     a = cast(a, np.uint8) if a.dtype.kind == "b" else a
-    return _edges("histogram", a, bins, range, a.dtype)
+    edges = _edges("histogram", a, bins, range, a.dtype)
+    if not np.ndim(bins) and somewhere("histogram", edges[1:] <= edges[:-1]):
+        raise ValueError(
+            f"histogram: the range is too narrow for {len(edges) - 1} bins of some width; ask for fewer"
+        )
+    return edges
 
 
 @implements("histogram")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dualarray.api import creation, manipulation
-from dualarray.api.arguments import as_axes, as_shape
+from dualarray.api.arguments import as_axes, as_axis, as_shape
 from dualarray.array.dualarray import DualArray, wrap_array
 from dualarray.core.values import has_derivative
 from dualarray.interop.numpy.functions.shapes import with_depth
@@ -107,13 +107,13 @@ def _slices(a: DualArray, order: Any, axis: int) -> DualArray:
 
 @implements("delete")
 def _delete(arr: DualArray, obj: Any, axis: int | None = None) -> DualArray:
-    arr, axis = flat_unless("delete", arr, axis)
+    arr, axis = flat_unless("delete", arr, axis if axis is None else as_axis("delete", axis, arr.ndim))
     return _slices(arr, np.delete(np.arange(arr.shape[axis]), on_host("delete", obj)), axis)
 
 
 @implements("insert")
 def _insert(arr: DualArray, obj: Any, values: Any, axis: int | None = None) -> DualArray:
-    arr, axis = flat_unless("insert", arr, axis)
+    arr, axis = flat_unless("insert", arr, axis if axis is None else as_axis("insert", axis, arr.ndim))
     length, obj = arr.shape[axis], on_host("insert", obj)
     count = len(np.insert(np.arange(length), obj, 0)) - length
     if count == 1:  # at one place, any number of slices may go in

@@ -13,6 +13,7 @@ from dualarray.api.arguments import as_array, as_axes
 from dualarray.array.dualarray import DualArray, wrap
 from dualarray.interop.numpy.functions.signatures import implements, operand
 from dualarray.interop.numpy.functions.support import somewhere
+from dualarray.interop.scipy.host import host_call
 from dualarray.linalg.decompositions import EigResult
 from dualarray.linalg.primitives.inverses import inverse
 from dualarray.linalg.primitives.stacks import adjoint, hermitian_from_lower
@@ -49,7 +50,24 @@ def _from_triangle(name: str, a: Any, triangle: str) -> Any:
     return a if triangle.upper() == "L" else wrap(adjoint(as_matrices(name, a)))
 
 
-implements("linalg.eigh")(lambda a, UPLO="L": linalg.eigh(_from_triangle("eigh", a, UPLO)))
+def _signs_from_upper(vectors: Any, a: Any) -> Any:
+    return np.where((vectors.conj() * np.linalg.eigh(a, "U")[1]).sum(axis=-2, keepdims=True).real < 0, -1, 1)
+
+
+@implements("linalg.eigh")
+def _eigh(a: Any, UPLO: str = "L") -> Any:
+    """From the upper triangle LAPACK works backwards, which makes the last row of the vectors real, and other signs."""
+    if _from_triangle("eigh", a, UPLO) is a:
+        return linalg.eigh(a)
+    a = wrap(as_matrices("eigh", a, square=True))
+    found = linalg.eigh(a[..., ::-1, ::-1])
+    vectors = found.eigenvectors[..., ::-1, :]
+    signs = host_call(
+        _signs_from_upper, [vectors, a], (), (*a.shape[:-2], 1, a.shape[-1]), vectors.real.dtype
+    )
+    return found._replace(eigenvectors=vectors * signs)
+
+
 implements("linalg.eigvalsh")(lambda a, UPLO="L": linalg.eigvalsh(_from_triangle("eigvalsh", a, UPLO)))
 
 
@@ -125,6 +143,8 @@ def _lstsq(a: DualArray, b: DualArray, rcond: Any = None) -> tuple[DualArray, ..
             f"lstsq: NumPy's takes one matrix, received shapes {a.shape} and {b.shape}; "
             "dualarray.linalg.lstsq takes stacks"
         )
+    if b.shape[:1] != a.shape[:1]:
+        raise linalg.LinAlgError(f"lstsq: a has {len(a)} rows, and so must b; received shape {b.shape}")
     if rcond is not None and rcond < 0:  # LAPACK's way to ask for the unit roundoff
         rcond = np.finfo(np.float64).eps / 2
     x, residuals, rank, s = linalg.lstsq(a, b, rcond)
@@ -145,7 +165,9 @@ def _tensorsolve(a: DualArray, b: DualArray, axes: Any = None) -> DualArray:
     if axes is not None:
         a = manipulation.moveaxis(a, tuple(axes), tuple(range(-len(axes), 0)))
     shape = a.shape[b.ndim :]
-    return manipulation.reshape(linalg.solve(a.reshape(-1, math.prod(shape)), b.ravel()), shape)
+    if a.size != math.prod(shape) ** 2:
+        raise linalg.LinAlgError(f"tensorsolve: shapes {a.shape} and {b.shape} do not make a square system")
+    return manipulation.reshape(linalg.solve(a.reshape((math.prod(shape),) * 2), b.ravel()), shape)
 
 
 # Norms

@@ -21,6 +21,18 @@ def _working(a: DualArray, dtype: Any) -> tuple[DualArray, Any]:
     return cast(a, np.promote_types(a.dtype, np.float32)), a.dtype if dtype is None else dtype
 
 
+def _require_inexact(name: str, a: DualArray, dtype: Any) -> None:
+    if (
+        name.startswith("nan")
+        and a.dtype.kind in "fc"
+        and dtype is not None
+        and np.dtype(dtype).kind not in "fc"
+    ):
+        raise TypeError(
+            f"{name}: an array of {a.dtype} needs a dtype that can hold NaN, received {np.dtype(dtype)}"
+        )
+
+
 def _count(a: DualArray, mask: DualArray | None, axis: Any, keepdims: bool) -> Any:
     if mask is None:
         return math.prod(a.shape[each] for each in as_axes("mean", axis, a.ndim))
@@ -37,6 +49,7 @@ def _mean(name: str) -> None:
     def call(
         a: DualArray, axis: Any = None, dtype: Any = None, keepdims: bool = False, *, where: Any = True
     ) -> DualArray:
+        _require_inexact(name, a, dtype)
         mask = included(name, a, where)
         if mask is None and dtype is None:
             return statistical.mean(a, axis=axis, keepdims=keepdims)
@@ -59,6 +72,7 @@ def _spread(name: str) -> None:
     ) -> DualArray:
         if correction is not None and ddof:
             raise ValueError(f"{name}: received both ddof and correction, which mean the same; give one")
+        _require_inexact(name, a, dtype)
         mask = included(name, a, where)
         a, dtype = _working(a, dtype)
         deviation = masked(a - (_mean_of(a, mask, axis, True) if mean is None else mean), mask, 0)

@@ -55,7 +55,13 @@ class Implementation:
         result = self.function(*args, **options)
         if out is None or result is NotImplemented:
             return result
-        return store(f"numpy.{name}", result, out[0] if isinstance(out, tuple) else out, name == "clip")
+        return store(
+            f"numpy.{name}",
+            result,
+            out[0] if isinstance(out, tuple) else out,
+            name == "clip",
+            options.get("casting", "same_kind"),
+        )
 
 
 def implements(*names: str, out: int | None = None, calls_back: bool = False) -> Callable[[F], F]:

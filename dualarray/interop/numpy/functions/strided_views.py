@@ -1,11 +1,18 @@
 """Views that no view chain can describe: overlapping windows and diagonals."""
 
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from dualarray.api import manipulation
 from dualarray.api.arguments import as_axes, as_axis, as_integers, as_shape
-from dualarray.array.derived import following
+from dualarray.array.derived import Derived, following
 from dualarray.array.dualarray import DualArray, wrap
+from dualarray.array.storage import Storage
+from dualarray.array.view_chain import ViewChain
+from dualarray.core import views
+from dualarray.core.values import Value
 from dualarray.interop.numpy.functions.signatures import implements
 from dualarray.interop.numpy.functions.support import pick, positions
 
@@ -55,8 +62,27 @@ def _sliding_window_view(
     return following(x, derive)
 
 
+class _Diagonals(Derived):
+    """Diagonals that no view chain describes. A write to them is an assignment to all their places."""
+
+    __slots__ = ("_places",)
+    _places: tuple[Any, Any]
+
+    @classmethod
+    def of(cls, source: DualArray, derive: Any, places: tuple[Any, Any]) -> DualArray:
+        storage = cls(source, derive)
+        storage._places = places
+        whole = source._on(storage, None)._whole()._replace(writable=source._whole().writable)
+        return source._on(storage, whole.then(views.whole(whole.shape)))
+
+    def write(self, chain: ViewChain, part: Value, indices: Sequence[Value] = (), add: bool = False) -> None:
+        scratch = Storage(self.value)
+        scratch.write(chain, part, indices, add)
+        self._source[(..., *self._places)] = wrap(scratch.value)
+
+
 def diagonals(a: DualArray, offset: int = 0) -> DualArray:
-    """A view of the diagonals in the last two axes. It can be written to if the rows are evenly spaced."""
+    """A view of the diagonals in the last two axes."""
     rows, columns = a.shape[-2:]
     top, left = max(-offset, 0), max(offset, 0)
     count = max(min(rows - top, columns - left), 0)
@@ -70,7 +96,7 @@ def diagonals(a: DualArray, offset: int = 0) -> DualArray:
         places = positions(count) * (columns + 1) + (top * columns + left)
         return pick(manipulation.reshape(array, (*a.shape[:-2], rows * columns)), places, a.ndim - 2)
 
-    return following(a, derive)
+    return _Diagonals.of(a, derive, (np.arange(count) + top, np.arange(count) + left))
 
 
 @implements("diagonal")

@@ -36,28 +36,31 @@ class vectorize(np.vectorize):
 
         if not mapped:
             return call()
-        shape, results = (
+        shape, results, first = (
             self._on_cores(call, operands) if self.signature else self._on_elements(call, operands)
         )
         if not results:
             return from_numpy(super().__call__(*args, **kwargs))
         columns = list(zip(*results)) if isinstance(results[0], tuple) else [results]
-        dtypes = self.otypes or [array(column[0]).dtype.char for column in columns]
+        firsts = first if isinstance(first, tuple) else (first,)
+        dtypes = self.otypes or [array(each).dtype.char for each in firsts]
         outputs = [_assembled(list(column), dtype, shape) for column, dtype in zip(columns, dtypes)]
         return tuple(outputs) if len(outputs) > 1 else outputs[0]
 
     def _on_elements(
         self, call: Callable[..., Any], operands: list[Any]
-    ) -> tuple[tuple[int, ...], list[Any]]:
+    ) -> tuple[tuple[int, ...], list[Any], Any]:
         objects = np.broadcast_arrays(*[np.asarray(as_objects(x), object) for x in operands])
-        rows, results = list(zip(*[x.flat for x in objects])), []
+        rows, results, first = list(zip(*[x.flat for x in objects])), [], None
         if rows and self.otypes is None:
             # NumPy learns the dtypes from a call of its own, on NumPy scalars, which may draw random numbers.
             first = call(*[(x if isinstance(x, DualArray) else np.asarray(x)).flat[0] for x in operands])
             results = [first] if self.cache else []
-        return objects[0].shape, results + [call(*row) for row in rows[len(results) :]]
+        return objects[0].shape, results + [call(*row) for row in rows[len(results) :]], first
 
-    def _on_cores(self, call: Callable[..., Any], operands: list[Any]) -> tuple[tuple[int, ...], list[Any]]:
+    def _on_cores(
+        self, call: Callable[..., Any], operands: list[Any]
+    ) -> tuple[tuple[int, ...], list[Any], Any]:
         cores = [
             re.findall(r"\w+", each) for each in re.findall(r"\(.*?\)", str(self.signature).split("->")[0])
         ]
@@ -75,7 +78,16 @@ class vectorize(np.vectorize):
         splits = [x.ndim - len(core) for x, core in zip(arrays, cores)]
         shape = manipulation.broadcast_shapes(*[x.shape[:split] for x, split in zip(arrays, splits)])
         arrays = [np.broadcast_to(x, shape + x.shape[split:]) for x, split in zip(arrays, splits)]
-        return shape, [call(*[x[index] for x in arrays]) for index in np.ndindex(shape)]
+        results = [call(*[x[index] for x in arrays]) for index in np.ndindex(shape)]
+        outputs = re.findall(r"\(.*?\)", str(self.signature).split("->")[1])
+        for result in results:
+            for x, core in zip(result if isinstance(result, tuple) else (result,), outputs):
+                own = zip(reversed(re.findall(r"\w+", core)), reversed(np.shape(x)))
+                if any(lengths.setdefault(name, n) != n for name, n in own):
+                    raise ValueError(
+                        f"vectorize: a result of shape {np.shape(x)} does not fit {self.signature}"
+                    )
+        return shape, results, results[0] if results else None
 
 
 def _assembled(results: list[Any], dtype: Any, shape: tuple[int, ...]) -> Any:

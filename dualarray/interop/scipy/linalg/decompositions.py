@@ -1,5 +1,6 @@
 """Factorizations, spectra, norms and functions of a matrix."""
 
+import cmath
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import scipy.linalg
 
 from dualarray import linalg
+from dualarray.array.conversions import peek
 from dualarray.array.dualarray import wrap
 from dualarray.autodiff.batching import detached
 from dualarray.interop.marshalling import is_unbatched
@@ -244,9 +246,20 @@ def _expm(A: Any) -> Any:
 
 def _principal(name: str) -> Callable[..., Any]:
     def function(A: Any) -> Any:
-        """A real matrix with a negative eigenvalue is on the branch cut, where there is no derivative."""
-        out = wrap(primitives.analytic(name, square(name, *operands(name, True, A))._read()))
-        return NotImplemented if is_unbatched(out) and np.isnan(out).any() else out
+        """A negative eigenvalue of a real matrix is on the branch cut, and stays on it. So the cut is turned away."""
+        a = square(name, *operands(name, True, A))
+        out = wrap(primitives.analytic(name, a._read()))
+        if not is_unbatched(out) or not np.isnan(out).any():
+            return out
+        angles = np.angle(np.linalg.eigvals(peek(a._read(), name)))
+        turn = float(angles[angles > -np.pi].min(initial=0) + np.pi) / 2
+        out = wrap(primitives.analytic(name, (a * cmath.exp(-1j * turn))._read()))
+        out = (
+            out * cmath.exp(0.5j * turn)
+            if name == "sqrtm"
+            else out + 1j * turn * np.eye(a.shape[-1], dtype=a.dtype)
+        )
+        return NotImplemented if np.isnan(out).any() else out
 
     return function
 

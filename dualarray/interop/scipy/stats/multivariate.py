@@ -67,6 +67,12 @@ def _normal(x: Any, mean: Any = None, cov: Any = 1, allow_singular: bool = False
     return distances * -0.5 - (log_volume + count / 2 * math.log(2 * math.pi))
 
 
+def _normal_entropy(mean: Any = None, cov: Any = 1, allow_singular: bool = False) -> Any:
+    count = np.size(mean) if mean is not None else len(cov) if np.ndim(cov) == 2 else 1
+    peak = _normal(np.zeros(count), np.zeros(count), cov, allow_singular)
+    return peak if peak is NotImplemented else count / 2 - peak
+
+
 def _student(x: Any, loc: Any = None, shape: Any = 1, df: Any = 1, allow_singular: bool = False) -> Any:
     if type(df) is float and df == math.inf:
         return _normal(x, loc, shape, allow_singular)
@@ -113,7 +119,9 @@ def _multinomial(x: Any, n: Any, p: Any) -> Any:
 
 
 FAMILIES = {
-    "multivariate_normal": Family(_with_density(_normal), ("mean", "cov", "allow_singular")),
+    "multivariate_normal": Family(
+        {**_with_density(_normal), "entropy": _normal_entropy}, ("mean", "cov", "allow_singular")
+    ),
     "multivariate_t": Family(_with_density(_student), ("loc", "shape", "df", "allow_singular")),
     "dirichlet": Family({**_with_density(_dirichlet), "mean": _dirichlet_mean}, ("alpha",)),
     "multinomial": Family(_with_density(_multinomial, "pmf"), ("n", "p")),

@@ -23,14 +23,14 @@ ON_TERMS = SimpleNamespace(
 #: From here on the asymptotic series are exact to rounding.
 _LARGE = 10
 #: The Bernoulli numbers ``B[2], B[4] ...``
-_BERNOULLI = [1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510]
+BERNOULLI = [1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510]
 
 
 def _zeta_less_one(k: int, n: int = 20) -> float:
     """The sum of ``i**-k`` from 2 on, with the Euler-Maclaurin formula for the terms from `n` on."""
     tail = [
         b * math.comb(k + 2 * j - 2, k - 1) / (2 * j) / n ** (k + 2 * j - 1)
-        for j, b in enumerate(_BERNOULLI, 1)
+        for j, b in enumerate(BERNOULLI, 1)
     ]
     return math.fsum([*[i**-k for i in range(2, n)], n ** (1 - k) / (k - 1), n**-k / 2, *tail])
 
@@ -71,7 +71,7 @@ def _steps(x: Any, m: Any) -> tuple[Any, Any]:
 
 def _stirling(y: Any) -> Any:
     """``gammaln(y) - (y - 1/2) log(y) + y - log(2 pi) / 2``, for a large `y`."""
-    return polynomial(1 / (y * y), [b / (2 * k * (2 * k - 1)) for k, b in enumerate(_BERNOULLI, 1)]) / y
+    return polynomial(1 / (y * y), [b / (2 * k * (2 * k - 1)) for k, b in enumerate(BERNOULLI, 1)]) / y
 
 
 def _turn(x: Any, m: Any) -> Any:
@@ -98,7 +98,7 @@ def psi(x: Any, m: Any = ON_TERMS) -> Any:
         _about_two(y, [k * c for k, c in enumerate(_ABOUT_TWO, 1)], m)
         + m.where(y < 2, -derivative, derivative) / product
     )
-    series = polynomial(1 / (y * y), [0, *[b / (2 * k) for k, b in enumerate(_BERNOULLI, 1)]])
+    series = polynomial(1 / (y * y), [0, *[b / (2 * k) for k, b in enumerate(BERNOULLI, 1)]])
     value = m.where(y >= _LARGE, m.log(y) - (0.5 / y + series), near)
     reflected = m.where(m.equal(turn, 0), math.nan, value + 1 / y - math.pi * m.cos(turn) / m.sin(turn))
     return m.where(m.equal(x, 0), -1 / x, m.where(x < 0, reflected, value))

@@ -83,7 +83,9 @@ def test_ndenumerate_with_an_axis_of_length_one():
 
 
 def test_tensorsolve_of_an_empty_system():
-    same_under_grad(lambda x: x + np.linalg.tensorsolve(x * np.ones((0, 3, 3, 0)), np.ones((0, 3))).sum(), 2.0)
+    same_under_grad(
+        lambda x: x + np.linalg.tensorsolve(x * np.ones((0, 3, 3, 0)), np.ones((0, 3))).sum(), 2.0
+    )
 
 
 def test_flat_as_an_index():
@@ -129,7 +131,9 @@ def test_gammasgn_is_constant():
 
 
 def test_multivariate_normal_entropy():
-    assert_allclose(xp.grad(lambda s: scipy.stats.multivariate_normal.entropy(np.zeros(2), s * np.eye(2)))(2.0), 0.5)
+    assert_allclose(
+        xp.grad(lambda s: scipy.stats.multivariate_normal.entropy(np.zeros(2), s * np.eye(2)))(2.0), 0.5
+    )
 
 
 def test_namespace_has_float16():

@@ -12,10 +12,32 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from dualarray.ops.gamma import BERNOULLI
+
 _STEP = 1e-60
 _TOLERANCE = 1e-15
 #: The terms needed grow as the square root of the shape parameters. Beyond this many the result is NaN.
 _MAX_TERMS = 100_000
+#: How far an argument is moved up for the asymptotic series of `psi`.
+_SHIFT = 12
+
+
+def psi_difference(a: Any, d: Any) -> Any:
+    """``psi(a + d) - psi(a)``, which keeps its digits where `d` is small beside `a`, and where both are at poles."""
+    a, d = np.broadcast_arrays(np.asarray(a, float), np.asarray(d, float))
+    reflects = (d == np.floor(d)) & (np.maximum(a, a + d) < 0.5)  # the cotangents cancel
+    a, d = np.where(reflects, 1 - a, a), np.where(reflects, -d, d)
+    out = np.array(special.psi(a + d) - special.psi(a))
+    if (near := (a > 0) & (abs(d) < a / 8) & np.isfinite(a)).any():
+        y, e = a[near], d[near]
+        total = sum(e / (y + k) / (y + k + e) for k in range(_SHIFT))
+        y = y + _SHIFT
+        growth = np.log1p(e / y)
+        series = sum(
+            b / (2 * k) * y ** (-2 * k) * np.expm1(-2 * k * growth) for k, b in enumerate(BERNOULLI, 1)
+        )
+        out[near] = total + growth + e / (2 * y) / (y + e) - series
+    return out
 
 
 def _log_slope(approximations: Iterator[Any]) -> Any:
@@ -86,11 +108,11 @@ def betainc_by_shape(a: Any, b: Any, x: Any, rest: Any) -> Any:
     inside = valid & (x > 0) & (rest > 0)
     if (low := inside & (x < (a + 1) / (a + b + 2))).any():
         p, q, y = a[low], b[low], x[low]
-        factor = np.log(y) - special.psi(p + 1) + special.psi(p + q)
+        factor = np.where(y < 0.5, np.log(y), np.log1p(-rest[low])) + psi_difference(p + 1, q - 1)
         out[low] = special.betainc(p, q, y) * (factor + _beta_fraction(p + _STEP * 1j, q, y))
     if (high := inside & ~low).any():
         p, q, y = a[high], b[high], rest[high]
-        factor = np.log1p(-y) - special.psi(p) + special.psi(p + q)
+        factor = np.where(y < 0.5, np.log1p(-y), np.log(x[high])) + psi_difference(p, q)
         out[high] = -special.betainc(q, p, y) * (factor + _beta_fraction(q, p + _STEP * 1j, y))
     return out
 
@@ -100,7 +122,13 @@ def stdtr_by_degrees(df: Any, t: Any) -> Any:
     ratio = t * t / df
     by_shape = betainc_by_shape(df / 2, 0.5, 1 / (1 + ratio), 1 / (1 + 1 / ratio))
     density = np.exp(-(df + 1) / 2 * np.log1p(ratio) - special.betaln(df / 2, 0.5)) / np.sqrt(df)
-    return np.where(np.isinf(t), 0.0, -np.sign(t) * by_shape / 4 - density * t / (2 * df))
+    # Those two terms cancel for large `df`, where Fisher's series in ``1 / df`` takes over.
+    square = t * t
+    terms = (square + 1) / 4 + (((3 * square - 7) * square - 5) * square - 3) / (48 * df)
+    terms += np.polyval([1, -11, 14, 6, -3, -15], square) / (128 * df * df)
+    series = np.exp(-square / 2) / math.sqrt(2 * math.pi) * t * terms / (df * df)
+    exact = np.where(np.isinf(t), 0.0, -np.sign(t) * by_shape / 4 - density * t / (2 * df))
+    return np.where(df > 200 * (square + 4) ** 2, series, exact)
 
 
 def erfcx_derivative(order: int, x: Any) -> Any:
@@ -109,9 +137,9 @@ def erfcx_derivative(order: int, x: Any) -> Any:
     lower, upward = value, 2 * x * value - 2 / math.sqrt(math.pi)
     for n in range(1, order):
         lower, upward = upward, 2 * x * upward + 2 * n * lower
-    if np.iscomplexobj(x) or not (far := x > 2).any():
+    if not (far := (np.real(x) > 2) | ((np.real(x) >= 0) & (abs(x) > 8))).any():
         return upward
-    y, downward, ratio = x[far], value[far], 0.0
+    y, downward, ratio = np.asarray(x)[far], np.asarray(value)[far], 0.0
     for n in range(order + 64, 0, -1):
         ratio = 2 * n / (ratio - 2 * y)
         if n <= order:

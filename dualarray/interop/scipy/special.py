@@ -42,20 +42,17 @@ def _boxcox(logarithm: Any, exponent: Any) -> Any:
     return np.where(abs(product) < 1, logarithm * sc.exprel(product), np.expm1(product) / exponent)
 
 
-def _voigt_profile(x: Any, sigma: Any, gamma: Any) -> Any:
-    smooth = sc.wofz((x + 1j * gamma) / (sigma * math.sqrt(2))).real / (sigma * math.sqrt(2 * math.pi))
-    return np.where(sigma == 0, gamma / (math.pi * (x * x + gamma * gamma)), smooth)
-
-
 def _gamma_sign(x: Any) -> Any:
     below = np.where(x == np.floor(x), np.nan, 1 - 2 * np.floor(np.floor(x) % 2))
     return np.where(x >= 0, np.where(np.signbit(x), -1, np.ones_like(x)), below)
 
 
 def _pseudo_huber(delta: Any, r: Any) -> Any:
-    return np.where(
-        delta < 0, np.inf, np.where(delta == 0, 0, r * (r * delta / (delta + np.hypot(delta, r))))
-    )
+    """Near zero it is written so that its derivative in `delta`, which is small, is no difference."""
+    longer = np.hypot(delta, r) + delta
+    excess = r * (r / longer)
+    value = np.where(abs(r) < delta, (r * r - excess * excess) / 2, delta * excess)
+    return np.where(delta < 0, np.inf, np.where(delta == 0, 0, value))
 
 
 _FORMULAS: dict[str, Callable[..., Any]] = {
@@ -65,7 +62,6 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "pseudo_huber": _pseudo_huber,
     "boxcox": lambda x, exponent: _boxcox(np.log(x), exponent),
     "boxcox1p": lambda x, exponent: _boxcox(np.log1p(x), exponent),
-    "voigt_profile": _voigt_profile,
     "chdtr": lambda v, x: sc.gammainc(v / 2, x / 2),
     "chdtrc": lambda v, x: sc.gammaincc(v / 2, x / 2),
     "gammasgn": _gamma_sign,

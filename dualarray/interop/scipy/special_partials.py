@@ -45,6 +45,28 @@ def _erfcx_derivative(order: int) -> Special:
     return Special(evaluate, "erfcx", like=sc.erfcx, x=lambda x: _erfcx_derivative(order + 1)(x))
 
 
+def _wofz_derivative(order: int, z: Any) -> Any:
+    return (-1j) ** order * _erfcx_derivative(order)(-1j * z)
+
+
+def _dawsn_partial(x: Any, out: Any) -> Any:
+    """Its own equation cancels far out, where the imaginary part of `wofz` does not."""
+    near = 1 - 2 * x * out
+    return (
+        near
+        if x.dtype.kind == "c"
+        else np.where(abs(x) < 8, near, _wofz_derivative(1, x).imag * (_ROOT_PI / 2))
+    )
+
+
+def _voigt_partial(order: int, factor: complex, x: Any, sigma: Any, gamma: Any) -> Any:
+    """A derivative of the profile as a function of ``x + i gamma``. That in `sigma` is `sigma` times the second."""
+    z, width = x + 1j * gamma, sigma * _ROOT_TWO
+    smooth = _wofz_derivative(order, z / width) / (width ** (order + 1) * _ROOT_PI)
+    sharp = (-1) ** order * math.factorial(order) * 1j / math.pi / z ** (order + 1)
+    return (factor * np.where(sigma == 0, sharp, smooth)).real
+
+
 def _over_normal_density(x: Any) -> Any:
     """The normal distribution function over its density."""
     return sc.erfcx(x / -_ROOT_TWO) * (_ROOT_PI / _ROOT_TWO)
@@ -56,8 +78,14 @@ _define("erfcx", x=lambda x: _erfcx_derivative(1)(x))
 _define("erfi", x=lambda x: np.exp(x * x) * (2 / _ROOT_PI))
 _define("erfinv", x=lambda out: np.exp(out * out) * (_ROOT_PI / 2))
 _define("erfcinv", x=lambda out: np.exp(out * out) * (-_ROOT_PI / 2))
-_define("dawsn", x=lambda x, out: 1 - 2 * x * out)
-_define("wofz", z=lambda z, out: 2j / _ROOT_PI - 2 * z * out)
+_define("dawsn", x=_dawsn_partial)
+_define("wofz", z=lambda z: _wofz_derivative(1, z))
+_define(
+    "voigt_profile",
+    x=lambda x, sigma, gamma: _voigt_partial(1, 1, x, sigma, gamma),
+    sigma=lambda x, sigma, gamma: sigma * _voigt_partial(2, 1, x, sigma, gamma),
+    gamma=lambda x, sigma, gamma: _voigt_partial(1, 1j, x, sigma, gamma),
+)
 _define("ndtr", x=lambda x: np.exp(x * x * -0.5) * (1 / (_ROOT_PI * _ROOT_TWO)))
 _define("log_ndtr", x=lambda x: 1 / _over_normal_density(x))
 _define("ndtri", p=lambda out: np.exp(out * out * 0.5) * (_ROOT_PI * _ROOT_TWO))
@@ -90,20 +118,69 @@ _define("gammaln", x=lambda x: sc.psi(x))
 _define("loggamma", x=lambda x: sc.psi(x))
 _define("rgamma", x=_rgamma_partial)
 _define("psi", x=lambda x: hurwitz(2.0, x), holomorphic=False)
-_define("betaln", a=lambda a, b: sc.psi(a) - sc.psi(a + b), b=lambda a, b: sc.psi(b) - sc.psi(a + b))
-_define(
-    "beta",
-    a=lambda a, b, out: out * (sc.psi(a) - sc.psi(a + b)),
-    b=lambda a, b, out: out * (sc.psi(b) - sc.psi(a + b)),
+_psi_difference = Special(
+    expansions.psi_difference,
+    "psi",
+    like=sc.beta,
+    a=lambda a, d: np.where(
+        _is_reflected(a, d),
+        hurwitz(2.0, 1 - a) - hurwitz(2.0, 1 - a - d),
+        hurwitz(2.0, a + d) - hurwitz(2.0, a),
+    ),
+    d=lambda a, d: hurwitz(2.0, a + d),
 )
-_define(
-    "binom",
-    x=lambda x, y, out: out * (sc.psi(x + 1) - sc.psi(x - y + 1)),
-    y=lambda x, y, out: out * (sc.psi(x - y + 1) - sc.psi(y + 1)),
-)
-_define(
-    "poch", z=lambda z, m, out: out * (sc.psi(z + m) - sc.psi(z)), m=lambda z, m, out: out * sc.psi(z + m)
-)
+
+
+def _is_reflected(a: Any, d: Any) -> Any:
+    return (d == np.floor(d)) & (np.maximum(a, a + d) < 0.5)
+
+
+def _is_pole(x: Any) -> Any:
+    return (x <= 0) & (x == np.floor(x))
+
+
+def _ratio_partial(general: Any, u: Any, du: int, out: Any, smooth: Any, log_slope: Any) -> Any:
+    """The partial of a ratio of gamma functions, which is `general` unless the divisor ``gamma(u)`` has a pole.
+
+    There the ratio is ``smooth * sin(pi u) / pi`` by the reflection formula, and `u` moves at the rate `du`.
+    """
+    turn = (u - np.round(u)) * math.pi
+    reflected = (
+        (1 - 2 * (np.round(u) % 2)) * smooth * (log_slope * np.sin(turn) / math.pi + du * np.cos(turn))
+    )
+    return np.where(_is_pole(u) & (out == 0), reflected, general)
+
+
+def _beta_partial(a: Any, b: Any, out: Any) -> Any:
+    smooth = sc.gamma(a) * sc.gamma(b) * sc.gamma(1 - a - b)
+    return _ratio_partial(-out * _psi_difference(a, b), a + b, 1, out, smooth, sc.psi(a) - sc.psi(1 - a - b))
+
+
+def _binom_by_x(x: Any, y: Any, out: Any) -> Any:
+    general = strong_product(out, _psi_difference(x - y + 1, y))
+    return _ratio_partial(general, x - y + 1, 1, out, sc.beta(x + 1, y - x), sc.psi(x + 1) - sc.psi(y - x))
+
+
+def _binom_by_y(x: Any, y: Any, out: Any) -> Any:
+    general = out * _psi_difference(y + 1, x - 2 * y)
+    below = _ratio_partial(general, y + 1, 1, out, sc.beta(x + 1, -y), _psi_difference(-y, x + 1))
+    return _ratio_partial(below, x - y + 1, -1, out, sc.beta(x + 1, y - x), -_psi_difference(y - x, x + 1))
+
+
+def _poch_by_z(z: Any, m: Any, out: Any) -> Any:
+    smooth = sc.gamma(z + m) * sc.gamma(1 - z)
+    return _ratio_partial(out * _psi_difference(z, m), z, 1, out, smooth, sc.psi(z + m) - sc.psi(1 - z))
+
+
+def _poch_by_m(z: Any, m: Any, out: Any) -> Any:
+    smooth = sc.gamma(z + m) * sc.gamma(1 - z)
+    return _ratio_partial(out * sc.psi(z + m), z, 0, out, smooth, sc.psi(z + m))
+
+
+_define("betaln", a=lambda a, b: -_psi_difference(a, b), b=lambda a, b: -_psi_difference(b, a))
+_define("beta", a=_beta_partial, b=lambda a, b, out: _beta_partial(b, a, out))
+_define("binom", x=_binom_by_x, y=_binom_by_y)
+_define("poch", z=_poch_by_z, m=_poch_by_m)
 
 # Incomplete gamma and beta functions, and Student's distribution
 
@@ -140,7 +217,7 @@ def _student_density(df: Any, t: Any) -> Any:
 
 def _student_score(df: Any, t: Any) -> Any:
     """The partial of the log density in `df`."""
-    return (sc.psi((df + 1) / 2) - sc.psi(df / 2) - np.log1p(t * t / df) + (t * t - 1) / (df + t * t)) / 2
+    return (_psi_difference(df / 2, 0.5) - np.log1p(t * t / df) + (t * t - 1) / (df + t * t)) / 2
 
 
 _gamma_by_a = Special(
@@ -154,11 +231,11 @@ _beta_by_a, _beta_by_b = (
     for evaluate, partial in (
         (
             lambda a, b, x: expansions.betainc_by_shape(a, b, x, 1 - x),
-            lambda a, b, x: beta_density(a, b, x) * (np.log(x) - sc.psi(a) + sc.psi(a + b)),
+            lambda a, b, x: beta_density(a, b, x) * (np.log(x) + _psi_difference(a, b)),
         ),
         (
             lambda a, b, x: -expansions.betainc_by_shape(b, a, 1 - x, x),
-            lambda a, b, x: beta_density(a, b, x) * (np.log1p(-x) - sc.psi(b) + sc.psi(a + b)),
+            lambda a, b, x: beta_density(a, b, x) * (np.log1p(-x) + _psi_difference(b, a)),
         ),
     )
 )
@@ -192,6 +269,40 @@ def _define_incomplete(gamma: str, beta: str, sign: int) -> None:
     )
 
 
+def _log_tail(tail: Any, other: Any, **partials: Any) -> Special:
+    """The logarithm of a probability, whose reciprocal may overflow where the `partials` of the logarithm do not."""
+
+    def evaluate(*operands: Any) -> Any:
+        p = tail(*operands)
+        return np.where(p > 0.5, np.log1p(-other(*operands)), np.log(p))
+
+    return Special(evaluate, f"the logarithm of {tail.__name__}", **partials)
+
+
+def _log_incomplete(gamma: tuple[Any, Any], beta: tuple[Any, Any], sign: int) -> tuple[Special, Special]:
+    return (
+        _log_tail(
+            *gamma,
+            a=lambda a, x: sign * _gamma_by_a(a, x) / gamma[0](a, x),
+            x=lambda a, x: sign * gamma_density(a, x) / gamma[0](a, x),
+        ),
+        _log_tail(
+            *beta,
+            a=lambda a, b, x: sign * _beta_by_a(a, b, x) / beta[0](a, b, x),
+            b=lambda a, b, x: sign * _beta_by_b(a, b, x) / beta[0](a, b, x),
+            x=lambda a, b, x: sign * beta_density(a, b, x) / beta[0](a, b, x),
+        ),
+    )
+
+
+log_gammainc, log_betainc = _log_incomplete((sc.gammainc, sc.gammaincc), (sc.betainc, sc.betaincc), 1)
+log_gammaincc, log_betaincc = _log_incomplete((sc.gammaincc, sc.gammainc), (sc.betaincc, sc.betainc), -1)
+log_stdtr = _log_tail(
+    sc.stdtr,
+    lambda df, t: sc.stdtr(df, -t),
+    df=lambda df, t: _student_by_df(df, t) / sc.stdtr(df, t),
+    t=lambda df, t: _student_density(df, t) / sc.stdtr(df, t),
+)
 _define_incomplete("gammainc", "betainc", 1)
 _define_incomplete("gammaincc", "betaincc", -1)
 _define("stdtr", df=lambda df, t: _student_by_df(df, t), t=lambda df, t: _student_density(df, t))
@@ -204,14 +315,21 @@ _define(
 # Bessel functions. The mean of the neighbouring orders needs no division, and so holds at zero.
 
 
-def _define_cylinder(name: str, below: float, above: float, own: Any = None, **entry: Any) -> None:
-    """The partial is `below` and `above` times the neighbouring orders, plus `own` of x times the value."""
+def _define_cylinder(name: str, below: float, above: float, **entry: Any) -> None:
+    """The partial is `below` and `above` times the neighbouring orders."""
     f = getattr(sc, name)
-    if own is None:
-        _define(name, v=None, x=lambda v, x: below * f(v - 1, x) + above * f(v + 1, x), **entry)
-    else:
-        partial = lambda v, x, out: below * f(v - 1, x) + above * f(v + 1, x) + own(x) * out
-        _define(name, v=None, x=partial, **entry)
+    _define(name, v=None, x=lambda v, x: below * f(v - 1, x) + above * f(v + 1, x), **entry)
+
+
+def _scaled(near: Any, sign: int, v: Any, x: Any, out: Any) -> Any:
+    """The partial of ``ive`` (`sign` 1) or ``kve`` (-1). The formula `near` cancels for large x, unlike the series."""
+    term, size = (4 * v * v - 1) / 8, abs(x)
+    far = out * (sign * term / size + term / (size * size) - 0.5) / x
+    return near if x.dtype.kind == "c" else np.where(size > 1e4 * (1 + abs(v)), far, near)
+
+
+def _ive_partial(v: Any, x: Any, out: Any) -> Any:
+    return _scaled((sc.ive(v - 1, x) + sc.ive(v + 1, x)) / 2 - np.sign(x) * out, 1, v, x, out)
 
 
 for _name in ("jv", "yv", "yn", "hankel1", "hankel2"):
@@ -221,20 +339,22 @@ for _name in ("jve", "yve"):
 for _name in ("kv", "kn"):
     _define_cylinder(_name, -0.5, -0.5)
 _define_cylinder("iv", 0.5, 0.5)
-_define_cylinder("ive", 0.5, 0.5, lambda x: -np.sign(x), holomorphic=False)
-_define_cylinder("kve", -0.5, -0.5, lambda x: 1)
+_define("ive", v=None, x=_ive_partial, holomorphic=False)
+_define(
+    "kve", v=None, x=lambda v, x, out: _scaled(out - (sc.kve(v - 1, x) + sc.kve(v + 1, x)) / 2, -1, v, x, out)
+)
 _define("j0", x=lambda x: -sc.j1(x))
 _define("j1", x=lambda x: (sc.j0(x) - sc.jv(2.0, x)) / 2)
 _define("y0", x=lambda x: -sc.y1(x))
 _define("y1", x=lambda x, out: sc.y0(x) - out / x)
 _define("i0", x=lambda x: sc.i1(x))
 _define("i1", x=lambda x: (sc.i0(x) + sc.iv(2.0, x)) / 2)
-_define("i0e", x=lambda x, out: sc.i1e(x) - np.sign(x) * out)
-_define("i1e", x=lambda x, out: (sc.i0e(x) + sc.ive(2.0, x)) / 2 - np.sign(x) * out)
+_define("i0e", x=lambda x, out: _scaled(sc.i1e(x) - np.sign(x) * out, 1, 0, x, out))
+_define("i1e", x=lambda x, out: _ive_partial(1.0, x, out))
 _define("k0", x=lambda x: -sc.k1(x))
 _define("k1", x=lambda x, out: -sc.k0(x) - out / x)
-_define("k0e", x=lambda x, out: out - sc.k1e(x))
-_define("k1e", x=lambda x, out: out - sc.k0e(x) - out / x)
+_define("k0e", x=lambda x, out: _scaled(out - sc.k1e(x), -1, 0, x, out))
+_define("k1e", x=lambda x, out: _scaled(out - sc.k0e(x) - out / x, -1, 1, x, out))
 _define_results(
     "airy",
     lambda x: sc.airy(x)[1],
@@ -278,20 +398,23 @@ def _delta(phi: Any, m: Any) -> Any:
     return np.sqrt(1 - m * np.sin(phi) ** 2)
 
 
-def _elliptic_d(phi: Any, m: Any) -> Any:
-    """The integral of ``sin(t)**2 / delta(t)`` in Carlson's form. ``(F - E) / m`` would cancel for small m."""
-    turns = np.round(phi / np.pi)
-    sine = np.sin(phi - turns * np.pi)
-    whole = np.where(turns == 0, 0, 2 * turns * sc.elliprd(0, 1 - m, 1))
-    return (whole + sine**3 * sc.elliprd(np.cos(phi) ** 2, 1 - m * sine**2, 1)) / 3
+def _carlson(power: int) -> Special:
+    """The integral of ``sin(t)**2 / delta(t)**power``, for 1 or 3. Legendre's forms would cancel for small m."""
+
+    def quarter(sine: Any, cosine: Any, m: Any) -> Any:
+        ends = (1 - m * sine**2, 1) if power == 1 else (1, 1 - m * sine**2)
+        return sine**3 * sc.elliprd(cosine**2, *ends) / 3
+
+    def evaluate(phi: Any, m: Any) -> Any:
+        turns = np.round(phi / np.pi)
+        whole = np.where(turns == 0, 0, 2 * turns * quarter(1, 0, m))
+        return whole + quarter(np.sin(phi - turns * np.pi), np.cos(phi), m)
+
+    name = "ellipkinc or ellipeinc, once differentiated in m,"
+    return Special(evaluate, name, phi=lambda phi, m: np.sin(phi) ** 2 / _delta(phi, m) ** power, m=None)
 
 
-_legendre_d = Special(
-    _elliptic_d,
-    "ellipkinc or ellipeinc, once differentiated in m,",
-    phi=lambda phi, m: np.sin(phi) ** 2 / _delta(phi, m),
-    m=None,
-)
+_SECOND_KIND, _FIRST_KIND = _carlson(1), _carlson(3)
 
 _define("exp1", x=lambda x: -np.exp(-x) / x)
 _define("expi", x=lambda x: np.exp(x) / x)
@@ -303,14 +426,8 @@ _define("hyp1f1", a=None, b=None, x=lambda a, b, x: a / b * sc.hyp1f1(a + 1, b +
 _define("hyp2f1", a=None, b=None, c=None, z=lambda a, b, c, z: a * b / c * sc.hyp2f1(a + 1, b + 1, c + 1, z))
 _define("ellipk", m=lambda m: sc.hyp2f1(1.5, 1.5, 2.0, m) * (math.pi / 8))
 _define("ellipe", m=lambda m: sc.hyp2f1(0.5, 1.5, 2.0, m) * (-math.pi / 8))
-_define("ellipeinc", phi=_delta, m=lambda phi, m: _legendre_d(phi, m) / -2)
-_define(
-    "ellipkinc",
-    phi=lambda phi, m: 1 / _delta(phi, m),
-    m=lambda phi, m, out: (
-        (out - _legendre_d(phi, m) - np.sin(2 * phi) / (2 * _delta(phi, m))) / (2 * (1 - m))
-    ),
-)
+_define("ellipeinc", phi=_delta, m=lambda phi, m: _SECOND_KIND(phi, m) / -2)
+_define("ellipkinc", phi=lambda phi, m: 1 / _delta(phi, m), m=lambda phi, m: _FIRST_KIND(phi, m) / 2)
 
 # Orthogonal polynomials. The partial of each is one of a degree less.
 

@@ -71,9 +71,14 @@ def test_harmonics(f):
         lambda x: weighed(TREE.query(x, k=2)[0]),
         lambda x: weighed(KDTree(x * CLOUD).query(x[0] * CLOUD[:3], p=1)[0]),
         lambda x: weighed(cKDTree(x * CLOUD / 2, boxsize=1).query(CLOUD, k=3)[0]),
-        lambda x: sum(weighed(x * CLOUD[i] - CLOUD[j]) for i, j in sorted(KDTree(x * CLOUD).query_pairs(0.6))),
+        lambda x: sum(
+            weighed(x * CLOUD[i] - CLOUD[j]) for i, j in sorted(KDTree(x * CLOUD).query_pairs(0.6))
+        ),
         lambda x: weighed((x * CLOUD)[TREE.query_ball_point(x, 1.0)]),
-        lambda x: weighed((x * CLOUD)[Delaunay(x * CLOUD).simplices[0]]) + weighed((x * CLOUD)[ConvexHull(x * CLOUD).vertices]),
+        lambda x: (
+            weighed((x * CLOUD)[Delaunay(x * CLOUD).simplices[0]])
+            + weighed((x * CLOUD)[ConvexHull(x * CLOUD).vertices])
+        ),
     ],
 )
 def test_neighbours(f):
@@ -81,5 +86,5 @@ def test_neighbours(f):
 
 
 def test_a_volume_is_refused():
-    with pytest.raises(xp.DerivativeError, match="ConvexHull.volume"):
+    with pytest.raises(xp.DerivativeError, match=r"ConvexHull\.volume"):
         xp.grad(lambda x: ConvexHull(x * CLOUD).volume)(np.array(POINT))

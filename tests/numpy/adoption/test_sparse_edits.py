@@ -91,7 +91,9 @@ def test_an_older_matrix_is_scipys_again_with_the_values_that_were_written():
         lambda m: m.tocoo().data @ np.cos(m.tocoo().row - 2 * m.tocoo().col),
         lambda m: m.diagonal(1).sum() * m.trace() + m[[0, 2], [1, 1]].sum(),
         lambda m: (m.multiply(m.T) + abs(m).power(1.5))[1:, :2].sum(),
-        lambda m: (sparse.bmat([[m, None], [sparse.eye(3), sparse.tril(m)]]) @ np.arange(6.0)) @ np.arange(6.0),
+        lambda m: (
+            (sparse.bmat([[m, None], [sparse.eye(3), sparse.tril(m)]]) @ np.arange(6.0)) @ np.arange(6.0)
+        ),
         lambda m: sparse.hstack([m, sparse.block_diag([m[:2, :2], [[2.0]]])]).sum(axis=1).max(),
         lambda m: m.sum() * (sparse.issparse(m) + isinstance(m, sparse.csr_array) + (m.format == "csr")),
     ],

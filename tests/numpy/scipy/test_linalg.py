@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import dualarray as xp
 from tests.checks import check_second_derivatives, peak_bytes
-from tests.numpy.scipy.calls import check_call, check_value, flat, sp
+from tests.numpy.scipy.calls import check_call, flat, sp
 from tests.numpy.scipy.cases import dominant
 from tests.numpy.scipy.registered import implementations
 from tests.ops.cases import complex_, real
@@ -165,4 +165,7 @@ def test_errors_are_those_of_scipy():
 @pytest.mark.parametrize("name", ["sqrtm", "logm"])
 def test_a_real_matrix_with_a_negative_eigenvalue(name):
     function = getattr(sp.linalg, name)
-    check_call(lambda a: function(a).real + 2 * function(a).imag, (np.array([[1.0, 2, 0], [2.5, 1, 1], [0.2, -1, 3]]),))
+    check_call(
+        lambda a: function(a).real + 2 * function(a).imag,
+        (np.array([[1.0, 2, 0], [2.5, 1, 1], [0.2, -1, 3]]),),
+    )

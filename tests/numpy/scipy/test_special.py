@@ -86,10 +86,20 @@ ONCE = [
     *each("ellipkinc ellipeinc", 3 * REAL, UNIT - 0.3),
 ]
 
+#: The harmonics are in test_geometry, and the steps in `test_steps_are_constant`.
+ELSEWHERE = {"gammasgn", "lpmv", "round", "sph_harm", "sph_harm_y", "sph_legendre_p"}
+
+
+@pytest.mark.parametrize("name", ["gammasgn", "round"])
+def test_steps_are_constant(name):
+    x = np.array([-3.5, -2.5, -0.7, 0.2, 4.0])
+    value, slope = xp.jvp(getattr(S, name), (x,), (np.ones(5),))
+    assert value.tolist() == getattr(S, name)(x).tolist() and not slope.any()
+
 
 def test_every_function_has_a_case():
     assert {getattr(S, case.id) for case in CALLS} == {
-        getattr(S, name) for name in implementations("special")
+        getattr(S, name) for name in implementations("special").keys() - ELSEWHERE
     }
 
 

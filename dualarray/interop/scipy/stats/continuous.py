@@ -8,9 +8,14 @@ from scipy import special as sc
 from scipy import stats
 
 from dualarray.interop.registry import register
-from dualarray.interop.scipy.special_partials import beta_log_density, gamma_log_density, student_log_density
+from dualarray.interop.scipy.special_partials import (
+    beta_log_density,
+    gamma_log_density,
+    log_stdtr,
+    student_log_density,
+)
 from dualarray.interop.scipy.stats.distributions import Distribution
-from dualarray.interop.scipy.stats.univariate import Standard
+from dualarray.interop.scipy.stats.univariate import Standard, incomplete
 
 _LOG_ROOT_TAU, _LOG_TWO, _ROOT_TWO = math.log(2 * math.pi) / 2, math.log(2), math.sqrt(2)
 _POSITIVE, _UNIT = (0.0, math.inf), (0.0, 1.0)
@@ -23,12 +28,33 @@ def _normal(z: Any) -> Any:
 def _log_normal_mass(a: Any, b: Any) -> Any:
     """Between `a` and `b`. Mirrored into the lower tail, the two probabilities do not cancel."""
     low, high = sc.log_ndtr(np.where(a > 0, -b, a)), sc.log_ndtr(np.where(a > 0, -a, b))
-    return high + np.log(-np.expm1(low - high))
+    return high + _log_complement(low - high)
+
+
+def _log_complement(logarithm: Any) -> Any:
+    """``log(1 - p)`` from ``log(p)``."""
+    return np.where(logarithm > -_LOG_TWO, np.log(-np.expm1(logarithm)), np.log1p(-np.exp(logarithm)))
+
+
+def _truncated_log_cdf(z: Any, a: Any, b: Any) -> Any:
+    """From the smaller of the two tails, as the derivatives of the larger cancel."""
+    lower, upper = (_log_normal_mass(*ends) - _log_normal_mass(a, b) for ends in ((a, z), (z, b)))
+    return np.where(lower < upper, lower, _log_complement(upper))
+
+
+def _log_unless_tiny(hazard: Any, log_hazard: Any) -> Any:
+    """``log(1 - exp(-hazard))``. The reciprocal of a tiny hazard would overflow."""
+    return np.where(hazard < 1e-20, log_hazard, _log_complement(-hazard))
 
 
 def _truncated_quantile(q: Any, a: Any, b: Any) -> Any:
     side = np.where(a > 0, -1.0, 1.0)
     return side * sc.ndtri((1 - q) * sc.ndtr(side * a) + q * sc.ndtr(side * b))
+
+
+def _beta_of_odds(a: Any, b: Any, odds: Any) -> Any:
+    """``betainc`` at ``odds / (1 + odds)``, from whichever end of the interval is nearer."""
+    return np.where(odds < 1, sc.betainc(a, b, odds / (1 + odds)), sc.betaincc(b, a, 1 / (1 + odds)))
 
 
 def _laplace_cdf(z: Any) -> Any:
@@ -111,6 +137,7 @@ _STANDARDS = (
         lambda z: _normal(z) + _LOG_TWO,
         cdf=lambda z: sc.erf(z / _ROOT_TWO),
         sf=lambda z: sc.erfc(z / _ROOT_TWO),
+        logsf=lambda z: np.where(z < 1, np.log1p(-sc.erf(z / _ROOT_TWO)), sc.log_ndtr(-z) + _LOG_TWO),
         ppf=lambda q: sc.erfinv(q) * _ROOT_TWO,
         isf=lambda q: -sc.ndtri(q / 2),
         support=_POSITIVE,
@@ -118,8 +145,10 @@ _STANDARDS = (
     Standard(
         "truncnorm",
         lambda z, a, b: _normal(z) - _log_normal_mass(a, b),
-        cdf=lambda z, a, b: np.exp(_log_normal_mass(a, z) - _log_normal_mass(a, b)),
-        sf=lambda z, a, b: np.exp(_log_normal_mass(z, b) - _log_normal_mass(a, b)),
+        cdf=lambda z, a, b: np.exp(_truncated_log_cdf(z, a, b)),
+        sf=lambda z, a, b: np.exp(_truncated_log_cdf(-z, -b, -a)),
+        logcdf=_truncated_log_cdf,
+        logsf=lambda z, a, b: _truncated_log_cdf(-z, -b, -a),
         ppf=_truncated_quantile,
         isf=lambda q, a, b: -_truncated_quantile(q, -b, -a),
         support=lambda a, b: (a, b),
@@ -130,6 +159,7 @@ _STANDARDS = (
         "t",
         lambda z, df: np.where(df == np.inf, _normal(z), student_log_density(df, z)),
         cdf=lambda z, df: sc.stdtr(df, z),
+        logcdf=lambda z, df: log_stdtr(df, z),
         ppf=lambda q, df: np.where(q % 1 == 0, (q - 0.5) * np.inf, sc.stdtrit(df, q)),
         var=lambda df: np.where(df > 2, 1 + 2 / (df - 2), np.where(df > 1, np.inf, np.nan)),
         symmetric=True,
@@ -137,8 +167,7 @@ _STANDARDS = (
     Standard(
         "gamma",
         lambda z, a: gamma_log_density(a, z),
-        cdf=lambda z, a: sc.gammainc(a, z),
-        sf=lambda z, a: sc.gammaincc(a, z),
+        **incomplete(lambda z, a: (a, z)),
         ppf=lambda q, a: sc.gammaincinv(a, q),
         isf=lambda q, a: sc.gammainccinv(a, q),
         mean=lambda a: a,
@@ -149,8 +178,7 @@ _STANDARDS = (
     Standard(
         "chi2",
         lambda z, df: gamma_log_density(df / 2, z / 2) - _LOG_TWO,
-        cdf=lambda z, df: sc.gammainc(df / 2, z / 2),
-        sf=lambda z, df: sc.gammaincc(df / 2, z / 2),
+        **incomplete(lambda z, df: (df / 2, z / 2)),
         ppf=lambda q, df: 2 * sc.gammaincinv(df / 2, q),
         isf=lambda q, df: 2 * sc.gammainccinv(df / 2, q),
         mean=lambda df: df,
@@ -160,8 +188,7 @@ _STANDARDS = (
     Standard(
         "invgamma",
         lambda z, a: -(a + 1) * np.log(z) - 1 / z - sc.gammaln(a),
-        cdf=lambda z, a: sc.gammaincc(a, 1 / z),
-        sf=lambda z, a: sc.gammainc(a, 1 / z),
+        **incomplete(lambda z, a: (a, 1 / z), mirrored=True),
         ppf=lambda q, a: 1 / sc.gammainccinv(a, q),
         isf=lambda q, a: 1 / sc.gammaincinv(a, q),
         support=_POSITIVE,
@@ -170,8 +197,7 @@ _STANDARDS = (
     Standard(
         "beta",
         lambda z, a, b: beta_log_density(a, b, z),
-        cdf=lambda z, a, b: sc.betainc(a, b, z),
-        sf=lambda z, a, b: sc.betaincc(a, b, z),
+        **incomplete(lambda z, a, b: (a, b, z)),
         ppf=lambda q, a, b: sc.betaincinv(a, b, q),
         isf=lambda q, a, b: sc.betainccinv(a, b, q),
         mean=lambda a, b: a / (a + b),
@@ -186,8 +212,8 @@ _STANDARDS = (
             - (dfn + dfd) / 2 * np.log1p(dfn * z / dfd)
             - sc.betaln(dfn / 2, dfd / 2)
         ),
-        cdf=lambda z, dfn, dfd: sc.betainc(dfn / 2, dfd / 2, 1 / (1 + dfd / (dfn * z))),
-        sf=lambda z, dfn, dfd: sc.betainc(dfd / 2, dfn / 2, dfd / (dfd + dfn * z)),
+        cdf=lambda z, dfn, dfd: _beta_of_odds(dfn / 2, dfd / 2, dfn * z / dfd),
+        sf=lambda z, dfn, dfd: _beta_of_odds(dfd / 2, dfn / 2, dfd / (dfn * z)),
         support=_POSITIVE,
     ),
     Standard(
@@ -240,7 +266,10 @@ _STANDARDS = (
     ),
     Standard(
         "vonmises",
-        lambda z, kappa: kappa * sc.cosm1(z) - np.log(2 * np.pi * sc.i0e(kappa)),
+        lambda z, kappa: (
+            kappa * sc.cosm1(z)
+            - np.log(2 * np.pi * np.where(kappa < 1, sc.i0(kappa) * np.exp(-kappa), sc.i0e(kappa)))
+        ),
         valid=lambda k: k >= 0,
     ),
     Standard(
@@ -300,14 +329,28 @@ _STANDARDS = (
         support=lambda c: (0.0, np.where(c < 0, -1 / c, np.inf)),
         valid=np.isfinite,
     ),
-    _by_hazard("gumbel_l", lambda z: z - np.exp(z), np.exp, np.log, support=(-math.inf, math.inf)),
-    _of_maxima("gumbel_r", lambda z: -z - np.exp(-z), lambda z: np.exp(-z), lambda r: -np.log(r)),
+    _by_hazard(
+        "gumbel_l",
+        lambda z: z - np.exp(z),
+        np.exp,
+        np.log,
+        support=(-math.inf, math.inf),
+        logcdf=lambda z: _log_unless_tiny(np.exp(z), z),
+    ),
+    _of_maxima(
+        "gumbel_r",
+        lambda z: -z - np.exp(-z),
+        lambda z: np.exp(-z),
+        lambda r: -np.log(r),
+        logsf=lambda z: _log_unless_tiny(np.exp(-z), -z),
+    ),
     _of_maxima(
         "genextreme",
         lambda z, c: (c - 1) * _log_power(z, -c) - np.exp(-_log_power(z, -c)),
         lambda z, c: np.exp(-_log_power(z, -c)),
         lambda r, c: _power_quantile(-np.log(r), -c),
         support=lambda c: (np.where(c < 0, 1 / c, -np.inf), np.where(c > 0, 1 / c, np.inf)),
+        logsf=lambda z, c: _log_unless_tiny(np.exp(-_log_power(z, -c)), -_log_power(z, -c)),
         valid=np.isfinite,
         open=True,
     ),

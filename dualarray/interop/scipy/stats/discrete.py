@@ -14,12 +14,11 @@ from scipy import stats
 from dualarray.interop.registry import register
 from dualarray.interop.scipy.special_partials import (
     beta_density,
-    beta_log_density,
     gamma_density,
     gamma_log_density,
 )
 from dualarray.interop.scipy.stats.distributions import Distribution
-from dualarray.interop.scipy.stats.univariate import Standard
+from dualarray.interop.scipy.stats.univariate import Standard, incomplete
 
 _Discrete = functools.partial(Standard, discrete=True, support=(0.0, math.inf))
 
@@ -32,13 +31,16 @@ def _is_count(n: Any) -> Any:
     return (n >= 0) & (n == np.floor(n))
 
 
+def _log_choices(n: Any, k: Any) -> Any:
+    return np.where((k == 0) | (k == n), 0.0, -sc.betaln(k + 1, n - k + 1) - np.log1p(n))
+
+
 _STANDARDS = (
     _Discrete(
         "poisson",
         lambda k, mu: gamma_log_density(k + 1, mu),
         lambda k, mu: gamma_density(k + 1, mu),
-        cdf=lambda k, mu: sc.gammaincc(k + 1, mu),
-        sf=lambda k, mu: sc.gammainc(k + 1, mu),
+        **incomplete(lambda k, mu: (k + 1, mu), mirrored=True),
         mean=lambda mu: mu,
         var=lambda mu: mu,
         valid=lambda mu: mu >= 0,
@@ -57,10 +59,9 @@ _STANDARDS = (
     ),
     _Discrete(
         "binom",
-        lambda k, n, p: beta_log_density(k + 1, n - k + 1, p) - np.log1p(n),
+        lambda k, n, p: _log_choices(n, k) + sc.xlogy(k, p) + sc.xlog1py(n - k, -p),
         lambda k, n, p: beta_density(k + 1, n - k + 1, p) / (n + 1),
-        cdf=lambda k, n, p: sc.betaincc(k + 1, n - k, p),
-        sf=lambda k, n, p: sc.betainc(k + 1, n - k, p),
+        **incomplete(lambda k, n, p: (k + 1, n - k, p), mirrored=True),
         mean=lambda n, p: n * p,
         var=lambda n, p: n * p * (1 - p),
         support=lambda n, p: (0.0, n),
@@ -70,8 +71,7 @@ _STANDARDS = (
         "nbinom",
         lambda k, n, p: n * np.log(p) + sc.xlog1py(k, -p) - sc.betaln(n, k + 1) - np.log(n + k),
         lambda k, n, p: beta_density(n, k + 1, p) * p / (n + k),
-        cdf=lambda k, n, p: sc.betainc(n, k + 1, p),
-        sf=lambda k, n, p: sc.betaincc(n, k + 1, p),
+        **incomplete(lambda k, n, p: (n, k + 1, p)),
         mean=lambda n, p: n * (1 - p) / p,
         var=lambda n, p: n * (1 - p) / (p * p),
         valid=lambda n, p: (n > 0) & (p > 0) & (p <= 1),
@@ -90,9 +90,7 @@ _STANDARDS = (
     ),
     _Discrete(
         "betabinom",
-        lambda k, n, a, b: (
-            sc.betaln(k + a, n - k + b) - sc.betaln(a, b) - sc.betaln(k + 1, n - k + 1) - np.log1p(n)
-        ),
+        lambda k, n, a, b: _log_choices(n, k) + sc.betaln(k + a, n - k + b) - sc.betaln(a, b),
         mean=lambda n, a, b: n * a / (a + b),
         support=lambda n, a, b: (0.0, n),
         valid=lambda n, a, b: _is_count(n) & (a > 0) & (b > 0),

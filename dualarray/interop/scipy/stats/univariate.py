@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from dualarray.api.arguments import as_array
 from dualarray.array.dualarray import wrap
 from dualarray.array.operands import device_among, to_value
 from dualarray.interop.numpy.fallback import through_numpy
+from dualarray.interop.scipy import special_partials as partials
 from dualarray.interop.scipy.stats.distributions import Family, by_name
 from dualarray.ir.dtypes import FLOAT64
 from dualarray.transforms.draws import intercepting
@@ -41,6 +42,24 @@ def as_floats(name: str, operands: Any) -> list[Any]:
     return [
         np.float64(x) if isinstance(x, plain) else wrap(to_value(name, x, device, FLOAT64)) for x in operands
     ]
+
+
+def incomplete(arguments: Formula, mirrored: bool = False) -> dict[str, Any]:
+    """The tails of a distribution whose ``cdf``, or if `mirrored` whose ``sf``, is an incomplete function.
+
+    `arguments` gives those of ``gammainc`` or of ``betainc``, from the point and the shapes.
+    """
+
+    def tail(gamma: Formula, beta: Formula) -> Formula:
+        return lambda *args: (gamma if len(operands := arguments(*args)) == 2 else beta)(*operands)
+
+    lower, upper = ("sf", "cdf") if mirrored else ("cdf", "sf")
+    return {
+        lower: tail(special.gammainc, special.betainc),
+        upper: tail(special.gammaincc, special.betaincc),
+        f"log{lower}": tail(partials.log_gammainc, partials.log_betainc),
+        f"log{upper}": tail(partials.log_gammaincc, partials.log_betaincc),
+    }
 
 
 @dataclass

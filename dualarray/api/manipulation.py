@@ -18,6 +18,7 @@ from dualarray.api.arguments import (
 from dualarray.array.conversions import peek
 from dualarray.array.dualarray import DualArray, wrap, wrap_array
 from dualarray.array.operands import device_among, promoted, to_value
+from dualarray.array.rows import ends_in_rows
 from dualarray.core import views
 from dualarray.core.values import Value
 from dualarray.ir.dtypes import INT64, Shape
@@ -159,6 +160,8 @@ def concat(arrays: Sequence[ArrayLike], /, *, axis: int | None = 0) -> DualArray
 
 def stack(arrays: Sequence[ArrayLike], /, *, axis: int = 0) -> DualArray:
     """Join arrays of one shape along a new axis."""
+    if ends_in_rows(arrays):
+        return moveaxis(wrap(to_value("stack", arrays)), 0, axis)
     pieces = _pieces("stack", arrays)
     shapes = list(dict.fromkeys(piece.shape for piece in pieces))
     if len(shapes) > 1:

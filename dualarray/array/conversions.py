@@ -11,6 +11,7 @@ from dualarray.array.hooks import hooks
 from dualarray.core.devices import CPU
 from dualarray.core.errors import DerivativeError, user_line
 from dualarray.core.values import (
+    Level,
     Traced,
     Tracer,
     Value,
@@ -33,6 +34,10 @@ _PLAIN_CODE = (
 )
 
 
+class BatchedValueError(TypeError):
+    """Python has asked for one value where each slice of a `vmap` has its own."""
+
+
 def is_batched(value: Value) -> bool:
     """Whether the value stands for many values, under `vmap` or in a kernel, so that Python cannot look at it."""
     return not all(level.differentiates for level in open_levels(value))
@@ -42,7 +47,7 @@ def require_unbatched(name: str, value: Value) -> None:
     if levels := [level for level in open_levels(value) if not level.differentiates]:
         if any(level.symbolic for level in levels):
             raise TypeError(f"{name} needs the values of the elements, and so cannot be used in a kernel")
-        raise TypeError(
+        raise BatchedValueError(
             f"{name}: under vmap this {value.dtype} array of shape {value.shape} has a different value for each "
             f"slice, at {user_line()}. To branch on it, use where, or compile the function with elementwise."
         )
@@ -66,7 +71,9 @@ def peek(value: Value, reason: str) -> np.ndarray[Any, Any]:
 
 def is_being_recorded(value: Value) -> bool:
     """Whether it is a plain value that depends on the inputs of a call which `jit` is recording."""
-    return type(value := live_value(value)) is Traced and value.trace.open
+    return (
+        type(value := live_value(value)) is Traced and not isinstance(value.trace, Level) and value.trace.open
+    )
 
 
 def number_at_hand(value: Value) -> Any:

@@ -87,7 +87,7 @@ def exact_result(op: Elementwise, x: Any, y: Any) -> Any:
 
 def raise_as_python(function: Callable[..., Any], operands: Any, result: Value) -> None:
     """Raise what `function` would for these numbers. While results are finite, `jit` guards only that."""
-    if result.shape or is_batched(result) or peek(ew.isfinite(result), _REASON):
+    if result.shape or is_batched(result) or not peek(ew.logical_not(ew.isfinite(result)), _REASON):
         return
     function(*[peek(x._read(), _REASON).item() if isinstance(x, ArrayBase) else x for x in operands])
 

@@ -21,6 +21,7 @@ from dualarray.core.views import FIXED, View, along
 from dualarray.ir.dtypes import BOOL, FLOAT64, INT64, Shape
 from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import astype, broadcast_shapes
+from dualarray.ops.dynamic import CHECK_INDEX
 from dualarray.ops.indexed import gather
 from dualarray.ops.linear import broadcast_to, full, materialize_slice
 from dualarray.ops.primitive import runs_at_once
@@ -78,6 +79,8 @@ def checked_indices(indices: Value, axis: int, extent: int) -> Value:
     data = primal_data(indices)
     if not data.size:
         return astype(indices, INT64)
+    if type(data) is Traced and getattr(data.trace, "symbolic", False):  # a loop checks them as it runs
+        return CHECK_INDEX.bind((astype(indices, INT64),), extent)
     axes, device = tuple(range(len(data.shape))), data.device
     if type(data) is Traced:  # only the outcome is guarded, so that other indices replay
         exact = astype(data, FLOAT64)

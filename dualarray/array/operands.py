@@ -22,13 +22,14 @@ from dualarray.array.foreign import (
     work_arrays,
 )
 from dualarray.array.hooks import hooks
+from dualarray.array.rows import ends_in_rows, runs_of_rows
 from dualarray.core.devices import Device
 from dualarray.core.settings import default_device
 from dualarray.core.values import Value, constant
 from dualarray.ir.dtypes import BOOL, FLOAT64, INT64, DType, Shape
 from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import Elementwise, astype
-from dualarray.ops.joining import stack
+from dualarray.ops.joining import concatenate, stack
 from dualarray.ops.primitive import TABLE
 from dualarray.ops.shaping import reshape
 
@@ -112,6 +113,11 @@ def to_value(name: str, obj: Any, device: Device | None = None, dtype: DType | N
 
 def _stacked(name: str, items: Sequence[Any], device: Device | None, dtype: DType | None) -> Value:
     """A nested sequence as one value. All its regular levels of nesting make a single stack."""
+    if ends_in_rows(items):
+        runs = [x if isinstance(x, Value) else to_value(name, x, device) for x in runs_of_rows(items)]
+        if len({run.shape[1:] for run in runs}) == 1:
+            common = dtype or np.result_type(*(run.dtype for run in runs))
+            return concatenate([astype(run, common) for run in runs], 0)
     outer = [len(items)]
     while type(items[0]) in (list, tuple) and all(
         type(item) in (list, tuple) and len(item) == len(items[0]) > 0 for item in items

@@ -44,6 +44,13 @@ class BatchLevel(Scope):
         stacks = [value.primal if has else value for value, has in zip(inputs, batched)]
         return Batched(self, primitive.batch(stacks, batched, params))
 
+    def process_multiple(self, primitive: Any, inputs: Sequence[Any], params: Any) -> list[Value]:
+        if self.finished:
+            raise outlived(primitive.name)
+        batched = [value.height == self.height for value in inputs]
+        stacks = [value.primal if has else value for value, has in zip(inputs, batched)]
+        return [Batched(self, stack) for stack in primitive.batch(stacks, batched, params)]
+
     def stack(self, value: Value) -> Value:
         """All the slices of a result, which need not depend on the batch."""
         value = live_value(value)

@@ -60,6 +60,16 @@ class ForwardLevel(Scope):
                 partials = primitive.jvp(out, primals, tangents, params)
         return Dual(self, out, partials or full(0, (count, *out.shape), out.dtype, out.device))
 
+    def process_multiple(self, primitive: Any, inputs: Sequence[Value], params: Any) -> list[Value]:
+        if not self.open:
+            return self.bypass(primitive, inputs, params)  # type: ignore[return-value]
+        if self.budget:
+            largest = max(value.size for value in inputs)
+            self.directions = max(1, min(self.directions, self.budget // max(largest, 1)))
+        primals, tangents = zip(*map(self.split, inputs))
+        count_directions(primitive.name, tangents)
+        return [Dual(self, x, dx) if dx else x for x, dx in zip(*primitive.jvp(primals, tangents, params))]
+
     def _remaining(self, partials: Value) -> Value:
         return narrow(partials, 0, range(self.directions)) if self.budget else partials
 

@@ -30,6 +30,8 @@ def highest_derivative(values: Iterable[Value]) -> Level | None:
         while isinstance(value, Tracer) and (value.passive or not value.level.open or type(value) is Batched):
             value = value.primal
         if isinstance(value, Tracer):
+            if value.level.symbolic and value.level.differentiates:
+                raise TypeError("a function with a custom derivative cannot be part of a rolled loop")
             level = value.level.tape if isinstance(value.level, StepRecorder) else value.level
             if highest is None or level.height > highest.height:
                 highest = level

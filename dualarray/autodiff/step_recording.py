@@ -86,6 +86,20 @@ class StepRecorder(Scope):
             self._draft.params[slot] = params
             return self._results_at([slot], [out], not moves)[0]
 
+    def process_multiple(self, primitive: Any, inputs: Sequence[Value], params: Any) -> list[Value]:
+        if not self.open:
+            return self.bypass(primitive, inputs, params)  # type: ignore[return-value]
+        with _drafting:
+            slots, primals, moving = self._read(inputs)
+        results, active = primitive.bind(primals, params), primitive.active_results(frozenset(moving), params)
+        with _drafting:
+            self._draft.params[len(self._draft.recorder.equations)] = params
+            places = self._draft.recorder.add_many(primitive, None, slots, results)
+            return [
+                self._results_at([slot], [x], n not in active)[0] if x.shape or n in active else x
+                for n, (slot, x) in enumerate(zip(places, results))
+            ]
+
     def perform(
         self, action: Action, operands: Sequence[Value], params: Any, count: int, passive: bool
     ) -> list[Value]:

@@ -13,6 +13,7 @@ from dualarray.core.source_lines import SourceLine, current_line, tracking
 from dualarray.core.values import Constant, Data, Level, Tracer, Value
 from dualarray.ir.dtypes import FLOAT32, FLOAT64
 from dualarray.ops.primitive import Primitive
+from dualarray.ops.ufuncs import add
 
 #: (the input's node, function, saved): ``function(cotangent, *saved)`` is what that input's cotangent gets.
 Edge: TypeAlias = "tuple[Node, Callable[..., Any], tuple[Any, ...]]"
@@ -166,6 +167,34 @@ class Tape(Scope):
         node = Node(primitive, found, out, first and primitive.overwrites)
         self.nodes.append(node)
         return Taped(self, out, node)
+
+    def process_multiple(self, primitive: Any, inputs: Sequence[Value], params: Any) -> list[Value]:
+        if not self.open:
+            return self.bypass(primitive, inputs, params)  # type: ignore[return-value]
+        if self.recorder is not None:
+            return self.recorder.process_multiple(primitive, inputs, params)
+        primals, sources = zip(*map(self.split, inputs))
+        results = primitive.bind(primals, params)
+        active = frozenset(index for index, source in enumerate(sources) if source)
+        ends = {
+            n: Node(None, (), results[n], False) for n in sorted(primitive.active_results(active, params))
+        }
+        residuals, count = primitive.residuals(primals, results), len(results)
+
+        def reverse(cotangents: Cotangents) -> None:
+            seeds = [
+                cotangents.pop(ends[n]).value if ends.get(n) in cotangents else None for n in range(count)
+            ]
+            for index, cotangent in primitive.vjp(residuals, active, seeds, params).items():
+                known = cotangents.get(sources[index])
+                cotangents[sources[index]] = Cell(add(known.value, cotangent) if known else cotangent)
+
+        if ends:
+            parents = [sources[index] for index in sorted(active)]
+            self.nodes.append(
+                MultiOutputNode(primitive.name, parents, [*ends.values()], residuals, reverse, False)
+            )
+        return [Taped(self, x, ends[n]) if n in ends else x for n, x in enumerate(results)]
 
     def split(self, value: Value) -> tuple[Value, Node | None]:
         """The primal, and its node if it depends on what is watched."""

@@ -23,6 +23,7 @@ class Settings(NamedTuple):
     fusion: str
     threads: int
     max_iterations: int
+    tape_bytes: int
     #: The installed packages that are adopted beside the user's own code, or None to adopt nothing.
     adopt: tuple[str, ...] | None
     debug_nans: bool
@@ -36,11 +37,14 @@ class Settings(NamedTuple):
         if not isinstance(new.fusion, str) or new.fusion not in _EAGER_BELOW:
             raise ValueError(f"{origin}: fusion must be 'auto', 'always' or 'off', received {new.fusion!r}")
         counts = {}
-        for name in ("threads", "max_iterations"):
+        for name, bits in (("threads", 31), ("max_iterations", 31), ("tape_bytes", 63)):
             count = getattr(new, name)
-            if not str(count).isdecimal() or not 0 < int(count) < 1 << 31:
+            count = (
+                int(count) if name == "tape_bytes" and type(count) is float and count.is_integer() else count
+            )
+            if not str(count).isdecimal() or not 0 < int(count) < 1 << bits:
                 raise ValueError(
-                    f"{origin}: {name} must be an integer from 1 to 2**31 - 1, received {count!r}"
+                    f"{origin}: {name} must be an integer from 1 to 2**{bits} - 1, received {count!r}"
                 )
             counts[name] = int(count)
         adopt = _packages(origin, new.adopt)
@@ -68,7 +72,7 @@ def _packages(origin: str, adopt: Any) -> tuple[str, ...] | None:
 def _from_environment() -> Settings:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     given = {name: os.environ.get(f"DUALARRAY_{name.upper()}") or None for name in Settings._fields[:-1]}
-    return Settings(None, "auto", cores, 100_000, (), False, False, MIN_FUSED_ELEMENTS).changed(
+    return Settings(None, "auto", cores, 100_000, 1 << 28, (), False, False, MIN_FUSED_ELEMENTS).changed(
         "the DUALARRAY_* environment variables", **given
     )
 
@@ -112,6 +116,7 @@ def config(
     fusion: Literal["auto", "always", "off"] | None = None,
     threads: int | None = None,
     max_iterations: int | None = None,
+    tape_bytes: int | None = None,
     adopt: bool | str | Sequence[str] | None = None,
     debug_nans: bool | None = None,
     full_tracebacks: bool | None = None,
@@ -124,6 +129,8 @@ def config(
             and ``"off"`` runs each operation at once through NumPy or CuPy.
         threads: the most threads that a CPU kernel uses.
         max_iterations: the most turns of one ``while`` loop in an `elementwise` function; 100,000 at first.
+        tape_bytes: what a rolled loop may store for its reverse pass, 256 MiB at first. A loop that needs more keeps
+            checkpoints, and runs the iterations between them again.
         adopt: whether transforms rebind ``numpy``, ``math`` and ``float`` in the user's own code while they run
             it. The names of installed packages have those adopted as well.
         debug_nans: run each operation at once, and raise FloatingPointError, with the user's line, at the first
@@ -133,7 +140,7 @@ def config(
     device = None if device is None else as_device(device)
     given = {"device": device, "fusion": fusion, "threads": threads, "max_iterations": max_iterations}
     switches = {"adopt": adopt, "debug_nans": debug_nans, "full_tracebacks": full_tracebacks}
-    token = _current.set(settings().changed("config", **given, **switches))
+    token = _current.set(settings().changed("config", tape_bytes=tape_bytes, **given, **switches))
     try:
         yield
     finally:

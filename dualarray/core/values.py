@@ -182,6 +182,10 @@ class Level:
         """Apply a primitive to operands of which the highest are this level's."""
         raise NotImplementedError
 
+    def process_multiple(self, primitive: Any, inputs: Sequence[Value], params: Any) -> list[Value]:
+        """The same for a primitive with several results."""
+        raise NotImplementedError(f"{type(self).__name__} has no rule for {primitive}")
+
     def detach(self, symbol: Value) -> Value:
         """A symbol for the same value without a derivative. Only a symbolic level has this."""
         raise NotImplementedError

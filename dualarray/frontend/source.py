@@ -57,19 +57,56 @@ def _first_line(definition: Definition) -> int:
     return min(node.lineno for node in (definition, *getattr(definition, "decorator_list", ())))
 
 
-def source_of(function: Any) -> Source:
-    code: CodeType = function.__code__
-    name, filename = function.__qualname__, code.co_filename
-    lines = linecache.getlines(filename, function.__globals__)
+def _from_text(code: CodeType, names: dict[str, Any]) -> tuple[Definition | None, list[str]]:
+    """The definition in the text of the code's file that compiles to it, if there is one, and that text."""
+    filename = code.co_filename
+    lines = linecache.getlines(filename, names)
     if not lines and filename == "<string>" and sys.argv[:1] == ["-c"]:
         lines = sys.orig_argv[-len(sys.argv)].splitlines(keepends=True)
     for attempt in range(2 if lines else 0):
         if attempt:  # the file may have been edited and imported again
             linecache.checkcache(filename)
-            lines = linecache.getlines(filename, function.__globals__)
+            lines = linecache.getlines(filename, names)
         for definition in _definitions("".join(lines)):
             if _first_line(definition) == code.co_firstlineno and _compiles_to(definition, code):
-                return Source(definition, filename, lines)
+                return definition, lines
+    return None, lines
+
+
+@functools.lru_cache(maxsize=1024)
+def _decompiled(code: CodeType) -> Definition | None:
+    try:
+        definition = ast.fix_missing_locations(decompile(code))
+        return definition if _compiles_to(definition, code) else None
+    except (TypeError, Unreadable, ValueError):
+        return None
+
+
+#: By id, the copies of code that have hooks in their loops, with the definitions that they were made from.
+rewritten: dict[int, tuple[CodeType, Definition]] = {}
+#: By id, the code objects whose `exact_definition` has been found.
+_exact: dict[int, tuple[CodeType, Definition | None]] = {}
+
+
+def exact_definition(code: CodeType, names: dict[str, Any]) -> Definition | None:
+    """A syntax tree that compiles to this very code, whose globals are `names`, or None if none is to be had."""
+    if id(code) in rewritten:
+        return rewritten[id(code)][1]
+    if id(code) not in _exact:
+        if len(_exact) >= 4096:
+            _exact.clear()
+        _exact[id(code)] = code, _from_text(code, names)[0] or _decompiled(code)
+    return _exact[id(code)][1]
+
+
+def source_of(function: Any) -> Source:
+    code: CodeType = function.__code__
+    name, filename = function.__qualname__, code.co_filename
+    if id(code) in rewritten:
+        return Source(rewritten[id(code)][1], filename, linecache.getlines(filename, function.__globals__))
+    definition, lines = _from_text(code, function.__globals__)
+    if definition is not None:
+        return Source(definition, filename, lines)
     try:
         return Source(decompile(code), filename, [])
     except Unreadable as error:

@@ -15,7 +15,11 @@ from dualarray.ops.primitive import TABLE
 
 def remembering(out: Value, name: str, operand: Value) -> Value:
     """`out`, of which the primitive ``square_of_<name>(operand, out)`` gives the square."""
-    if isinstance(out, Tracer) and not out.level.symbolic and not hasattr(operand, "origin"):
+    if (
+        isinstance(out, Tracer)
+        and (out.level.differentiates or not out.level.symbolic)
+        and not hasattr(operand, "origin")
+    ):
         out.origin = "square_of_" + name, operand, out.primal
     return out
 

@@ -11,18 +11,20 @@ import numpy as np
 
 from dualarray.array.base import SCALAR, WEAK
 from dualarray.array.dualarray import DualArray
+from dualarray.array.operands import to_value
 from dualarray.autodiff import step_recording
 from dualarray.autodiff.checkpoints import strides_for
 from dualarray.autodiff.levels import running
 from dualarray.autodiff.tape import Tape
-from dualarray.core.settings import default_device, settings
+from dualarray.core.settings import config, default_device, settings
 from dualarray.core.tracebacks import with_short_tracebacks
 from dualarray.core.values import Value, evaluate
-from dualarray.ir.dtypes import DType
-from dualarray.ops.broadcast import astype
-from dualarray.ops.joining import concatenate
+from dualarray.ir.dtypes import DType, Shape
+from dualarray.loops.library import call_user, recording
+from dualarray.loops.sites import rolled
 from dualarray.ops.linear import full
-from dualarray.ops.shaping import narrow, reshape
+from dualarray.ops.lines import flipped
+from dualarray.ops.shaping import narrow
 from dualarray.transforms import trees
 from dualarray.transforms.adoption import adopted
 from dualarray.transforms.argnums import require_function
@@ -30,12 +32,16 @@ from dualarray.transforms.conversion import Boundary, Results, Style, common_for
 from dualarray.transforms.transformed import returns_function
 from dualarray.transforms.trees import Structure, Tree
 
+#: A rolled scan may always store this much, which takes no time to speak of.
+_MIN_TAPE_BYTES = 1 << 22
+
 
 @contextmanager
 def _recorded(name: str, strides: Sequence[int]) -> Iterator[list[Tape]]:
     """Make every open tape record. They are given outermost first."""
     tapes = [level for level in running() if isinstance(level, Tape) and level.open][::-1]
-    if settings().debug_nans:  # a replay would not know the user's lines
+    # A replay would not know the user's lines, and a rolled loop has checkpoints of its own.
+    if settings().debug_nans or recording.get() is not None:
         tapes = []
     with ExitStack() as stack:
         for tape in tapes:
@@ -56,7 +62,7 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(f, updated=())
     def transformed(*args: Any, **kwargs: Any) -> Any:
         with _recorded("checkpoint", (1,)):
-            return f(*args, **kwargs)
+            return call_user(f, *args, **kwargs)
 
     return transformed
 
@@ -80,21 +86,24 @@ def _length(xs: Sequence[Any], structure: Structure, length: int | None) -> int:
 
 
 class _Loop:
-    """The state of a scan between its steps."""
+    """Runs and checks the steps of a scan. A carry is the tuple of its leaves, and so is a `y`."""
 
-    def __init__(self, boundary: Boundary, step: Callable[..., Any], init: Tree, tapes: list[Tape]) -> None:
+    def __init__(
+        self, boundary: Boundary, step: Callable[..., Any], init: Tree, xs: Structure, tapes: list[Tape]
+    ) -> None:
+        self._xs = xs
         self._boundary, self._step, self._tapes = boundary, step, tapes
         leaves, self.structure = trees.flatten(init)
         #: Python's integers stay as they are, so that they keep their weak type and can count and index.
-        self.carry: list[Any] = [self._carried(leaf, "init", index) for index, leaf in enumerate(leaves)]
-        #: The leaves of each step's `y`, and their containers.
-        self.rows: list[list[Value]] = []
+        self.first = tuple(self._carried(leaf, "init", index) for index, leaf in enumerate(leaves))
+        #: The shapes of the leaves of the first step's `y`, and their containers.
+        self._shapes: list[Shape] | None = None
         self.row_structure: Structure = None
         #: By leaf of `y`, the dtypes that it has had, other than weak ones.
         self._dtypes: defaultdict[int, set[DType]] = defaultdict(set)
 
     def followed(self, value: Value) -> Value:
-        for tape in self._tapes:
+        for tape in self._tapes if recording.get() is None else ():
             (value,) = step_recording.follow(tape, [value], None)
         return value
 
@@ -109,17 +118,23 @@ class _Loop:
             return leaf
         return DualArray._of(self.followed(self._boundary.value(leaf)), form.kind)
 
-    def advance(self, x: Tree) -> None:
-        before = [_described(leaf) for leaf in self.carry]
-        returned = self._step(trees.unflatten(self.structure, self.carry), x)
+    def advance(
+        self, carry: Sequence[Any], x: Sequence[Any], number: Any
+    ) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        before = [_described(leaf) for leaf in carry]
+        # Copies, so that what the step writes into them reaches nothing else.
+        carry, x = (
+            [leaf.copy() if isinstance(leaf, DualArray) else leaf for leaf in leaves] for leaves in (carry, x)
+        )
+        returned = call_user(self._step, trees.unflatten(self.structure, carry), trees.unflatten(self._xs, x))
         if not isinstance(returned, (tuple, list)) or len(returned) != 2:
             raise TypeError(
                 f"scan: the step must return a pair (carry, y), received {type(returned).__name__}; "
                 "return (carry, None) if there is nothing to collect"
             )
         leaves = trees.flatten_like("scan", "carry", returned[0], "initial carry", self.structure)
-        self.carry = [self._carried(leaf, "carry", index) for index, leaf in enumerate(leaves)]
-        for index, (leaf, (shape, dtype)) in enumerate(zip(self.carry, before)):
+        carry = tuple(self._carried(leaf, "carry", index) for index, leaf in enumerate(leaves))
+        for index, (leaf, (shape, dtype)) in enumerate(zip(carry, before)):
             new_shape, new_dtype = _described(leaf)
             if new_shape != shape or (dtype and new_dtype and new_dtype != dtype):
                 raise TypeError(
@@ -127,51 +142,63 @@ class _Loop:
                     f"{dtype or 'a number'} of shape {shape} and came out as {new_dtype or 'a number'} of shape "
                     f"{new_shape}; give init the dtype and shape that the step returns"
                 )
-        self._collect(returned[1])
+        row = self._row(returned[1], number)
+        if recording.get() is None:  # each step is evaluated by itself, so that they all share one plan
+            evaluate(
+                [leaf._read() for leaf in (*carry, *row) if isinstance(leaf, DualArray)],
+                "the end of a step of scan",
+            )
+            for tape in self._tapes:
+                step_recording.cut(tape, (), None)
+        return carry, row
 
-    def _collect(self, y: Tree) -> None:
+    def _row(self, y: Tree, number: Any) -> tuple[DualArray, ...]:
         row, structure = self._boundary.results(y, "Return None if there is nothing to collect.")
-        if self.rows:
-            trees.flatten_like("scan", "y of each step", y, "first", self.row_structure)
-            for index, (value, first) in enumerate(zip(row, self.rows[0])):
-                if value.shape != first.shape:
-                    raise TypeError(
-                        f"scan: {trees.path('y', structure, index)} had shape {first.shape} in the first step "
-                        f"and {value.shape} in step {len(self.rows)}; it must keep one shape to be stacked"
-                    )
+        if self._shapes is None:
+            self._shapes, self.row_structure = [value.shape for value in row], structure
+        trees.flatten_like("scan", "y of each step", y, "first", self.row_structure)
+        for index, (value, shape) in enumerate(zip(row, self._shapes)):
+            if value.shape != shape:
+                raise TypeError(
+                    f"scan: {trees.path('y', structure, index)} had shape {shape} in the first step "
+                    f"and {value.shape} in step {number}; it must keep one shape to be stacked"
+                )
         for index, (leaf, value) in enumerate(zip(trees.flatten(y)[0], row)):
             if (form := form_of(leaf)) and form.kind != WEAK:
                 self._dtypes[index].add(value.dtype)
-        self.rows.append(row)
-        self.row_structure = structure
+        return tuple(map(DualArray._of, row))
 
-    def stacks(self, reverse: bool) -> list[Value]:
+    def stacks(self, rows: Sequence[Sequence[DualArray]], reverse: bool) -> list[Value]:
         """Each leaf of `y` over all the steps."""
         stacks = []
-        for index, items in enumerate(zip(*(self.rows[::-1] if reverse else self.rows))):
-            seen = {item.dtype for item in items}
+        for index, items in enumerate(zip(*rows)):
+            seen = {item._storage.value.dtype for item in items}
             weak = [np.zeros((), dtype).item() for dtype in seen - self._dtypes[index]]
-            dtype = np.result_type(*self._dtypes[index], *weak)
-            stacks.append(concatenate([reshape(astype(x, dtype), (1, *x.shape)) for x in items], 0))
+            stack = to_value("scan", items, None, np.result_type(*self._dtypes[index], *weak))
+            stacks.append(flipped(stack, 0) if reverse else stack)
         return stacks
 
-    def settle(self) -> None:
-        """End a step. Evaluating each one by itself lets them all share one plan."""
-        arrays = [leaf._read() for leaf in self.carry if isinstance(leaf, DualArray)]
-        evaluate([*arrays, *self.rows[-1]], "the end of a step of scan")
-        for tape in self._tapes:
-            step_recording.cut(tape, (), None)
+
+@rolled
+def _steps(loop: _Loop, carry: Any, xs: Sequence[DualArray], indices: range) -> tuple[Any, list[Any]]:
+    rows = []
+    for number, index in enumerate(indices):
+        carry, row = loop.advance(carry, tuple(map(operator.getitem, xs, (index,) * len(xs))), number)
+        rows.append(row)
+    return carry, rows
+
+
+def _tape_bytes(carry: Sequence[Any], count: int, levels: int) -> int:
+    """What a rolled scan may store: as much as the carries that its `levels` allow."""
+    state = sum(leaf.nbytes for leaf in carry if isinstance(leaf, DualArray))
+    return min(settings().tape_bytes, max(_MIN_TAPE_BYTES, int(levels * count ** (1 / levels) * state)))
 
 
 def _described(leaf: Any) -> tuple[tuple[int, ...], str | None]:
     """The shape, and the dtype unless that is weak."""
-    if isinstance(leaf, int) or leaf._kind == WEAK:
+    if isinstance(leaf, (int, float, complex)) or leaf._kind == WEAK:
         return (), None
     return leaf.shape, leaf.dtype.name
-
-
-def _element(xs: Value, index: int) -> DualArray:
-    return DualArray._of(DualArray._of(xs)[index]._read(), SCALAR)
 
 
 @with_short_tracebacks
@@ -210,20 +237,20 @@ def scan(
         values = [boundary.value(leaf) for leaf in sequences]
         evaluate(values, "the inputs of scan")
         with _recorded("scan", strides_for(count, int(levels))) as tapes:
-            loop = _Loop(boundary, step, init, tapes)
-            values = [loop.followed(value) for value in values]
-            for index in reversed(range(count)) if reverse else range(count):
-                loop.advance(trees.unflatten(structure, [_element(value, index) for value in values]))
-                loop.settle()
-            carry = [boundary.value(leaf) for leaf in (loop.carry if count else starts)]
+            loop = _Loop(boundary, step, init, structure, tapes)
+            arrays = tuple(DualArray._of(loop.followed(value)) for value in values)
+            with config(tape_bytes=_tape_bytes(loop.first, count, int(levels))):
+                last, rows = _steps(loop, loop.first, arrays, range(count)[:: -1 if reverse else 1])
             if not count:  # only a step can show the shapes of `y`
                 blanks = [DualArray._of(full(0, x.shape[1:], x.dtype, x.device)) for x in values]
                 with np.errstate(all="ignore"):
-                    loop.advance(trees.unflatten(structure, blanks))
+                    last, *rows = loop.advance(last, blanks, 0)
+            carry = [boundary.value(leaf) for leaf in (last if count else starts)]
+            stacks = [narrow(y, 0, range(count)) for y in loop.stacks(rows, reverse)]
         results = Results()
-        kinds = [leaf._kind if isinstance(leaf, DualArray) else SCALAR for leaf in loop.carry]
+        kinds = [leaf._kind if isinstance(leaf, DualArray) else SCALAR for leaf in last]
         results.add(loop.structure, carry, [form._replace(kind=kind) for kind in kinds])
-        results.add(loop.row_structure, [narrow(y, 0, range(count)) for y in loop.stacks(reverse)], form)
+        results.add(loop.row_structure, stacks, form)
         return results
 
     with (

@@ -7,15 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from dualarray.array.conversions import BatchedValueError
 from dualarray.array.dualarray import DualArray
+from dualarray.array.operands import to_value
 from dualarray.autodiff.batching import Batched, BatchLevel
 from dualarray.autodiff.duals import Dual, make_dual
 from dualarray.core.cleanup import in_copied_context
 from dualarray.core.devices import Device
 from dualarray.core.values import Value, live_value
+from dualarray.loops.library import call_user
+from dualarray.loops.sites import described, rolled
+from dualarray.loops.symbols import NotRollable
 from dualarray.ops.shaping import move_axis
 from dualarray.transforms import trees
-from dualarray.transforms.adoption import call_adopted
+from dualarray.transforms.adoption import adopted, call_adopted
 from dualarray.transforms.argnums import require_function
 from dualarray.transforms.conversion import Boundary, Results, common_form, form_of
 from dualarray.transforms.derived_attributes import unflatten_arguments
@@ -89,6 +94,53 @@ def _result(level: BatchLevel, value: Value, axis: int | None, name: str) -> tup
     return _restacked(level, value, axis, name), None
 
 
+class _Slices:
+    """Maps a function that branches on its data, by a native loop in which each slice takes its own way."""
+
+    def __init__(
+        self, f: Callable[..., Any], boundary: Boundary, structure: Structure, level: BatchLevel
+    ) -> None:
+        self._f, self._boundary, self._structure, self._level = f, boundary, structure, level
+        self._containers: Structure = None
+        self._fixed: Sequence[Any] = ()
+
+    def call(self, slices: Sequence[DualArray | None]) -> tuple[DualArray, ...]:
+        given = [fixed if own is None else own for fixed, own in zip(self._fixed, slices)]
+        leaves = [leaf.copy() if isinstance(leaf, DualArray) else leaf for leaf in given]
+        args, kwargs = unflatten_arguments(self._structure, leaves)
+        values, self._containers = self._boundary.results(call_user(self._f, *args, **kwargs))
+        return tuple(map(DualArray._of, values))
+
+    def map(self, fixed: Sequence[Any], stacks: Sequence[Value | None], error: Exception) -> Tree:
+        """The function's result, as if it had run on the batch. `error` is what that raised."""
+        self._fixed, arrays = fixed, tuple(stack and DualArray._of(stack) for stack in stacks)
+        try:
+            with adopted(self._f, fixed):
+                rows = _each_slice(self, arrays, self._level.count)
+        except NotRollable as refusal:
+            error.add_note(f"vmap would run the slices in a native loop, but {described(refusal)}.")
+            raise error from None
+        if not rows:
+            raise error
+        leaves = [DualArray._of(Batched(self._level, to_value("vmap", column))) for column in zip(*rows)]
+        return trees.unflatten(self._containers, leaves)
+
+
+@rolled
+def _row(array: DualArray | None, index: int) -> DualArray | None:
+    return None if array is None else array[index]
+
+
+@rolled(required=True)
+def _each_slice(
+    slices: _Slices, arrays: Sequence[DualArray | None], count: int
+) -> list[tuple[DualArray, ...]]:
+    rows = []
+    for index in range(count):
+        rows.append(slices.call(tuple(map(_row, arrays, (index,) * len(arrays)))))
+    return rows
+
+
 @returns_function
 def vmap(
     f: Callable[..., Any],
@@ -100,7 +152,8 @@ def vmap(
 ) -> Callable[..., Any]:
     """`f` applied to each slice of its arguments, with the results stacked, in one call of `f`.
 
-    What `f` writes into its arguments does not reach the caller. Each slice has its own random draws.
+    What `f` writes into its arguments does not reach the caller. If `f` branches or loops on its data, the slices
+    run one after another in native code. Each slice has its own random draws.
 
     Args:
         in_axes: the axis to map, or None for none. It may be a tuple with an entry for each positional
@@ -114,17 +167,23 @@ def vmap(
 
     def run(boundary: Boundary, leaves: list[Any], axes: list[int | None], structure: Structure) -> Results:
         with BatchLevel(_count(leaves, axes, structure, axis_size)) as level:
-            passed = [
-                boundary.constant(leaf, [leaf], None)
-                if axis is None
-                else DualArray._of(Batched(level, move_axis(boundary.value(leaf), axis % leaf.ndim, 0)))
+            stacks = [
+                None if axis is None else move_axis(boundary.value(leaf), axis % leaf.ndim, 0)
                 for leaf, axis in zip(leaves, axes)
             ]
-            args, kwargs = unflatten_arguments(structure, passed)
-            with DrawsPerSlice(level):
-                returned = call_adopted(f, args, kwargs)
+            fixed = lambda: [
+                None if stack else boundary.constant(x, [x], None) for x, stack in zip(leaves, stacks)
+            ]
+            passed = [
+                DualArray._of(Batched(level, stack)) if stack else x for x, stack in zip(fixed(), stacks)
+            ]
+            try:
+                with DrawsPerSlice(level):
+                    returned = call_adopted(f, *unflatten_arguments(structure, passed))
+            except BatchedValueError as error:
+                returned = _Slices(f, boundary, structure, level).map(fixed(), stacks, error)
             values, containers = boundary.results(returned, "Compute other things outside vmap.")
-            stacks = [
+            restacked = [
                 _result(level, value, axis, trees.path("the result", containers, index))
                 for index, (value, axis) in enumerate(
                     zip(values, _axes("out_axes", out_axes, "result", returned))
@@ -133,7 +192,7 @@ def vmap(
         results = Results()
         results.add(
             containers,
-            [make_dual(primal, partials) if partials else primal for primal, partials in stacks],
+            [make_dual(primal, partials) if partials else primal for primal, partials in restacked],
             common_form([form for leaf in leaves if (form := form_of(leaf))]),
         )
         return results

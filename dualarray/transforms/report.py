@@ -15,6 +15,7 @@ from dualarray.core.source_lines import SourceLine
 from dualarray.core.values import Data, Traced, Value, all_data
 from dualarray.ir.dtypes import Shape
 from dualarray.ir.tiled_launch import AnyLaunch
+from dualarray.loops.library import GAVE_UP, SHORT
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,16 @@ class Evaluation:
     calls: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class LoopReport:
+    """A loop that ran. If it was not `rolled` into native code, `reason` says why."""
+
+    filename: str
+    lineno: int
+    rolled: bool
+    reason: str | None
+
+
 @dataclass(repr=False)
 class Report:
     """What one call did. Print it for a summary. A notebook draws it."""
@@ -81,6 +92,7 @@ class Report:
     evaluations: list[Evaluation] = field(default_factory=list)
     #: For each call of a jitted function: what guards its replay, or why it has none.
     jit: list[str] = field(default_factory=list)
+    loops: list[LoopReport] = field(default_factory=list)
 
     @property
     def bytes_held(self) -> int:
@@ -124,6 +136,10 @@ class Report:
             f"tape nodes: {len(self.tape)}, bytes held: {format_bytes(self.bytes_held)}"
         )
         yield from (f"jit: {note}" for note in self.jit)
+        for loop in self.loops:
+            yield f"loop at {loop.filename}:{loop.lineno}: " + (
+                "rolled" if loop.rolled else f"runs in Python: {loop.reason}"
+            )
         if not self.evaluations:
             yield "Nothing was deferred: small arrays run at once through NumPy, unless fusion='always'."
         for evaluation in self.evaluations:
@@ -161,6 +177,17 @@ class Reporter:
         self.report = Report()
         self._printer = printer
         self.wants_tape = True
+
+    def note_loop(self, filename: str, lineno: int, rolled: bool, reason: str | None) -> None:
+        """Learn how a run of a loop went. The report keeps the most telling: that it rolled, or the last reason."""
+        loops, new = self.report.loops, LoopReport(filename, lineno, rolled, reason)
+        at = next(
+            (n for n, old in enumerate(loops) if (old.filename, old.lineno) == (filename, lineno)), len(loops)
+        )
+        if at == len(loops) or (
+            reason != SHORT and (not loops[at].rolled or (reason or "").startswith(GAVE_UP))
+        ):
+            loops[at : at + 1] = [new]
 
     def _lines_of(self, made: Iterable[Data | Node]) -> tuple[SourceLine, ...]:
         return tuple(sorted({line for each in made if (line := getattr(each, "line", None))}))

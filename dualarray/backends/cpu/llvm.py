@@ -20,6 +20,8 @@ from dualarray.pyinternals.llvm_emit import emit_object
 from dualarray.pyinternals.locks import process_lock
 
 _lock = process_lock(wait_at_fork=True)
+#: The first line of a module that needs LLVM's own optimisations.
+OPTIMIZE = "; optimize\n"
 #: Each takes some tens of megabytes.
 _MAX_COMPILERS = 4
 #: Bounds on what one compilation allocates. LLVM aborts the process when it runs out of memory.
@@ -64,13 +66,18 @@ class Toolchain:
         module = llvm.parse_assembly(source, llvm.create_context())
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
-        # The printer has vectorised, inlined and hoisted already. A full pipeline would triple the wait.
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_always_inliner_pass()
-        passes.add_sroa_pass()
-        passes.add_simplify_cfg_pass()
-        passes.add_instruction_combine_pass()
-        passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+        options = llvm.create_pipeline_tuning_options(speed_level=2)
+        options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
+        builder = llvm.create_pass_builder(machine, options)
+        if source.startswith(OPTIMIZE):
+            passes = builder.getModulePassManager()
+        else:  # the printer has vectorised, inlined and hoisted already, and a full pipeline would triple the wait
+            passes = llvm.create_new_module_pass_manager()
+            passes.add_always_inliner_pass()
+            passes.add_sroa_pass()
+            passes.add_simplify_cfg_pass()
+            passes.add_instruction_combine_pass()
+        passes.run(module, builder)
         return module
 
     def assembly(self, source: str) -> str:

@@ -49,6 +49,9 @@ class Arithmetic:
     def type(self, dtype: DType) -> str:
         return vector_type(dtype, self.width)
 
+    def overload(self, dtype: DType) -> str:
+        return overload(dtype, self.width)
+
     def constant(self, number: object, dtype: DType) -> str:
         scalar = np.asarray(number, dtype)
         if dtype.kind != "f":
@@ -100,7 +103,7 @@ class Arithmetic:
         if op in _BINARY:
             return let(f"{_BINARY[op][type_class]} {kind} {args[0]}, {args[1]}")
         if op in _INTRINSICS and _INTRINSICS[op][type_class]:
-            name = f"llvm.{_INTRINSICS[op][type_class]}.{overload(dtype, self.width)}"
+            name = f"llvm.{_INTRINSICS[op][type_class]}.{self.overload(dtype)}"
             return self.code.call(kind, name, *((kind, arg) for arg in args))
         if op in LIBRARY_FUNCTIONS:
             return self._each_lane(op, dtype, args)

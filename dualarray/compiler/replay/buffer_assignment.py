@@ -37,9 +37,10 @@ from dualarray.ops.indexed import Scatter
 from dualarray.ops.joining import Concatenate
 from dualarray.ops.linear import WRITE
 from dualarray.ops.matmul import Matmul
+from dualarray.ops.multiple import MultiplePrimitive
 from dualarray.ops.shaping import VIEW, Reshape, Update
 from dualarray.ops.ufuncs import add
-from dualarray.program.equations import Equation, Marker
+from dualarray.program.equations import RESULT, Equation, Marker
 
 #: Its first input must have the bytes of ``params``. The second, if any, is the guard before it.
 GUARD = Marker("guard")
@@ -72,6 +73,8 @@ class BufferAssignment:
     ) -> None:
         self._nodes, self._device = plan.nodes, device
         self._actions: list[Action] = []
+        #: Those of the primitives that have several.
+        self._results: dict[int, list[BufferView]] = {}
         self._places: dict[int, BufferView] = {}
         #: For each block that may be written to, the nodes in it that will yet be read.
         self._aliases: dict[Block, set[int]] = {}
@@ -186,9 +189,21 @@ class BufferAssignment:
     def _call(self, step: Step) -> None:
         (number,) = step.results
         node = self._nodes[number]
+        if node.op is RESULT:
+            self._settle(number, self._results[node.args[0]][node.params])
+            return
         op, operands = node.op, [self._place(arg) for arg in node.args if self._nodes[arg].op is not GUARD]
         if op is GUARD:
             self._do(Check((self._dense(operands[0]),), node.params))
+            return
+        if isinstance(op, MultiplePrimitive):
+            results = self._results[number] = [self._new(*model) for model in op.types(node.params)]
+            self._do(
+                Call(
+                    (*results, *operands),
+                    functools.partial(op.write, node.params, self._device, len(results)),
+                )
+            )
             return
         if op is VIEW:
             place = _window(operands[0], node.params)

@@ -26,6 +26,7 @@ from dualarray.ir.dtypes import BOOL, DType, Shape, contiguous_strides
 from dualarray.ir.routine import COPIED_BELOW, MAX_SCALARIZED_ELEMENTS, Routine
 from dualarray.ops.indexed import GATHER, Scatter
 from dualarray.ops.linear import WRITE, Linear, is_small_slice, materialize_slice
+from dualarray.ops.multiple import MultiplePrimitive
 from dualarray.ops.primitive import Primitive
 from dualarray.ops.shaping import VIEW, Update
 from dualarray.program.equations import Equation, Type
@@ -84,6 +85,8 @@ class _Rehearsal:
             raise ValueError("the path has been left")
         if op is GUARD or op is AFTER:
             return operands[0]
+        if isinstance(op, MultiplePrimitive):
+            operands = operands[: op.count_operands(params)]
         return params[0].bind(operands, params[1]) if op is WRITE else bind(position, equation, operands)
 
 
@@ -190,6 +193,20 @@ class Trace:
 
     def _is_small_read(self, view: Equation) -> bool:
         return is_small_slice(math.prod(view.shape), self._recorder.equations[view.args[0]].shape)
+
+    def record_multiple(self, primitive: Any, inputs: Sequence[Data], params: Any) -> list[Data]:
+        """`record` for a primitive with several results, which checks its own indices."""
+        actual = primitive.bind(
+            [x.actual if type(x) is Traced and x.trace is self else x for x in inputs], params
+        )
+        if not self.open:
+            return actual
+        if tracking.get():
+            self._lines[len(self._recorder.equations)] = current_line()
+        # A loop may be endless where an earlier guard fails, so it waits for them.
+        symbols = [*map(self.symbol_of, inputs), *self._last_guard]
+        positions = self._recorder.add_many(primitive, params, symbols, actual)
+        return [Traced(self, position, x) if x.size else x for position, x in zip(positions, actual)]
 
     def _perform(self, primitive: Primitive, inputs: Sequence[Any], params: Any) -> Any:
         first = inputs[0]

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from dualarray.array import float_errors
-from dualarray.array.base import WEAK
+from dualarray.array.base import SCALAR, WEAK
 from dualarray.array.conversions import number_at_hand, peek
 from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import Boxed
 from dualarray.array.operands import to_value
+from dualarray.array.rows import ends_in_rows
 from dualarray.array.storage import recordings
 from dualarray.array.text import refuse_printed
 from dualarray.capture.libraries import is_adopted
@@ -25,8 +26,11 @@ from dualarray.interop.proxy import class_proxy
 from dualarray.ir.dtypes import COMPLEX128, FLOAT64
 from dualarray.ops.broadcast import Elementwise, astype
 from dualarray.ops.primitive import TABLE
+from dualarray.ops.reductions import sum_over
 from dualarray.ops.shaping import reshape
 
+#: The rows of an array that `total` adds one by one, as Python does.
+_MAX_ADDED_ROWS = 64
 _PLAIN = frozenset((DualArray, bool, complex, float, int, np.float64))
 
 
@@ -170,6 +174,18 @@ def _on_sequences(
         return _float(composed(*lists, *args[count:], **kwargs))
 
     return function
+
+
+def total(items: Any, /, start: Any = 0) -> Any:
+    """Python's `sum`, in one operation where the items are many rows of one array."""
+    is_array = type(items) is DualArray and items.ndim and len(items) > _MAX_ADDED_ROWS
+    if not is_array and not (type(items) in (list, tuple) and ends_in_rows(items)):
+        return sum(items, start)
+    stack = to_value("sum", items)
+    if stack.dtype.kind not in "fc":
+        return sum(items, start)
+    is_weak = not is_array and all(getattr(item, "_kind", WEAK) == WEAK for item in (items[0], items[-1]))
+    return start + DualArray._of(sum_over(stack, (0,)), WEAK if is_weak else SCALAR)
 
 
 def _fsum(terms: list[Any]) -> Any:

@@ -20,6 +20,7 @@ from dualarray.interop.adoption import decorators, exports, patches, proxy_looku
 from dualarray.interop.adoption.captured import capture
 from dualarray.interop.adoption.patches import UNBOUND, original_at
 from dualarray.interop.adoption.type_tests import BUILTINS
+from dualarray.loops.sites import hooked_code
 from dualarray.pyinternals.code_usage import Usage, usage_of
 from dualarray.pyinternals.lazy_imports import PLACEHOLDER, resolve_global
 from dualarray.transforms.adoption import unadopted
@@ -98,6 +99,9 @@ class Search:
 
     def _patch_function(self, function: Any) -> None:
         """Patch the attributes of a function itself. Each adopted function that is reached comes here once."""
+        code = original_at(function, "__code__", function.__code__)
+        if (hooked := hooked_code(code, function.__globals__)) is not None:
+            self.patch(function, "__code__", code, hooked)
 
     def _open_body(self, body: Body) -> None:
         usage = body.usage

@@ -56,5 +56,6 @@ BUILTINS: dict[str, Any] = {
     "float": math_module.FLOAT,
     "hasattr": Proxy(hasattr, _hasattr),
     "isinstance": Proxy(isinstance, _isinstance),
+    "sum": Proxy(sum, math_module.total),
     "type": _Type("type", (type,), {"__wrapped__": type, "__module__": "builtins", "_always_active": False}),
 }

@@ -12,7 +12,7 @@ from dualarray.backends.cpu.vecmath import circular, exponentials, logarithms, p
 from dualarray.ir.builder import Builder, Term
 from dualarray.ir.kernel import Kernel
 
-_EXPANSIONS: dict[str, Callable[..., Term]] = {
+EXPANSIONS: dict[str, Callable[..., Term]] = {
     name: getattr(module, name)
     for module, names in (
         (exponentials, ("exp", "exp2", "expm1", "sinh", "cosh", "tanh", "sech2", "erf")),
@@ -30,7 +30,7 @@ def expand(kernel: Kernel) -> Kernel:
     terms: list[Term] = []
     for op, dtype, args, attr in kernel.body:
         operands = [terms[arg] for arg in args]
-        expansion = _EXPANSIONS.get(op)
+        expansion = EXPANSIONS.get(op)
         terms.append(expansion(*operands) if expansion else builder.emit(op, dtype, *operands, attr=attr))
     outputs = tuple(output._replace(value=terms[output.value].position) for output in kernel.outputs)
     return kernel._replace(body=tuple(builder.body), outputs=outputs)

@@ -9,6 +9,7 @@ import numpy as np
 from dualarray.api import creation, manipulation
 from dualarray.api.arguments import as_axes, as_axis, as_shape
 from dualarray.array.dualarray import DualArray, wrap_array
+from dualarray.array.rows import ends_in_rows
 from dualarray.core.values import has_derivative
 from dualarray.interop.numpy.functions.shapes import with_depth
 from dualarray.interop.numpy.functions.signatures import implements, operand
@@ -48,12 +49,22 @@ def _concatenate(
 
 @implements("stack", out=2)
 def _stack(arrays: Any, axis: int = 0, *, dtype: Any = None, casting: Any = "same_kind") -> DualArray:
+    if ends_in_rows(arrays) and dtype is None:
+        return manipulation.moveaxis(operand("stack", arrays), 0, axis)
     return manipulation.stack(_parts("stack", arrays, dtype, casting), axis=axis)
 
 
 def _stacking(name: str, widen: Callable[[DualArray], DualArray], axis: int) -> None:
     @implements(name)
     def call(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> DualArray:
+        if (
+            ends_in_rows(tup)
+            and dtype is None
+            and np.ndim(tup[-1]) == 1
+            and name in ("vstack", "column_stack")
+        ):
+            rows = operand(name, tup)
+            return rows if name == "vstack" else rows.T
         parts = [widen(part) for part in _parts(name, tup, dtype, casting)]
         return manipulation.concat(parts, axis=min(axis, parts[0].ndim - 1) if parts else 0)
 

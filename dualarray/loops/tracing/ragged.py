@@ -1,0 +1,315 @@
+"""Slices whose length changes between iterations, as ``a[i, :j]`` does.
+
+Such an array is kept at a fixed size, its *room*, with its true length beside it. The elements past that length are
+other elements of its source, and a reduction or a write leaves them out by a mask.
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dualarray.array.base import ARRAY, WEAK
+from dualarray.array.dualarray import DualArray
+from dualarray.ir.dtypes import INT64
+from dualarray.loops.symbols import NotRollable
+from dualarray.loops.tracing.flow import Flow
+from dualarray.loops.tracing.scalars import Numbers
+from dualarray.loops.tracing.subscripts import Subscripts, is_symbolic, key_items
+from dualarray.ops.indexed import iota
+
+#: An axis up to this long is always given room in full. A longer one starts with `_FIRST_ROOM`.
+_MAX_FULL_ROOM, _FIRST_ROOM = 256, 32
+_WHOLE = slice(None)
+
+
+@dataclass(frozen=True, eq=False)
+class Ragged:
+    """`lengths` has a symbol for each axis of `array` that is not used in full, and None for the others."""
+
+    array: DualArray
+    lengths: tuple[Any, ...]
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return tuple(
+            room if length is None else length for room, length in zip(self.array.shape, self.lengths)
+        )
+
+    @property
+    def T(self) -> "Ragged":
+        return Ragged(self.array.T, self.lengths[::-1])
+
+
+def _result(array: Any, lengths: Sequence[Any]) -> Any:
+    return Ragged(array, tuple(lengths)) if any(length is not None for length in lengths) else array
+
+
+def _parts(obj: Any) -> tuple[Any, tuple[Any, ...]]:
+    return (obj.array, obj.lengths) if type(obj) is Ragged else (obj, (None,) * np.ndim(obj))
+
+
+def _along(axis: int, item: Any) -> tuple[Any, ...]:
+    return (*[_WHOLE] * axis, item)
+
+
+class RaggedArrays:
+    """`growth` multiplies the room of long axes. It rises each time that a loop has run out of room."""
+
+    def __init__(self, flow: Flow, numbers: Numbers, subscripts: Subscripts, growth: int) -> None:
+        self._flow, self._numbers, self._subscripts, self._growth = flow, numbers, subscripts, growth
+
+    def _positions(self, room: int, axis: int = 0, rank: int = 1) -> DualArray:
+        return DualArray._of(iota(room, self._flow.device)).reshape(room, *[1] * (rank - 1 - axis))
+
+    def _clamped(self, x: Any, low: Any, high: Any) -> Any:
+        select, truth = self._numbers.select, self._numbers.truth
+        x = select(truth(x < low), low, x)
+        return select(truth(x > high), high, x)
+
+    def _span(self, item: slice, extent: Any) -> tuple[Any, Any, int]:
+        """The first index, the length and the step of a slice, as Python finds them."""
+        step = 1 if item.step is None else item.step
+        if type(step) is DualArray:
+            raise NotRollable("the step of a slice changes between iterations")
+        self._flow.count(None, 2)  # in Python, each new shape misses the caches
+        low, high = (0, extent) if step > 0 else (-1, extent - 1)
+        start, stop = (
+            default
+            if bound is None
+            else self._clamped(
+                self._numbers.select(self._numbers.truth(bound < 0), bound + extent, bound), low, high
+            )
+            for bound, default in zip((item.start, item.stop), (low, high) if step > 0 else (high, low))
+        )
+        count = stop - start if step > 0 else start - stop
+        count = count if abs(step) == 1 else (count + abs(step) - 1) // abs(step)
+        length = self._numbers.select(self._numbers.truth(count < 0), 0, count)
+        return start, DualArray._of(self._numbers.value(length, INT64), WEAK), step
+
+    def room_for(self, length: Any, extent: int) -> int:
+        if extent <= max(_MAX_FULL_ROOM, _FIRST_ROOM * self._growth):
+            return extent
+        self._flow.note_overflow(length > _FIRST_ROOM * self._growth)
+        return _FIRST_ROOM * self._growth
+
+    def _split(self, array: DualArray, lengths: Sequence[Any], items: Sequence[Any]) -> tuple[Any, list[Any]]:
+        """The view without the slices that change length, and for each of its axes such a slice's span, or None."""
+        fixed, spans, own = [], [], iter(zip(array.shape, lengths))
+        for item in items:
+            extent, length = next(own) if item is not None else (1, None)
+            if type(item) is slice and (
+                length is not None or (is_symbolic(item) and self._subscripts.fixed_length(item) is None)
+            ):
+                spans.append(self._span(item, extent if length is None else length))
+                item = _WHOLE
+            elif item is None or type(item) is slice:
+                spans.append(None)
+            elif length is not None:
+                item = self._numbers.select(self._numbers.truth(item < 0), item + length, item)
+                self._flow.require(self._numbers.truth((item >= 0) & (item < length)))
+            fixed.append(item)
+        return self._subscripts.element_or_view(array, (), fixed), spans
+
+    def get(self, source: Any, key: Any) -> Any:
+        array, lengths = _parts(source)
+        items = key_items(array, key)
+        if items is None:
+            raise NotRollable("it indexes a slice whose length changes with an array")
+        result, spans = self._split(array, lengths, items)
+        for axis, span in enumerate(spans):
+            if span:
+                (start, length, step), extent = span, result.shape[axis]
+                room = self.room_for(length, -(-extent // abs(step)))
+                if type(start) is int:
+                    result = result[_along(axis, slice(start, None, step))][_along(axis, slice(room))]
+                else:
+                    result = result[
+                        _along(axis, np.clip(start + step * self._positions(room), 0, extent - 1))
+                    ]
+        if any(spans):  # it is a copy of the elements, so that a later write to either would be missed
+            result = self._flow.objects.new_array(result._read(), ARRAY)
+            self._flow.objects.place_of(result).link(filter(None, [self._flow.objects.place_of(array)]))  # type: ignore[union-attr]
+        return _result(result, [span and span[1] for span in spans])
+
+    def take(self, array: DualArray, indices: Ragged) -> Any:
+        """``array[indices]``."""
+        taken = array[self._masked(indices, 0, range(len(indices.lengths)))]
+        return Ragged(taken, (*indices.lengths, *[None] * (array.ndim - 1)))
+
+    def set(self, target: Any, key: Any, new: Any) -> None:
+        array, lengths = _parts(target)
+        items = key_items(array, key)
+        if items is None:
+            raise NotRollable("it assigns a slice whose length changes at an array of indices")
+        (view, spans), (value, own) = self._split(array, lengths, items), _parts(new)
+        rank, mask = len(spans), None
+        if np.ndim(value) > rank:
+            raise ValueError("assignment: the value has more axes than its target")
+        for axis, span in enumerate(spans):
+            inner = axis - rank + np.ndim(value)
+            length = None if inner < 0 else own[inner]
+            varies = inner >= 0 and (length is not None or value.shape[inner] != 1)
+            if span is None:
+                if length is not None:
+                    self._flow.require(self._numbers.truth(length == view.shape[axis]))
+                    value = value[_along(inner, slice(view.shape[axis]))]
+                continue
+            (start, count, step), extent = span, view.shape[axis]
+            if varies:
+                self._require_equal(value.shape[inner] if length is None else length, count)
+            # Only a window around the slice is written, if that is shorter than the axis.
+            room, first = self.room_for(count * abs(step), extent), 0
+            if room < extent:
+                first = self._clamped(start if step > 0 else start + 1 - room, 0, extent - room)
+                window = slice(
+                    first,
+                    self._numbers.operate(operator.add, first, room)
+                    if type(first) is DualArray
+                    else first + room,
+                )
+                view = self._subscripts.moved_view(
+                    view, [*_along(axis, window), *[_WHOLE] * (rank - 1 - axis)]
+                )
+            distance = (self._positions(room) + (first - start)) * (1 if step > 0 else -1)
+            number = distance if abs(step) == 1 else distance // abs(step)
+            inside = (
+                (number >= 0) & (number < count)
+                if abs(step) == 1
+                else (number >= 0) & (number < count) & (distance % abs(step) == 0)
+            )
+            inside = inside.reshape(room, *[1] * (rank - 1 - axis))
+            mask = inside if mask is None else mask & inside
+            if varies and not (
+                step == 1
+                and type(start) is int
+                and start == 0
+                and value.shape[inner] == room
+                and type(first) is int
+            ):
+                value = value[_along(inner, np.clip(number, 0, value.shape[inner] - 1))]
+        view[...] = value if mask is None else np.where(mask, value, view)
+
+    def _require_equal(self, a: Any, b: Any) -> None:
+        if a is not b:
+            self._flow.require(self._numbers.truth(a == b))
+
+    def _matched(self, sizes: Sequence[tuple[int, Any]]) -> tuple[int, Any]:
+        """The room and the length of an axis along which these (room, length) meet."""
+        length = next((own for _, own in sizes if own is not None), None)
+        if length is None:
+            return max(room for room, _ in sizes), None
+        sizes = [(room, own) for room, own in sizes if own is not None or room != 1]
+        for room, own in sizes:
+            self._require_equal(room if own is None else own, length)
+        return min(room for room, _ in sizes), length
+
+    def elementwise(self, function: Callable[..., Any], *operands: Any) -> Any:
+        arrays, lengths = zip(*map(_parts, operands))
+        rank = max(map(len, lengths))
+        axes = [
+            self._matched(
+                [(x.shape[axis], own[axis]) for x, own in zip(arrays, lengths) if len(own) >= -axis]
+            )
+            for axis in range(-rank, 0)
+        ]
+        cut = lambda x: (
+            x[tuple(slice(room if own is not None else None) for room, own in axes[rank - x.ndim :])]
+            if np.ndim(x)
+            else x
+        )
+        return _result(function(*map(cut, arrays)), [length for _, length in axes])
+
+    def _masked(self, obj: Any, filler: Any, axes: Sequence[int]) -> Any:
+        array, lengths = _parts(obj)
+        for axis in axes:
+            if lengths[axis] is not None:
+                array = np.where(
+                    self._positions(array.shape[axis], axis, array.ndim) < lengths[axis], array, filler
+                )
+        return array
+
+    def reduce(self, function: Any, x: Ragged, axis: Any = None, keepdims: bool = False) -> Any:
+        rank = len(x.lengths)
+        axes = (
+            tuple(range(rank))
+            if axis is None
+            else tuple(each % rank for each in np.atleast_1d(axis).tolist())
+        )
+        count = functools.reduce(operator.mul, [x.shape[each] for each in axes])
+        if function in (np.max, np.min, np.argmax, np.argmin, np.mean):
+            self._flow.require(self._numbers.truth(count > 0))
+        extreme = np.inf if x.array.dtype.kind == "f" else np.iinfo(INT64).max
+        filler = {
+            np.prod: 1,
+            np.all: True,
+            np.any: False,
+            np.max: -extreme,
+            np.argmax: -extreme,
+            np.min: extreme,
+            np.argmin: extreme,
+        }
+        masked = self._masked(x, filler.get(function, 0), axes)
+        if function in (np.argmax, np.argmin) and len(axes) > 1:
+            raise NotRollable("it finds an index into a matrix whose shape changes")
+        total = (np.sum if function is np.mean else function)(masked, axis=axis, keepdims=keepdims)
+        lengths = [
+            None if each in axes else own
+            for each, own in enumerate(x.lengths)
+            if keepdims or each not in axes
+        ]
+        return _result(total / count if function is np.mean else total, lengths)
+
+    def matmul(self, a: Any, b: Any) -> Any:
+        (x, own), (y, other) = _parts(a), _parts(b)
+        if not (0 < len(own) < 3 and 0 < len(other) < 3):
+            raise NotRollable("it multiplies stacks of matrices whose shape changes")
+        room, length = self._matched([(x.shape[-1], own[-1]), (y.shape[0], other[0])])
+        x = self._masked(Ragged(x[..., :room], (*own[:-1], length)), 0, [len(own) - 1])
+        y = self._masked(Ragged(y[:room], (length, *other[1:])), 0, [0])
+        return _result(x @ y, (*own[:-1], *other[1:]))
+
+    def call(self, function: Any, args: Sequence[Any], options: dict[str, Any]) -> Any:
+        """One of NumPy's functions, of which some operand is ragged."""
+        x = args[0]
+        if function in (np.dot, np.matmul, np.inner, np.vdot) and not options:
+            is_real_dot = function in (np.dot, np.matmul) or all(
+                len(_parts(x)[1]) == 1 and _parts(x)[0].dtype.kind != "c" for x in args
+            )
+            if is_real_dot:
+                return self.matmul(*args)
+        elif (type(function) is np.ufunc and function.nout == 1 and not options) or function in (
+            np.where,
+            np.clip,
+            np.real,
+            np.imag,
+        ):
+            return self.elementwise(functools.partial(function, **options), *args)
+        elif function is np.outer and not options:
+            return self.elementwise(operator.mul, self.get(x, (_WHOLE, None)), args[1])
+        elif function in (np.sum, np.prod, np.max, np.min, np.mean, np.any, np.all, np.argmax, np.argmin):
+            return self.reduce(function, *args, **options)
+        elif function is np.linalg.norm and len(args) == 1 and not options:
+            return np.linalg.norm(self._masked(x, 0, range(len(x.lengths))))
+        elif function is np.flip and len(args) == 1 and not options:
+            return self.get(x, (slice(None, None, -1),) * len(x.lengths))
+        elif (
+            (
+                function in (np.copy, np.array, np.asarray, np.zeros_like, np.ones_like, np.cumsum)
+                and len(args) == 1
+                and not options
+            )
+            and type(x) is Ragged
+            and (function is not np.cumsum or len(x.lengths) == 1)
+        ):
+            return (
+                x
+                if function is np.asarray
+                else Ragged(function(x.array) if function is not np.array else x.array.copy(), x.lengths)
+            )
+        raise NotRollable(
+            f"it calls {getattr(function, '__name__', 'a function')} on a slice whose length changes"
+        )

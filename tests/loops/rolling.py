@@ -1,0 +1,52 @@
+"""Ways to make loops roll, or not, whatever their length, and to compare the two."""
+
+import contextlib
+from unittest import mock
+
+import numpy as np
+from numpy.testing import assert_allclose
+
+import dualarray as xp
+from dualarray.loops import sites
+
+
+@contextlib.contextmanager
+def threshold(work):
+    """Loops roll from this much work on. Gives the list of (line, rolled, reason) that they report."""
+    reports = []
+    note = lambda syntax, node, rolled, reason: reports.append((node.lineno, rolled, reason))
+    limits = {"_MIN_WORK": work, "_MIN_GUARDED_WORK": work, "_MIN_OWN_TRIPS": max(work, 2)}
+    with mock.patch.multiple(sites, report_loop=note, **limits):
+        yield reports
+
+
+def always():
+    return threshold(0)
+
+
+def never():
+    return threshold(1 << 60)
+
+
+def leaves(tree):
+    return (
+        [x for item in tree for x in leaves(item)] if isinstance(tree, (tuple, list)) else [np.asarray(tree)]
+    )
+
+
+def assert_rolls_unseen(transformed, *args, rtol=1e-10):
+    """A transformed function gives the same when its loops roll as when Python runs them, and they do roll."""
+    with never():
+        expected = transformed(*args)
+    with always() as reports:
+        got = transformed(*args)
+    assert any(rolled for _, rolled, _ in reports), reports
+    for a, b in zip(leaves(got), leaves(expected), strict=True):
+        assert_allclose(a, b, rtol=rtol, atol=rtol * np.abs(b).max(initial=0))
+    return got
+
+
+def check(f, *args):
+    """The value of `f` is plain Python's, and its gradient that of the unrolled loop."""
+    value, _ = assert_rolls_unseen(xp.value_and_grad(f), *args)
+    assert_allclose(value, f(*(x.copy() if isinstance(x, np.ndarray) else x for x in args)), rtol=1e-10)

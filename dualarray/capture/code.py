@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from dualarray.capture import kinds
-from dualarray.capture.data import open_attributes
+from dualarray.capture.data import guard_by_summary, open_attributes
 from dualarray.capture.holders import Cell, ClassNamespace, Defaults
 from dualarray.capture.reads import Node, Reads, Way
 from dualarray.pyinternals.accesses import WITH_CONSTANT_NAME, Use, definition_of
@@ -29,6 +29,7 @@ from dualarray.pyinternals.lru_caches import CACHED_FUNCTION, cached_objects, ca
 _CALLEES = ("__wrapped__", "fget", "fset", "fdel", "func", "py_func", "default_factory")
 
 
+_DESCRIPTORS = (classmethod, functools.cached_property, property, staticmethod)
 _ONLY_AN_IDENTITY = (object, GenericAlias, GetSetDescriptorType, MemberDescriptorType, UnionType)
 
 
@@ -50,7 +51,7 @@ def is_bound(function: BuiltinFunctionType) -> bool:
 def is_fixed(obj: Any) -> bool:
     kind = type(obj)
     package = kinds.package_of(kind.__module__)
-    if kind in (FunctionType, BuiltinFunctionType, property, functools.cached_property, *_ONLY_AN_IDENTITY):
+    if kind in (FunctionType, BuiltinFunctionType, *_ONLY_AN_IDENTITY) or issubclass(kind, _DESCRIPTORS):
         return True
     if issubclass(kind, Enum) or package in ("dualarray", "typing") or kind.__name__ == "_tuplegetter":
         return True
@@ -114,6 +115,10 @@ def _use_trusted(state: Reads, definition: Any, use: Use) -> None:
     if kinds.package_of(kinds.module_of(definition)) == "heapq" and state.logs:  # it bypasses their methods
         state.history.lists_read.update(node.way.route for node in state.logs.values())
         state.refuse("it uses heapq beside a list that grows")
+    if definition is np.seterr:  # harmless if the function puts the setting back
+        guard_by_summary(
+            state, np.geterr, Way(None, "NumPy's error state"), lambda get: tuple(get().values())
+        )
     if kinds.is_reflective(definition) and use != WITH_CONSTANT_NAME:
         state.copies |= kinds.is_copying(definition)
         state.reflect()
@@ -158,10 +163,14 @@ def guard_fixed(state: Reads, obj: Any, way: Way) -> Node:
     node, kind = state.constant_node(obj, way), type(obj)
     if isinstance(obj, Enum):
         state.reach(kind, Way(None, kind.__name__))
+    elif issubclass(kind, _DESCRIPTORS):
+        if not kinds.is_trusted_definition(kind):
+            open_attributes(state, node)
     elif kind is CACHED_FUNCTION:
         _guard_cache(state, node)
-    elif callable(obj) and kinds.package_of(kind.__module__) != "numba":
-        if not kinds.is_trusted_definition(obj):
+    elif callable(obj) and kind not in _ONLY_AN_IDENTITY and kinds.package_of(kind.__module__) != "numba":
+        # The routines that f2py makes name no module, and are known only by where they are found.
+        if not (kinds.is_trusted_definition(obj) or way.route.startswith("scipy.linalg.")):
             node.expand = lambda use: state.refuse(f"it uses {kinds.describe(obj)}, which is compiled code")
             return node
         node.expand = functools.partial(_use_trusted, state, obj)
@@ -178,7 +187,9 @@ def _callees(state: Reads, node: Node) -> Iterable[tuple[str | None, Any]]:
         held = [Cell(source, cell, "", "").get(Cell.KEY) for cell in obj.__closure__ or ()]
         held += attributes.get("registry", {}).values()  # of singledispatch
         yield from ((None, each) for each in held if callable(each) or isinstance(each, np.ndarray))
-    elif type(obj) is property:
+    elif issubclass(type(obj), (classmethod, staticmethod)):
+        yield None, obj.__func__
+    elif issubclass(type(obj), property):
         yield from ((None, each) for each in (obj.fget, obj.fset, obj.fdel))
     is_ours = kinds.package_of(type(obj).__module__) == "dualarray"
     for name, member in tuple(attributes.items()):

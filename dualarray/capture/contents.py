@@ -2,11 +2,12 @@
 
 import pickle
 from collections.abc import Callable
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dualarray.capture.kinds import are_alike, is_value, package_of
+from dualarray.capture.kinds import VALUES, are_alike, package_of
 from dualarray.pyinternals.pandas_blocks import blocks_are_visible, labels_and_arrays
 
 _Array = np.ndarray[Any, Any]
@@ -57,6 +58,8 @@ def summariser_for(obj: Any) -> Callable[[Any], Any] | None:
     package = package_of(kind.__module__)
     if kind is np.ndarray:
         return _object_array_summary
+    if kind is MappingProxyType:
+        return lambda mapping: tuple(mapping.items())
     if package == "pandas" and kind.__name__ in ("DataFrame", "Series"):
         return _table_summary
     if package == "torch" and kind.__name__ in ("Tensor", "Parameter"):
@@ -80,15 +83,21 @@ def _copy(part: Any) -> Any:
     if type(part) is not np.ndarray:
         return part
     items = tuple(part.flat) if part.dtype.hasobject else ()
-    samples = dict(zip(map(type, items), items))
-    if not all(is_value(each) or package_of(kind.__module__) == "pandas" for kind, each in samples.items()):
-        raise TypeError("an array of objects that may change")
     return _Copy((part.shape, part.dtype, part.strides), bytes_of(part), items)
 
 
 def copied(summary: tuple[Any, ...]) -> tuple[Any, ...]:
     """A summary with copies of its arrays."""
     return tuple(map(_copy, summary))
+
+
+def members_of(obj: Any, summary: tuple[Any, ...]) -> list[Any]:
+    """The objects that an array of objects or a read-only mapping holds, and that may change."""
+    arrays = (item for part in summary if type(part) is _Copy for item in part.items)
+    held = summary if type(obj) is MappingProxyType else arrays
+    return [
+        each for each in held if type(each) not in VALUES and package_of(type(each).__module__) != "pandas"
+    ]
 
 
 def _matches(part: Any, expected: Any) -> bool:

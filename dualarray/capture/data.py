@@ -1,13 +1,14 @@
 """Guards data: values, arrays, containers and instances. See Note [Captures]."""
 
 from collections import defaultdict, deque
+from collections.abc import Callable
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from dualarray.capture import contents, kinds
-from dualarray.capture.holders import MISSING, Items, Mapping, Slots, slot_names
+from dualarray.capture.holders import Items, Mapping, Slots, slot_names
 from dualarray.capture.logs import Log
 from dualarray.capture.reads import FLOATS, INTEGERS, Node, Reads, Way
 from dualarray.pyinternals.accesses import Item, Use
@@ -71,19 +72,22 @@ def guard_array(state: Reads, array: Any, way: Way) -> Node:
     return node
 
 
-def guard_by_summary(state: Reads, obj: Any, way: Way) -> Node:
-    node, summarise = state.shared_node(obj, way), contents.summariser_for(obj)
+def guard_by_summary(state: Reads, obj: Any, way: Way, summarise: Callable[[Any], Any] | None = None) -> Node:
+    """Guard an object by comparing it with a copy. The objects that it holds must stay the very same."""
+    node, summarise = state.shared_node(obj, way), summarise or contents.summariser_for(obj)
     try:
-        summary = contents.copied(summarise(obj)) if summarise else MISSING
+        summary = summarise and contents.copied(summarise(obj))
     except Exception:
-        summary = MISSING
-    if summarise is None or summary is MISSING:
+        summary = None
+    if summarise is None or summary is None:
         state.refuse(f"it uses {kinds.describe(obj)} ({way.route}), whose state cannot be checked")
-    else:
-        state.observe(way.route, summary)
-        arguments = map(state.source.constant, (summarise, summary))
-        state.source.require(state.source.call(contents.is_unchanged, node.name, *arguments))
-        state.summaries.append((node, summarise, summary))
+        return node
+    state.observe(way.route, summary)
+    arguments = map(state.source.constant, (summarise, summary))
+    state.source.require(state.source.call(contents.is_unchanged, node.name, *arguments))
+    state.summaries.append((node, summarise, summary))
+    for member in contents.members_of(obj, summary):
+        state.use(state.reach(member, Way(None, f"a member of {way.route}")), ())
     return node
 
 

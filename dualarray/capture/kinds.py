@@ -1,5 +1,6 @@
 """Sorts the objects that a function can reach by how they can be guarded. What is not listed cannot be."""
 
+import builtins
 import datetime
 import decimal
 import fractions
@@ -44,7 +45,16 @@ STATEFUL_CALLABLES = (weakref.ref, weakref.CallableProxyType, types.MethodWrappe
 
 #: Beside the foundations, the packages whose code is trusted to read and write nothing but its arguments.
 _TRUSTED = frozenset(
-    {"array_api_compat", "llvmlite", "optree", "pandas", "threadpoolctl", "typing_extensions"}
+    {
+        "array_api_compat",
+        "llvmlite",
+        "optree",
+        "packaging",
+        "pandas",
+        "threadpoolctl",
+        "typing_extensions",
+        "xarray",
+    }
 )
 
 #: The standard modules whose functions depend on their arguments alone, or only print.
@@ -58,7 +68,7 @@ _ALSO_PURE = frozenset({("sys", "getrecursionlimit"), ("sys", "getsizeof"), ("sy
 _IMPURE = {
     "builtins": {"__import__", "breakpoint", "globals", "id", "input"},
     "decimal": {"getcontext", "setcontext"},
-    "numpy": {"fromfile", "memmap", "set_printoptions", "seterr", "seterrcall"},
+    "numpy": {"fromfile", "memmap", "set_printoptions", "seterrcall"},
     "warnings": {"warn", "warn_explicit"},
 }
 #: Attributes of the trusted classes that reach a clock, a file, or state that no guard covers.
@@ -72,6 +82,7 @@ _FILE_MODULES = (
     "pandas.io.common",
     "scipy.datasets",
     "scipy.io",
+    "xarray.backends",
 )
 _ENTROPY = ("random", "SystemRandom.getrandbits")
 #: The functions of SciPy and pandas that make a ``RandomState``, and only ever from a seed.
@@ -117,6 +128,10 @@ def is_trusted_definition(definition: Any) -> bool:
     if type(definition) is types.FunctionType:
         return is_trusted(definition.__globals__)
     name = module_of(definition)
+    if name == "builtins":  # where extension modules that name no module put their classes too
+        owner = getattr(definition, "__objclass__", definition)
+        label = getattr(owner, "__name__", "")
+        return getattr(builtins, label, None) is owner or any(owner is each for each in vars(types).values())
     module = sys.modules.get(name) or sys.modules.get(name.partition(".")[0])
     return module is not None and is_trusted(vars(module))
 

@@ -302,7 +302,8 @@ class Reads:
             else:
                 self.guard_members(holder.keys_source(), list(before), holder.route)
         holder.is_whole = True
-        is_class = type(holder) is ClassNamespace
+        # Python's own entries lead to loaders and registries.
+        is_class = type(holder) is ClassNamespace or (isinstance(holder, Mapping) and holder.is_module)
         for key in before:
             if not (is_class and key.startswith("_") and key.endswith(("_", "_abc_impl"))):
                 self.access(holder, key, ())

@@ -5,7 +5,7 @@ from types import BuiltinMethodType, MethodDescriptorType, MethodType, ModuleTyp
 from typing import Any, Self
 
 from dualarray.interop.adoption import packages, patches, proxy_lookup, substitutions
-from dualarray.transforms.adoption import adopter, unadopted
+from dualarray.transforms.adoption import adopter, substitutes, unadopted
 
 
 class substitute:
@@ -41,6 +41,8 @@ class substitute:
                 original, proxy_lookup.proxy_for(original) or original
             )
             self._replacement.substitutes.append(self._entry)
+            self._listed = (*self._entry, original)
+            substitutes.append(self._listed)
             if is_new:
                 packages.forget()
                 proxy_lookup.forget_attributes()
@@ -54,3 +56,4 @@ class substitute:
     def __exit__(self, *exception: object) -> None:
         with patches.lock:
             self._replacement.substitutes = [x for x in self._replacement.substitutes if x is not self._entry]
+            substitutes[:] = [x for x in substitutes if x is not self._listed]

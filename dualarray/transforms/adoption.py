@@ -37,6 +37,10 @@ adopter = _adopter.get
 proxy_classes: set[type] = set()
 
 
+#: What `substitute` has in force: each substitute, its instance or None, and the original.
+substitutes: list[tuple[Any, ...]] = []
+
+
 def register_proxy(kind: Any) -> Any:
     """Declare a class whose instances are proxies, with their original as ``__wrapped__``."""
     proxy_classes.add(kind)

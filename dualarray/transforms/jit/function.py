@@ -17,7 +17,7 @@ from dualarray.compiler.evaluation import observer
 from dualarray.core.errors import ReplayWarning, traps_errors, user_frame, user_line
 from dualarray.core.settings import settings
 from dualarray.transforms import trees
-from dualarray.transforms.adoption import adopter, call_adopted
+from dualarray.transforms.adoption import adopter, call_adopted, substitutes
 from dualarray.transforms.argnums import require_function
 from dualarray.transforms.conversion import Style
 from dualarray.transforms.jit import results, signature
@@ -191,7 +191,7 @@ class _Jitted:
         if observer.get() is not None:
             note_jit(f"{self._name()} runs as it is, because {reason}")
         style = self._style(args, kwargs)
-        is_plain = style is not Style.DUAL and style is not Style.CUPY
+        is_plain = style is not Style.DUAL and style is not Style.CUPY and not substitutes
         return results.mirrored(
             self._f(*args, **kwargs) if is_plain else call_adopted(self._f, args, kwargs), style
         )

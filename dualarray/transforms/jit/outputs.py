@@ -20,6 +20,7 @@ from dualarray.capture.reads import MAX_OBJECTS
 from dualarray.capture.state import State
 from dualarray.core.devices import Device
 from dualarray.core.values import Value, live_value
+from dualarray.transforms import trees
 from dualarray.transforms.adoption import unadopted
 from dualarray.transforms.conversion import Style
 from dualarray.transforms.jit import results
@@ -165,7 +166,8 @@ class Outputs:
         return self._output(whole)
 
     def _new_object(self, obj: Any) -> Template:
-        kind, source = type(obj), self._source
+        kind: Any = type(obj)
+        source = self._source
         if (kind is np.ndarray and not obj.dtype.hasobject) or is_cupy_array(obj):
             return self._constant_array(obj)
         if _is_constant(obj):
@@ -183,6 +185,11 @@ class Outputs:
             return Template(
                 built, lambda outputs: tuple.__new__(kind, [item.fill(outputs) for item in items])
             )
+        if kinds.package_of(kind.__module__) == "xarray" and trees.container_of(kind):
+            leaves, structure = trees.flatten(obj)
+            children = self._list(leaves)
+            built = source.call(trees.unflatten, source.constant(structure), children.source)
+            return Template(built, lambda outputs: trees.unflatten(structure, children.fill(outputs)))
         is_plain = not (kinds.has_compiled_state(kind) or issubclass(kind, (tuple, list, deque, dict)))
         if kind is SimpleNamespace or (is_plain and not kinds.is_trusted_definition(kind)):
             return self._instance(obj)

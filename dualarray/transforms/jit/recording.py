@@ -30,7 +30,7 @@ from dualarray.core.errors import DerivativeError
 from dualarray.core.values import Data, Traced, Value, evaluate, is_active, live_value
 from dualarray.program.equations import Equation
 from dualarray.transforms import draws
-from dualarray.transforms.adoption import adopter, call_adopted, unadopted
+from dualarray.transforms.adoption import adopter, call_adopted, substitutes, unadopted
 from dualarray.transforms.conversion import Boundary, Style
 from dualarray.transforms.jit import results
 from dualarray.transforms.jit.aliasing import Aliasing
@@ -190,6 +190,9 @@ class Recording:
             # Adoption may have made another partial, with proxies for its arguments.
             expression = None if unadopted(function) is self._f else self._source.constant(self._f)
             state.add_root(function, Way(expression, getattr(self._f, "__name__", "the function")))
+            self._source.require(" == ".join(map(self._source.constant, (substitutes, substitutes.copy()))))
+            for substitute, *_ in substitutes:
+                state.add_root(substitute, Way(None, "a substitute"))
             self._arguments.add_to(state, self._f, args, kwargs)
             return Watcher(state, self._can_be_undone).run(function, args, kwargs)
         finally:

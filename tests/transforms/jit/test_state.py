@@ -22,6 +22,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.interpolate
+import scipy.linalg
 import scipy.sparse
 import scipy.stats
 from numpy.testing import assert_allclose
@@ -386,6 +387,34 @@ def reflection_and_wrappers():
 
 
 @program()
+def what_packages_are_made_of():
+    class lazy(property):
+        def __get__(self, instance, owner=None):
+            return self.fget(instance) * self.factor
+
+    class Model:
+        options = types.MappingProxyType({"scale": [1.0]})
+        parts = np.array([np.ones(1), np.ones(2)], object)
+        scale = lazy(lambda self: self.options["scale"][0] * self.parts[1].sum())
+
+    model, descriptor = Model(), vars(Model)["scale"]
+    descriptor.factor = 2.0
+
+    def f(x):
+        previous = np.seterr(divide="ignore")
+        x = x * model.scale
+        np.seterr(**previous)
+        return x
+
+    def between(n, _):
+        descriptor.factor += n == 1
+        model.options["scale"][0] += n == 3
+        model.parts[1][0] += n == 5
+
+    return f, between
+
+
+@program()
 def cached_functions():
     table = {"scale": 2.0}
 
@@ -592,6 +621,7 @@ def test_program(name, monkeypatch):
         (lambda path: pd.read_csv(path), "file"),
         (lambda path: open(path).close(), "open"),
         (lambda path: np.random.default_rng().random(), "without a seed"),
+        (lambda path, dot=scipy.linalg.blas.ddot: dot([1.0], [1.0]), "compiled code"),
         (lambda path: __import__("time"), "__import__"),
     ],
 )
@@ -684,6 +714,17 @@ def test_a_redefined_helper_and_new_code_in_place():
     assert f(1.0) == 3
     names["helper"].__code__ = (lambda x: x + 3).__code__
     assert f(1.0) == 4
+
+
+def test_a_substitution_that_begins_and_ends():
+    def helper(x):
+        return x + 1
+
+    f, offset = counted(lambda x: helper(x)), [5.0]
+    assert f(1.0) == 2
+    with xp.substitute(helper, lambda x: x + offset[0]):
+        assert [f(1.0), f(2.0), offset.__setitem__(0, 6.0), f(1.0)] == [6, 7, None, 7]
+    assert (f(1.0), f.runs()) == (2, 3)
 
 
 def test_a_jitted_function_in_a_custom_rule_replays():

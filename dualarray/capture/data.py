@@ -1,5 +1,6 @@
 """Guards data: values, arrays, containers and instances. See Note [Captures]."""
 
+import threading
 from collections import defaultdict, deque
 from collections.abc import Callable
 from types import FunctionType, SimpleNamespace
@@ -52,13 +53,19 @@ def _guard_shape(state: Reads, node: Node) -> None:
     state.source.require(f"{node.name}.shape == {shape} and {node.name}.dtype == {dtype}")
 
 
+def _is_only_thread() -> bool:
+    """Whether no other thread could meet what stands for an input. A notebook's own threads are daemons."""
+    return sum(not thread.daemon for thread in threading.enumerate()) == 1
+
+
 def guard_array(state: Reads, array: Any, way: Way) -> Node:
     if array.dtype.hasobject or array.dtype.kind == "T":
         return guard_by_summary(state, array, way)
     node, source = state.shared_node(array, way), state.source
     _guard_shape(state, node)
     is_plain = type(array) is np.ndarray
-    varies = way.varies or array.nbytes >= _INPUT_FROM_BYTES or state.history.keeps_changing(way.route, 1)
+    is_large = array.nbytes >= _INPUT_FROM_BYTES and not state.history.has_company and _is_only_thread()
+    varies = way.varies or is_large or state.history.keeps_changing(way.route, 1)
     if is_plain and varies and _make_input(state, node):
         return node
     saved = contents.bytes_of(array)

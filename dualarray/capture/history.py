@@ -18,6 +18,7 @@ class History:
         shared: the routes of arrays that share memory with another, where the function writes to one.
         constants: the routes that must not become inputs.
         allows_inputs: False once the function has failed on state that was made an input.
+        has_company: whether another thread has called the function while it was being recorded.
         allows_copied_views: False once it has written to a view, or its source, that a changing index chose.
     """
 
@@ -31,7 +32,7 @@ class History:
         self.shared: set[str] = set()
         self.constants: set[str] = set()
         self.allows_inputs = self.allows_copied_views = True
-        self.has_recorded = False
+        self.has_recorded = self.has_company = False
 
     def copy(self) -> "History":
         duplicate = History()

@@ -106,6 +106,8 @@ class Watcher(line_events.LineWatcher):
     def _is_muted(self, frame: FrameType) -> bool:
         if frame.f_code.co_name == "<module>" and frame.f_back and kinds.is_trusted(frame.f_back.f_globals):
             return True  # text that a library runs, to make functions of its own
+        if (frame.f_globals.get("__name__"), frame.f_code.co_name) == ("torch._tensor", "__array__"):
+            return True  # it reads only the tensor, which is compared
         streams = {type(sys.stdout), type(sys.stderr)}
         methods = [getattr(kind, name, None) for kind in streams for name in ("flush", "write")]
         # The collector's callbacks, of which JAX installs one, are no part of the call either.

@@ -5,6 +5,7 @@ as it would be without a trace, so small ones at once, and large ones only if Py
 """
 
 import math
+import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -98,6 +99,7 @@ class Trace:
     def __init__(self, device: Device) -> None:
         self.device = device
         self.open = True
+        self._thread = threading.get_ident()
         self.abort_reason: str | None = None
         self.guards: list[Guard] = []
         #: For `array.traced_indices`: which indices need no guard, and the copies that stand for views.
@@ -146,8 +148,15 @@ class Trace:
             self._operands[value] = self._recorder.input(value)
         return self._operands[value]
 
+    def _is_elsewhere(self) -> bool:
+        """Whether this is not the recording's thread. What another does cannot be put in order, and aborts it."""
+        if threading.get_ident() == self._thread:
+            return False
+        self.abort("another thread uses its arrays")
+        return True
+
     def record(self, primitive: Primitive, inputs: Sequence[Data], params: Any) -> Data:
-        if not self.open:
+        if not self.open or self._is_elsewhere():
             return self._perform(primitive, inputs, params)
         if primitive.is_elementwise or isinstance(primitive, Linear):  # others may call back into Python
             return unwatched(self._record, primitive, inputs, params)
@@ -242,7 +251,7 @@ class Trace:
     def guard(self, value: Traced, reason: str) -> Buffer:
         """The contents of a value, which every replay must find too."""
         buffer = self._buffer(value, reason)
-        if self.open and value.size and value.symbol not in self._guarded:
+        if self.open and value.size and value.symbol not in self._guarded and not self._is_elsewhere():
             seen = self.device.backend.to_host(buffer)
             expected = seen.tobytes()
             self._guarded.add(value.symbol)

@@ -312,6 +312,7 @@ class Recording:
             for whole, (_, small) in zip(symbols[len(outputs.values) :], written)
             for symbol in [arg for write in small for arg in write.args[1:]] or [whole]
         ]
+        self._history.has_company |= not self._is_alone()
         if (self._stores or self._generators.has_drawn()) and not self._is_alone():
             state.postpone("another thread called it meanwhile")
         if self._writes is not None and not self._reason():

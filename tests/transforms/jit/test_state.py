@@ -14,9 +14,11 @@ import math
 import os
 import pickle
 import random
+import threading
 import time
 import types
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -725,6 +727,21 @@ def test_a_substitution_that_begins_and_ends():
     with xp.substitute(helper, lambda x: x + offset[0]):
         assert [f(1.0), f(2.0), offset.__setitem__(0, 6.0), f(1.0)] == [6, 7, None, 7]
     assert (f(1.0), f.runs()) == (2, 3)
+
+
+def test_threads_that_share_a_function_and_its_large_data():
+    data = np.arange(60_000.0).reshape(-1, 3)
+    f, barrier = xp.jit(xp.grad(lambda w: np.sum(data @ w**2))), threading.Barrier(3)
+
+    def work(scale):
+        barrier.wait()
+        return [f(np.full(3, scale)) for _ in range(20)]
+
+    with ThreadPoolExecutor(3) as threads:
+        for scale, slopes in zip((1, 2, 3), threads.map(work, (1.0, 2.0, 3.0))):
+            assert {type(each) for each in slopes} == {np.ndarray}
+            assert_allclose(slopes, [2 * scale * data.sum(axis=0)] * 20)
+    assert runs_of(lambda: f(np.ones(3))) == 0
 
 
 def test_a_jitted_function_in_a_custom_rule_replays():

@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,6 +13,7 @@ from dualarray.array.dualarray import DualArray
 from dualarray.array.hooks import hooks
 from dualarray.capture.current import note_attributes_read
 from dualarray.pyinternals.locks import process_lock
+from dualarray.pyinternals.thread_context import ThreadVar
 
 Tree: TypeAlias = Any
 #: The containers of a tree without its leaves. None stands for a bare leaf.
@@ -27,7 +27,7 @@ _registered: set[type] = set()
 _lock = process_lock()
 
 #: If it is set, `unflatten` adds each dataclass that it makes, with the instance that it copied.
-copied_dataclasses: ContextVar[list[tuple[Any, Any]] | None] = ContextVar("dualarray_copies", default=None)
+copied_dataclasses: ThreadVar[list[tuple[Any, Any]] | None] = ThreadVar("dualarray_copies", default=None)
 
 
 class _Template:

@@ -26,7 +26,17 @@ from dualarray.backends.cuda.transfers import comparing_passes
 from dualarray.backends.protocol import Backend
 from dualarray.ir.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, UINT8
 from dualarray.ir.kernel import Launch
-from dualarray.ir.routine import Action, AnyCall, BufferView, Check, KernelCall, Product, Routine, Scattering
+from dualarray.ir.routine import (
+    Action,
+    AnyCall,
+    BufferView,
+    Call,
+    Check,
+    KernelCall,
+    Product,
+    Routine,
+    Scattering,
+)
 
 #: The values of the flag: a check has failed, or a scatter's indices are no longer those that were sorted.
 MISS, STALE_ORDER = 1, 2
@@ -122,6 +132,11 @@ class Steps:
         self._constants: dict[bytes, Any] = {}
         self._sorts: dict[int, Sort] = {}
         self.has_checks = any(type(action) is Check for action in routine.actions)
+        # Looking for changed indices pays only where the host waits for a check anyway. Finding some starts the
+        # replay again, which must not repeat a call that has effects, such as a random draw.
+        self._watches_indices = self.has_checks and not any(
+            type(action) is Call for action in routine.actions
+        )
         self.sorting = self._steps(routine, reuse=False)
         self.reusing = self._steps(routine, reuse=True) if self._sorts else self.sorting
 
@@ -134,7 +149,7 @@ class Steps:
                     parts.append(Wait())
                     unread = False
                 parts.append(part)
-            unread |= type(action) is Check or (reuse and self.has_checks and id(action) in self._sorts)
+            unread |= type(action) is Check or (reuse and self._watches_indices and id(action) in self._sorts)
         steps: list[Step] = []
         for on_device, group in itertools.groupby(parts, lambda part: isinstance(part, KernelCall | Passes)):
             some = list(group)
@@ -169,8 +184,7 @@ class Steps:
         count = math.prod(indices[0].shape)
         changing = [index for index in indices if index.block.buffer is None]
         if id(action) not in self._sorts:
-            # Where the host waits for no check, looking for changed indices would cost more than it saves.
-            kept = 2 + len(changing) * self.has_checks
+            kept = 2 + len(changing) * self._watches_indices
             places, order, *copies = (
                 BufferView(self._memory.reserve(8 * count), 0, (count,), (8,), INT64) for _ in range(kept)
             )

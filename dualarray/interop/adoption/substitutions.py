@@ -1,17 +1,17 @@
 """The functions that `substitute` has put in the place of others, and the proxies that lead to them."""
 
 from collections.abc import Callable
-from contextvars import ContextVar
 from types import MethodType
 from typing import Any
 
 from dualarray.interop.proxy import Proxy, Replacement, class_proxy
+from dualarray.pyinternals.thread_context import ThreadVar
 
 #: By the id of an original: its proxy. That stays when the substitution ends, so that cached searches hold.
 proxies: dict[int, Any] = {}
 _replacements: dict[int, "Substituted"] = {}
 #: The ids of the originals whose substitutes are running, and may call them.
-_inside: ContextVar[frozenset[int]] = ContextVar("dualarray_substituted", default=frozenset())
+_inside: ThreadVar[frozenset[int]] = ThreadVar("dualarray_substituted", default=frozenset())
 
 
 class Substituted(Replacement):

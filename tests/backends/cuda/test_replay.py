@@ -104,6 +104,18 @@ def test_captured_indices_cost_no_wait_and_no_sort(transform, calls, rng):
     assert_allclose(f(on_device), expected_gradient(table, host))
 
 
+def test_changed_indices_do_not_repeat_a_draw(calls):
+    def f(table, index, rng):
+        counts = rng.poisson(xp.stop_gradient(table))
+        return xp.sum((table * counts)[index] ** 2)
+
+    table, plain, jitted = xp.asarray(np.full(9, 50.0)), xp.grad(f), xp.jit(xp.grad(f))
+    first, second = (np.random.default_rng(1) for _ in range(2))
+    for start in (0, 0, 0, 1, 2):
+        index = xp.asarray(np.arange(start, start + 5))
+        assert_allclose(jitted(table, index, first), plain(table, index, second))
+
+
 def test_a_failed_guard_is_found_at_the_end(calls):
     jitted = xp.jit(lambda x: x * 2 if xp.sum(x) > 0 and xp.max(x) < 9 else x - 1)
     for host, expected in (([1.0, 2.0], [2, 4]), ([-1.0, -2.0], [-2, -3]), ([1.0, 20.0], [0, 19])):

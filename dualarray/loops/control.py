@@ -97,7 +97,8 @@ def _forward_derivative(
                         forward, given[-1], level.input(Type((count, *model.shape), model.dtype))
                     )
             pairs = list(map(forward.split, call_program(program, given, level)))
-        return level.finish(_interleaved(*zip(*pairs), outputs, count))  # type: ignore[call-arg]
+        primals, tangents = zip(*pairs)
+        return level.finish(_interleaved(primals, tangents, outputs, count))
 
 
 def _interleaved(

@@ -141,6 +141,7 @@ class _ReversePass:
                     return outcome.carries
                 outcome = outcome._replace(end=start)  # a reverse pass inside the body needs more room
             self._rate[0] = tape.capacity / max(outcome.end - start, 0.5)
+            del tape
         return totals
 
     def _in_blocks(

@@ -69,7 +69,7 @@ class _Run:
             return view(operands[0], params.at(list(map(_number, operands[1:]))))
         if op is DYNAMIC_UPDATE:
             return (add_into if params[1] else update)(
-                *operands[:2], params[0].at(list(map(_number, operands[2:])))
+                operands[0], operands[1], params[0].at(list(map(_number, operands[2:])))
             )
         if type(params) is Branches:
             return self._call(params[not _number(operands[0])], list(operands[1:]))

@@ -284,12 +284,12 @@ class _Pullback:
                 cotangents = [self._take(results.get(n)) for n in range(len(op.types(params)))]
                 for index, cotangent in op.vjp(operands, active, cotangents, params).items():
                     self._add(args[index], cotangent)
-        elif op is not RESULT and (cotangent := self._take(position)):
+        elif op is not RESULT and (seed := self._take(position)):
             for index in reversed(range(len(args))):
                 if args[index] in self._active and (
                     pullback := op.vjp(index, self._values[position], operands, params)
                 ):
-                    self._add(args[index], pullback[0](cotangent, *pullback[1]))
+                    self._add(args[index], pullback[0](seed, *pullback[1]))
 
     def _loop(
         self, position: int, equation: Equation, results: dict[int, int], given: frozenset[int]

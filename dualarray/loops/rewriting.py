@@ -76,7 +76,7 @@ class _Rewriter(ast.NodeTransformer):
         declared = ast.Assign([ast.Name(_PREFIX + "syntax", ast.Store())], marker)
         function.name, function.args = name or function.name, definition.args
         function.body = [*body[:first], declared, *self._helpers, *body[first:]]
-        return ast.fix_missing_locations(function)  # type: ignore[no-any-return]
+        return ast.fix_missing_locations(function)
 
     def generic_visit(self, node: Any) -> Any:
         """A copy of the node with its children rewritten. The original stays as it is, for the interpreter."""
@@ -121,7 +121,7 @@ class _Rewriter(ast.NodeTransformer):
             or not isinstance(first, (ast.GeneratorExp, ast.ListComp))
             or not _is_plain(first)
         ):
-            return self.generic_visit(node)  # type: ignore[no-any-return]
+            return self.generic_visit(node)
         listed = ast.Call(
             self.visit(node.func), [self._comprehension(first, False)], list(map(self.visit, node.keywords))
         )
@@ -132,7 +132,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def _indexable(self, site: ast.Constant, node: ast.expr) -> ast.expr:
         if not isinstance(node, ast.Call) or _callee(node) not in _ITERATORS:
-            return self.visit(node)  # type: ignore[no-any-return]
+            return self.visit(node)
         call = self._method(
             site, "iterator", self.visit(node.func), *(self._indexable(site, arg) for arg in node.args)
         )
@@ -153,7 +153,10 @@ class _Rewriter(ast.NodeTransformer):
             return loop
         site = self._constant(self._make_site(self._syntax, node))
         run, item = f"{_PREFIX}run{len(self._hooks)}", _PREFIX + "item"
-        bind_run = lambda *args: ast.NamedExpr(ast.Name(run, ast.Store()), self._method(site, "start", *args))
+
+        def bind_run(*args: ast.expr) -> ast.expr:
+            return ast.NamedExpr(ast.Name(run, ast.Store()), self._method(site, "start", *args))
+
         if isinstance(node, ast.For):
             assign = ast.copy_location(ast.Assign([loop.target], ast.Name(item, ast.Load())), node.target)
             loop.body = [self._hook(node, run, f"{item} is {run}"), assign, *loop.body]
@@ -205,8 +208,8 @@ def _name_cells(function: ast.FunctionDef, code: CodeType) -> None:
         if (
             isinstance(node, ast.Call)
             and _callee(node) == "roll"
-            and getattr(node.func.value, "id", "").startswith(_PREFIX)
-        ):  # type: ignore[attr-defined]
+            and getattr(getattr(node.func, "value", None), "id", "").startswith(_PREFIX)
+        ):
             node.args[0].body = ast.Tuple(list(cells), ast.Load())  # type: ignore[attr-defined]
         elif isinstance(node, ast.FunctionDef):
             marker = next(each for each in node.body if isinstance(each, ast.Assign)).value

@@ -131,7 +131,7 @@ class Recording:
 
     def work(self) -> float:
         """Roughly how many operations Python would make in an iteration."""
-        return sum(tally.count / tally.outer for tally in self.flow.tallies if tally.key is None) + 1
+        return sum(tally.total / tally.outer for tally in self.flow.tallies if tally.key is None) + 1
 
     def has_arrays(self) -> bool:
         """Whether Python would compute with DualArrays, and not just with its own numbers."""

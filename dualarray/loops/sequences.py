@@ -21,7 +21,7 @@ class Composite:
 
     def __iter__(self) -> Iterator[Any]:
         extra = (self.start,) if self.function is enumerate else ()
-        return self.function(*self.parts, *extra)  # type: ignore[no-any-return]
+        return self.function(*self.parts, *extra)
 
 
 def is_indexable(obj: Any) -> bool:

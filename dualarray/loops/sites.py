@@ -201,8 +201,10 @@ class Run:
             return self._postpone()
         variables["<cells>"] = own = dict(zip(cells.__code__.co_freevars, cells.__closure__ or ()))
         function = FunctionType(
-            frame.f_code, frame.f_globals, closure=tuple(map(own.get, frame.f_code.co_freevars)) or None
-        )  # type: ignore[arg-type]
+            frame.f_code,
+            frame.f_globals,
+            closure=tuple(own[name] for name in frame.f_code.co_freevars) or None,
+        )
         stop = _ENDLESS if self._source is None else length_of(self._source)
         request = Request(
             site.syntax, site.node, function, variables, self._source, self._index, stop, site.growth
@@ -273,7 +275,7 @@ _hooked: dict[int, tuple[CodeType, CodeType | None]] = {}
 _MAX_CODES = 1 << 14
 
 
-def hooked_code(code: CodeType, names: dict[str, Any], **options: bool) -> CodeType | None:
+def hooked_code(code: CodeType, names: dict[str, Any], **options: Any) -> CodeType | None:
     """The copy of a function's code that can roll its loops, or None if it has none worth the trouble."""
     if id(code) not in _hooked:
         if len(_hooked) >= _MAX_CODES:
@@ -305,9 +307,11 @@ def rolled(function: Any = None, *, required: bool = False) -> Any:
     """
     if function is None:
         return functools.partial(rolled, required=required)
-    original = function.__code__
+    original, unmarked = function.__code__, function
+    function = FunctionType(original, function.__globals__, None, function.__defaults__, function.__closure__)
+    function.__kwdefaults__ = unmarked.__kwdefaults__
 
-    @functools.wraps(function)
+    @functools.wraps(unmarked)
     def call(*args: Any, **options: Any) -> Any:
         if function.__code__ is original:
             function.__code__ = (

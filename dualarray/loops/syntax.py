@@ -132,7 +132,7 @@ class Syntax:
                 and _read_names(node.value) & names
             ):
                 names |= assigned_names(node.targets)
-        targets = [x.target for x in later if isinstance(x, ast.AugAssign)]
+        targets: list[ast.expr] = [x.target for x in later if isinstance(x, ast.AugAssign)]
         targets += [x.value for x in later if isinstance(x, ast.Subscript) and isinstance(x.ctx, ast.Store)]
         targets += [x.value for x in later if isinstance(x, ast.keyword) and x.arg == "out"]
         return any(getattr(each, "id", None) in names for target in targets for each in ast.walk(target))
@@ -173,10 +173,9 @@ class Syntax:
         return always.union(*(self._block(block, always, targets, always) for block in blocks))
 
     def _loop(self, node: LoopNode, live: Names, targets: _Targets, always: Names) -> Names:
-        is_for = isinstance(node, ast.For)
         head = self._block(node.orelse, live, targets, always) | _read_names(
-            node.target if is_for else node.test
-        )  # type: ignore[union-attr]
+            node.target if isinstance(node, ast.For) else node.test
+        )
         bound = _bound_by(node.target) if isinstance(node, ast.For) else frozenset()
         while (more := head | (self._block(node.body, head, _Targets(head, live), always) - bound)) != head:
             head = more
@@ -209,4 +208,4 @@ def as_function(node: Any, summed: bool = False) -> ast.FunctionDef:
     for each in ast.walk(definition):
         ast.copy_location(each, node)
     definition.body = [start, body, ast.Return(collected)]
-    return ast.fix_missing_locations(definition)  # type: ignore[no-any-return]
+    return ast.fix_missing_locations(definition)

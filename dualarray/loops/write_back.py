@@ -106,7 +106,7 @@ class WriteBack:
         if type(form) is Leaf:
             column = next(columns)
             if form.kind == WEAK and type(column) is Data:
-                return host_array(column, _REASON).tolist()  # type: ignore[no-any-return]
+                return host_array(column, _REASON).tolist()
             return row_arrays(column, form.kind or ARRAY, DualArray)
         if type(form) is not Node:
             return [self.exported(form.obj)] * count  # type: ignore[union-attr]

@@ -141,12 +141,12 @@ class Detach(Primitive):
     """The same value without a derivative."""
 
     aliases = True
-    infer, batch = Check.infer, Check.batch  # type: ignore[assignment]
+    infer, batch = Check.infer, Check.batch
 
     def evaluate(self, backend: Backend, params: None, *buffers: Buffer) -> Buffer:
         return buffers[0]
 
-    def jvp(self, *unused: Any) -> None:  # type: ignore[override]
+    def jvp(self, *unused: Any) -> None:
         return None
 
     vjp = jvp  # type: ignore[assignment]

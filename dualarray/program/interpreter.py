@@ -1,6 +1,6 @@
 """Runs a program. Its primitives are bound like any others, so it runs under whatever levels its inputs have."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from dualarray.core.ownership import Cell, rewrite
@@ -17,7 +17,7 @@ def bind(position: int, equation: Equation, operands: Sequence[Any]) -> Any:
     return equation.op.bind(operands, equation.params)
 
 
-def interpret(program: Program, inputs: Sequence[Any], apply: Apply = bind) -> list[Any]:
+def interpret(program: Program, inputs: Iterable[Any], apply: Apply = bind) -> list[Any]:
     """The program's outputs. Each value is dropped after its last use, so that writes can happen in place."""
     cells = dict(zip(program.inputs, map(Cell, inputs), strict=True))
     for position, finished in program.schedule.items():

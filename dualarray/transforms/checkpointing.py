@@ -12,6 +12,7 @@ import numpy as np
 from dualarray.array.base import SCALAR, WEAK
 from dualarray.array.dualarray import DualArray
 from dualarray.array.operands import to_value
+from dualarray.array.storage import is_recording
 from dualarray.autodiff import step_recording
 from dualarray.autodiff.checkpoints import strides_for
 from dualarray.autodiff.levels import running
@@ -34,6 +35,8 @@ from dualarray.transforms.trees import Structure, Tree
 
 #: A rolled scan may always store this much, which takes no time to speak of.
 _MIN_TAPE_BYTES = 1 << 22
+#: Beside a larger carry Python's time is slight, and without `jit` its steps keep less in memory than rolled ones.
+_MAX_ROLLED_BYTES = 1 << 18
 
 
 @contextmanager
@@ -179,7 +182,6 @@ class _Loop:
         return stacks
 
 
-@rolled
 def _steps(loop: _Loop, carry: Any, xs: Sequence[DualArray], indices: range) -> tuple[Any, list[Any]]:
     rows = []
     for number, index in enumerate(indices):
@@ -188,9 +190,11 @@ def _steps(loop: _Loop, carry: Any, xs: Sequence[DualArray], indices: range) -> 
     return carry, rows
 
 
-def _tape_bytes(carry: Sequence[Any], count: int, levels: int) -> int:
-    """What a rolled scan may store: as much as the carries that its `levels` allow."""
-    state = sum(leaf.nbytes for leaf in carry if isinstance(leaf, DualArray))
+_rolled_steps = rolled(_steps)
+
+
+def _tape_bytes(state: int, count: int, levels: int) -> int:
+    """What a rolled scan may store: as much as the carries, of `state` bytes, that its `levels` allow."""
     return min(settings().tape_bytes, max(_MIN_TAPE_BYTES, int(levels * count ** (1 / levels) * state)))
 
 
@@ -239,8 +243,10 @@ def scan(
         with _recorded("scan", strides_for(count, int(levels))) as tapes:
             loop = _Loop(boundary, step, init, structure, tapes)
             arrays = tuple(DualArray._of(loop.followed(value)) for value in values)
-            with config(tape_bytes=_tape_bytes(loop.first, count, int(levels))):
-                last, rows = _steps(loop, loop.first, arrays, range(count)[:: -1 if reverse else 1])
+            state = sum(leaf.nbytes for leaf in loop.first if isinstance(leaf, DualArray))
+            steps = _rolled_steps if state < _MAX_ROLLED_BYTES or is_recording() else _steps
+            with config(tape_bytes=_tape_bytes(state, count, int(levels))):
+                last, rows = steps(loop, loop.first, arrays, range(count)[:: -1 if reverse else 1])
             if not count:  # only a step can show the shapes of `y`
                 blanks = [DualArray._of(full(0, x.shape[1:], x.dtype, x.device)) for x in values]
                 with np.errstate(all="ignore"):

@@ -113,7 +113,7 @@ class _Slices:
 
     def map(self, fixed: Sequence[Any], stacks: Sequence[Value | None], error: Exception) -> Tree:
         """The function's result, as if it had run on the batch. `error` is what that raised."""
-        self._fixed, arrays = fixed, tuple(stack and DualArray._of(stack) for stack in stacks)
+        self._fixed, arrays = fixed, tuple(DualArray._of(stack) if stack else None for stack in stacks)
         try:
             with adopted(self._f, fixed):
                 rows = _each_slice(self, arrays, self._level.count)
@@ -171,9 +171,12 @@ def vmap(
                 None if axis is None else move_axis(boundary.value(leaf), axis % leaf.ndim, 0)
                 for leaf, axis in zip(leaves, axes)
             ]
-            fixed = lambda: [
-                None if stack else boundary.constant(x, [x], None) for x, stack in zip(leaves, stacks)
-            ]
+
+            def fixed() -> list[Any]:
+                return [
+                    None if stack else boundary.constant(x, [x], None) for x, stack in zip(leaves, stacks)
+                ]
+
             passed = [
                 DualArray._of(Batched(level, stack)) if stack else x for x, stack in zip(fixed(), stacks)
             ]

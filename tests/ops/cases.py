@@ -210,6 +210,8 @@ CASES = [
 
 #: Primitives that need two devices or a recording, and are tested with the CUDA back end and with jit.
 ELSEWHERE = {"to_device", "barrier"}
+#: And those that occur only in loops, which have tests of their own.
+ELSEWHERE |= {"check_index", "detach", "dynamic_update", "dynamic_view", "require"}
 
 
 def case_id(case):

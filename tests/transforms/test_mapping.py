@@ -102,6 +102,7 @@ X = np.ones((2, 3))
     ("call", "error", "message"),
     [
         (lambda: xp.vmap(lambda x: x[x > 0])(X), ValueError, "differ within the batch"),
+        (lambda: xp.vmap(lambda x: x[x[0] > 0])(X * [[1], [-1]]), ValueError, "must have one shape"),
         (lambda: xp.vmap(lambda x, i: x[i])(X, np.array([0, 3])), IndexError, "index 3 is out of bounds"),
         (lambda: xp.vmap(xp.add)(X, {"w": X.T}), ValueError, r"2 for axis 0 of argument 0, 3 .* 1\['w'\]"),
         (lambda: xp.vmap(xp.add)(X, 1.0), ValueError, r"axis 0 of argument 1, which has shape \(\)"),

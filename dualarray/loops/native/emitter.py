@@ -215,9 +215,10 @@ class Emitter(Builder):
         if width == 1:
             return term
         names = [(self.name(part, width), part.dtype) for part in term.parts]
-        extract = lambda name, dtype, lane: self.code.let(
-            f"extractelement {self.lanes(width).type(dtype)} {name}, i32 {lane}"
-        )
+
+        def extract(name: str, dtype: DType, lane: int) -> str:
+            return self.code.let(f"extractelement {self.lanes(width).type(dtype)} {name}, i32 {lane}")
+
         if width % 2 or width == 2:
             found = [
                 joined([self.term(extract(*part, lane), part[1]) for part in names]) for lane in range(width)

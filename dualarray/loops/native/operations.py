@@ -77,8 +77,8 @@ class Operations:
                     memory.write(target.view(window), piece)
                 return target
             case Reduction() if equation.dtype.kind != "c" or op.opcode in ("add", "mul"):
-                source = operands[0] if is_small(operands[0]) else memory.indexable(operands[0])
-                return self._reduce(equation, source.shape, params, op.opcode, source.at)
+                terms = operands[0] if is_small(operands[0]) else memory.indexable(operands[0])
+                return self._reduce(equation, terms.shape, params, op.opcode, terms.at)
             case Matmul():
                 return self._product(equation, operands)
             case Gather():
@@ -185,7 +185,10 @@ class Operations:
 
         if inner == 1:
             return deferred(equation, lambda at: term([*at[:-1], FIRST, at[-1]]), operands)
-        is_unit = lambda x, axis: type(x) is not Buffer or x.strides[axis] in (0, x.dtype.itemsize)
+
+        def is_unit(x: Any, axis: int) -> bool:
+            return type(x) is not Buffer or x.strides[axis] in (0, x.dtype.itemsize)
+
         if columns == 1 and rows > 1 and not is_unit(a, -1):  # the lanes run down the columns of a
             swap = lambda at: term([*at[:first], at[-1], at[-2], FIRST])
             return self._reduce(equation, (*stack, inner, rows), (first,), "add", swap)

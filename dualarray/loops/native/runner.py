@@ -70,7 +70,7 @@ class NativeLoop:
         empty, bottom = CPU.backend.empty, address(tape.memory)
         arena = empty((self._arena_bytes + 64,), UINT8)
         arena = arena[-address(arena) % 64 :]
-        arrays = [np.require(buffer_of(value, "a loop"), requirements="CA") for value in variables]
+        arrays = [np.require(buffer_of(value, "a loop"), requirements=("C", "A")) for value in variables]
         results = [empty(*model) for model in self._results]
         callbacks = {
             id(call): functools.partial(

@@ -207,8 +207,8 @@ class Builtins:
 
     def mapping(self, source: Any) -> dict[Any, Any]:
         if type(source) is DictPlace:
-            return source.get()  # type: ignore[no-any-return]
-        return dict(map(self._containers.items, self._containers.items(source)))  # type: ignore[arg-type]
+            return source.get()
+        return dict(map(self._containers.items, self._containers.items(source)))
 
     def _getattr(self, obj: Any, name: str, *default: Any) -> Any:
         if default and not self.functions[hasattr](obj, name):

@@ -260,7 +260,7 @@ class Calls:
         return bound
 
     def _construct(self, kind: type, args: Sequence[Any], options: dict[str, Any]) -> Instance:
-        if type(kind).__call__ is not type.__call__ or kind.__new__ is not object.__new__:
+        if type(kind).__call__ is not type.__call__ or any("__new__" in vars(x) for x in kind.__mro__[:-1]):
             raise NotRollable(f"it makes a {kind.__name__}")
         instance = Instance(self._flow.journal.depth)
         instance.kind, initialise = kind, self.containers.special

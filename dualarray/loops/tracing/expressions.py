@@ -15,7 +15,7 @@ from dualarray.loops.tracing.places import UNBOUND, DictPlace, Instance
 from dualarray.ops import ufuncs as ew
 from dualarray.transforms.adoption import unadopted
 
-_NAMES = {
+_NAMES: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv"},
     **{ast.Mod: "mod", ast.Pow: "pow", ast.MatMult: "matmul", ast.LShift: "lshift", ast.RShift: "rshift"},
     **{
@@ -164,7 +164,7 @@ class Expressions:
         if not isinstance(op, (ast.In, ast.NotIn)):
             return calls.operate(operator_of(op), left, right)
         if type(left) is not DualArray and isinstance(right, (DictPlace, str, range, frozenset)):
-            found = left in (right.get() if type(right) is DictPlace else right)
+            found = left in (right.get() if isinstance(right, DictPlace) else right)
         else:
             matches = [calls.operate(operator.eq, left, item) for item in self.containers.items(right)]
             found = calls.builtins.functions[any](tuple(matches))
@@ -182,7 +182,7 @@ class Expressions:
 
     def _mapping(self, pairs: Iterable[tuple[Any, ast.expr]]) -> dict[Any, Any]:
         """The items of a display or the keywords of a call, where the key None stands for ``**``."""
-        items = {}
+        items: dict[Any, Any] = {}
         for key, node in pairs:
             if type(key) is DualArray:
                 raise NotRollable("the key of a dict changes between iterations")

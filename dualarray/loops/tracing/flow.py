@@ -47,7 +47,7 @@ _RESULT: Any = (None, None)
 
 
 class Tally(NamedTuple):
-    """Something that a body does `each` times in one place, and at most `count` times in the whole loop.
+    """Something that a body does `each` times in one place, and at most `total` times in the whole loop.
 
     The `key` is a list that it appends to, a kind of draw, or None for an operation. `outer` is the number of
     iterations of the outermost loop, and `depth` that of the bodies around the place.
@@ -55,7 +55,7 @@ class Tally(NamedTuple):
 
     key: Any
     each: int
-    count: int
+    total: int
     outer: int
     depth: int
     is_certain: bool
@@ -160,7 +160,7 @@ class Flow:
                     place.has_room = True
                 result = record()
                 needed = {
-                    place: sum(x.count for x in self.tallies[counted:] if x.key is place) for place in lists
+                    place: sum(x.total for x in self.tallies[counted:] if x.key is place) for place in lists
                 }
                 short = {
                     place: (old, needed[place])
@@ -249,7 +249,10 @@ class Flow:
                     _RESULT: result,
                     **{(place, key): place.get(key) for place, key in self.journal.changes()},
                 }
-                is_dead = lambda location: location != _RESULT and not is_live(location)
+
+                def is_dead(location: Location) -> bool:
+                    return location != _RESULT and not is_live(location)
+
                 forms = {
                     at: None if is_dead(at) else self.joins.form(x, level.height, depth)
                     for at, x in values.items()

@@ -83,7 +83,7 @@ def _place_for(objects: Objects, holder: Any, fetch: Any) -> Place:
     key = id(holder) + 1  # a dict that holds globals may also be loaded as a dict
     if key not in objects.outside:
         objects.outside[key] = holder, Place(0, holder, lambda name: objects.load(fetch(holder, name)))
-    return objects.outside[key][1]  # type: ignore[no-any-return]
+    return objects.outside[key][1]
 
 
 def module_place(objects: Objects, names: dict[str, Any]) -> Place:

@@ -116,6 +116,9 @@ def describe(form: Form) -> str:
     return repr(obj) if obj is None or isinstance(obj, str) else f"a {type(obj).__name__}"
 
 
+_HAVE_PLACES: tuple[Any, ...] = (ARRAY, ListPlace, DictPlace, Instance)
+
+
 class Joins:
     """`tracks_tags` says whether arrays must be told from one another after the loop. See `ArrayPlace`."""
 
@@ -236,7 +239,7 @@ class Joins:
     def flatten(self, obj: Any, form: Form, sources: list[Place | None]) -> list[Value]:
         """The values of an object that has this form. `sources` gets the place of each array or container."""
         device = self._objects.device
-        if type(form) is Same or form is None:
+        if isinstance(form, Same) or form is None:
             return []
         if obj is UNBOUND and type(form) is Node and form.kind is Maybe:
             obj = Maybe(False, IGNORED)
@@ -245,9 +248,9 @@ class Joins:
         if form.kind is Rows and obj is not IGNORED:
             own = obj.columns[0].shape[0] if type(obj) is Rows else len(getattr(obj, "items", obj))
             room = self.opened(form.children[1]).shape[0] - own  # type: ignore[union-attr]
-            obj = self._lists.as_rows(obj, room, form.label[0])  # type: ignore[union-attr]
+            obj = self._lists.as_rows(obj, room, form.label[0])
         place = self._objects.place_of(obj)
-        if form.kind in (ARRAY, ListPlace, DictPlace, Instance):
+        if form.kind in _HAVE_PLACES:
             sources.append(place)
         if type(form) is Node:
             items = [IGNORED] * len(form.children) if obj is IGNORED else self._parts(obj)[2]  # type: ignore[index]
@@ -298,8 +301,8 @@ class Joins:
             if kind is dict
             else Maybe(*items)
             if kind is Maybe
-            else tuple.__new__(kind, items)
-        )  # type: ignore[arg-type]
+            else tuple.__new__(kind, items)  # type: ignore[type-var]
+        )
 
 
 def _untagged(form: Form) -> Form:

@@ -111,8 +111,8 @@ class Lists:
             )
             return self._joins.join(form, leaf), [value]
         items = list(map(self._objects.load, items)) if are_outside else items
-        item = self.item_form(items, form)
-        return item, list(map(stack, zip(*(self._joins.flatten(each, item, []) for each in items))))
+        common = self.item_form(items, form)
+        return common, list(map(stack, zip(*(self._joins.flatten(each, common, []) for each in items))))
 
     def _rows_for_reading(self, contents: Any) -> Rows:
         if type(contents) is Rows:

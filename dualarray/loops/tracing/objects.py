@@ -114,7 +114,7 @@ class Objects:
             storage = Storage(whole._read())
             self.outside[key], self.arrays[storage] = (array._storage, storage), ArrayPlace(0, storage, whole)
             self.arrays[storage].tag = len(self.arrays)
-        return self.outside[key][1]  # type: ignore[no-any-return]
+        return self.outside[key][1]
 
     def adopt(self, obj: Any) -> Any:
         """What stands for the result of a library's function."""
@@ -132,7 +132,7 @@ class Objects:
         return self.new_dict({key: self.adopt(value) for key, value in obj.items()}) if kind is dict else obj
 
     def new_array(self, value: Value, kind: int) -> DualArray:
-        return self.adopt(DualArray._of(value, kind))  # type: ignore[no-any-return]
+        return self.adopt(DualArray._of(value, kind))
 
     def new_list(self, items: Any) -> ListPlace:
         place = ListPlace(self.journal.depth)

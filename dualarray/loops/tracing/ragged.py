@@ -98,7 +98,8 @@ class RaggedArrays:
 
     def _split(self, array: DualArray, lengths: Sequence[Any], items: Sequence[Any]) -> tuple[Any, list[Any]]:
         """The view without the slices that change length, and for each of its axes such a slice's span, or None."""
-        fixed, spans, own = [], [], iter(zip(array.shape, lengths))
+        spans: list[Any] = []
+        fixed, own = [], iter(zip(array.shape, lengths))
         for item in items:
             extent, length = next(own) if item is not None else (1, None)
             if type(item) is slice and (

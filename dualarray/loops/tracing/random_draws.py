@@ -129,7 +129,7 @@ class Streams:
         self._before = {generator: state_of(generator) for generator in self._by_generator}
         self.values: dict[Kind, Value] = {}
         for generator, own in self._by_generator.items():
-            request = self._request(own, iterations, sum(tally.count for tally in own))
+            request = self._request(own, iterations, sum(tally.total for tally in own))
             drawn = (
                 self._outer.draw(request) if self.is_certain else request.perform(copy.deepcopy(generator))
             )

@@ -140,7 +140,7 @@ class Statements(Expressions):
                         side if always_jumps(side) else [*side, *rest]
                         for side in (statement.body, statement.orelse)
                     ]
-                    return self._if(statement.test, *sides, after)
+                    return self._if(statement.test, sides[0], sides[1], after)
                 self._statement(statement)
             except (Exception, NotRollable) as error:
                 vars(error).setdefault("line", (self.frame.syntax.filename, statement.lineno))
@@ -202,10 +202,19 @@ class Statements(Expressions):
 
     def _only_prints(self, call: ast.Call) -> bool:
         inner = [each for each in ast.walk(call) if each is not call]
-        is_plain = lambda x: (
-            isinstance(x.func, ast.Name)
-            and x.func.id in ("abs", "float", "int", "len", "max", "min", "round", "str")
-        )
+
+        def is_plain(call: ast.Call) -> bool:
+            return getattr(call.func, "id", None) in (
+                "abs",
+                "float",
+                "int",
+                "len",
+                "max",
+                "min",
+                "round",
+                "str",
+            )
+
         has_effects = any(
             isinstance(x, ast.NamedExpr)
             or (isinstance(x, ast.Call) and not is_plain(x) and not self._is_pure(x))
@@ -295,7 +304,7 @@ class Statements(Expressions):
         numbers = [
             (place, key)
             for place, key in assigned
-            if is_scalar(x := place.get(key)) and getattr(x, "_kind", 1)
+            if is_scalar(x := place.get(key)) and getattr(x, "_kind", True)
         ]
         is_live = frame.liveness({*live, RESULT, *([JUMP] if keeps_jump else [])})
         is_certain = trips is not None and not jumps_in_body(node) & {BREAK, RETURN}

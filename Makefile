@@ -1,7 +1,7 @@
 # Each target sets up the environment that it needs. Choose the interpreter with PYTHON=python3.12.
 PYTHON ?= python3
 
-.PHONY: example test test-arm test-windows test-newest bridges endurance lint reference bench clean
+.PHONY: packages example test test-arm test-windows test-newest bridges endurance lint reference bench clean
 
 example: .venv-example/ready
 	.venv-example/bin/python examples/hmlstm.py
@@ -31,8 +31,12 @@ reference: .venv/ready
 bench: .venv-bench/ready
 	.venv-bench/bin/python -m benchmarks.run $(ARGS)
 
+packages: .venv-packages/ready
+	.venv-packages/bin/python -m pip install --quiet --disable-pip-version-check -r benchmarks/packages/requirements.txt
+	.venv-packages/bin/python -m benchmarks.packages $(ARGS)
+
 clean:
-	rm -rf .venv .venv-example .venv-bench .venv-bridges .platforms benchmarks/.cache
+	rm -rf .venv .venv-example .venv-bench .venv-packages .venv-bridges .platforms benchmarks/.cache
 
 .venv/ready: EXTRAS = [test,lint]
 .venv-bridges/ready: EXTRAS = [bridges]

@@ -9,6 +9,8 @@ import numpy as np
 from dualarray.array.dualarray import DualArray
 from dualarray.core.values import is_active
 from dualarray.interop.adoption.captured import captured_if_possible
+from dualarray.interop.marshalling import any_active, writable
+from dualarray.interop.numpy.namespace.vectorize import vectorize
 from dualarray.interop.proxy import Proxy, Replacement, prototype
 from dualarray.transforms.adoption import adopted, adopter
 from dualarray.transforms.trees import mapped
@@ -24,7 +26,18 @@ def proxy_for(obj: Any, home: str) -> Any:
         return Proxy(obj, _Dispatcher(obj))
     if home.startswith("numba.") and type(obj) is not FunctionType and hasattr(obj, "py_func"):
         return Proxy(obj, obj.py_func)  # its machine code can take no derivative
+    if home.startswith("numba.") and type(obj).__name__ == "DUFunc":
+        return Proxy(obj, _Vectorized(obj))
     return None
+
+
+class _Vectorized(Replacement):
+    """A ufunc that Numba has compiled. For derivatives, its Python is called on each element."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if kwargs or not any_active(args):
+            return writable(self.__wrapped__(*args, **kwargs))
+        return vectorize(self.__wrapped__.__wrapped__)(*args)[()]
 
 
 def is_dispatcher(obj: Any) -> bool:

@@ -40,10 +40,12 @@ class _Conversion:
         #: By id, each object that has been met with what takes its place.
         self._done: dict[int, Any] = {id(x): (x, x) for x in (each() for each in kept)}
         self._constant = constant
+        self.has_changed = False
 
     def place(self, holder: Any, key: Any, found: Any) -> None:
         if (plain := self.plain(found)) is not found and patches.original_at(holder, key, found) is found:
             patches.write(holder, key, plain)
+            self.has_changed = True
 
     def plain(self, obj: Any) -> Any:
         """The object as NumPy would have made it. Containers and instances are changed in place."""
@@ -88,13 +90,9 @@ def _population() -> object:
     return object() if None in counts else counts
 
 
-#: The `_population` after the last conversion. While it stays the same, no call has left an array behind.
-_settled: list[object] = [None]
-
-
 def convert(objects: list[Any], search: PackageSearch, kept: list[Any]) -> None:
     """Convert what the objects hold and what the packages have stored, but for the weak references in `kept`."""
-    if _population() == _settled[0]:
+    if _population() == search.clean_population:
         return
     with patches.lock:
         conversion = _Conversion(search.seen, kept)
@@ -106,5 +104,5 @@ def convert(objects: list[Any], search: PackageSearch, kept: list[Any]) -> None:
         for holder, key, is_library in search.volatile_names.values():
             if is_library:
                 conversion.place(holder, key, patches.read(holder, key))
-    del conversion
-    _settled[0] = _population()
+    # Packages that have left nothing behind are looked at again only when the number of live arrays has changed.
+    search.clean_population = None if conversion.has_changed else _population()

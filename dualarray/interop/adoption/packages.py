@@ -45,6 +45,8 @@ class PackageSearch(Search):
         self.volatile_names: dict[tuple[int, Any], tuple[Any, Any, bool]] = {}
         #: The import statements that have run, by the id of the module and the names taken from it.
         self.imported: set[tuple[int, tuple[str, ...]]] = set()
+        #: What `leftovers` found when it last had nothing to convert.
+        self.clean_population: object = None
         self._patches: dict[tuple[int, Any], Patch] = {}
         #: The names that were read, each with whether it is an installed package's.
         self._reads: dict[tuple[int, Any], tuple[Patch, bool]] = {}

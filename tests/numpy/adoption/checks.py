@@ -34,6 +34,17 @@ def notebook(text, name="__main__"):
     return module
 
 
+def installed(source, name="somelib"):
+    """A module that dualarray takes for an installed package."""
+    module = sys.modules[name] = types.ModuleType(name)
+    module.__file__ = f"/nowhere/site-packages/{name}.py"
+    exec(
+        compile("import math\nimport numpy as np\n" + textwrap.dedent(source), module.__file__, "exec"),
+        vars(module),
+    )
+    return module
+
+
 def importable(monkeypatch, folder, **sources):
     for name, text in sources.items():
         (folder / f"{name}.py").write_text(textwrap.dedent(text))

@@ -58,7 +58,9 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: di
     if function and method == "__call__" and not kwargs:
         return function(*inputs)
 
-    name = f"{'scipy.special' if is_special_ufunc(ufunc) else 'numpy'}.{ufunc.__name__}"
+    name = (
+        "scipy.special." if is_special_ufunc(ufunc) else "numpy." * hasattr(np, ufunc.__name__)
+    ) + ufunc.__name__
     name += "" if method == "__call__" else f".{method}"
     dtype = kwargs.get("dtype")
     if function and (dtype is None or is_supported(np.dtype(dtype))):

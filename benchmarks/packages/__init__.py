@@ -1,0 +1,1 @@
+"""Losses that call published packages, with default settings. ``make packages`` runs them."""

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from dualarray.backends.cpu.pool import blame_memory
+
 #: NumPy's functions, types and constants, which libraries look for in the module of an array's class. Its submodules
 #: are left out, and so is the class of its arrays: to have those is how libraries recognise NumPy itself.
 _NUMPY_NAMES = frozenset(
@@ -14,6 +16,14 @@ _NUMPY_NAMES = frozenset(
 
 
 def load(name: str) -> Any:
+    try:
+        return _imported(name)
+    except ImportError as error:
+        blame_memory(error)
+        raise
+
+
+def _imported(name: str) -> Any:
     home: Any
     match name:
         case "fft":

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple, TypeVar, cast
 
+from dualarray.backends.cpu.pool import blame_memory
 from dualarray.core.tracebacks import shorten
 from dualarray.pyinternals.thread_context import ThreadVar
 
@@ -64,6 +65,7 @@ class Transformed(Wrapper):
                 return intercept(self, self._call, args, kwargs)
             return self._call(*args, **kwargs)
         except Exception as error:
+            blame_memory(error)
             shorten(error)
             raise
 

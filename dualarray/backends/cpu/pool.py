@@ -22,6 +22,9 @@ MIN_POOLED_BYTES = 1 << 16
 _MAX_IDLE_BYTES = 1 << 30
 _MAX_IDLE_BLOCKS = 1024
 
+#: The address space that the largest library which is loaded on demand takes, which is LLVM.
+_LIBRARY_BYTES = 192 << 20
+
 _LINE = 64
 _PAGE = 4096
 
@@ -138,3 +141,9 @@ def require_room(size: int, purpose: str) -> None:
         f"{purpose} needs up to {size >> 20} MB, which the process cannot have; free some memory, raise its "
         "limit, or run under config(fusion='off')"
     )
+
+
+def blame_memory(error: BaseException) -> None:
+    """Raise MemoryError in place of a failure to load a library, if the process has no room for one."""
+    if isinstance(error, (ImportError, OSError)):
+        require_room(_LIBRARY_BYTES, "loading a library")

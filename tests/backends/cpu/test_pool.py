@@ -58,11 +58,11 @@ import resource, numpy.fft, numpy as np, dualarray as xp
 x = np.linspace(0.1, 1, 50_000)
 float(np.sum(xp.asarray(x) * 2))
 size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-step = xp.grad(lambda x: np.sum(np.tan(x) ** x / np.sum(np.cosh(x))))
-for spare in (5, 20, 2000):
+f = lambda x: np.sum(np.tan(x) ** x / np.sum(np.cosh(x)))
+for spare in (3, 20, 2000):
     resource.setrlimit(resource.RLIMIT_AS, (size + (spare << 20), resource.getrlimit(resource.RLIMIT_AS)[1]))
     try:
-        print(step(x).size)
+        print(xp.jit(xp.grad(f))(x).size)
     except MemoryError:
         print("refused")
 """

@@ -39,6 +39,8 @@ _MIN_WORK = 3000
 _PLAIN_FACTOR = 200
 #: Under `jit`, a loop that branches is worth rolling from here on, since each branch would be a guard.
 _MIN_GUARDED_WORK = 100
+#: And a nest of loops is worth it this many times sooner: its many small slices take long to compile one by one.
+_NEST_FACTOR = 5
 #: What recording a loop and starting it count for, and how many iterations an inner loop is taken to have.
 _RECORDING_WORK, _INNER_TRIPS = 500, 8
 #: A loop that cannot be rolled is worth a warning from here on.
@@ -214,6 +216,8 @@ class Run:
             site.work, site.is_plain = recording.work(), not recording.has_arrays()
             self._is_measured = True
             least = _MIN_WORK * (_PLAIN_FACTOR if site.is_plain else 1)
+            if is_eager and recording.inner_loops and not site.is_plain:
+                least //= _NEST_FACTOR
             if site.is_required:
                 recording.require_pure()
             elif self._remaining * site.work < least and not (is_eager and recording.would_be_guarded()):

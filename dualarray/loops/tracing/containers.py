@@ -17,7 +17,7 @@ from dualarray.loops.tracing.frames import Bound, Method, Range, module_place
 from dualarray.loops.tracing.joins import IGNORED, Conflict, Maybe, Rows
 from dualarray.loops.tracing.objects import Unread
 from dualarray.loops.tracing.places import CONTENTS, UNBOUND, DictPlace, Instance, ListPlace, Place
-from dualarray.loops.tracing.ragged import Ragged, RaggedArrays
+from dualarray.loops.tracing.ragged import Ragged, RaggedArrays, is_selection
 from dualarray.loops.tracing.scalars import Numbers, is_integer
 from dualarray.loops.tracing.subscripts import Subscripts, is_symbolic, key_items
 from dualarray.transforms.adoption import unadopted
@@ -159,6 +159,8 @@ class Containers:
     def _array_item(self, obj: Any, key: Any) -> Any:
         if type(key) is Ragged and type(obj) is DualArray:
             return self.ragged.take(obj, key)
+        if self.ragged.is_changing_mask(obj, key):
+            return self.ragged.select(obj, key)
         items = key_items(obj.array if type(obj) is Ragged else obj, key)
         if type(obj) is Ragged or (items and self._is_ragged(items)):
             return self.ragged.get(obj, key)
@@ -198,7 +200,9 @@ class Containers:
 
     def _assign(self, obj: Any, key: Any, value: Any) -> None:
         items = key_items(obj.array if type(obj) is Ragged else obj, key)
-        if Ragged in (type(obj), type(value)) or (items and self._is_ragged(items)):
+        if is_selection(value) and self.ragged.is_changing_mask(obj, key):
+            self.ragged.set_selected(obj, key, value)
+        elif Ragged in (type(obj), type(value)) or (items and self._is_ragged(items)):
             self.ragged.set(obj, key, value)
         elif items and any(map(is_symbolic, items)):
             self._subscripts.moved_view(obj, items)[...] = value
@@ -235,10 +239,12 @@ class Containers:
             )
         if kind is DualArray and name in _ARRAY_ATTRIBUTES:
             return self._objects.call(lambda: getattr(obj, name), [obj])
-        if kind is Ragged and name in ("shape", "T"):
+        if kind is Ragged and name in ("shape", "size", "T"):
             return getattr(obj, name)
         if kind is Ragged and name in ("ndim", "dtype"):
             return getattr(obj.array, name)
+        if kind is Ragged and not callable(getattr(np.ndarray, name)):
+            raise NotRollable(f"it reads the attribute {name} of a slice whose length changes")
         if kind in (DualArray, Ragged, ListPlace, DictPlace):
             return Method(obj, name)
         if isinstance(obj, tuple):

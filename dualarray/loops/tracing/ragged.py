@@ -1,4 +1,4 @@
-"""Slices whose length changes between iterations, as ``a[i, :j]`` does.
+"""Slices whose length changes between iterations, as ``a[i, :j]`` does, and selections such as ``a[a > limit]``.
 
 Such an array is kept at a fixed size, its *room*, with its true length beside it. The elements past that length are
 other elements of its source, and a reduction or a write leaves them out by a mask.
@@ -15,7 +15,7 @@ import numpy as np
 from dualarray.array.base import ARRAY, WEAK
 from dualarray.array.dualarray import DualArray
 from dualarray.ir.dtypes import INT64
-from dualarray.loops.symbols import NotRollable
+from dualarray.loops.symbols import NotRollable, holds_symbols
 from dualarray.loops.tracing.flow import Flow
 from dualarray.loops.tracing.scalars import Numbers
 from dualarray.loops.tracing.subscripts import Subscripts, is_symbolic, key_items
@@ -28,10 +28,15 @@ _WHOLE = slice(None)
 
 @dataclass(frozen=True, eq=False)
 class Ragged:
-    """`lengths` has a symbol for each axis of `array` that is not used in full, and None for the others."""
+    """`lengths` has a symbol for each axis of `array` that is not used in full, and None for the others.
+
+    With a `selection`, the rows in use are those that it marks, and not the first ones. Only elementwise operations,
+    reductions and assignments through the same mask can use such an array.
+    """
 
     array: DualArray
     lengths: tuple[Any, ...]
+    selection: DualArray | None = None
 
     @property
     def shape(self) -> tuple[Any, ...]:
@@ -40,15 +45,27 @@ class Ragged:
         )
 
     @property
+    def size(self) -> Any:
+        return functools.reduce(operator.mul, self.shape)
+
+    @property
     def T(self) -> "Ragged":
-        return Ragged(self.array.T, self.lengths[::-1])
+        array, lengths = _parts(self)
+        return Ragged(array.T, lengths[::-1])
 
 
-def _result(array: Any, lengths: Sequence[Any]) -> Any:
-    return Ragged(array, tuple(lengths)) if any(length is not None for length in lengths) else array
+def is_selection(obj: Any) -> bool:
+    return type(obj) is Ragged and obj.selection is not None
+
+
+def _result(array: Any, lengths: Sequence[Any], selection: DualArray | None = None) -> Any:
+    is_ragged = any(length is not None for length in lengths)
+    return Ragged(array, tuple(lengths), selection) if is_ragged else array
 
 
 def _parts(obj: Any) -> tuple[Any, tuple[Any, ...]]:
+    if is_selection(obj):
+        raise NotRollable("it needs the positions of the elements that a changing mask has selected")
     return (obj.array, obj.lengths) if type(obj) is Ragged else (obj, (None,) * np.ndim(obj))
 
 
@@ -139,7 +156,47 @@ class RaggedArrays:
     def take(self, array: DualArray, indices: Ragged) -> Any:
         """``array[indices]``."""
         taken = array[self._masked(indices, 0, range(len(indices.lengths)))]
-        return Ragged(taken, (*indices.lengths, *[None] * (array.ndim - 1)))
+        return Ragged(taken, (*indices.lengths, *[None] * (array.ndim - 1)), indices.selection)
+
+    def is_changing_mask(self, array: Any, key: Any) -> bool:
+        """Whether `key` is a mask over the first axes of `array` that is not known."""
+        if type(array) is not DualArray or type(key) is not DualArray or key.dtype.kind != "b":
+            return False
+        fits = key.ndim > 0 and key.size > 1 and key.shape == array.shape[: key.ndim]
+        return fits and holds_symbols(self._flow.objects.read(key))
+
+    def select(self, array: DualArray, mask: DualArray) -> Ragged:
+        """``array[mask]``."""
+        rows, selection = (
+            self._flow.objects.new_array(x.reshape(-1, *x.shape[mask.ndim :])._read(), ARRAY)
+            for x in (array, mask)
+        )
+        count = DualArray._of(self._numbers.value(mask.sum(), INT64), WEAK)
+        return Ragged(rows, (count, *[None] * (array.ndim - mask.ndim)), selection)
+
+    def set_selected(self, array: DualArray, mask: DualArray, new: Ragged) -> None:
+        """``array[mask] = new``, where the same mask has selected `new`."""
+        if new.array.shape != (mask.size, *array.shape[mask.ndim :]):
+            raise NotRollable("it assigns what one mask has selected through a mask of another shape")
+        self._require_same(new.selection, mask.reshape(-1))
+        rows = mask.reshape(*mask.shape, *[1] * (array.ndim - mask.ndim))
+        array[...] = np.where(rows, new.array.reshape(array.shape).astype(array.dtype), array)
+
+    def _require_same(self, a: Any, b: Any) -> None:
+        if a._read() is not b._read():
+            self._flow.require(self._numbers.truth((a == b).all()))
+
+    def _on_selected(self, function: Callable[..., Any], operands: Sequence[Any]) -> Ragged:
+        """An elementwise function of the rows that one mask has selected, and of operands without such an axis."""
+        first = next(filter(is_selection, operands))
+        rank, room = first.array.ndim, len(first.array)
+        for x in operands:
+            if is_selection(x) and x.array.ndim == rank and len(x.array) == room:
+                self._require_same(x.selection, first.selection)
+            elif type(x) is Ragged or np.ndim(x) >= rank:
+                raise NotRollable("it combines what a changing mask has selected with other elements")
+        array = function(*(x.array if type(x) is Ragged else x for x in operands))
+        return Ragged(array, first.lengths, first.selection)
 
     def set(self, target: Any, key: Any, new: Any) -> None:
         array, lengths = _parts(target)
@@ -209,6 +266,8 @@ class RaggedArrays:
         return min(room for room, _ in sizes), length
 
     def elementwise(self, function: Callable[..., Any], *operands: Any) -> Any:
+        if any(map(is_selection, operands)):
+            return self._on_selected(function, operands)
         arrays, lengths = zip(*map(_parts, operands))
         rank = max(map(len, lengths))
         axes = [
@@ -225,6 +284,9 @@ class RaggedArrays:
         return _result(function(*map(cut, arrays)), [length for _, length in axes])
 
     def _masked(self, obj: Any, filler: Any, axes: Sequence[int]) -> Any:
+        if is_selection(obj):
+            rows = obj.selection.reshape(-1, *[1] * (obj.array.ndim - 1))
+            return np.where(rows, obj.array, filler) if 0 in axes else obj.array
         array, lengths = _parts(obj)
         for axis in axes:
             if lengths[axis] is not None:
@@ -254,15 +316,15 @@ class RaggedArrays:
             np.argmin: extreme,
         }
         masked = self._masked(x, filler.get(function, 0), axes)
-        if function in (np.argmax, np.argmin) and len(axes) > 1:
-            raise NotRollable("it finds an index into a matrix whose shape changes")
+        if function in (np.argmax, np.argmin) and (len(axes) > 1 or is_selection(x)):
+            raise NotRollable("it finds an index into a selection or a matrix whose shape changes")
         total = (np.sum if function is np.mean else function)(masked, axis=axis, keepdims=keepdims)
         lengths = [
             None if each in axes else own
             for each, own in enumerate(x.lengths)
             if keepdims or each not in axes
         ]
-        return _result(total / count if function is np.mean else total, lengths)
+        return _result(total / count if function is np.mean else total, lengths, x.selection)
 
     def matmul(self, a: Any, b: Any) -> Any:
         (x, own), (y, other) = _parts(a), _parts(b)
@@ -304,12 +366,14 @@ class RaggedArrays:
                 and not options
             )
             and type(x) is Ragged
-            and (function is not np.cumsum or len(x.lengths) == 1)
+            and (function is not np.cumsum or len(_parts(x)[1]) == 1)
         ):
             return (
                 x
                 if function is np.asarray
-                else Ragged(function(x.array) if function is not np.array else x.array.copy(), x.lengths)
+                else Ragged(
+                    function(x.array) if function is not np.array else x.array.copy(), x.lengths, x.selection
+                )
             )
         raise NotRollable(
             f"it calls {getattr(function, '__name__', 'a function')} on a slice whose length changes"

@@ -296,6 +296,29 @@ def draws_whose_parameters_vary():
 
 
 @program()
+def a_long_loop_over_state():
+    model = types.SimpleNamespace(rate=0.01, forcing=np.linspace(0, 1, 3000), calls=0, table=[0.5])
+
+    def pull(y, t):
+        return model.forcing[t] - y * model.table[0] if y > -9 else model.rate
+
+    def loss(x):
+        y = x[0]
+        for t in range(3000):
+            y = y + model.rate * pull(y, t) * x[1]
+        model.calls += 1
+        return y
+
+    def between(n, _):
+        model.rate *= 1.1
+        model.forcing[-1] += 1
+        model.table[0] += n == 3
+        return model.calls
+
+    return xp.grad(loss), between
+
+
+@program()
 def a_metropolis_step():
     rng, state = np.random.default_rng(5), {"x": np.zeros(3), "accepted": 0}
 

@@ -30,6 +30,7 @@ from dualarray.transforms import trees
 from dualarray.transforms.adoption import adopted
 from dualarray.transforms.argnums import require_function
 from dualarray.transforms.conversion import Boundary, Results, Style, common_form, form_of
+from dualarray.transforms.derived_attributes import unflatten_arguments
 from dualarray.transforms.transformed import returns_function
 from dualarray.transforms.trees import Structure, Tree
 
@@ -129,7 +130,9 @@ class _Loop:
         carry, x = (
             [leaf.copy() if isinstance(leaf, DualArray) else leaf for leaf in leaves] for leaves in (carry, x)
         )
-        returned = call_user(self._step, trees.unflatten(self.structure, carry), trees.unflatten(self._xs, x))
+        returned = call_user(
+            self._step, unflatten_arguments(self.structure, carry), unflatten_arguments(self._xs, x)
+        )
         if not isinstance(returned, (tuple, list)) or len(returned) != 2:
             raise TypeError(
                 f"scan: the step must return a pair (carry, y), received {type(returned).__name__}; "

@@ -101,3 +101,26 @@ def test_what_cannot_be_derived_again_is_loud_and_draws_nothing(rng):
     with pytest.warns(RuntimeWarning, match=r"\.offset.*no derivative"):
         assert xp.value_and_grad(lambda j: j.offset + j.scale)(jittered)[0] == jittered.offset + 2
     assert rng.bit_generator.state == state
+
+
+@pytest.mark.parametrize("steps", [3, 400])
+def test_the_carry_of_a_scan(steps):
+    @dataclasses.dataclass
+    class Body:
+        speed: float
+
+        def __post_init__(self):
+            self.drag = 0.01 * self.speed**2
+
+    def scanned(speed):
+        return xp.scan(lambda body, push: (Body(body.speed - body.drag + push), None), Body(speed), pushes)[
+            0
+        ].speed
+
+    def looped(speed):
+        for push in pushes:
+            speed = speed - 0.01 * speed**2 + push
+        return speed
+
+    pushes = np.full(steps, 0.001)
+    assert_allclose(xp.value_and_grad(scanned)(2.0), xp.value_and_grad(looped)(2.0))

@@ -165,9 +165,8 @@ class _Jitted:
         if undone is not None:
             outcome.reason = str(undone)
             outcome.is_lasting = undone.is_lasting
-            result = self._run_as_it_is(
-                *given, str(undone)
-            )  # if this raises, so would the function without jit
+            # If this raises, the error was the function's own, and nothing is learnt from it.
+            result = self._run_as_it_is(*given, str(undone))
             self._history.allows_inputs &= not undone.blames_inputs
         else:
             note_jit(f"{self._name()} {status(outcome)}")

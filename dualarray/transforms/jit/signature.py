@@ -17,6 +17,7 @@ import numpy as np
 from dualarray.array.dualarray import DualArray
 from dualarray.array.foreign import is_cupy_array
 from dualarray.backends.protocol import Buffer
+from dualarray.capture.holders import attributes_of
 from dualarray.capture.kinds import is_value
 from dualarray.core.values import Data, Value, buffer_of, live_value
 from dualarray.ir.dtypes import CANONICAL, is_supported
@@ -75,7 +76,8 @@ def opened(item: Any) -> tuple[Hashable, Sequence[Any]] | None:
         return (kind, item) if hasattr(kind, "_fields") and not kind.__dictoffset__ else None
     if hasattr(kind, "__dataclass_fields__"):
         names = _field_names(kind)
-        has_only_fields = len(getattr(item, "__dict__", names)) == len(names)
+        attributes = attributes_of(item) if hasattr(kind, "__slots__") else vars(item)
+        has_only_fields = attributes.keys() <= set(names)
         if has_only_fields and all(hasattr(item, name) for name in names):
             return kind, [getattr(item, name) for name in names]
     elif not isinstance(item, dict):

@@ -343,3 +343,14 @@ def test_a_recording_keeps_no_arrays_of_its_call():
         assert argument() is None
     finally:
         gc.enable()
+
+
+def test_an_attribute_beside_a_field_that_only_the_class_has():
+    @dataclasses.dataclass
+    class Options:
+        fixed: int = dataclasses.field(init=False, default=0)
+
+    options, f = Options(), xp.jit(lambda options: options.extra * 2)
+    for extra in (1.0, 2.0, 3.0):
+        options.extra = extra
+        assert f(options) == options.extra * 2

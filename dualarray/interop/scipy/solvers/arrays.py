@@ -8,7 +8,7 @@ import numpy as np
 from dualarray.array.conversions import peek
 from dualarray.array.dualarray import DualArray, wrap
 from dualarray.array.operands import to_value
-from dualarray.core.values import Traced, is_active, primal_data
+from dualarray.core.values import Traced, has_derivative, is_active, primal_data
 from dualarray.ir.dtypes import FLOAT64
 
 
@@ -26,6 +26,10 @@ def double(x: Any) -> Any:
     """`x` in double precision, real or complex."""
     x = array(x)
     return array(x, np.result_type(x.dtype, FLOAT64))
+
+
+def carries_derivative(x: Any) -> bool:
+    return isinstance(x, DualArray) and has_derivative(x._read())
 
 
 def is_traced(x: DualArray) -> bool:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from dualarray.array.dualarray import wrap
-from dualarray.autodiff.batching import Batched, BatchLevel, detached
+from dualarray.autodiff.batching import Batched, BatchLevel
 from dualarray.autodiff.levels import running
 from dualarray.backends.protocol import Replayer
 from dualarray.compiler.replay.trace import Trace
@@ -32,6 +32,7 @@ from dualarray.core.values import (
 )
 from dualarray.interop.scipy.solvers.arrays import array, real
 from dualarray.ir.dtypes import FLOAT64
+from dualarray.ops.dynamic import DETACH
 from dualarray.ops.ufuncs import power
 from dualarray.program.equations import Equation, Program
 from dualarray.program.interpreter import Apply, bind, interpret
@@ -75,18 +76,6 @@ def example_of(x: Any, where: Slice) -> Any:
     data = _example_of(x._read(), where)
     assert isinstance(data, Data)
     return np.array(host_array(data, "a solver"))
-
-
-class _Detach:
-    """`detached` as an operation of a program."""
-
-    overwrites = False
-
-    def bind(self, inputs: Sequence[Value], params: None) -> Value:
-        return detached(inputs[0])
-
-
-DETACH = _Detach()
 
 
 class _Symbol(Tracer):
@@ -138,6 +127,15 @@ class _Recording(RecordingLevel):
             return self.bypass(primitive, inputs, params)
         out = self.record(primitive, inputs, params)
         return _Symbol(self, out)
+
+    def process_multiple(self, primitive: Any, inputs: Sequence[Value], params: Any) -> list[Value]:
+        return [_Symbol(self, out) for out in self.record_multiple(primitive, inputs, params)]
+
+    def record_multiple(self, primitive: Any, inputs: Sequence[Value], params: Any) -> list[Value]:
+        operands = [self.traced(x) for x in inputs]
+        actuals = primitive.bind([x.actual for x in operands], params)
+        positions = self.recorder.add_many(primitive, params, [x.symbol for x in operands], actuals)
+        return [Traced(self, position, actual) for position, actual in zip(positions, actuals)]
 
     def detach(self, value: Value) -> Value:
         return self.process(DETACH, (value,), None)

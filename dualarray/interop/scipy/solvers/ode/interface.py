@@ -25,6 +25,7 @@ from dualarray.interop.scipy.solvers.ode.runge_kutta import tableau
 from dualarray.interop.scipy.solvers.ode.stepping import Event, Log, Problem, Progress
 from dualarray.interop.scipy.solvers.ode.system import EPS, System
 from dualarray.interop.scipy.solvers.probe import ProbeLevel, watched_for_scipy
+from dualarray.loops.library import call_user
 from dualarray.transforms.solver_support import (
     Fault,
     any_slice,
@@ -82,7 +83,7 @@ def _event(function: Any, args: Sequence[Any]) -> Event:
         raise ValueError(
             f"solve_ivp: an event's terminal must be a bool or a positive integer, received {limit!r}"
         )
-    value = lambda t, y: real(function(t, y.copy(), *args)).reshape(())
+    value = lambda t, y: real(call_user(function, t, y.copy(), *args)).reshape(())
     return Event(value, float(getattr(function, "direction", 0)), int(limit))
 
 
@@ -199,9 +200,9 @@ def solve_ivp(
         args = () if args is None else (*args,)
     except TypeError:
         raise TypeError(f"solve_ivp: args must be a tuple, received {args!r}; write args=(x,)") from None
-    function = lambda t, y: fun(t, y, *args)
+    function = lambda t, y: call_user(fun, t, y, *args)
     if vectorized:
-        function = lambda t, y: array(fun(t, y[:, None], *args)).ravel()
+        function = lambda t, y: array(call_user(fun, t, y[:, None], *args)).ravel()
     listed = [] if events is None else [events] if callable(events) else list(events)
     (t0, end), y0 = map(real, t_span), double(y0)
     if y0.ndim != 1:
@@ -293,7 +294,7 @@ def odeint(
     if not isinstance(args, tuple):
         raise TypeError(f"odeint: args must be a tuple, received {type(args).__name__}; write args=(x,)")
     time_first: Callable[..., Any] = lambda f: (
-        (lambda t, y: f(t, y, *args)) if tfirst else (lambda t, y: f(y, t, *args))
+        (lambda t, y: call_user(f, t, y, *args)) if tfirst else (lambda t, y: call_user(f, y, t, *args))
     )
     function, y0, times = time_first(func), np.atleast_1d(real(y0)), np.atleast_1d(real(t))
     if y0.ndim != 1 or times.ndim != 1:

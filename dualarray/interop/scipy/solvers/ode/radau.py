@@ -15,6 +15,7 @@ from dualarray.interop.scipy.solvers.arrays import array, real
 from dualarray.interop.scipy.solvers.ode.runge_kutta import Attempt, step_factor
 from dualarray.interop.scipy.solvers.ode.system import EPS, System
 from dualarray.linalg.primitives.inverses import inverse
+from dualarray.loops.sites import rolled
 from dualarray.transforms.solver_support import any_slice, constant
 
 _NODES = np.array([(4 - 6**0.5) / 10, (4 + 6**0.5) / 10, 1])
@@ -79,6 +80,7 @@ class Radau:
         single, p, q = parts[:rows] @ inverses[0], parts[rows:] @ inverses[1], parts[rows:] @ inverses[2]
         return self._basis @ np.concatenate([single, p[:rows] - q[rows:], q[:rows] + p[rows:]]).reshape(3, -1)
 
+    @rolled
     def _increments(self, t: Any, state: Any, h: Any, guess: Any, inverses: Any) -> tuple[Any, Any, Any, Any]:
         """The increments, whether they converged, the last rate of convergence and the number of iterations."""
         system, increments = self._system, guess
@@ -101,6 +103,7 @@ class Radau:
             going = going & ~converged & ~diverged & (count < _MAX_ITERATIONS + system.order)
         return increments, converged, rate, count
 
+    @rolled
     def attempt(self, t: Any, state: Any, h: Any, memory: tuple[Any, ...]) -> Attempt:
         system = self._system
         inverses, inverted_at, fastest, polynomial, last_h = memory

@@ -8,6 +8,7 @@ import numpy as np
 
 from dualarray.interop.scipy.solvers.arrays import array, real
 from dualarray.interop.scipy.solvers.ode.system import System
+from dualarray.loops.sites import rolled
 from dualarray.transforms.solver_support import constant
 
 
@@ -112,6 +113,7 @@ class RungeKutta:
     def start(self, t: Any, state: Any) -> tuple[Any, ...]:
         return self._system.rate(t, state), array(False)
 
+    @rolled
     def _fill(self, slopes: Any, t: Any, state: Any, h: Any, first: int, stop: int) -> None:
         for stage in range(first, stop):
             slopes[stage] = self._system.rate(t + self._c[stage] * h, state + h * (self._a[stage] @ slopes))

@@ -8,6 +8,7 @@ import numpy as np
 from dualarray.interop.scipy.solvers.arrays import array, real
 from dualarray.interop.scipy.solvers.ode.runge_kutta import advanced
 from dualarray.interop.scipy.solvers.ode.system import EPS, System
+from dualarray.loops.sites import rolled
 from dualarray.transforms.solver_support import any_slice, constant, linearized, variation
 
 #: Beyond this stiffness the right-hand side magnifies the state's error, and the interpolant's slope is the better.
@@ -50,6 +51,7 @@ def rate_of(function: Callable[[Any], Any], t: Any) -> Any:
     return linearized(function, constant(t), real([1.0]))[1][0]
 
 
+@rolled
 def event_time(
     function: Callable[[Any, Any], Any], segment: Segment, stop: Any, first: Any, last: Any
 ) -> Any:
@@ -94,6 +96,7 @@ def event_point(
     return moved, y, touches
 
 
+@rolled
 def first_jump(system: System, segment: Segment, stop: Any, first: Any, last: Any) -> tuple[Any, Any, Any]:
     """Whether the right-hand side jumps before `stop`, and the times just before and after the first jump.
 

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dualarray.core.values import has_derivative
-from dualarray.interop.scipy.solvers.arrays import array, real
+from dualarray.interop.scipy.solvers.arrays import array, carries_derivative, real
 from dualarray.interop.scipy.solvers.ode.jumps import across_jump
 from dualarray.interop.scipy.solvers.ode.radau import Radau
 from dualarray.interop.scipy.solvers.ode.runge_kutta import RungeKutta, advanced
 from dualarray.interop.scipy.solvers.ode.segments import Segment, event_point, event_time, first_jump
 from dualarray.interop.scipy.solvers.ode.system import EPS, System
+from dualarray.loops.sites import rolled
 from dualarray.transforms.solver_support import any_slice, constant, variation
 
 #: Why the loop has stopped. The first four are final; after the others it is started again.
@@ -68,6 +68,7 @@ class Log(NamedTuple):
     rows: Any
     filled: Any
 
+    @rolled
     def appended(self, row: Any, condition: Any) -> "Log":
         self.rows[self.filled] = row
         return Log(self.rows, self.filled + condition)
@@ -90,7 +91,6 @@ class Progress(NamedTuple):
         last: the last time and `y` of the result, which follow the derivatives of the end or of a terminal event.
         samples, steps, occurrences: the rows are ``y``, ``(t, h, *coefficients)`` and, for each event, ``(t, *y)``.
         signs: the values of the event functions.
-        side: the signature and the value of the right-hand side.
         before_jump: the time and `y` just before the current point, if the loop stopped for a jump.
         touched: whether an event only touched zero.
         work: the numbers of slopes, Jacobians and attempts.
@@ -105,7 +105,6 @@ class Progress(NamedTuple):
     steps: Log
     occurrences: tuple[Log, ...]
     signs: tuple[Any, ...]
-    side: tuple[Any, ...]
     before_jump: tuple[Any, ...]
     touched: Any
     work: Any
@@ -119,9 +118,10 @@ def _row(*parts: Any) -> Any:
     return np.concatenate([part.ravel() for part in parts])
 
 
+@rolled
 def _sampled(problem: Problem, samples: Log, segment: Segment, stop: Any, accepted: Any) -> Log:
     """The log with the samples up to `stop`."""
-    times, moves = constant(problem.times), has_derivative(problem.times._read())
+    times, moves = constant(problem.times), carries_derivative(problem.times)
     rows, filled = samples
     due = accepted & (problem.direction * (stop - times[filled]) >= 0)
     while any_slice(due):
@@ -132,6 +132,7 @@ def _sampled(problem: Problem, samples: Log, segment: Segment, stop: Any, accept
     return Log(rows, filled)
 
 
+@rolled
 def _after_events(problem: Problem, now: Progress, segment: Segment, accepted: Any) -> Progress:
     """`now` with the events of its last step, which a terminal one ends early."""
     system, stop, found = problem.system, now.t, []
@@ -168,6 +169,7 @@ def _after_events(problem: Problem, now: Progress, segment: Segment, accepted: A
     )
 
 
+@rolled
 def _until_jump(
     problem: Problem, old: Progress, now: Progress, whole: Segment, accepted: Any, is_implicit: bool
 ) -> tuple[Progress, Any]:
@@ -177,34 +179,28 @@ def _until_jump(
     """
     system, h = problem.system, whole.h
     segment = Segment(old.t, h, whole.coefficients[:, : system.size], whole.stiffness)
-    side = _chosen(accepted, system.signature(now.t, now.state[: system.size]), old.side)
-    status, t, state, before, size, again = (
-        now.status,
-        now.t,
-        now.state,
-        now.before_jump,
-        now.size,
-        array(False),
-    )
+    first = system.signature(old.t, old.state[: system.size])
+    last = _chosen(accepted, system.signature(now.t, now.state[: system.size]), first)
+    status, t, state, before, size = now.status, now.t, now.state, now.before_jump, now.size
+    again = array(False)
     if not is_implicit:  # stages that go back and forth over a jump can end on the side on which they began
-        signature, slope = system.signature(t, old.state[: system.size] + h * old.side[1])
-        turns = np.any((slope * np.conj(old.side[1])).real < 0)
-        again = accepted & turns & (signature != old.side[0]) & (side[0] == old.side[0])
+        signature, slope = system.signature(t, old.state[: system.size] + h * first[1])
+        turns = np.any((slope * np.conj(first[1])).real < 0)
+        again = accepted & turns & (signature != first[0]) & (last[0] == first[0])
         size = np.where(again, np.abs(h) / 2, size)
-    if any_slice(side[0] != old.side[0]):
-        found, low, high = first_jump(system, segment, t, old.side, side)
+    if any_slice(last[0] != first[0]):
+        found, low, high = first_jump(system, segment, t, first, last)
         is_late = found & (np.abs(low - old.t) > np.maximum(_EARLY * np.abs(h), 1e4 * EPS * np.abs(t)))
         again, size = again | is_late, np.where(is_late, _APPROACH * np.abs(low - old.t), size)
         status, t = np.where(found, JUMPED, status), np.where(found, high, t)
         state = np.where(found, whole.at(high), state)
         before = _chosen(found, (low, constant(segment.at(low))), before)
     status, t, state = _chosen(again, (old.status, old.t, old.state), (status, t, state))
-    side = _chosen(again, old.side, side)
-    return now._replace(
-        status=status, t=t, state=state, size=size, side=side, before_jump=before
-    ), accepted & ~again
+    now = now._replace(status=status, t=t, state=state, size=size, before_jump=before)
+    return now, accepted & ~again
 
 
+@rolled
 def _after_step(
     problem: Problem, stepper: RungeKutta | Radau, old: Progress, t: Any, attempt: Any, accepted: Any
 ) -> tuple[Progress, Any]:
@@ -215,7 +211,7 @@ def _after_step(
         t=np.where(accepted, t, old.t),
         state=np.where(accepted, attempt.state, old.state),
     )
-    end_moves = has_derivative(problem.end._read())
+    end_moves = carries_derivative(problem.end)
     interpolates = problem.times is not None or problem.events or problem.log_degree or problem.may_jump
     whole = (
         stepper.interpolant(old.t, old.state, h, attempt.stages)
@@ -245,6 +241,7 @@ def _after_step(
     return now, accepted
 
 
+@rolled
 def _take_steps(problem: Problem, stepper: RungeKutta | Radau, now: Progress) -> Progress:
     """Step until every slice has a reason to stop."""
     end, memory, stiff_steps = constant(problem.end), stepper.start(now.t, now.state), array(0)
@@ -298,7 +295,7 @@ def _log(rows: int, width: int, dtype: Any) -> Log:
 
 def _started(problem: Problem, t0: Any, y0: Any, size: Any) -> Progress:
     system, t, count = problem.system, constant(t0), 0 if problem.times is None else len(problem.times) - 1
-    y = advanced(system.slope, t0, y0, -variation(t0), system.order) if has_derivative(t0._read()) else y0
+    y = advanced(system.slope, t0, y0, -variation(t0), system.order) if carries_derivative(t0) else y0
     is_empty, last = t == constant(problem.end), (t0, y0)
     samples = _log(count, system.size, system.dtype)
     if any_slice(is_empty):
@@ -316,7 +313,6 @@ def _started(problem: Problem, t0: Any, y0: Any, size: Any) -> Progress:
         steps=_log(steps, width, system.dtype),
         occurrences=tuple(_log(_EVENT_ROWS, 1 + system.size, system.dtype) for _ in problem.events),
         signs=tuple(constant(event.function(t, constant(y))) for event in problem.events),
-        side=system.signature(t, y) if problem.may_jump else (),
         before_jump=(t, constant(y)) if problem.may_jump else (),
         touched=array(False),
         work=array([2, 0, 0]),
@@ -329,10 +325,9 @@ def _past_jump(problem: Problem, now: Progress) -> tuple[Progress, Any]:
     y, probe = now.state[: system.size], now.state[system.size :]
     before = _chosen(jumped, now.before_jump, (now.t, constant(y)))
     y, slides = across_jump(system, before[0], before[1], now.t, y)
-    side = system.signature(now.t, y)
     # The probe moves the jump as it does any parameter: by its own size, and by at least 1.
-    probe = probe + np.maximum(np.abs(now.t), 1) * (system.signature(*before)[1] - side[1])
-    return now._replace(state=np.concatenate([y, probe]), side=side), slides
+    probe = probe + np.maximum(np.abs(now.t), 1) * (system.signature(*before)[1] - system.signature(now.t, y)[1])
+    return now._replace(state=np.concatenate([y, probe])), slides
 
 
 def integrate(problem: Problem, method: str, t0: Any, y0: Any, first_step: Any) -> tuple[Progress, bool]:

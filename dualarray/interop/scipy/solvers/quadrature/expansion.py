@@ -16,9 +16,10 @@ import scipy.integrate
 from dualarray.array.dualarray import wrap
 from dualarray.autodiff.batching import Batched, BatchLevel
 from dualarray.interop.scipy.solvers.arrays import real
-from dualarray.interop.scipy.solvers.callbacks import DETACH, Path, UnknownPath, contiguous, evaluate, kernel
+from dualarray.interop.scipy.solvers.callbacks import Path, UnknownPath, contiguous, evaluate, kernel
 from dualarray.interop.scipy.solvers.quadrature.adaptive import Goal, batch_size, excess, nodes_in, subdivide
 from dualarray.interop.scipy.solvers.switches import Switch, switch_of
+from dualarray.ops.dynamic import DETACH
 from dualarray.program.equations import Equation
 from dualarray.program.interpreter import bind
 from dualarray.transforms.jacobians import jacfwd, jacrev

@@ -16,8 +16,15 @@ from scipy.optimize import OptimizeResult
 
 from dualarray.array.dualarray import DualArray
 from dualarray.core.errors import DerivativeError, UnsupportedError, user_line
-from dualarray.core.values import has_derivative
-from dualarray.interop.scipy.solvers.arrays import Variable, as_tuple, double, is_variable, plain, real
+from dualarray.interop.scipy.solvers.arrays import (
+    Variable,
+    as_tuple,
+    carries_derivative,
+    double,
+    is_variable,
+    plain,
+    real,
+)
 from dualarray.interop.scipy.solvers.probe import watched_for_scipy
 from dualarray.interop.scipy.solvers.quadrature.adaptive import Goal
 from dualarray.interop.scipy.solvers.quadrature.integral import Integral, over_unit_cube
@@ -38,10 +45,6 @@ def _infinity(name: str, limit: Any) -> float:
         if not any_slice(limit != infinity):
             return infinity
     raise ValueError(f"{name}: under vmap a limit must be infinite in every slice or in none")
-
-
-def _moves(limit: Any) -> bool:
-    return isinstance(limit, DualArray) and has_derivative(limit._read())
 
 
 def _substituted(name: str, a: Any, b: Any, u: Any) -> tuple[Any, Any]:
@@ -88,7 +91,7 @@ def _over_interval(name: str, f: Callable[[Any], Any], a: Any, b: Any, points: A
             x, rate = _substituted(name, a, b, u[0])
             return np.where(rate == 0, 0.0, f(x) * rate) if points is not None else f(x) * rate
 
-        return over_unit_cube(name, integrand, 1, goal._replace(ends_move=_moves(a) or _moves(b)))
+        return over_unit_cube(name, integrand, 1, goal._replace(ends_move=carries_derivative(a) or carries_derivative(b)))
 
     return _total(list(itertools.starmap(piece, _pieces(name, a, b, points))))
 
@@ -122,7 +125,7 @@ def _principal_value(f: Callable[[Any], Any], a: Any, b: Any, pole: Any, goal: G
 def _algebraic(f: Callable[[Any], Any], a: Any, b: Any, weight: str, exponents: Any, goal: Goal) -> Integral:
     """The weight ``(x - a)**alpha * (b - x)**beta``, times ``log(x - a)`` or ``log(b - x)`` as its name says."""
     exponents, length = real(exponents), b - a
-    if _moves(exponents):
+    if carries_derivative(exponents):
         raise DerivativeError(
             f"quad: the exponents of weight={weight!r} have no derivative, at {user_line()}. Write the weight into the "
             "integrand."

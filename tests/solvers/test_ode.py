@@ -6,7 +6,8 @@ from scipy import integrate, interpolate, optimize
 from scipy.integrate import odeint, solve_ivp
 
 import dualarray as xp
-from tests.solvers.modes import first_order, mapped, second_order
+from tests.checks import peak_bytes
+from tests.solvers.modes import first_order, mapped, replayed, second_order
 
 METHODS = ["RK23", "RK45", "DOP853", "Radau", "BDF", "LSODA"]
 TIGHT = {"method": "DOP853", "rtol": 1e-9, "atol": 1e-11}
@@ -205,6 +206,38 @@ def test_each_slice_takes_its_own_steps(method):
     points = np.array([[0.3, 1.0], [2.0, 3.0]])
     for got, want in zip(xp.vmap(xp.grad(sampled))(points), map(xp.grad(sampled), points)):
         np.testing.assert_allclose(got, want, rtol=1e-9)
+
+
+def test_slices_take_their_own_branches():
+    def final(p):
+        rate = lambda t, y: -p[0] * y if y[0] > 0 and t < 1 else 0 * y
+        return solve_ivp(rate, (0, 1), p[1:], rtol=1e-7).y[0, -1]
+
+    exact = lambda p: np.where(p[1] > 0, p[1] * np.exp(-p[0]), p[1])
+    mapped(final, exact, np.array([[0.5, 2.0], [1.5, -1.0], [1.5, 1.0]]), 1e-4)
+
+
+def test_jit_replays_with_other_numbers_of_steps():
+    def final(p):
+        _, second = solve_ivp(lambda t, y: -p * y**2, (0, 1), [1.0, 1.0], rtol=1e-8).y
+        return second[-1]
+
+    replayed(final, lambda p: 1 / (1 + p[1]), np.array([[0.1, 0.2], [0.3, 0.1], [9.0, 30.0]]), 1e-4)
+
+
+def test_jit_replays_samples_and_events():
+    replayed(landing, exact_landing, np.array([[9.8, 1.5, 4.0], [9.0, 1.0, 3.0], [1.6, 1.0, 2.0]]))
+
+
+def test_a_long_integration_keeps_to_tape_bytes():
+    def final(k):
+        return solve_ivp(
+            lambda t, y: k * np.cos(t) * y, (0, 400), np.ones(40), t_eval=[400], max_step=0.1
+        ).y.sum()
+
+    with xp.config(tape_bytes=1 << 19):
+        assert xp.grad(final)(0.5) == pytest.approx(40 * np.sin(400) * np.exp(0.5 * np.sin(400)), 1e-5)
+        assert peak_bytes(lambda: xp.grad(final)(0.5)) < 4000 * 40 * 8
 
 
 def test_a_failure_is_reported_and_has_no_derivative():

@@ -124,7 +124,9 @@ class ProbeLevel(HiddenLevel):
         if (self._signature is not None or self._sides is not None) and _hides_switch(params, self._order):
             raise NotRollable("the right-hand side may jump within a loop of its own")
         pairs = zip(*primitive.jvp(primals, tangents, params))
-        return [Dual(self, out, detached(partials)) if partials else Watched(self, out) for out, partials in pairs]
+        return [
+            Dual(self, out, detached(partials)) if partials else Watched(self, out) for out, partials in pairs
+        ]
 
     def tangent(self, value: Value) -> Value | None:
         """How an operand moves with the probe, behind an axis of length 1."""

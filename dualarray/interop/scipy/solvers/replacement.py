@@ -8,6 +8,8 @@ from scipy.optimize import OptimizeResult
 from dualarray.interop.marshalling import writable
 from dualarray.interop.proxy import Replacement
 from dualarray.interop.scipy.replacements import accepts
+from dualarray.loops.library import recording
+from dualarray.loops.symbols import NotRollable
 
 
 class Solver(Replacement):
@@ -15,9 +17,11 @@ class Solver(Replacement):
 
     def __init__(self, name: str, original: Any, implementation: Callable[..., Any]) -> None:
         super().__init__(original)
-        self._implementation = implementation
+        self._name, self._implementation = name, implementation
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if recording.get() is not None:  # the arguments of a solver are examined in Python
+            raise NotRollable(f"it calls {self._name}")
         if not accepts(self.__wrapped__, args, kwargs):  # SciPy words the error
             return self.__wrapped__(*args, **kwargs)
         result = self._implementation(*args, **kwargs)

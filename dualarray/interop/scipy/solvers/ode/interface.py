@@ -115,7 +115,7 @@ def _solved(
             raise ValueError(f"{name}: first_step must be positive, and no longer than the interval")
 
     level = ProbeLevel(max(running_order(), 1))
-    slope = level.observe(function, (constant(t0), y0))[0]
+    slope = level.observe(System(name, function, y0, rtol, atol, 0).first_slope, (constant(t0), y0))[0]
     given = [
         t0,
         end,
@@ -258,9 +258,9 @@ def solve_ivp(
         sol=sol,
         t_events=None if events is None else [rows[:, 0].real for rows in found],
         y_events=None if events is None else [rows[:, 1:] if len(rows) else rows.ravel() for rows in found],
-        nfev=final.work[0],
-        njev=final.work[1],
-        nlu=3 * final.work[1],
+        nfev=final.slopes,
+        njev=final.jacobians,
+        nlu=3 * final.jacobians,
         status=status if status <= stepping.TERMINATED else -1,
         message=_MESSAGES[status],
         success=status <= stepping.TERMINATED,
@@ -337,6 +337,8 @@ def odeint(
     if not full_output:
         return y
     # SciPy gives running totals at each time. The steps here do not stop at those, so only the last is known.
-    nfe, nje, nst = (np.broadcast_to(total, len(gaps)) for total in final.work)
+    nfe, nje, nst = (
+        np.broadcast_to(total, len(gaps)) for total in (final.slopes, final.jacobians, final.attempts)
+    )
     message = "Integration successful." if status == stepping.FINISHED else _MESSAGES[status]
     return y, {"message": message, "nfe": nfe, "nje": nje, "nst": nst}

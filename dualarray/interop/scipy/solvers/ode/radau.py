@@ -6,7 +6,7 @@ inverse of ``real - h J``, and with ``M = a - h J`` the matrices ``P = inv(M + b
 The iterations are differentiated as they are, and the probe shows when their derivatives have converged too.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,45 +43,53 @@ def _inverse(matrix: Any) -> Any:
     return wrap(inverse(matrix._read()))
 
 
+class Matrices(NamedTuple):
+    """The transposed inverses for steps of size `h`, from the Jacobian at `t`, whose norm is `fastest`."""
+
+    t: Any
+    h: Any
+    fastest: Any
+    single: Any
+    p: Any
+    q: Any
+
+
 class Radau:
-    """Its memory is the three transposed inverses, their step size, and the last step's polynomial and size."""
+    """Its memory is whether Newton's method was slow, and the last step's polynomial and size."""
 
     is_implicit = True
     degree = 3
     error_order = 4
 
-    def __init__(self, system: System) -> None:
+    def __init__(self, system: System, interpolates: bool) -> None:
         self._system = system
         self._nodes, self._identity = real(_NODES), array(np.eye(system.size), system.dtype)
         self._coefficients, self._slopes, self._basis, self._to_basis = (
             array(x, system.dtype) for x in (_COEFFICIENTS, _SLOPES, _BASIS, np.linalg.inv(_BASIS))
         )
         rtol = np.min(system.rtol)
+        # The estimate is of order 3, as the polynomial is. The ends of the steps are of order 5, and far better.
+        self._allowance = 1.0 if interpolates else np.maximum(0.1 * rtol ** (-1 / 3), 1.0)
         self._tolerance = np.maximum(10 * EPS / rtol, np.minimum(0.03, np.sqrt(rtol)))
         self._hold, self._safety, self._slow = (2.0, 0.8, 0.1) if system.size > _LARGE else (1.2, 0.9, 0.003)
 
-    def start(self, t: Any, state: Any) -> tuple[Any, ...]:
+    def start(self, t: Any, state: Any) -> tuple[Matrices, tuple[Any, ...]]:
         size, dtype = self._system.size, self._system.dtype
-        inverses, polynomial = (
-            array(np.zeros((3, size, size)), dtype),
-            array(np.zeros((3, state.size)), dtype),
+        matrices = Matrices(
+            t, real(0.0), real(0.0), *[array(np.zeros((size, size)), dtype) for _ in range(3)]
         )
-        return inverses, real(0.0), real(0.0), polynomial, real(1.0)
+        return matrices, (array(True), array(np.zeros((3, state.size)), dtype), real(1.0))
 
-    def _inverses(self, jacobian: Any, h: Any) -> Any:
-        shifted = _A * self._identity - h * jacobian
-        partial = _inverse(shifted)
-        p = _inverse(shifted + _B**2 * partial)
-        return np.stack([_inverse(_REAL * self._identity - h * jacobian), p, _B * (partial @ p)])
-
-    def _correction(self, inverses: Any, residual: Any) -> Any:
+    def _correction(self, matrices: Matrices, residual: Any) -> Any:
         rows, size = self._system.rows, self._system.size
         parts = (self._to_basis @ residual).reshape(3 * rows, size)
-        single, p, q = parts[:rows] @ inverses[0], parts[rows:] @ inverses[1], parts[rows:] @ inverses[2]
+        single, p, q = parts[:rows] @ matrices.single, parts[rows:] @ matrices.p, parts[rows:] @ matrices.q
         return self._basis @ np.concatenate([single, p[:rows] - q[rows:], q[:rows] + p[rows:]]).reshape(3, -1)
 
     @rolled
-    def _increments(self, t: Any, state: Any, h: Any, guess: Any, inverses: Any) -> tuple[Any, Any, Any, Any]:
+    def _increments(
+        self, t: Any, state: Any, h: Any, guess: Any, matrices: Matrices
+    ) -> tuple[Any, Any, Any, Any]:
         """The increments, whether they converged, the last rate of convergence and the number of iterations."""
         system, increments = self._system, guess
         weights = system.weights(
@@ -92,7 +100,7 @@ class Radau:
             slopes = np.zeros_like(increments)
             for stage in range(3):
                 slopes[stage] = system.rate(t + self._nodes[stage] * h, state + increments[stage])
-            correction = self._correction(inverses, h * slopes - self._slopes @ increments)
+            correction = self._correction(matrices, h * slopes - self._slopes @ increments)
             increments = np.where(going, increments + correction, increments)
             size = np.sqrt(np.max(system.squares(correction, weights)))
             rate, last, count = np.where(going & (size > 0), size / last, rate), size, count + going
@@ -103,38 +111,38 @@ class Radau:
             going = going & ~converged & ~diverged & (count < _MAX_ITERATIONS + system.order)
         return increments, converged, rate, count
 
-    @rolled
-    def attempt(self, t: Any, state: Any, h: Any, memory: tuple[Any, ...]) -> Attempt:
-        system = self._system
-        inverses, inverted_at, fastest, polynomial, last_h = memory
-        renew = np.abs(h - inverted_at) > 1e-4 * np.abs(h)
-        if any_slice(renew):
-            jacobian = system.jacobian(t, state[: system.size])
-            inverses = np.where(renew, self._inverses(jacobian, h), inverses)
-            fastest = np.where(renew, np.max(np.sum(np.abs(jacobian), axis=0)), fastest)
-            inverted_at = np.where(renew, h, inverted_at)
+    def is_stale(self, h: Any, matrices: Matrices, memory: tuple[Any, ...]) -> Any:
+        """Whether a step of this size needs other matrices."""
+        return memory[0] | (np.abs(h - matrices.h) > 1e-4 * np.abs(h))
 
+    def renewed(self, t: Any, state: Any, h: Any) -> Matrices:
+        jacobian = self._system.jacobian(t, state[: self._system.size])
+        shifted = _A * self._identity - h * jacobian
+        partial = _inverse(shifted)
+        p, single = _inverse(shifted + _B**2 * partial), _inverse(_REAL * self._identity - h * jacobian)
+        return Matrices(t, h, np.max(np.sum(np.abs(jacobian), axis=0)), single, p, _B * (partial @ p))
+
+    @rolled
+    def attempt(self, t: Any, state: Any, h: Any, matrices: Matrices, memory: tuple[Any, ...]) -> Attempt:
+        system, (_, polynomial, last_h) = self._system, memory
         theta = 1 + self._nodes * (h / last_h)
         guess = (np.stack([theta, theta * theta, theta * theta * theta], axis=1) - 1) @ polynomial
-        increments, converged, rate, count = self._increments(t, state, h, guess, inverses)
+        increments, converged, rate, count = self._increments(t, state, h, guess, matrices)
         new, coefficients = state + increments[2], self._coefficients @ increments
 
         # The polynomial's slope at the start of the step is off by the error, which the inverse damps where it decays.
         defect = h * constant(system.rate(t, constant(state))) - constant(coefficients[0])
         weights = system.weights(t, h, np.maximum(np.abs(constant(state)), np.abs(constant(new))))
-        error = np.sqrt(np.max(system.squares(defect.reshape(system.rows, -1) @ inverses[0], weights)))
+        error = np.sqrt(np.max(system.squares(defect.reshape(system.rows, -1) @ matrices.single, weights)))
+        error = error / self._allowance
         accepted, factor = converged & (error < 1), step_factor(error, self.error_order, self._safety)
         factor = np.where(accepted & (factor > self._safety + 0.05) & (factor < self._hold), 1.0, factor)
-        factor = np.where(converged, factor, np.where(renew, 0.5, 1.0))
-        memory = (
-            inverses,
-            np.where(converged & (rate < self._slow), inverted_at, 0.0),
-            fastest,
-            np.where(accepted, coefficients, polynomial),
-            np.where(accepted, h, last_h),
+        factor = np.where(converged, factor, np.where(matrices.t == t, 0.5, 1.0))
+        is_slow = ~(converged & (rate < self._slow))
+        memory = is_slow, np.where(accepted, coefficients, polynomial), np.where(accepted, h, last_h)
+        return Attempt(
+            accepted, new, factor, coefficients, np.abs(h) * matrices.fastest, memory, 3 * count + 1
         )
-        work = np.stack([3 * count + 1, renew.astype(count.dtype)])
-        return Attempt(accepted, new, factor, coefficients, np.abs(h) * fastest, memory, work)
 
     def interpolant(self, t: Any, state: Any, h: Any, stages: Any) -> Any:
         """The coefficients of the state as a polynomial in the fraction of the step, from the constant up."""

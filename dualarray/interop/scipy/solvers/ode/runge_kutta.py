@@ -79,7 +79,7 @@ class Attempt(NamedTuple):
         stages: what the stepper needs to make the interpolant.
         stiffness: an estimate of the step size times the fastest rate of the system.
         memory: what the stepper keeps for the next try.
-        work: how many slopes and how many Jacobians it took.
+        slopes: how many it took.
     """
 
     accepted: Any
@@ -88,7 +88,7 @@ class Attempt(NamedTuple):
     stages: Any
     stiffness: Any
     memory: tuple[Any, ...]
-    work: Any
+    slopes: Any
 
 
 def step_factor(error: Any, order: int, safety: float = 0.9) -> Any:
@@ -107,18 +107,18 @@ class RungeKutta:
         self._a, self._errors, self._dense = (
             array(x, system.dtype) for x in (table.a, table.errors, table.dense)
         )
-        self._c, self._work = real(table.c), array([table.stages, 0])
+        self._c = real(table.c)
         self.degree, self.error_order = len(table.dense), table.error_order
 
-    def start(self, t: Any, state: Any) -> tuple[Any, ...]:
-        return self._system.rate(t, state), array(False)
+    def start(self, t: Any, state: Any) -> tuple[None, tuple[Any, ...]]:
+        return None, (self._system.rate(t, state), array(False))
 
     @rolled
     def _fill(self, slopes: Any, t: Any, state: Any, h: Any, first: int, stop: int) -> None:
         for stage in range(first, stop):
             slopes[stage] = self._system.rate(t + self._c[stage] * h, state + h * (self._a[stage] @ slopes))
 
-    def attempt(self, t: Any, state: Any, h: Any, memory: tuple[Any, ...]) -> Attempt:
+    def attempt(self, t: Any, state: Any, h: Any, matrices: None, memory: tuple[Any, ...]) -> Attempt:
         system, last = self._system, self._stages
         slope, was_rejected = memory
         slopes = array(np.zeros((self._count, state.size)), system.dtype)
@@ -141,7 +141,7 @@ class RungeKutta:
         stiffness = np.sqrt(np.sum(np.abs(change) ** 2) / np.sum(np.abs(apart) ** 2))
         memory = np.where(accepted, slopes[last], slope), ~accepted
         factor = np.where(was_rejected, np.minimum(factor, 1.0), factor)
-        return Attempt(accepted, new, factor, slopes, stiffness, memory, self._work)
+        return Attempt(accepted, new, factor, slopes, stiffness, memory, last)
 
     def interpolant(self, t: Any, state: Any, h: Any, stages: Any) -> Any:
         """The coefficients of the state as a polynomial in the fraction of the step, from the constant up."""

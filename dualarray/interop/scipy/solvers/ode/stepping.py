@@ -10,13 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dualarray.array.conversions import BatchedValueError
 from dualarray.interop.scipy.solvers.arrays import array, carries_derivative, real
 from dualarray.interop.scipy.solvers.ode.jumps import across_jump
-from dualarray.interop.scipy.solvers.ode.radau import Radau
+from dualarray.interop.scipy.solvers.ode.radau import Matrices, Radau
 from dualarray.interop.scipy.solvers.ode.runge_kutta import RungeKutta, advanced
 from dualarray.interop.scipy.solvers.ode.segments import Segment, event_point, event_time, first_jump
 from dualarray.interop.scipy.solvers.ode.system import EPS, System
 from dualarray.loops.sites import rolled
+from dualarray.loops.symbols import NotRollable
 from dualarray.transforms.solver_support import any_slice, constant, variation
 
 #: Why the loop has stopped. The first four are final; after the others it is started again.
@@ -26,6 +28,8 @@ FINISHED, TERMINATED, STEP_TOO_SMALL, TOO_MANY_STEPS, FULL, JUMPED, STIFF, RUNNI
 _STIFF_STEPS, _STIFFNESS = 10, 2.0
 #: A jump counts as early within this fraction of a step. A step towards a later one goes that fraction of the way.
 _EARLY, _APPROACH = 0.02, 0.95
+#: The reverse pass can compute a run of implicit steps again only as a whole, so runs are no longer than this.
+_LONGEST_RUN = 64
 #: The first capacity of the log of steps, in elements and at most in rows, and that of the logs of events.
 _LOG_ELEMENTS, _LOG_ROWS, _EVENT_ROWS = 1 << 17, 1024, 32
 
@@ -61,6 +65,11 @@ class Problem(NamedTuple):
     may_jump: bool
     may_switch: bool
 
+    def interpolates(self) -> bool:
+        """Whether anything is needed of the solution between the ends of the steps."""
+        within = self.times is not None or self.events or self.log_degree or self.may_jump
+        return bool(within) or carries_derivative(self.end)
+
 
 class Log(NamedTuple):
     """A table of which `count` rows are filled. It has at least one more."""
@@ -93,7 +102,7 @@ class Progress(NamedTuple):
         signs: the values of the event functions.
         before_jump: the time and `y` just before the current point, if the loop stopped for a jump.
         touched: whether an event only touched zero.
-        work: the numbers of slopes, Jacobians and attempts.
+        stiff_steps: how many more of the latest steps were stiff than were not.
     """
 
     status: Any
@@ -107,7 +116,14 @@ class Progress(NamedTuple):
     signs: tuple[Any, ...]
     before_jump: tuple[Any, ...]
     touched: Any
-    work: Any
+    stiff_steps: Any
+    slopes: Any
+    jacobians: Any
+    attempts: Any
+
+    def updated(self, **changes: Any) -> "Progress":
+        """`_replace`, as a function of ours, which a rolled loop may call."""
+        return self._replace(**changes)
 
 
 def _chosen(condition: Any, new: tuple[Any, ...], old: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -159,7 +175,7 @@ def _after_events(problem: Problem, now: Progress, segment: Segment, accepted: A
                 _chosen(counts & ends, (moved, y), last),
             )
         occurrences.append(log)
-    return now._replace(
+    return now.updated(
         status=status,
         t=stop,
         last=last,
@@ -196,7 +212,7 @@ def _until_jump(
         state = np.where(found, whole.at(high), state)
         before = _chosen(found, (low, constant(segment.at(low))), before)
     status, t, state = _chosen(again, (old.status, old.t, old.state), (status, t, state))
-    now = now._replace(status=status, t=t, state=state, size=size, before_jump=before)
+    now = now.updated(status=status, t=t, state=state, size=size, before_jump=before)
     return now, accepted & ~again
 
 
@@ -206,16 +222,15 @@ def _after_step(
 ) -> tuple[Progress, Any]:
     """The progress after a step to `t` in the slices that accept it, and which of them do in the end."""
     system, h, end = problem.system, t - old.t, constant(problem.end)
-    now = old._replace(
+    now = old.updated(
         status=np.where(accepted & (t == end), FINISHED, old.status),
         t=np.where(accepted, t, old.t),
         state=np.where(accepted, attempt.state, old.state),
     )
     end_moves = carries_derivative(problem.end)
-    interpolates = problem.times is not None or problem.events or problem.log_degree or problem.may_jump
     whole = (
         stepper.interpolant(old.t, old.state, h, attempt.stages)
-        if interpolates or end_moves
+        if problem.interpolates()
         else old.state[None]
     )
     segment = Segment(
@@ -229,50 +244,124 @@ def _after_step(
         finishes = accepted & (now.status == FINISHED)
         if any_slice(finishes):
             last = _chosen(finishes, (problem.end, segment.moving_with(system, problem.end)), last)
-    now = now._replace(last=last)
+    now = now.updated(last=last)
     if problem.events:
         now = _after_events(problem, now, segment, accepted)
     if problem.times is not None:
-        now = now._replace(samples=_sampled(problem, now.samples, segment, now.t, accepted))
+        now = now.updated(samples=_sampled(problem, now.samples, segment, now.t, accepted))
     if problem.log_degree is not None:
         kept = segment.coefficients[: problem.log_degree + 1]
         padding = array(np.zeros((problem.log_degree + 1 - len(kept)) * system.size), system.dtype)
-        now = now._replace(steps=now.steps.appended(_row(old.t, h, kept, padding), accepted))
+        now = now.updated(steps=now.steps.appended(_row(old.t, h, kept, padding), accepted))
     return now, accepted
 
 
-@rolled
-def _take_steps(problem: Problem, stepper: RungeKutta | Radau, now: Progress) -> Progress:
-    """Step until every slice has a reason to stop."""
-    end, memory, stiff_steps = constant(problem.end), stepper.start(now.t, now.state), array(0)
-    # A change of method pays if the explicit steps that are left would cost more than some tens of inverses.
-    worth_switching = 200 + problem.system.size**2 / 10
-    while any_slice(now.status == RUNNING):
-        running, smallest = now.status == RUNNING, 10 * EPS * np.abs(now.t) + 1e-300
-        size = np.minimum(np.maximum(now.size, smallest), problem.max_step)
-        t = np.where(running & (size >= np.abs(end - now.t)), end, now.t + problem.direction * size)
-        attempt = stepper.attempt(now.t, now.state, t - now.t, memory)
-        accepted = running & attempt.accepted
-        now = now._replace(size=np.where(running, np.abs(t - now.t) * attempt.factor, now.size))
-        if any_slice(accepted):
-            now, accepted = _after_step(problem, stepper, now, t, attempt, accepted)
-        is_retaken = attempt.accepted & ~accepted
-        memory = _chosen(is_retaken, memory, attempt.memory) if problem.may_jump else attempt.memory
+def _next_time(problem: Problem, now: Progress) -> Any:
+    end, size = (
+        constant(problem.end),
+        np.minimum(np.maximum(now.size, _smallest_step(now.t)), problem.max_step),
+    )
+    return np.where(
+        (now.status == RUNNING) & (size >= np.abs(end - now.t)), end, now.t + problem.direction * size
+    )
 
-        work = now.work + running * np.concatenate([attempt.work, array([1])])
-        reason = np.where(~accepted & ~(now.size >= smallest), STEP_TOO_SMALL, RUNNING)
-        if problem.may_switch and not stepper.is_implicit:
-            stiff_steps = np.maximum(
-                stiff_steps + accepted * np.where(attempt.stiffness > _STIFFNESS, 1, -1), 0
-            )
-            is_stiff = (stiff_steps >= _STIFF_STEPS) & (np.abs(end - now.t) > worth_switching * now.size)
-            reason = np.where(is_stiff, STIFF, reason)
-        for log in (now.steps, *now.occurrences):
-            reason = np.where(log.is_full(), FULL, reason)
-        if problem.max_attempts:
-            reason = np.where(work[2] >= problem.max_attempts, TOO_MANY_STEPS, reason)
-        now = now._replace(status=np.where(now.status == RUNNING, reason, now.status), work=work)
+
+def _smallest_step(t: Any) -> Any:
+    return 10 * EPS * np.abs(t) + 1e-300
+
+
+def _status(problem: Problem, now: Progress, accepted: Any) -> Any:
+    """Why the loop must stop after a try, or else `RUNNING`."""
+    reason = np.where(~accepted & ~(now.size >= _smallest_step(now.t)), STEP_TOO_SMALL, RUNNING)
+    if problem.may_switch:
+        # A change of method pays if the explicit steps that are left would cost more than some tens of inverses.
+        is_far = np.abs(constant(problem.end) - now.t) > (200 + problem.system.size**2 / 10) * now.size
+        reason = np.where((now.stiff_steps >= _STIFF_STEPS) & is_far, STIFF, reason)
+    for log in (now.steps, *now.occurrences):
+        reason = np.where(log.is_full(), FULL, reason)
+    if problem.max_attempts:
+        reason = np.where(now.attempts >= problem.max_attempts, TOO_MANY_STEPS, reason)
+    return np.where(now.status == RUNNING, reason, now.status)
+
+
+@rolled
+def _try_step(
+    problem: Problem, stepper: Any, now: Progress, matrices: Any, memory: tuple[Any, ...], going: Any
+) -> tuple[Progress, tuple[Any, ...]]:
+    """The progress and the stepper's memory after one try in the slices that are `going`."""
+    t = _next_time(problem, now)
+    attempt = stepper.attempt(now.t, now.state, t - now.t, matrices, memory)
+    accepted = going & attempt.accepted
+    now = now.updated(
+        size=np.where(going, np.abs(t - now.t) * attempt.factor, now.size),
+        slopes=now.slopes + going * attempt.slopes,
+        attempts=now.attempts + going,
+    )
+    if any_slice(accepted):
+        now, accepted = _after_step(problem, stepper, now, t, attempt, accepted)
+    if problem.may_switch:
+        vote = accepted * np.where(attempt.stiffness > _STIFFNESS, 1, -1)
+        now = now.updated(stiff_steps=np.maximum(now.stiff_steps + vote, 0))
+    counts = going & (accepted | ~attempt.accepted)  # one that is taken again leaves no trace
+    return now.updated(status=_status(problem, now, accepted | ~going)), _chosen(
+        counts, attempt.memory, memory
+    )
+
+
+@rolled
+def _take_explicit_steps(problem: Problem, stepper: RungeKutta, now: Progress) -> Progress:
+    """Step until every slice has a reason to stop."""
+    _, memory = stepper.start(now.t, now.state)
+    while any_slice(now.status == RUNNING):
+        now, memory = _try_step(problem, stepper, now, None, memory, now.status == RUNNING)
     return now
+
+
+@rolled
+def _take_implicit_steps(problem: Problem, stepper: Radau, now: Progress) -> Progress:
+    """The same in runs of steps that share their matrices, so that the reverse pass stores those once for a run."""
+    matrices, memory = stepper.start(now.t, now.state)
+    while any_slice(now.status == RUNNING):
+        going, h, count = now.status == RUNNING, _next_time(problem, now) - now.t, array(0)
+        renew = going & stepper.is_stale(h, matrices, memory)
+        if any_slice(renew):
+            matrices = Matrices(*_chosen(renew, stepper.renewed(now.t, now.state, h), matrices))
+        now = now.updated(jacobians=now.jacobians + renew)
+        while any_slice(going):
+            now, memory = _try_step(problem, stepper, now, matrices, memory, going)
+            is_stale, count = stepper.is_stale(_next_time(problem, now) - now.t, matrices, memory), count + 1
+            going = going & (now.status == RUNNING) & ~is_stale & (count < _LONGEST_RUN)
+    return now
+
+
+def _take_any_steps(problem: Problem, stepper: RungeKutta | Radau, now: Progress) -> Progress:
+    if isinstance(stepper, Radau):
+        return _take_implicit_steps(problem._replace(may_switch=False), stepper, now)
+    return _take_explicit_steps(problem, stepper, now)
+
+
+def _with_own_logs(now: Progress) -> Progress:
+    samples, steps, *occurrences = (
+        Log(rows.copy(), filled) for rows, filled in (now.samples, now.steps, *now.occurrences)
+    )
+    return now.updated(samples=samples, steps=steps, occurrences=tuple(occurrences))
+
+
+@rolled(required=True)
+def _take_steps_natively(problem: Problem, stepper: RungeKutta | Radau, now: Progress) -> Progress:
+    while any_slice(now.status == RUNNING):
+        now = _take_any_steps(problem, stepper, _with_own_logs(now))
+    return now
+
+
+def _take_steps(problem: Problem, stepper: RungeKutta | Radau, now: Progress) -> Progress:
+    try:
+        return _take_any_steps(problem, stepper, now)
+    except BatchedValueError as error:  # the right-hand side branches, and Python can take only one way
+        try:
+            return _take_steps_natively(problem, stepper, now)
+        except NotRollable:
+            raise error from None
 
 
 def _first_size(problem: Problem, t: Any, y: Any, error_order: int) -> Any:
@@ -280,11 +369,11 @@ def _first_size(problem: Problem, t: Any, y: Any, error_order: int) -> Any:
     system, y, span = problem.system, constant(y), np.abs(constant(problem.end) - t)
     allowed = system.atol + system.rtol * np.abs(y)
     norm: Callable[..., Any] = lambda x: np.sqrt(np.mean(np.abs(x / allowed) ** 2))
-    slope = constant(system.slope(t, y))
+    slope = constant(system.first_slope(t, y))
     height, speed = norm(y), norm(slope)
     trial = np.minimum(np.where((height < 1e-5) | (speed < 1e-5), 1e-6, 0.01 * height / speed), span)
     h = problem.direction * trial
-    change = np.maximum(speed, norm(constant(system.slope(t + h, y + h * slope)) - slope) / trial)
+    change = np.maximum(speed, norm(constant(system.first_slope(t + h, y + h * slope)) - slope) / trial)
     size = np.where(change <= 1e-15, np.maximum(1e-6, trial / 1000), (0.01 / change) ** (1 / error_order))
     return np.fmin(np.fmin(100 * trial, size), span)
 
@@ -295,11 +384,11 @@ def _log(rows: int, width: int, dtype: Any) -> Log:
 
 def _started(problem: Problem, t0: Any, y0: Any, size: Any) -> Progress:
     system, t, count = problem.system, constant(t0), 0 if problem.times is None else len(problem.times) - 1
-    y = advanced(system.slope, t0, y0, -variation(t0), system.order) if carries_derivative(t0) else y0
+    y = advanced(system.first_slope, t0, y0, -variation(t0), system.order) if carries_derivative(t0) else y0
     is_empty, last = t == constant(problem.end), (t0, y0)
     samples = _log(count, system.size, system.dtype)
     if any_slice(is_empty):
-        last = problem.end, advanced(system.slope, t, y, variation(problem.end), system.order)
+        last = problem.end, advanced(system.first_slope, t, y, variation(problem.end), system.order)
         samples = Log(samples.rows + last[1], is_empty * count)
     width = 2 + system.size * ((problem.log_degree or 0) + 1)
     steps = 1 if problem.log_degree is None else max(16, min(_LOG_ROWS, _LOG_ELEMENTS // width))
@@ -315,7 +404,10 @@ def _started(problem: Problem, t0: Any, y0: Any, size: Any) -> Progress:
         signs=tuple(constant(event.function(t, constant(y))) for event in problem.events),
         before_jump=(t, constant(y)) if problem.may_jump else (),
         touched=array(False),
-        work=array([2, 0, 0]),
+        stiff_steps=array(0),
+        slopes=array(2),
+        jacobians=array(0),
+        attempts=array(0),
     )
 
 
@@ -326,25 +418,29 @@ def _past_jump(problem: Problem, now: Progress) -> tuple[Progress, Any]:
     before = _chosen(jumped, now.before_jump, (now.t, constant(y)))
     y, slides = across_jump(system, before[0], before[1], now.t, y)
     # The probe moves the jump as it does any parameter: by its own size, and by at least 1.
-    probe = probe + np.maximum(np.abs(now.t), 1) * (system.signature(*before)[1] - system.signature(now.t, y)[1])
-    return now._replace(state=np.concatenate([y, probe])), slides
+    probe = probe + np.maximum(np.abs(now.t), 1) * (
+        system.signature(*before)[1] - system.signature(now.t, y)[1]
+    )
+    return now.updated(state=np.concatenate([y, probe])), slides
 
 
 def integrate(problem: Problem, method: str, t0: Any, y0: Any, first_step: Any) -> tuple[Progress, bool]:
     """The progress at the end, and whether the solution slid along a jump, which leaves it no derivative."""
     system, slid = problem.system, False
-    stepper: RungeKutta | Radau = Radau(system) if method == "Radau" else RungeKutta(system, method)
+    stepper: RungeKutta | Radau = (
+        Radau(system, problem.interpolates()) if method == "Radau" else RungeKutta(system, method)
+    )
     size = _first_size(problem, constant(t0), y0, stepper.error_order) if first_step is None else first_step
     now = _take_steps(problem, stepper, _started(problem, t0, y0, size))
     while any_slice(now.status >= FULL):
         if any_slice(now.status == STIFF):
-            stepper = Radau(system)
+            stepper = Radau(system, problem.interpolates())
         if any_slice(now.status == JUMPED):
             now, slides = _past_jump(problem, now)
             if any_slice(slides):
                 problem, slid = problem._replace(may_jump=False), True
         status = np.where(now.t == constant(problem.end), FINISHED, RUNNING)
-        now = now._replace(
+        now = now.updated(
             status=np.where(now.status >= FULL, status, now.status),
             steps=now.steps.with_room(),
             occurrences=tuple(log.with_room() for log in now.occurrences),

@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from dualarray.array.conversions import BatchedValueError
 from dualarray.core.values import has_derivative
 from dualarray.interop.scipy.solvers.arrays import array, real
 from dualarray.interop.scipy.solvers.probe import Crossing, ProbeLevel, direction_for
+from dualarray.loops.sites import rolled
+from dualarray.loops.symbols import NotRollable
 from dualarray.transforms.solver_support import constant, linearized
 
 EPS = float(np.finfo(float).eps)
@@ -15,6 +18,14 @@ EPS = float(np.finfo(float).eps)
 _SLACK = 5.0
 #: A step this short, relative to the time, is judged by the state alone: the probe must not make a solver fail.
 _SHORTEST_PROBED = 1e5 * EPS
+
+
+@rolled(required=True)
+def _in_native_loop(function: Callable[[Any, Any], Any], t: Any, y: Any) -> Any:
+    slope, is_due = np.zeros_like(y), array(True)
+    while is_due:
+        slope, is_due = function(t, y), array(False)
+    return slope
 
 
 class System:
@@ -49,6 +60,16 @@ class System:
                 f"received shape {slope.shape}"
             )
         return np.broadcast_to(slope.ravel(), self.size)
+
+    def first_slope(self, t: Any, y: Any) -> Any:
+        """`slope` outside the loop over the steps. Under `vmap`, only a native loop can take each slice's branches."""
+        try:
+            return self.slope(t, y)
+        except BatchedValueError as error:
+            try:
+                return _in_native_loop(self.slope, t, y)
+            except NotRollable:
+                raise error from None
 
     def rate(self, t: Any, state: Any) -> Any:
         """The derivative of a state in time."""

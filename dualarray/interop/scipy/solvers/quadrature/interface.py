@@ -91,7 +91,9 @@ def _over_interval(name: str, f: Callable[[Any], Any], a: Any, b: Any, points: A
             x, rate = _substituted(name, a, b, u[0])
             return np.where(rate == 0, 0.0, f(x) * rate) if points is not None else f(x) * rate
 
-        return over_unit_cube(name, integrand, 1, goal._replace(ends_move=carries_derivative(a) or carries_derivative(b)))
+        return over_unit_cube(
+            name, integrand, 1, goal._replace(ends_move=carries_derivative(a) or carries_derivative(b))
+        )
 
     return _total(list(itertools.starmap(piece, _pieces(name, a, b, points))))
 

@@ -79,6 +79,17 @@ def test_an_operator_that_is_compiled_code():
     second_order(loss, lambda b: np.sum((LINE @ (b * b)) ** 2), POINT)
 
 
+@pytest.mark.parametrize("name", ["cg", "minres"])
+def test_a_singular_matrix_has_no_derivative(name):
+    def loss(b):
+        solve = linalg.cg if name == "cg" else linalg.minres
+        with np.errstate(all="ignore"):
+            return solve(sparse.diags([0.0, 1, 2]), b)[0].sum()
+
+    with np.errstate(all="ignore"), pytest.raises(xp.DerivativeError, match="may be singular"):
+        xp.grad(loss)(np.array([0.0, 1, 1]))
+
+
 def test_an_iteration_that_stops_early_has_no_derivative():
     solve = lambda p: linalg.cg(LINE + sparse.diags(p), np.ones(N), maxiter=1)
     assert xp.grad(lambda p: p[0] * solve(p)[1])(POINT)[0] == 1

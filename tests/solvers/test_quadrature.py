@@ -53,6 +53,10 @@ CASES = {
         lambda p: quad(lambda x: x if x < p[1] else 0, 0, 2),
         lambda p: p[1] ** 2 / 2,
     ),
+    "steps": (
+        lambda p: quad(lambda x: np.asarray(x / p[0]).astype(int), 0, 2),
+        lambda p: 4 - 3 * p[0],
+    ),
     "a kink": (lambda p: quad(lambda x: abs(x - p[0]), 0, 2), lambda p: (p[0] ** 2 + (2 - p[0]) ** 2) / 2),
     "a table": (
         lambda p: quad(lambda x: np.interp(x, KNOTS, p[0] * np.array([0, 0, 0.7, 0.7])), 0, p[1]),

@@ -19,12 +19,10 @@ from dualarray.autodiff.duals import Dual
 from dualarray.autodiff.levels import running
 from dualarray.core.values import Tracer, Value, has_derivative, live_value
 from dualarray.interop.scipy.solvers.arrays import Variable, array, for_scipy, real
-from dualarray.interop.scipy.solvers.switches import SWITCHES, Switch, switch_of
+from dualarray.interop.scipy.solvers.switches import Switch, hides_switch, switch_of
 from dualarray.ir.dtypes import Shape
-from dualarray.loops.structure import Loop, nested_programs
 from dualarray.loops.symbols import NotRollable
 from dualarray.ops.linear import full
-from dualarray.program.equations import Program
 from dualarray.transforms.solver_support import HiddenLevel, running_order
 
 
@@ -37,17 +35,6 @@ def _weights(seed: int, shape: Shape) -> Any:
 def direction_for(value: Value, seed: int) -> Any:
     """A change of `value` that is as large as itself, and at least 1."""
     return (np.maximum(np.abs(wrap(detached(value))), 1) * _weights(seed, value.shape)).astype(value.dtype)
-
-
-def _hides_switch(params: Any, order: int) -> bool:
-    """Whether the bodies of a loop or a branch have a switch, other than in a loop's own test."""
-    for body in nested_programs(params):
-        results = Program(body.equations, body.outputs[1:] if type(params) is Loop else body.outputs)
-        for equation in map(body.equations.__getitem__, results.schedule):
-            operand = body.equations[equation.args[0]] if equation.args else equation
-            if switch_of(equation.op, operand, order) or _hides_switch(equation.params, order):
-                return True
-    return False
 
 
 class Watched(Tracer):
@@ -104,7 +91,7 @@ class ProbeLevel(HiddenLevel):
             return primitive.bind(primals, params)
         tangents = [self.tangent(value) for value in inputs]
         out: Value = primitive.bind(primals, params)
-        switch = switch_of(primitive, primals[0], self._order) if primitive in SWITCHES else None
+        switch = switch_of(primitive, primals[0], out, self._order)
         if switch or out.dtype.kind not in "fc":
             self.branches = True
         if switch and any(tangents):
@@ -121,8 +108,8 @@ class ProbeLevel(HiddenLevel):
         self.branches, tangents = True, [self.tangent(value) for value in inputs]
         if not any(tangents):
             return [Watched(self, out) for out in primitive.bind(primals, params)]
-        if (self._signature is not None or self._sides is not None) and _hides_switch(params, self._order):
-            raise NotRollable("the right-hand side may jump within a loop of its own")
+        if (self._signature is not None or self._sides is not None) and hides_switch(params, self._order):
+            raise NotRollable("a solver's callback may jump within it")
         pairs = zip(*primitive.jvp(primals, tangents, params))
         return [
             Dual(self, out, detached(partials)) if partials else Watched(self, out) for out, partials in pairs

@@ -12,9 +12,11 @@ import numpy as np
 from dualarray.array.dualarray import wrap
 from dualarray.autodiff.batching import detached
 from dualarray.core.values import Value
+from dualarray.loops.structure import Loop, nested_programs
 from dualarray.ops import ufuncs as ew
+from dualarray.ops.broadcast import Cast
 from dualarray.ops.primitive import TABLE
-from dualarray.program.equations import Equation
+from dualarray.program.equations import Equation, Program
 
 
 class Switch(NamedTuple):
@@ -70,7 +72,23 @@ SWITCHES: dict[Any, Switch] = {
 }
 
 
-def switch_of(primitive: Any, operand: Value | Equation, order: int) -> Switch | None:
+_TRUNCATION = Switch(_first, None, _first)
+
+
+def switch_of(primitive: Any, operand: Value | Equation, out: Value | Equation, order: int) -> Switch | None:
     """The operation's entry, if moving its threshold changes a derivative of this order."""
-    switch = SWITCHES.get(primitive)
+    switch = (
+        _TRUNCATION if isinstance(primitive, Cast) and out.dtype.kind in "iu" else SWITCHES.get(primitive)
+    )
     return switch if switch and operand.dtype.kind == "f" and (switch.jumps or order > 1) else None
+
+
+def hides_switch(params: Any, order: int) -> bool:
+    """Whether the bodies of a loop or a branch have a switch, other than in a loop's own test."""
+    for body in nested_programs(params):
+        results = Program(body.equations, body.outputs[1:] if type(params) is Loop else body.outputs)
+        for equation in map(body.equations.__getitem__, results.schedule):
+            operand = body.equations[equation.args[0]] if equation.args else equation
+            if switch_of(equation.op, operand, equation, order) or hides_switch(equation.params, order):
+                return True
+    return False

@@ -16,9 +16,16 @@ import scipy.integrate
 from dualarray.array.dualarray import wrap
 from dualarray.autodiff.batching import Batched, BatchLevel
 from dualarray.interop.scipy.solvers.arrays import real
-from dualarray.interop.scipy.solvers.callbacks import Path, UnknownPath, contiguous, evaluate, kernel
+from dualarray.interop.scipy.solvers.callbacks import (
+    Path,
+    UnknownPath,
+    Unrecordable,
+    contiguous,
+    evaluate,
+    kernel,
+)
 from dualarray.interop.scipy.solvers.quadrature.adaptive import Goal, batch_size, excess, nodes_in, subdivide
-from dualarray.interop.scipy.solvers.switches import Switch, switch_of
+from dualarray.interop.scipy.solvers.switches import Switch, hides_switch, switch_of
 from dualarray.ops.dynamic import DETACH
 from dualarray.program.equations import Equation
 from dualarray.program.interpreter import bind
@@ -68,7 +75,9 @@ def _switch_equations(paths: tuple[Path, ...], order: int) -> dict[tuple[int, Eq
             equation = program.equations[position]
             if equation.op is not DETACH and not moving.isdisjoint(equation.args):
                 moving.add(position)
-                if switch := switch_of(equation.op, program.equations[equation.args[0]], order):
+                if hides_switch(equation.params, order):
+                    raise Unrecordable
+                if switch := switch_of(equation.op, program.equations[equation.args[0]], equation, order):
                     found[position, equation] = switch
     return found
 

@@ -17,6 +17,7 @@ from dualarray.transforms.solver_support import any_slice, constant, refusing_de
 
 #: The methods for Hermitian matrices, whose transposes are their conjugates.
 _HERMITIAN = ("cg", "minres")
+_REFINEMENTS = 8
 
 
 def _for_derivatives(
@@ -39,9 +40,15 @@ def _for_derivatives(
                 operators.get("M", operators["A"]).matvec(b)
             except NotImplementedError:
                 operators.pop("M", None)
-        x, info = original(
-            operators.pop("A"), (b.conj() if is_transposed else b) / scale, **operators, **options
-        )
+        matrix, b = operators.pop("A"), (b.conj() if is_transposed else b) / scale
+        x, info = original(matrix, b, **operators, **options)
+        for _ in range(
+            _REFINEMENTS if name == "minres" else 0
+        ):  # which also stops at a least-squares solution
+            rest = b - matrix @ x + options.get("shift", 0.0) * x
+            if not (info := np.linalg.norm(rest) > max(options["rtol"], 1e-8) * np.linalg.norm(b)):
+                break
+            x = x + original(matrix, rest, **operators, **options)[0]
         if info or not np.isfinite(x).all():
             raise DerivativeError(
                 f"{name}: the solve for the derivative has not converged, in the call at {line}. The matrix may be "

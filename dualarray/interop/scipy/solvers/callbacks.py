@@ -287,7 +287,7 @@ class Kernel:
     def _compiled(self, arrays: Sequence[Any]) -> Replayer:
         trace = Trace(CPU)
         try:
-            inputs = [wrap(trace.input(Data(np.array(x)[()], CPU), x.strides)) for x in arrays]
+            inputs = [wrap(trace.input(Data(np.array(x)[()], CPU), np.asarray(x).strides)) for x in arrays]
             symbols = [trace.symbol_of(primal_data(x._read())) for x in self._function(*inputs)]
         finally:
             trace.close()

@@ -6,6 +6,7 @@ that cannot be recorded, SciPy calls them in Python.
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -55,46 +56,54 @@ class Function:
 
 
 class PlainFunction:
-    """A callback as SciPy calls it, with ndarrays."""
+    """A callback as SciPy calls it, with ndarrays like `model`."""
 
     def __init__(self, function: Callable[[Any], Any], model: Any) -> None:
-        self._function, self._shape, self._dtype = function, model.shape, model.dtype
+        self._function, self._model = function, model
 
-    def _argument(self, x: Any) -> Any:
-        return np.asarray(x).astype(self._dtype, "C", "same_kind").reshape(self._shape)
-
-    def derived(self, transform: Transform) -> Callable[..., Any]:
+    def derived(self, transform: Transform) -> Callable[[Any], Any]:
         function = transform(lambda x: array(self._function(x)))
-        return lambda *xs: plain(function(*[array(self._argument(x)) for x in xs]))
+        return lambda x: plain(function(array(_like(self._model, x))))
 
-    @functools.cached_property
+    @property
     def value(self) -> Callable[[Any], Any]:
         return self.derived(itself)
 
 
-def _transformed(paths: tuple[Path, ...], transform: Transform, count: int, *arrays: Any) -> Any:
-    """The transformed programs of the first `count` arrays, and if they branch, whether a path holds."""
-    points, captured = arrays[:count], arrays[count:]
-    result = transform(lambda x: evaluate(paths, x, captured)[0])(*points)
-    return (result, evaluate(paths, points[0], captured)[1]) if paths[0].expected else (result,)
+def _like(model: Any, x: Any) -> Any:
+    return np.asarray(x).astype(model.dtype, "C", "same_kind").reshape(model.shape)
+
+
+def _transformed(paths: tuple[Path, ...], transform: Transform, x: Any, *arrays: Any) -> Any:
+    """The transformed programs at `x`, and if they branch, whether a path holds."""
+    result = transform(lambda x: evaluate(paths, x, arrays)[0])(x)
+    return (result, evaluate(paths, x, arrays)[1]) if paths[0].expected else (result,)
+
+
+class Compiled:
+    """The kernels of a recorded callback, which is number `number` of its search."""
+
+    def __init__(self, number: int, paths: tuple[Path, ...], model: Any) -> None:
+        self.number, self.model, self.is_hot = number, model, is_recording()
+        self.kernel = functools.cache(functools.partial(kernel, _transformed, paths))
 
 
 class RecordedFunction(PlainFunction):
-    def __init__(
-        self, number: int, paths: tuple[Path, ...], model: Any, arrays: Sequence[Any], is_hot: bool
-    ) -> None:
-        self._number, self._paths, self._arrays, self._is_hot = number, paths, contiguous(arrays), is_hot
-        self._shape, self._dtype = model.shape, model.dtype
+    """A recorded callback, with the values in one call of the arrays that it closes over."""
 
-    def derived(self, transform: Transform) -> Callable[..., Any]:
-        compiled = functools.cache(lambda count: kernel(_transformed, self._paths, transform, count))
+    def __init__(self, compiled: Compiled, arrays: Sequence[Any]) -> None:
+        self._compiled, self._arrays = compiled, contiguous(arrays)
 
-        def call(*xs: Any) -> Any:
-            points = [self._argument(x) for x in xs]
-            result, *known = compiled(len(xs))(self._is_hot, *points, *self._arrays)
-            if not all(known):
-                raise UnknownPath(self._number, points[0])
-            return result[()]
+    def derived(self, transform: Transform) -> Callable[[Any], Any]:
+        compiled, arrays = self._compiled, self._arrays
+        run, model, is_hot = compiled.kernel(transform), compiled.model, compiled.is_hot
+        ready = float if model.dtype == float and not model.shape else None
+
+        def call(x: Any) -> Any:
+            results = run(is_hot, x if type(x) is ready else _like(model, x), *arrays)
+            if len(results) > 1 and not results[1]:
+                raise UnknownPath(compiled.number, _like(model, x))
+            return results[0][()]
 
         return call
 
@@ -146,9 +155,15 @@ class _Packing:
         self.dtype = np.result_type(float, *self._numeric.values())
 
     def packed(self, results: dict[str, Any]) -> Any:
-        numbers = [np.reshape(results[key], model.size) for key, model in self._numeric.items()]
-        texts = [self._strings.setdefault(results[key], len(self._strings)) for key in self._texts]
-        return np.concatenate([*numbers, texts], dtype=self.dtype)
+        vector, start = np.empty(self.length, self.dtype), 0
+        for key, model in self._numeric.items():
+            if model.shape:
+                vector[start : start + model.size] = np.reshape(results[key], model.size)
+            else:
+                vector[start] = results[key]
+            start += model.size
+        vector[start:] = [self._strings.setdefault(results[key], len(self._strings)) for key in self._texts]
+        return vector
 
     def unpacked(self, vector: Any) -> Report:
         def first_only(key: str) -> Any:
@@ -170,7 +185,7 @@ class _Packing:
 def _recorded(
     run: Run, functions: Sequence[Function], start: Any, inputs: Sequence[Any], order: int
 ) -> Report:
-    callbacks, is_hot = [Callback(function, order) for function in functions], is_recording()
+    callbacks = [Callback(function, order) for function in functions]
     model = example_of(start, {})
     for callback in callbacks:
         callback.record(model, {})
@@ -180,17 +195,12 @@ def _recorded(
         return _recorded(run, functions, start, inputs, running_order() + 2)
 
     def prepared() -> tuple[Callable[..., dict[str, Any]], list[Any]]:
-        groups, paths = (
-            [callback.arrays() for callback in callbacks],
-            [callback.paths for callback in callbacks],
-        )
-        ends = np.cumsum([len(inputs), *map(len, groups)])
+        groups = [callback.arrays() for callback in callbacks]
+        compiled = [Compiled(number, callback.paths, model) for number, callback in enumerate(callbacks)]
+        ends = list(itertools.accumulate([len(inputs), *map(len, groups)]))
 
         def on_host(*arrays: Any) -> dict[str, Any]:
-            spans = zip(paths, ends, ends[1:])
-            plains = [
-                RecordedFunction(n, each, model, arrays[a:b], is_hot) for n, (each, a, b) in enumerate(spans)
-            ]
+            plains = [RecordedFunction(each, arrays[a:b]) for each, a, b in zip(compiled, ends, ends[1:])]
             return run(plains, *[np.array(x)[()] for x in arrays[: ends[0]]])
 
         return on_host, [*inputs, *[x for group in groups for x in group]]

@@ -9,13 +9,12 @@ import numpy as np
 from scipy.sparse import linalg
 
 from dualarray.array.dualarray import DualArray
-from dualarray.array.storage import is_recording
 from dualarray.core.errors import UnsupportedError, user_line
 from dualarray.interop.marshalling import Holder, has_arrays
 from dualarray.interop.scipy.solvers.arrays import Variable, array, double, for_scipy, is_variable, plain
 from dualarray.interop.scipy.solvers.callbacks import Callback, Unrecordable
 from dualarray.interop.scipy.solvers.linear_solve import solved
-from dualarray.interop.scipy.solvers.search import RecordedFunction, itself
+from dualarray.interop.scipy.solvers.search import Compiled, RecordedFunction, itself
 from dualarray.interop.scipy.sparse.matrix import as_matrix, is_matrix
 from dualarray.transforms.reverse import vjp
 from dualarray.transforms.solver_support import Fault, refusing_derivative
@@ -162,7 +161,7 @@ def _of_function(name: str, operator: Any, dtype: Any) -> Operator:
         lambda x: array(operator._matvec(x.copy()), dtype).ravel(),
         np.ones(operator.shape[1], dtype),
     )
-    callback, is_hot = Callback(times, 1), is_recording()
+    callback = Callback(times, 1)
     try:
         callback.record(model, {})
     except Unrecordable as error:
@@ -175,10 +174,10 @@ def _of_function(name: str, operator: Any, dtype: Any) -> Operator:
         raise UnsupportedError(
             f"{name}: a linear operator must not look at the values of its vector, at {user_line()}"
         )
-    paths = callback.paths
+    compiled = Compiled(0, callback.paths, model)
 
     def on_host(*arrays: Any) -> Any:
-        function = RecordedFunction(0, paths, model, arrays, is_hot)
+        function = RecordedFunction(compiled, arrays)
         return linalg.LinearOperator(
             operator.shape, function.derived(itself), function.derived(_adjoint), dtype=dtype
         )

@@ -141,6 +141,7 @@ def test_an_infusion_that_stops_at_a_time_that_is_differentiated():
 
     exact = lambda p: 2 / p[0] * (1 - np.exp(-p[0] * p[1])) * np.exp(-p[0] * (2 - p[1]))
     second_order(final, exact, np.array([0.7, 1.1]), 1e-4)
+    replayed(final, exact, np.array([[0.7, 1.1], [0.5, 0.6]]), 1e-4)
 
 
 def test_a_parameter_that_is_only_compared():
@@ -229,7 +230,7 @@ def test_jit_replays_samples_and_events():
     replayed(landing, exact_landing, np.array([[9.8, 1.5, 4.0], [9.0, 1.0, 3.0], [1.6, 1.0, 2.0]]))
 
 
-def test_a_long_integration_keeps_to_tape_bytes():
+def test_a_long_integration_keeps_to_tape_bytes(native):
     def final(k):
         return solve_ivp(
             lambda t, y: k * np.cos(t) * y, (0, 400), np.ones(40), t_eval=[400], max_step=0.1

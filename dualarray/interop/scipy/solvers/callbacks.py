@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from dualarray.array.dualarray import wrap
-from dualarray.autodiff.batching import Batched, BatchLevel
+from dualarray.autodiff.batching import Batched, BatchLevel, detached
 from dualarray.autodiff.levels import running
 from dualarray.backends.protocol import Replayer
 from dualarray.compiler.replay.trace import Trace
@@ -149,6 +149,11 @@ class _Recording(RecordingLevel):
         return seen
 
 
+def run_equation(position: int, equation: Equation, operands: Sequence[Any]) -> Any:
+    """As `bind`, but what is detached leaves the levels, since a nested solver takes only constants."""
+    return detached(operands[0]) if equation.op is DETACH else bind(position, equation, operands)
+
+
 class Path(NamedTuple):
     """A program whose first output is the result, and whose others must have the `expected` bytes.
 
@@ -183,7 +188,9 @@ class Path(NamedTuple):
         return result, holds
 
 
-def evaluate(paths: Sequence[Path], x: Any, arrays: Sequence[Any], apply: Apply = bind) -> tuple[Any, Any]:
+def evaluate(
+    paths: Sequence[Path], x: Any, arrays: Sequence[Any], apply: Apply = run_equation
+) -> tuple[Any, Any]:
     """A recorded callback at `x`, and whether one of its paths holds there."""
     result, known = paths[0].run(x, arrays, apply)
     for path in paths[1:]:

@@ -23,12 +23,12 @@ from dualarray.interop.scipy.solvers.callbacks import (
     contiguous,
     evaluate,
     kernel,
+    run_equation,
 )
 from dualarray.interop.scipy.solvers.quadrature.adaptive import Goal, batch_size, excess, nodes_in, subdivide
 from dualarray.interop.scipy.solvers.switches import Switch, hides_switch, switch_of
 from dualarray.ops.dynamic import DETACH
 from dualarray.program.equations import Equation
-from dualarray.program.interpreter import bind
 from dualarray.transforms.jacobians import jacfwd, jacrev
 from dualarray.transforms.solver_support import linearized, variation
 
@@ -88,7 +88,7 @@ def _switches(integrand: Integrand, order: int, point: Any, arrays: Sequence[Any
     switches = _switch_equations(integrand.paths, order)
 
     def apply(position: int, equation: Equation, operands: Sequence[Any]) -> Any:
-        out = bind(position, equation, operands)
+        out = run_equation(position, equation, operands)
         if switch := switches.get((position, equation)):
             sides.append(real(switch.side_of(out, operands)).ravel())
             quantities.append(real(wrap(switch.crossing(*operands))).ravel())

@@ -101,7 +101,7 @@ class ProbeLevel(HiddenLevel):
         partials = primitive.jvp(detached(out), [detached(value) for value in primals], tangents, params)
         return Dual(self, out, partials or full(0, (1, *out.shape), out.dtype, out.device))
 
-    def process_multiple(self, primitive: Any, inputs: Sequence[Value], params: Any) -> list[Value]:
+    def process_multiple(self, primitive: Any, inputs: Sequence[Any], params: Any) -> list[Value]:
         primals = [value.primal if value.height == self.height else value for value in inputs]
         if not self.open or self.is_paused:
             return primitive.bind(primals, params)

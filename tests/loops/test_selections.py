@@ -1,4 +1,4 @@
-"""Boolean masks that change from one iteration to the next."""
+"""Boolean masks, and ranges of columns, that change from one iteration to the next."""
 
 import numpy as np
 import pytest
@@ -75,3 +75,29 @@ def test_what_needs_the_positions_of_a_selection_is_still_right(use):
         got = xp.value_and_grad(f)(X[:, 0])
     for a, b in zip(got, expected):
         assert_allclose(a, b, rtol=1e-12)
+
+
+def test_a_vector_times_the_last_columns_of_a_matrix():
+    def f(x):
+        out, y = np.zeros((6, 6)), x.reshape(4, 6) * 1.0
+        for i in range(6):
+            out[i, i:] = y[:, i] @ y[:, i:] + y[: i % 4, 0] @ y[: i % 4, i:]
+            y[:, i] *= 0.5
+        return (out * out.T).sum() + (out * out).sum()
+
+    check(f, X)
+
+
+def test_a_product_sees_a_write_to_the_last_columns():
+    def f(x):
+        total, y = 0.0, x.reshape(4, 6) * 1.0
+        for i in range(6):
+            last = y[:, i:]
+            if i % 2:
+                last *= 2
+            y[0] += 1
+            total += (y[:, 0] @ last).sum()
+        return total
+
+    with always():
+        assert_allclose(xp.value_and_grad(f)(X)[0], f(X))

@@ -31,12 +31,14 @@ class Ragged:
     """`lengths` has a symbol for each axis of `array` that is not used in full, and None for the others.
 
     With a `selection`, the rows in use are those that it marks, and not the first ones. Only elementwise operations,
-    reductions and assignments through the same mask can use such an array.
+    reductions and assignments through the same mask can use such an array. A matrix whose columns have been moved
+    to the front has an `origin`: the matrix before that, and the indices of the columns.
     """
 
     array: DualArray
     lengths: tuple[Any, ...]
     selection: DualArray | None = None
+    origin: tuple[DualArray, DualArray] | None = None
 
     @property
     def shape(self) -> tuple[Any, ...]:
@@ -137,7 +139,7 @@ class RaggedArrays:
         items = key_items(array, key)
         if items is None:
             raise NotRollable("it indexes a slice whose length changes with an array")
-        result, spans = self._split(array, lengths, items)
+        (result, spans), origin = self._split(array, lengths, items), None
         for axis, span in enumerate(spans):
             if span:
                 (start, length, step), extent = span, result.shape[axis]
@@ -145,13 +147,15 @@ class RaggedArrays:
                 if type(start) is int:
                     result = result[_along(axis, slice(start, None, step))][_along(axis, slice(room))]
                 else:
-                    result = result[
-                        _along(axis, np.clip(start + step * self._positions(room), 0, extent - 1))
-                    ]
+                    indices = np.clip(start + step * self._positions(room), 0, extent - 1)
+                    if (axis, len(spans), room) == (1, 2, extent):
+                        origin = DualArray._of(result._read()), indices
+                    result = result[_along(axis, indices)]
         if any(spans):  # it is a copy of the elements, so that a later write to either would be missed
             result = self._flow.objects.new_array(result._read(), ARRAY)
             self._flow.objects.place_of(result).link(filter(None, [self._flow.objects.place_of(array)]))  # type: ignore[union-attr]
-        return _result(result, [span and span[1] for span in spans])
+        lengths = tuple(span and span[1] for span in spans)
+        return Ragged(result, lengths, origin=origin) if origin else _result(result, lengths)
 
     def take(self, array: DualArray, indices: Ragged) -> Any:
         """``array[indices]``."""
@@ -330,6 +334,9 @@ class RaggedArrays:
         (x, own), (y, other) = _parts(a), _parts(b)
         if not (0 < len(own) < 3 and 0 < len(other) < 3):
             raise NotRollable("it multiplies stacks of matrices whose shape changes")
+        if type(b) is Ragged and b.origin and len(own) == 1:  # moving the product's elements costs far less
+            whole, columns = b.origin
+            return Ragged(self.matmul(a, _result(whole, (other[0], None)))[columns], other[1:])
         room, length = self._matched([(x.shape[-1], own[-1]), (y.shape[0], other[0])])
         x = self._masked(Ragged(x[..., :room], (*own[:-1], length)), 0, [len(own) - 1])
         y = self._masked(Ragged(y[:room], (length, *other[1:])), 0, [0])

@@ -12,14 +12,14 @@ import numpy as np
 
 from dualarray.array.dualarray import DualArray
 from dualarray.loops.symbols import NotRollable
-from dualarray.loops.syntax import LoopNode, always_jumps, assigned_names, weight
+from dualarray.loops.syntax import LoopNode, always_jumps, assigned_names, walk_scope, weight
 from dualarray.loops.tracing.calls import Calls
 from dualarray.loops.tracing.containers import MAX_UNROLLED_ITEMS
 from dualarray.loops.tracing.expressions import Expressions, operator_of
 from dualarray.loops.tracing.flow import Flow, Liveness, RecordedLoop
 from dualarray.loops.tracing.frames import BREAK, CONTINUE, FINISHED, JUMP, RESULT, RETURN, RUNNING, Frame
 from dualarray.loops.tracing.joins import Mismatch
-from dualarray.loops.tracing.places import UNBOUND, DictPlace
+from dualarray.loops.tracing.places import UNBOUND, ArrayPlace, DictPlace, Location
 from dualarray.loops.tracing.ragged import Ragged
 from dualarray.loops.tracing.scalars import is_scalar
 from dualarray.transforms.adoption import unadopted
@@ -63,13 +63,19 @@ class Interpreter:
         self.flow, self.growth, self.skips_printing = flow, growth, skips_printing
         self.calls = Calls(flow, growth, self._run)
         self.statements = 0
-        self.rolled_loops: dict[tuple[Any, LoopNode], None] = {}
+        #: With the older arrays that each last wrote. Finding those anew would double the passes at each level.
+        self.rolled_loops: dict[tuple[Any, LoopNode], list[Location]] = {}
 
     def _run(self, frame: Frame) -> Any:
         body = Statements(self, frame)
         body.block(frame.syntax.body)
         body.unless_jumped(lambda: body.jump(RETURN, None), frozenset([RETURN]), frozenset())
         return frame.get(RESULT)
+
+
+def _nest_weight(loop: LoopNode) -> int:
+    """The operations of an iteration. Each loop inside it may be written out too, and so doubles them."""
+    return weight(loop.body) << sum(isinstance(each, LoopNode) for each in walk_scope(loop.body))
 
 
 class Statements(Expressions):
@@ -311,10 +317,12 @@ class Statements(Expressions):
         bound = (
             _FIRST_TRIPS[self.flow.journal.depth > 0] * self._interpreter.growth if trips is None else trips
         )
-        self._interpreter.rolled_loops[frame.syntax, node] = None
-        return self.flow.record_loop(
-            lambda index: self.iteration(node, source, index), (bound, is_certain), is_live, numbers
+        written = self._interpreter.rolled_loops.setdefault((frame.syntax, node), [])
+        recorded = self.flow.record_loop(
+            lambda index: self.iteration(node, source, index), (bound, is_certain), is_live, numbers + written
         )
+        written[:] = [at for at in recorded.forms if type(at[0]) is ArrayPlace and not at[0].depth]
+        return recorded
 
     def _loop(self, node: LoopNode) -> None:
         source = self.evaluate(node.iter) if isinstance(node, ast.For) else None
@@ -322,7 +330,8 @@ class Statements(Expressions):
         count = ENDLESS if source is None else self.calls.numbers.known(self.containers.length(source))
         is_known = type(count) is int and count < ENDLESS
         if is_known and (
-            count <= 1 or (count <= _MAX_UNROLLED_COUNT and count * weight(node.body) <= _MAX_UNROLLED_WEIGHT)
+            count <= 1
+            or (count <= _MAX_UNROLLED_COUNT and count * _nest_weight(node) <= _MAX_UNROLLED_WEIGHT)
         ):
             self._unrolled(node, source, range(count))
         else:

@@ -1,0 +1,47 @@
+"""What nests of loops cost to record and to compile."""
+
+from unittest import mock
+
+import numpy as np
+from numpy.testing import assert_allclose
+
+import dualarray as xp
+from dualarray.loops import sites
+from dualarray.loops.tracing.statements import Statements
+from tests.loops.rolling import check
+
+
+def filtered(image, weights):
+    out = np.zeros((12, 12))
+    for i in range(12):
+        for j in range(12):
+            out[i, j] = np.sum(image[i : i + 3, j : j + 3] * weights)
+    return (out * out).sum()
+
+
+def test_a_small_convolution_rolls_under_jit():
+    image, weights = np.sin(np.arange(196.0)).reshape(14, 14), np.arange(9.0).reshape(3, 3)
+    reports = []
+    with mock.patch.object(sites, "report_loop", lambda syntax, node, rolled, why: reports.append(rolled)):
+        value = xp.jit(filtered)(image, weights)
+    assert any(reports)
+    assert_allclose(value, filtered(image, weights))
+
+
+def test_the_passes_over_a_body_do_not_double_with_each_level():
+    def deep(x):
+        out = x * 0.0
+        for a in range(5):
+            for b in range(5):
+                for c in range(2):
+                    for d in range(2):
+                        for e in range(2):
+                            for f in range(2):
+                                out[a] += x[b] * x[c + d + e + f]
+        return out @ out
+
+    with mock.patch.object(
+        Statements, "iteration", autospec=True, side_effect=Statements.iteration
+    ) as passes:
+        check(deep, np.linspace(0.1, 1, 5))
+    assert passes.call_count < 60

@@ -55,7 +55,7 @@ class Matrices(NamedTuple):
 
 
 class Radau:
-    """Its memory is whether Newton's method was slow, and the last step's polynomial and size."""
+    """Its memory is whether Newton's method was slow, the last step's polynomial and size, and the slope."""
 
     is_implicit = True
     degree = 3
@@ -78,7 +78,8 @@ class Radau:
         matrices = Matrices(
             t, real(0.0), real(0.0), *[array(np.zeros((size, size)), dtype) for _ in range(3)]
         )
-        return matrices, (array(True), array(np.zeros((3, state.size)), dtype), real(1.0))
+        polynomial, slope = array(np.zeros((3, state.size)), dtype), self._system.rate(t, constant(state))
+        return matrices, (array(True), polynomial, real(1.0), constant(slope))
 
     def _correction(self, matrices: Matrices, residual: Any) -> Any:
         rows, size = self._system.rows, self._system.size
@@ -124,14 +125,14 @@ class Radau:
 
     @rolled
     def attempt(self, t: Any, state: Any, h: Any, matrices: Matrices, memory: tuple[Any, ...]) -> Attempt:
-        system, (_, polynomial, last_h) = self._system, memory
+        system, (_, polynomial, last_h, slope) = self._system, memory
         theta = 1 + self._nodes * (h / last_h)
         guess = (np.stack([theta, theta * theta, theta * theta * theta], axis=1) - 1) @ polynomial
         increments, converged, rate, count = self._increments(t, state, h, guess, matrices)
         new, coefficients = state + increments[2], self._coefficients @ increments
 
         # The polynomial's slope at the start of the step is off by the error, which the inverse damps where it decays.
-        defect = h * constant(system.rate(t, constant(state))) - constant(coefficients[0])
+        defect = h * slope - constant(coefficients[0])
         weights = system.weights(t, h, np.maximum(np.abs(constant(state)), np.abs(constant(new))))
         error = np.sqrt(np.max(system.squares(defect.reshape(system.rows, -1) @ matrices.single, weights)))
         error = error / self._allowance
@@ -139,10 +140,11 @@ class Radau:
         factor = np.where(accepted & (factor > self._safety + 0.05) & (factor < self._hold), 1.0, factor)
         factor = np.where(converged, factor, np.where(matrices.t == t, 0.5, 1.0))
         is_slow = ~(converged & (rate < self._slow))
-        memory = is_slow, np.where(accepted, coefficients, polynomial), np.where(accepted, h, last_h)
-        return Attempt(
-            accepted, new, factor, coefficients, np.abs(h) * matrices.fastest, memory, 3 * count + 1
-        )
+        slope = np.where(
+            accepted, self._slopes[2] @ constant(increments) / h, slope
+        )  # the last node is the end
+        memory = is_slow, np.where(accepted, coefficients, polynomial), np.where(accepted, h, last_h), slope
+        return Attempt(accepted, new, factor, coefficients, np.abs(h) * matrices.fastest, memory, 3 * count)
 
     def interpolant(self, t: Any, state: Any, h: Any, stages: Any) -> Any:
         """The coefficients of the state as a polynomial in the fraction of the step, from the constant up."""

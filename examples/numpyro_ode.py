@@ -24,7 +24,7 @@ def infected(rates):
     return solve_ivp(change, (0, DAYS[-1]), [0.99, 0.01], t_eval=DAYS, rtol=1e-6, atol=1e-9).y[1]
 
 
-def main(warmup=200, samples=300):
+def main(warmup=150, samples=200):
     """The posterior draws of the two rates."""
     numpyro.enable_x64()
     simulator = xp.to_jax(xp.jit(infected))
@@ -34,7 +34,7 @@ def main(warmup=200, samples=300):
         numpyro.sample("ill", dist.Normal(simulator(rates), NOISE), obs=observed)
 
     observed = infected(TRUTH) + np.random.default_rng(0).normal(0, NOISE, len(DAYS))
-    sampler = NUTS(model, init_strategy=init_to_median, step_size=0.01, max_tree_depth=6)
+    sampler = NUTS(model, init_strategy=init_to_median, step_size=0.01, dense_mass=True, max_tree_depth=4)
     chain = MCMC(sampler, num_warmup=warmup, num_samples=samples, progress_bar=False)
     chain.run(jax.random.key(0), observed)
     chain.print_summary()

@@ -17,6 +17,7 @@ __all__ = [
     "DeviceError",
     "ReplayWarning",
     "UnsupportedError",
+    "is_ours",
     "is_user_frame",
     "traps_errors",
     "user_frame",
@@ -55,6 +56,11 @@ class ReplayWarning(UserWarning):
     """`jit` or a long loop runs in Python and not natively. The message gives the line and the reason."""
 
     __module__ = "dualarray"
+
+
+def is_ours(filename: str) -> bool:
+    """Whether a source file is dualarray's or NumPy's."""
+    return filename.startswith(_LIBRARIES)
 
 
 def is_user_frame(frame: FrameType) -> bool:

@@ -2,6 +2,7 @@
 
 import linecache
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from dualarray.core.errors import user_frame
@@ -25,6 +26,28 @@ class SourceLine(NamedTuple):
 tracking = ThreadVar("dualarray_tracking", default=False)
 #: The tape node whose rule is running, while lines are tracked.
 reversing: ThreadVar[Any] = ThreadVar("dualarray_reversing", default=None)
+
+
+class Statement(NamedTuple):
+    """The user's line in the body of a loop that is being recorded, and about how often an iteration runs it."""
+
+    line: SourceLine | None = None
+    repeats: int = 1
+
+
+#: While lines are tracked, the statement that is being recorded, which no frame runs.
+recorded_statement: ThreadVar[Statement | None] = ThreadVar("dualarray_statement", default=None)
+
+
+@contextmanager
+def recording_statement(line: SourceLine | None = None, repeats: int = 1) -> Iterator[None]:
+    """Attribute what the block records to `line`, or else to the line around it."""
+    outer = recorded_statement.get() or Statement()
+    token = recorded_statement.set(Statement(line or outer.line, repeats * outer.repeats))
+    try:
+        yield
+    finally:
+        recorded_statement.reset(token)
 
 
 def current_line() -> SourceLine | None:

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from dualarray.autodiff.levels import Scope, running
+from dualarray.compiler.evaluation import observer
 from dualarray.core import views
 from dualarray.core.devices import CPU, Device
+from dualarray.core.source_lines import tracking
 from dualarray.core.values import Constant, Data, Pending, Traced, Tracer, Value, constant, live_value
 from dualarray.ir.dtypes import BOOL, FLOAT16
 from dualarray.ops import ufuncs as ew
@@ -124,6 +126,8 @@ class SymbolLevel(Scope):
             inner = level.recorder.equations[inputs[0].position]
             if inner.op is VIEW:
                 inputs, params = [Symbol(level, inner.args[0])], inner.params.then(params)
+        if tracking.get() and (note := getattr(observer.get(), "note_recorded", None)):
+            note(primitive, params, inputs, result)
         position = level._add(primitive, params, inputs, result)
         may_raise = not isinstance(primitive, Linear) and primitive.must_run_now(inputs, params)
         if isinstance(primitive, Check) or (may_raise and not level._closed):

@@ -44,8 +44,20 @@ def scalars(x):
     return total
 
 
+def long_loop(x):
+    s, total = x[0], 0.0
+    for _ in range(30_000):
+        s = halved(s) + 1
+        total = total + np.sin(s) * np.cos(x[1] * s) + np.exp(-s * x[1]) * np.tanh(s)  # costly
+    return total
+
+
+def halved(s):
+    return s / 2
+
+
 @WRAPS
-@pytest.mark.parametrize(("f", "size"), [(fused, 200_000), (library_call, 170), (scalars, 2)])
+@pytest.mark.parametrize(("f", "size"), [(fused, 200_000), (library_call, 170), (scalars, 2), (long_loop, 2)])
 def test_the_costly_line_comes_first(f, size, wrap):
     report = xp.profile(wrap(xp.value_and_grad(f)), np.linspace(-0.9, -0.1, size))
     first = report.lines[0]

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from dualarray.array.dualarray import DualArray
+from dualarray.core.errors import is_ours
+from dualarray.core.source_lines import SourceLine, recording_statement, tracking
 from dualarray.loops.symbols import NotRollable
 from dualarray.loops.syntax import LoopNode, always_jumps, assigned_names, walk_scope, weight
 from dualarray.loops.tracing.calls import Calls
@@ -30,6 +32,8 @@ ENDLESS = (1 << 62) - 1
 _MAX_UNROLLED_WEIGHT, _MAX_UNROLLED_COUNT = 48, 4
 #: How many iterations a loop of unknown length is given room for in the lists that it appends to, at first.
 _FIRST_TRIPS = (1024, 32)
+#: For `profile`, which does not know how long an inner loop will run.
+_TYPICAL_TRIPS = 8
 _MAX_WORK = 1 << 14
 _JUMPS = {ast.Continue: CONTINUE, ast.Break: BREAK, ast.Return: RETURN}
 
@@ -147,13 +151,22 @@ class Statements(Expressions):
                         for side in (statement.body, statement.orelse)
                     ]
                     return self._if(statement.test, sides[0], sides[1], after)
-                self._statement(statement)
+                if tracking.get():
+                    self._tracked(statement)
+                else:
+                    self._statement(statement)
             except (Exception, NotRollable) as error:
                 vars(error).setdefault("line", (self.frame.syntax.filename, statement.lineno))
                 raise
             if rest and (jumps := jumps_of(statement)) and self._is_jump(RUNNING) is not True:
                 return self.unless_jumped(lambda rest=rest: self.block(rest), jumps, after)  # type: ignore[misc]
         return None
+
+    def _tracked(self, statement: ast.stmt) -> None:
+        filename = self.frame.syntax.filename
+        line = None if is_ours(filename) else SourceLine(filename, statement.lineno)
+        with recording_statement(line, _TYPICAL_TRIPS if isinstance(statement, (ast.For, ast.While)) else 1):
+            self._statement(statement)
 
     def _if(
         self, test: ast.expr, body: Sequence[ast.stmt], orelse: Sequence[ast.stmt], after: frozenset[str]

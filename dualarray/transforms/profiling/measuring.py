@@ -8,7 +8,7 @@ import contextvars
 import functools
 import statistics
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -18,7 +18,7 @@ from dualarray.autodiff.regions import Region
 from dualarray.compiler.evaluation import observer
 from dualarray.compiler.plans import Plan, Step
 from dualarray.core.devices import Device
-from dualarray.core.source_lines import SourceLine, tracking
+from dualarray.core.source_lines import SourceLine, current_line, recorded_statement, tracking
 from dualarray.core.tracebacks import with_short_tracebacks
 from dualarray.core.values import Data, evaluate
 from dualarray.transforms import trees
@@ -26,7 +26,7 @@ from dualarray.transforms.adoption import call_adopted
 from dualarray.transforms.conversion import Boundary
 from dualarray.transforms.jit import jit
 from dualarray.transforms.profiling.results import LineProfile, Profile
-from dualarray.transforms.profiling.timeline import Account, MemoryTimeline, Timeline
+from dualarray.transforms.profiling.timeline import Account, MemoryTimeline, Timeline, estimated_work
 from dualarray.transforms.report import Reporter, bytes_saved
 from dualarray.transforms.transformed import Transformed, interceptor
 
@@ -52,6 +52,13 @@ class _Run(Reporter):
         self.timeline, self._bypasses_jit = timeline, bypasses_jit
         self.wants_tape = isinstance(timeline, MemoryTimeline)
         self.held: defaultdict[SourceLine, int] = defaultdict(int)
+        #: For the line of each native loop, the work of the lines that it runs.
+        self.bodies: defaultdict[SourceLine | None, Counter[SourceLine]] = defaultdict(Counter)
+
+    def note_recorded(self, op: Any, params: Any, operands: Sequence[Any], result: Any) -> None:
+        if self.wants_tape and (statement := recorded_statement.get()) and (loop := current_line()):
+            work = statement.repeats * estimated_work(op, params, operands, result)
+            self.bodies[loop][statement.line or loop] += round(work)
 
     def evaluating(self, plan: Plan, device: Device, reason: str, values: Sequence[Data]) -> Iterable[Step]:
         return self.timeline.steps(plan, values)
@@ -157,6 +164,18 @@ def _by_line(costs: dict[Account, float], visited: set[SourceLine]) -> defaultdi
     return lines
 
 
+def _into_bodies(
+    seconds: dict[SourceLine, float], bodies: dict[SourceLine | None, Counter[SourceLine]]
+) -> defaultdict[SourceLine, float]:
+    """The seconds, with those of each native loop shared among the lines that it runs."""
+    shared: defaultdict[SourceLine, float] = defaultdict(float)
+    for line, cost in seconds.items():
+        body = +bodies.get(line._replace(derivative=False), Counter()) or Counter([line])
+        for inner, work in body.items():
+            shared[inner._replace(derivative=line.derivative)] += cost * work / body.total()
+    return shared
+
+
 @with_short_tracebacks
 def profile(f: Callable[..., Any], *args: Any) -> Profile:
     """Call ``f(*args)`` several times, and report the time and memory of each of the user's lines.
@@ -185,6 +204,7 @@ def profile(f: Callable[..., Any], *args: Any) -> Profile:
         for line, cost in work.items():
             seconds[line] += replay * cost / sum(work.values())
 
+    seconds = _into_bodies(seconds, memory.bodies)
     on_lines = sum(seconds.values())
     scale, allocated = total / (on_lines or 1), _by_line(memory.timeline.costs, visited)
     lines = [
@@ -196,7 +216,7 @@ def profile(f: Callable[..., Any], *args: Any) -> Profile:
             round(allocated[line] + allocated[reverse]),
             memory.held[line],
         )
-        for line in {each._replace(derivative=False) for each in seconds}
+        for line in {each._replace(derivative=False) for each in (*seconds, *memory.bodies) if each}
     ]
     lines.sort(key=lambda line: (-line.seconds, line.filename, line.lineno))
     return Profile(lines, total, max(first - total, 0), total * (1 - on_lines / sum(costs.values())))

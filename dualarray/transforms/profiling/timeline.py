@@ -31,20 +31,27 @@ class Account(NamedTuple):
     is_jitted: bool = False
 
 
-def _work(plan: Plan, number: int) -> float:
-    node = plan.nodes[number]
-    operands = [plan.nodes[arg] for arg in node.args]
-    if isinstance(node.op, Elementwise):
-        cost = elementwise_cost(node.op, tuple(each.dtype for each in operands), node.params)
-        return max(cost, 1) * math.prod(node.shape)
-    return 0 if node.op is None or node.op.aliases else max(math.prod(x.shape) for x in (node, *operands))
+def estimated_work(op: Any, params: Any, operands: Sequence[Any], result: Any) -> float:
+    """About how many instructions an operation takes."""
+    if isinstance(op, Elementwise):
+        cost = elementwise_cost(op, tuple(each.dtype for each in operands), params)
+        return max(cost, 1) * math.prod(result.shape)
+    if op is None or op.aliases:
+        return 0
+    if op.overwrites:  # only the part that is written
+        return math.prod(operands[1].shape)
+    return max(math.prod(each.shape) for each in (result, *operands))
 
 
 def _shares(plan: Plan, step: Step, lines: dict[int, SourceLine]) -> tuple[tuple[SourceLine, float], ...]:
     work: defaultdict[SourceLine, float] = defaultdict(float)
     for number in step.members or step.results:
         if number in lines:
-            work[lines[number]] += 1 + (_work(plan, number) if step.launch else 0)
+            node = plan.nodes[number]
+            operands = [plan.nodes[arg] for arg in node.args]
+            work[lines[number]] += 1 + (
+                estimated_work(node.op, node.params, operands, node) if step.launch else 0
+            )
     return tuple((line, each / sum(work.values())) for line, each in work.items())
 
 

@@ -30,7 +30,8 @@ def main(warmup=150, samples=200):
     simulator = xp.to_jax(xp.jit(infected))
 
     def model(observed):
-        rates = numpyro.sample("rates", dist.LogNormal(np.log([0.5, 0.25]), 0.5))
+        # The prior is bounded, or the first wild proposals would make the ODE stiff.
+        rates = numpyro.sample("rates", dist.Uniform(np.array([0.1, 0.05]), np.array([1.2, 0.4])))
         numpyro.sample("ill", dist.Normal(simulator(rates), NOISE), obs=observed)
 
     observed = infected(TRUTH) + np.random.default_rng(0).normal(0, NOISE, len(DAYS))

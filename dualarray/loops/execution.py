@@ -13,7 +13,7 @@ from dualarray.core.settings import settings
 from dualarray.core.values import Data, buffer_of, host_array
 from dualarray.loops.interpreted import InterpretedLoop
 from dualarray.loops.outcomes import Outcome, Runner, Status
-from dualarray.loops.reversal import reverse_loop
+from dualarray.loops.reversal import has_pushes, reverse_loop
 from dualarray.loops.structure import Loop, Reversal, nested_programs
 from dualarray.ops.broadcast import may_have_nan
 from dualarray.ops.linear import full
@@ -115,7 +115,8 @@ class _ReversePass:
     ) -> None:
         self._loop, self._invariants, self._device = reversal.loop, invariants, device
         forward, reverse, needs = reverse_loop(reversal.loop, frozenset(reversal.active))
-        self._forward = _runner(forward, self._loop, device, with_results=False)
+        is_taped = has_pushes(forward.body) or has_pushes(reverse.body)
+        self._forward = _runner(forward, self._loop, device, with_results=False) if is_taped else None
         self._reverse = _runner(reverse, self._loop, device, strong_zeros=strong_zeros)
         self._needed = [invariants[n - self._loop.carried] for n in needs]
         self._rate, self._limit = _tape_rate(reversal), reversal.loop.tape_bytes or settings().tape_bytes
@@ -125,6 +126,8 @@ class _ReversePass:
         """The cotangents before iteration `start`, from those before `stop`."""
         count = stop - start
         while count > 0:
+            if self._forward is None:  # as in a loop that is linear in its carries
+                return _completed(self._reverse.run(start, stop, [*totals, *self._needed])).carries
             expected = self._rate[0] * count
             if expected > self._limit and count > 1:
                 return self._in_blocks(start, stop, carries, totals)

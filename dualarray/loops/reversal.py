@@ -35,6 +35,7 @@ from dualarray.loops.structure import (
     active_outputs,
     active_values,
     active_variables,
+    nested_programs,
     shifted,
 )
 from dualarray.loops.symbols import LITERAL, Symbol, SymbolLevel, inline, literal_value, rearranged
@@ -123,6 +124,15 @@ def expanded(reversal: Reversal) -> Program:
         _emit(level, forward, operands, [COUNTER, FLAG, *types[: loop.carried]])
         given = [*operands[:2], *totals, *(operands[n + 2] for n in needs)]
         return level.finish(_emit(level, reverse, given, [COUNTER, FLAG, *totals])[2:])
+
+
+def has_pushes(program: Program) -> bool:
+    """Whether running the program can put anything on the tape."""
+    equations = [program.equations[position] for position in program.schedule]
+    return any(
+        op is PUSH or type(params) is Reversal or any(map(has_pushes, nested_programs(params)))
+        for op, params, *_ in equations
+    )
 
 
 def _emit(

@@ -1,4 +1,4 @@
-"""What nests of loops cost to record and to compile."""
+"""What loops and their nests cost to record, to compile and to reverse."""
 
 from unittest import mock
 
@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import dualarray as xp
 from dualarray.loops import sites
+from dualarray.loops.native.runner import NativeLoop
 from dualarray.loops.tracing.statements import Statements
 from tests.loops.rolling import check
 
@@ -45,3 +46,15 @@ def test_the_passes_over_a_body_do_not_double_with_each_level():
     ) as passes:
         check(deep, np.linspace(0.1, 1, 5))
     assert passes.call_count < 60
+
+
+def test_a_loop_that_stores_nothing_is_not_run_again_for_its_reverse_pass():
+    def smoothed(x):
+        y = x * 1.0
+        for i in range(1, 20):
+            y[i] += 0.5 * y[i - 1]
+        return y @ y
+
+    with mock.patch.object(NativeLoop, "run", autospec=True, side_effect=NativeLoop.run) as runs:
+        check(smoothed, np.linspace(0.1, 1, 20))
+    assert runs.call_count == 2

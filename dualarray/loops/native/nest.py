@@ -19,8 +19,8 @@ from dualarray.loops.native.library_calls import LibraryCalls
 from dualarray.loops.native.memory import Join, Memory, bytes_of, is_small
 from dualarray.loops.native.operations import Operations
 from dualarray.loops.outcomes import Status
-from dualarray.loops.reversal import POP, PUSH, expanded
-from dualarray.loops.structure import Branches, Loop, Reversal, nested_programs
+from dualarray.loops.reversal import POP, PUSH, expanded, has_pushes
+from dualarray.loops.structure import Branches, Loop, Reversal
 from dualarray.loops.symbols import LITERAL, literal_array
 from dualarray.program.equations import RESULT, Equation, Program
 from dualarray.pyinternals import c_api
@@ -32,14 +32,6 @@ Word = enum.IntEnum("Word", "COUNTER STOP ARENA TAPE TAPE_END VARIABLES", start=
 _WORK_BETWEEN_POLLS = 1 << 22
 #: The longest chain of operations that is fused.
 _MAX_DEPTH = 48
-
-
-def _has_pushes(program: Program) -> bool:
-    equations = [program.equations[position] for position in program.schedule]
-    return any(
-        op is PUSH or type(params) is Reversal or any(map(_has_pushes, nested_programs(params)))
-        for op, params, *_ in equations
-    )
 
 
 class NestPrinter:
@@ -55,7 +47,7 @@ class NestPrinter:
         self._operations = Operations(emitter, memory, lambda test: self._exit_if(test, "failed"))
         self._library = LibraryCalls(emitter, memory, self._external, self._call_python)
         self.externals: list[Any] = []
-        self.has_pushes = _has_pushes(loop.body)
+        self.has_pushes = has_pushes(loop.body)
         types = loop.variables()
         self._first_external = Word.VARIABLES + len(types) + loop.carried
 

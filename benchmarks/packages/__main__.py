@@ -97,6 +97,7 @@ def main() -> None:
             [sys.executable, "-m", __package__, "--one", name], capture_output=True, text=True
         )
         words = done.stdout.splitlines()[-1].split() if done.returncode == 0 else ["failed"]
+        print(name, words[0], file=sys.stderr)
         outcomes[DISTRIBUTIONS.get(package := name.partition("_")[0], package)].append((name, *words))
     print("| Package | Version | Right | Others | Adoption's greatest share |\n|---|---|--:|---|--:|")
     for package, rows in sorted(outcomes.items()):
@@ -111,4 +112,5 @@ def main() -> None:
     sys.exit(any(row[1] == "wrong" for rows in outcomes.values() for row in rows))
 
 
-main()
+if __name__ == "__main__":
+    main()

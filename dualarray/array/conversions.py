@@ -29,7 +29,7 @@ from dualarray.pyinternals.operators import running_operator
 
 _PLAIN_CODE = (
     "An ndarray or a float cannot hold one. Write into an array that is made or copied inside the transformed "
-    "function, and give compiled code a rule with custom_vjp. Outside a transform, and in code that is not adopted "
+    "function, and wrap compiled code in numerical or custom_vjp. Outside a transform, and in code that is not adopted "
     "(see adopt in config), use dualarray's functions in place of NumPy's and math's."
 )
 

@@ -24,7 +24,7 @@ class Settings(NamedTuple):
     threads: int
     max_iterations: int
     tape_bytes: int
-    #: The installed packages that are adopted beside the user's own code, or None to adopt nothing.
+    #: The packages that are adopted although they would be left alone, or None to adopt nothing.
     adopt: tuple[str, ...] | None
     debug_nans: bool
     full_tracebacks: bool
@@ -131,8 +131,8 @@ def config(
         max_iterations: the most turns of one ``while`` loop in an `elementwise` function; 100,000 at first.
         tape_bytes: what a rolled loop may store for its reverse pass, 256 MiB at first. A loop that needs more keeps
             checkpoints, and runs the iterations between them again.
-        adopt: whether transforms rebind ``numpy``, ``math`` and ``float`` in the user's own code while they run
-            it. The names of installed packages have those adopted as well.
+        adopt: whether transforms rebind ``numpy``, ``math`` and ``float`` in the code that they run, installed
+            packages included. Names have those packages adopted as well that would be left alone, such as pandas.
         debug_nans: run each operation at once, and raise FloatingPointError, with the user's line, at the first
             that makes a NaN in its value or its derivative.
         full_tracebacks: keep dualarray's own frames in the traceback of an error that leaves a transform.

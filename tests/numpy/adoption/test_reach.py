@@ -181,7 +181,7 @@ def test_a_backward_rule_is_adopted_when_it_runs():
     assert_allclose(xp.grad(xp.grad(f))(0.5), -np.sin(0.5))
 
 
-def test_elementwise_sees_through_the_stand_ins():
+def test_elementwise_sees_through_the_proxies():
     main = notebook(
         """
         import math, numpy as np, dualarray as xp

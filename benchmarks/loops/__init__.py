@@ -1,0 +1,1 @@
+"""Long Python loops, beside plain Python, Numba and JAX."""

@@ -28,7 +28,17 @@ from dualarray.loops.syntax import LoopNode, Syntax, as_function, assigned_names
 
 _PREFIX = "__dualarray_"
 #: The calls in a loop's header whose results can be indexed in place of being iterated.
-_ITERATORS = frozenset({"enumerate", "product", "reversed", "zip"})
+_ITERATORS = frozenset(
+    {
+        "enumerate",
+        "product",
+        "combinations",
+        "combinations_with_replacement",
+        "permutations",
+        "reversed",
+        "zip",
+    }
+)
 #: The functions that use up a generator at once, so that a list serves as well.
 _CONSUMERS = frozenset({"fsum", "list", "max", "min", "prod", "sum", "tuple"})
 

@@ -24,7 +24,7 @@ from dualarray.core.settings import settings
 from dualarray.core.source_lines import current_line
 from dualarray.loops import library
 from dualarray.loops.rewriting import with_loop_hooks
-from dualarray.loops.sequences import composite, is_indexable, item_of, length_of
+from dualarray.loops.sequences import SELECTIONS, composite, is_indexable, item_of, length_of
 from dualarray.loops.symbols import NotRollable
 from dualarray.loops.syntax import LoopNode, Syntax, walk_scope, weight
 from dualarray.pyinternals.frames import caller
@@ -106,7 +106,8 @@ class Site:
     def iterator(self, function: Any, /, *args: Any, **options: Any) -> Any:
         made = (
             composite(function, args, options)
-            if self.is_active() and all(map(is_indexable, args[:1] if function is enumerate else args))
+            if self.is_active()
+            and all(map(is_indexable, args[:1] if function in (enumerate, *SELECTIONS) else args))
             else None
         )
         return function(*args, **options) if made is None else made

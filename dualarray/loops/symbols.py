@@ -15,6 +15,7 @@ from dualarray.ir.dtypes import BOOL, FLOAT16
 from dualarray.ops import ufuncs as ew
 from dualarray.ops.dynamic import DETACH, Check, require
 from dualarray.ops.linear import Linear
+from dualarray.ops.reductions import min_over
 from dualarray.ops.shaping import VIEW
 from dualarray.program.equations import Equation, Marker, Program, Type
 from dualarray.program.interpreter import bind, interpret
@@ -153,11 +154,18 @@ class SymbolLevel(Scope):
         return result.primal if type(result) is Symbol else result
 
     def read(self, placeholder: Traced, reason: str) -> Any:
-        """False, for a bool that the library tests before it raises an error. The program requires that it is."""
+        """A guess at a bool that the library tests before it raises an error, which the program then requires.
+
+        The guess is True for a test of all elements, and False for any other.
+        """
         if placeholder.dtype != BOOL or placeholder.size != 1 or self.device is not CPU:
             raise NotRollable(f"Python needs a value that changes between iterations, for {reason}")
-        require(ew.logical_not(Symbol(self, placeholder.symbol)))
-        return np.zeros(placeholder.shape, BOOL)
+        symbol, equation = Symbol(self, placeholder.symbol), self.recorder.equations[placeholder.symbol]
+        while equation.op is VIEW:
+            equation = self.recorder.equations[equation.args[0]]
+        guess = equation.op is min_over
+        require(symbol if guess else ew.logical_not(symbol))
+        return np.full(placeholder.shape, guess)
 
 
 def _is_simple(number: Any) -> bool:

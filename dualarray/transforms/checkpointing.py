@@ -189,7 +189,8 @@ def _steps(loop: _Loop, carry: Any, xs: Sequence[DualArray], indices: range) -> 
     rows = []
     for number, index in enumerate(indices):
         carry, row = loop.advance(carry, tuple(map(operator.getitem, xs, (index,) * len(xs))), number)
-        rows.append(row)
+        if row:
+            rows.append(row)
     return carry, rows
 
 

@@ -225,6 +225,14 @@ def outcome(f, p):
         return type(error), next(frame.lineno for frame in frames if frame.filename.startswith("<loop"))
 
 
+def is_chaotic(f, p, plain):
+    """Whether rounding decides plain Python's own result, so that it is no reference."""
+    nearby = outcome(f, p * (1 + 1e-15))
+    if isinstance(plain, tuple) or isinstance(nearby, tuple):
+        return False
+    return abs(nearby - plain) > 1e-10 * (1 + abs(plain))
+
+
 def check(seed):
     """Whether the program's loop was rolled. Each seed takes one transform, and some a small tape."""
     f, source = compiled(seed)
@@ -236,6 +244,8 @@ def check(seed):
     }.get(seed % 10, gradient)
     try:
         plain = outcome(f, p)
+        if is_chaotic(f, p, plain):
+            return False
         with never():
             expected = outcome(transformed, p)
         if seed % 10 == 2:  # it is recorded at another point

@@ -1,6 +1,7 @@
 """Ways to make loops roll, or not, whatever their length, and to compare the two."""
 
 import contextlib
+import types
 from unittest import mock
 
 import numpy as np
@@ -10,13 +11,19 @@ import dualarray as xp
 from dualarray.loops import sites
 
 
+def _noting(reports):
+    """A stand-in for `report_loop` that counts as dualarray's code, so that jit does not watch its list."""
+    note = lambda syntax, node, rolled, reason: reports.append((node.lineno, rolled, reason))
+    code = note.__code__.replace(co_filename=sites.__file__)
+    return types.FunctionType(code, vars(sites), closure=note.__closure__)
+
+
 @contextlib.contextmanager
 def threshold(work):
     """Loops roll from this much work on. Gives the list of (line, rolled, reason) that they report."""
     reports = []
-    note = lambda syntax, node, rolled, reason: reports.append((node.lineno, rolled, reason))
     limits = {"_MIN_WORK": work, "_MIN_GUARDED_WORK": work, "_MIN_OWN_TRIPS": max(work, 2)}
-    with mock.patch.multiple(sites, report_loop=note, **limits):
+    with mock.patch.multiple(sites, report_loop=_noting(reports), **limits):
         yield reports
 
 

@@ -4,11 +4,14 @@ import cmath
 import collections
 import itertools
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
+import scipy.linalg
 
 import dualarray as xp
+from dualarray.loops import sites
 from tests.loops.rolling import always, assert_rolls_unseen, check
 
 P = np.array([0.5, 0.2])
@@ -187,7 +190,57 @@ def pairs(p):
     return np.sum(force**2)
 
 
+def combinations(p):
+    x, energy = p[0] * DATA[:7], 0.0
+    for i, j in itertools.combinations(range(7), 2):
+        energy += (i + 2 * j) / ((x[i] - x[j]) ** 2 + p[1])
+    return energy
+
+
+def objects_in_pairs(p):
+    models = [Pendulum(p[0] + k) for k in range(3)]
+    for _ in range(9):
+        for a, b in itertools.permutations(models, 2):
+            a.speed += p[1] * (b.angle - a.angle)
+        for model in models:
+            model.angle += 0.1 * (model.speed + model.acceleration)
+    return sum(model.angle**2 for model in models)
+
+
+def ratings(p):
+    rating = {3: 0.0, 5: 0.1, 8: 0.2}
+    for a, b in [(3, 5), (8, 3), (5, 8), (5, 3)] * 3:
+        change = p[0] / (1 + math.exp(rating[a] - rating[b] + p[1]))
+        rating[a] += change
+        rating[b] -= change
+    return rating[3] + 2 * rating[5] - rating[8]
+
+
+def binomial_tree(p):
+    values, up = np.maximum(1 - (1 + p[1]) ** np.arange(-12, 13, 2), 0), 1 + p[1]
+    for i in range(11, -1, -1):
+        held = p[0] * values[1 : i + 2] + (0.99 - p[0]) * values[: i + 1]
+        values[: i + 1] = np.maximum(held, 1 - up ** np.arange(-i, i + 1, 2))
+    return values[0]
+
+
+def peak(p):
+    path = [0.1]
+    for x in DATA:
+        path.append(p[0] * path[-1] + p[1] * x)
+    return max(path) - 2 * min(np.array(path))
+
+
+def checked_factorisation(p):
+    cov = np.eye(2)
+    for z in DATA[:20].reshape(10, 2):
+        cov = p[0] * scipy.linalg.cho_solve(scipy.linalg.cho_factor(cov + np.outer(z, z)), cov) @ cov
+        cov = (cov + cov.T) / 20 + p[1] * np.eye(2)
+    return cov.sum()
+
+
 PROGRAMS = [
+    *(combinations, objects_in_pairs, ratings, binomial_tree, peak, checked_factorisation),
     *(cholesky, elimination, swapped_buffers, attributes, growing_list, comprehension, enumerated_backwards),
     *(metropolis, early_return, complex_numbers, moving_window, alignment, histogram, containers),
     *(library_functions, linear_algebra, pairs),
@@ -204,9 +257,8 @@ def test_one_recording_serves_points_that_take_other_branches(program):
     step = xp.jit(xp.value_and_grad(program))
     with always():
         step(P)
-        report = xp.explain(step, P * [1.7, 0.6])
+    with mock.patch.object(sites.Run, "roll", side_effect=AssertionError("recorded again")), always():
         value, gradient = step(P * [1.7, 0.6])
-    assert not report.tape
     expected = xp.value_and_grad(program)(P * [1.7, 0.6])
     np.testing.assert_allclose([value, *gradient], [expected[0], *expected[1]], rtol=1e-9)
 

@@ -182,6 +182,17 @@ def test_a_long_reverse_pass_keeps_to_tape_bytes():
         assert peak_bytes(lambda: xp.grad(f)(1.0)) < 4 << 20  # all the states are 80 MB
 
 
+@pytest.mark.parametrize("builtin", [min, max])
+@pytest.mark.parametrize("nan_at", [0, 7])
+def test_extremes_of_an_array_are_pythons(builtin, nan_at):
+    x = np.tile([1.0, 3.0, -2.0], 40)
+    x[nan_at] = np.nan
+    is_max = builtin is max
+    value, gradient = xp.value_and_grad(lambda x: max(x) if is_max else min(x))(x)
+    index = builtin(range(len(x)), key=x.__getitem__)
+    np.testing.assert_equal([value, *gradient], [x[index], *np.eye(len(x))[index]])
+
+
 def test_scan_rolls():
     def f(a):
         return xp.scan(lambda x, _: (a * xp.sin(x) + 0.1, None), 0.3, length=20_000)[0]

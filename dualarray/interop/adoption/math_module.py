@@ -188,6 +188,21 @@ def total(items: Any, /, start: Any = 0) -> Any:
     return start + DualArray._of(sum_over(stack, (0,)), WEAK if is_weak else SCALAR)
 
 
+def extreme(builtin: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    """Python's `min` or `max`, without a comparison for each where the items are many numbers of one array."""
+    items = args[0] if len(args) == 1 and not options else ()
+    is_array = type(items) is DualArray and items.ndim == 1 and len(items) > _MAX_ADDED_ROWS
+    if not is_array and not (type(items) in (list, tuple) and ends_in_rows(items)):
+        return builtin(*args, **options)
+    stack = DualArray._of(to_value(builtin.__name__, items))
+    if stack.ndim != 1 or stack.dtype.kind != "f":
+        return builtin(items)
+    # Python keeps the first of equal items, and a NaN only if that comes first.
+    ranks = np.where(np.isnan(stack), -np.inf, stack if builtin is max else -stack)
+    found = stack[np.where(np.isnan(stack[0]), 0, np.argmax(ranks))]
+    return DualArray._of(found._read(), SCALAR if is_array else getattr(items[-1], "_kind", WEAK))
+
+
 def _fsum(terms: list[Any]) -> Any:
     return routines.fsum(tuple(map(_float, terms)))
 

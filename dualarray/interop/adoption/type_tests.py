@@ -1,5 +1,6 @@
 """``isinstance``, ``hasattr`` and ``type``, which answer for a DualArray as for what NumPy had in its place."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -57,5 +58,6 @@ BUILTINS: dict[str, Any] = {
     "hasattr": Proxy(hasattr, _hasattr),
     "isinstance": Proxy(isinstance, _isinstance),
     "sum": Proxy(sum, math_module.total),
+    **{each.__name__: Proxy(each, functools.partial(math_module.extreme, each)) for each in (min, max)},
     "type": _Type("type", (type,), {"__wrapped__": type, "__module__": "builtins", "_always_active": False}),
 }

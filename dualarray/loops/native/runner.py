@@ -40,6 +40,12 @@ def _evaluate(call: HostCall, result: Any, *operands: Any) -> None:
         raise _CallFailed(error) from None
 
 
+def _dense(buffer: Any) -> Any:
+    return (
+        buffer if type(buffer) is np.ndarray and buffer.flags.carray else np.require(buffer, None, ("C", "A"))
+    )
+
+
 class NativeLoop:
     def __init__(self, loop: Loop, with_results: bool, strong_zeros: bool) -> None:
         printer = NestPrinter(loop, toolchain().vector_bytes, with_results, strong_zeros)
@@ -70,7 +76,7 @@ class NativeLoop:
         empty, bottom = CPU.backend.empty, address(tape.memory)
         arena = empty((self._arena_bytes + 64,), UINT8)
         arena = arena[-address(arena) % 64 :]
-        arrays = [np.require(buffer_of(value, "a loop"), requirements=("C", "A")) for value in variables]
+        arrays = [_dense(buffer_of(value, "a loop")) for value in variables]
         results = [empty(*model) for model in self._results]
         callbacks = {
             id(call): functools.partial(

@@ -11,7 +11,7 @@ import numpy as np
 
 from dualarray.array.base import ARRAY, SCALAR, WEAK
 from dualarray.array.dualarray import DualArray
-from dualarray.loops.sequences import composite
+from dualarray.loops.sequences import SELECTIONS, Composite, composite
 from dualarray.loops.symbols import NotRollable
 from dualarray.loops.tracing.containers import Containers
 from dualarray.loops.tracing.flow import Flow
@@ -91,7 +91,7 @@ class Builtins:
             **{function: functools.partial(self._rounded, function) for function in _ROUNDINGS},
             **{
                 function: functools.partial(self._composite, function)
-                for function in (enumerate, zip, reversed, itertools.product)
+                for function in (enumerate, zip, reversed, itertools.product, *SELECTIONS)
             },
         }
 
@@ -112,7 +112,13 @@ class Builtins:
 
     def _composite(self, function: Any, *args: Any, **options: Any) -> Any:
         args = tuple(tuple(arg.get()) if type(arg) is DictPlace else arg for arg in args)
+        if function in SELECTIONS and args and type(args[0]) in (ListPlace, Composite):
+            args = (tuple(self._containers.items(args[0])), *args[1:])
         made = composite(function, args, options, self._containers.length)
+        if function in SELECTIONS and made:
+            return Composite(function, (made.parts[0], self._objects.load(made.parts[1])))
+        if function in SELECTIONS:
+            return tuple(function(self._containers.items(args[0]), *args[1:], **options))
         return made or tuple(function(*map(self._containers.items, args), **options))
 
     def _rounded(self, function: Any, obj: Any = 0, *rest: Any) -> Any:

@@ -29,7 +29,7 @@ from dualarray.loops.tracing.joins import Leaf, Rows
 from dualarray.loops.tracing.objects import NUMBERS, Unread, is_users_class, rebuilt
 from dualarray.loops.tracing.places import CONTENTS, DictPlace, Instance, ListPlace, Place
 from dualarray.loops.tracing.ragged import Ragged
-from dualarray.loops.tracing.scalars import is_scalar
+from dualarray.loops.tracing.scalars import is_integer, is_scalar
 from dualarray.transforms.adoption import unadopted
 
 _MAX_DEPTH = 24
@@ -321,6 +321,12 @@ class Calls:
             )
         if Ragged in map(type, args):
             return self._call_ragged(np.abs if original is abs else _of_numpy(original), args, options)
+        if _of_numpy(original) is np.arange and args and not options and all(map(is_integer, args)):
+            bounds = self.builtins.functions[range](*args)
+            if type(bounds) is Range:
+                return self._adopt_ragged(
+                    self.containers.ragged.arange(bounds.start, bounds.stop, bounds.step)
+                )
         if original is pow and len(args) == 2:
             return self.operate(operator.pow, *args)
         result = self._native(function, args, options)

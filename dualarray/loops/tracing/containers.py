@@ -1,6 +1,7 @@
 """Lengths, items and attributes of whatever the interpreter holds."""
 
 import collections
+import functools
 import operator
 import types
 from collections.abc import Callable, Sequence
@@ -18,7 +19,7 @@ from dualarray.loops.tracing.joins import IGNORED, Conflict, Maybe, Rows
 from dualarray.loops.tracing.objects import Unread
 from dualarray.loops.tracing.places import CONTENTS, UNBOUND, DictPlace, Instance, ListPlace, Place
 from dualarray.loops.tracing.ragged import Ragged, RaggedArrays, is_selection
-from dualarray.loops.tracing.scalars import Numbers, is_integer
+from dualarray.loops.tracing.scalars import Numbers, is_integer, is_scalar
 from dualarray.loops.tracing.subscripts import Subscripts, is_symbolic, key_items
 from dualarray.transforms.adoption import unadopted
 
@@ -109,6 +110,16 @@ class Containers:
             type(x) is slice and is_symbolic(x) and self._subscripts.fixed_length(x) is None for x in items
         )
 
+    def _matches(self, table: DictPlace, key: DualArray) -> list[Any]:
+        """For each entry of a small dict from integers to numbers, whether it has this key. One of them must."""
+        entries = table.get()
+        is_simple = set(map(type, entries)) == {int} and all(map(is_scalar, entries.values()))
+        if not (is_simple and is_integer(key) and len(entries) <= MAX_UNROLLED_ITEMS):
+            raise NotRollable("the key of a dict changes between iterations")
+        tests = [key == each for each in entries]
+        self._flow.require(self.numbers.truth(functools.reduce(operator.or_, tests)))
+        return list(map(self.numbers.truth, tests))
+
     def get_item(self, obj: Any, key: Any) -> Any:
         kind = type(obj)
         if method := self.special(obj, "__getitem__"):
@@ -118,6 +129,11 @@ class Containers:
             array = obj.array if kind is Ragged else obj
             self._flow.count(None, 1)
             return self._objects.call(lambda: self._array_item(obj, key), [array, *_arrays_in(key)])
+        if kind is DictPlace and type(key) is DualArray:
+            (_, found), *others = zip(self._matches(obj, key), obj.get().values())
+            for test, value in others:
+                found = self.numbers.select(test, value, found)
+            return found
         if kind is DictPlace:
             return obj.get()[_hashable(key)]
         if kind is Range or (kind is range and type(key) is DualArray):
@@ -181,6 +197,11 @@ class Containers:
             self._flow.count(None, 2)
             new = value if type(value) is Ragged else exported(value, arrays)
             self._objects.call(lambda: self._assign(obj, key, new), arrays + _arrays_in(value))
+        elif kind is DictPlace and type(key) is DualArray and is_scalar(value):
+            entries = zip(self._matches(obj, key), obj.get().items())
+            journal.mutate(
+                obj, CONTENTS, {at: self.numbers.select(test, value, old) for test, (at, old) in entries}
+            )
         elif kind is DictPlace:
             journal.mutate(obj, CONTENTS, {**obj.get(), _hashable(key): value})
         elif kind is not ListPlace:

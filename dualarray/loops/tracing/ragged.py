@@ -6,6 +6,7 @@ other elements of its source, and a reduction or a write leaves them out by a ma
 
 import functools
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -156,6 +157,13 @@ class RaggedArrays:
             self._flow.objects.place_of(result).link(filter(None, [self._flow.objects.place_of(array)]))  # type: ignore[union-attr]
         lengths = tuple(span and span[1] for span in spans)
         return Ragged(result, lengths, origin=origin) if origin else _result(result, lengths)
+
+    def arange(self, start: Any, stop: Any, step: int) -> Ragged:
+        """``np.arange`` of integers."""
+        count = ((stop - start if step > 0 else start - stop) + (abs(step) - 1)) // abs(step)
+        length = self._numbers.select(self._numbers.truth(count < 0), 0, count)
+        length = DualArray._of(self._numbers.value(length, INT64), WEAK)
+        return Ragged(start + step * self._positions(self.room_for(length, sys.maxsize)), (length,))
 
     def take(self, array: DualArray, indices: Ragged) -> Any:
         """``array[indices]``."""

@@ -190,7 +190,7 @@ def total(items: Any, /, start: Any = 0) -> Any:
 
 def extreme(builtin: Callable[..., Any], *args: Any, **options: Any) -> Any:
     """Python's `min` or `max`, without a comparison for each where the items are many numbers of one array."""
-    items = args[0] if len(args) == 1 and not options else ()
+    items: Any = args[0] if len(args) == 1 and not options else ()
     is_array = type(items) is DualArray and items.ndim == 1 and len(items) > _MAX_ADDED_ROWS
     if not is_array and not (type(items) in (list, tuple) and ends_in_rows(items)):
         return builtin(*args, **options)

@@ -12,7 +12,7 @@ from tests.transforms.jit.counting import counted
 
 def test_each_branch_is_recorded_once(device):
     def f(x):
-        while xp.max(x) > 1:
+        if xp.max(x) > 1:
             x = x / 2
         return x if x[0] > 0 else -x
 

@@ -218,6 +218,11 @@ def test_slices_take_their_own_branches():
     mapped(final, exact, np.array([[0.5, 2.0], [1.5, -1.0], [1.5, 1.0]]), 1e-4)
 
 
+def test_vmap_alone_needs_no_derivative_at_a_jump():
+    final = lambda a: solve_ivp(lambda t, y: a if t < a else 0 * a, (0, 2), [0.0], rtol=1e-8).y[0, -1]
+    np.testing.assert_allclose(xp.vmap(final)(np.array([0.5, 1.5])), [0.25, 2.25], rtol=1e-3)
+
+
 def test_jit_replays_with_other_numbers_of_steps():
     def final(p):
         _, second = solve_ivp(lambda t, y: -p * y**2, (0, 1), [1.0, 1.0], rtol=1e-8).y

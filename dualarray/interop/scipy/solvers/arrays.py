@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dualarray.array.conversions import peek
+from dualarray.array.conversions import BatchedValueError, peek
 from dualarray.array.dualarray import DualArray, wrap
 from dualarray.array.operands import to_value
 from dualarray.core.values import Traced, has_derivative, is_active, primal_data
@@ -67,7 +67,11 @@ def for_scipy(callback: Callable[..., Any]) -> Callable[..., Any]:
     """`callback`, for an attempt by SciPy that must end if the result turns out to be variable."""
 
     def call(*args: Any) -> Any:
-        if is_variable(result := callback(*args)):
+        try:
+            result = callback(*args)
+        except BatchedValueError:  # it compares its argument with a parameter that vmap maps
+            raise Variable from None
+        if is_variable(result):
             raise Variable
         return plain(result)
 

@@ -124,7 +124,7 @@ def _solved(
         *([] if times is None else [times]),
         *[each.function(t0, y0) for each in events],
     ]
-    order = max(running_order(), derivative_order(*given), bool(level.parameters or level.branches))
+    order = max(running_order(), derivative_order(*given), bool(level.parameters))
     degree = 3 if _METHODS[method] == "Radau" else len(tableau(_METHODS[method]).dense)
     problem = Problem(
         System(name, function, y0, rtol, atol, order),
@@ -139,6 +139,9 @@ def _solved(
         may_switch=method == "LSODA",
     )
     final, slid = stepping.integrate(problem, _METHODS[method], t0, y0, first_step)
+    if not order and (order := derivative_order(final.state)):  # a later branch has met an array from dual()
+        problem = problem._replace(system=System(name, function, y0, rtol, atol, order), may_jump=True)
+        final, slid = stepping.integrate(problem, _METHODS[method], t0, y0, first_step)
     status = int(over_slices(np.max, final.status))
     if status > stepping.TERMINATED:
         fault = Fault(

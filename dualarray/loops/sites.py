@@ -26,7 +26,7 @@ from dualarray.loops import library
 from dualarray.loops.rewriting import with_loop_hooks
 from dualarray.loops.sequences import SELECTIONS, composite, is_indexable, item_of, length_of
 from dualarray.loops.symbols import NotRollable
-from dualarray.loops.syntax import LoopNode, Syntax, walk_scope, weight
+from dualarray.loops.syntax import LoopNode, Syntax, jumps_in_body, walk_scope, weight
 from dualarray.pyinternals.frames import caller
 from dualarray.pyinternals.loop_bytecode import operators_in_loop
 from dualarray.transforms.adoption import adopter, unadopted
@@ -37,6 +37,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 _MIN_WORK = 3000
 #: Python's own numbers are this many times quicker.
 _PLAIN_FACTOR = 200
+#: A loop that has been refused is tried again only with this many times the work, beside which that costs little.
+_REFUSED_FACTOR = 10
 #: Under `jit`, a loop that branches is worth rolling from here on, since each branch would be a guard.
 _MIN_GUARDED_WORK = 100
 #: And a nest of loops is worth it this many times sooner: its many small slices take long to compile one by one.
@@ -72,7 +74,9 @@ class Site:
     """One loop in the text of a function, and what its earlier runs have shown.
 
     Attributes:
-        work: the operations of an iteration, and `trips` how many iterations a ``while`` loop last had.
+        work: the operations of an iteration, and `trips` how many iterations the loop last had.
+        may_leave: whether it has a ``break`` or a ``return``, so that its length is only a bound.
+        refusal: why it could not be rolled, when that was last tried.
         is_ours: whether it is a loop of dualarray's, around functions of the user's whose size it cannot know.
         is_required: whether Python cannot take its place, since the function has already run in part.
         is_plain: whether it computed with Python's numbers alone when it was last recorded.
@@ -88,6 +92,8 @@ class Site:
             self.weight + sum(_INNER_TRIPS * weight(x.body) for x in nodes if isinstance(x, LoopNode))
         )
         self.is_leaf = not any(isinstance(x, (ast.Call, ast.For, ast.While, ast.ListComp)) for x in nodes)
+        self.may_leave = bool(node) and bool(jumps_in_body(node) - {ast.Continue})
+        self.refusal: str | None = None
         self.trips, self.growth, self.is_plain, self.has_warned = 0, 1, False, False
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -153,42 +159,44 @@ class Run:
         self._is_over, self._is_eager = False, is_recording()
         self.has_left = self.has_returned = False
         self.result: Any = None
-        site.report(False, library.SHORT)
+        site.report(False, site.refusal or library.SHORT)
 
     def __iter__(self) -> Iterator[Any]:
-        site, source = self._site, self._source
+        source = self._source
         while not self._is_over and (count := length_of(source)) > self._index:
             if self._index >= self._next_attempt and self._is_due(count - self._index):
                 yield self
                 continue
-            self._index += 1
-            _clock.work += site.weight
+            self._count_iteration()
             yield item_of(source, self._index - 1, operator.getitem)
 
     def step(self) -> Any:
         """Itself to roll, False to end as if the test had failed, or True to make the test."""
-        site = self._site
         if self._is_over:
             return False
-        if self._index >= self._next_attempt and self._is_due(max(self._index, site.trips - self._index, 2)):
+        if self._index >= self._next_attempt and self._is_due(_ENDLESS):
             return self
-        self._index += 1
-        site.trips = self._index if self._index > site.trips or self._index == 1 else site.trips
-        _clock.work += site.weight
+        self._count_iteration()
         return True
 
-    def _is_due(self, remaining: int) -> bool:
+    def _count_iteration(self) -> None:
+        site, self._index = self._site, self._index + 1
+        site.trips = self._index if self._index > site.trips or self._index == 1 else site.trips
+        _clock.work += site.weight
+
+    def _is_due(self, most: int) -> bool:
+        """Whether to try rolling the rest, which is at `most` this many iterations."""
         site = self._site
         if self._index and not self._is_measured:
             site.work = (_clock.work - self._started) / self._index
-        self._remaining = remaining
-        if site.is_required or (site.is_ours and self._source is not None and remaining >= _MIN_OWN_TRIPS):
+        is_open = self._source is None or site.may_leave
+        self._remaining = min(most, max(self._index, site.trips - self._index, 2)) if is_open else most
+        if site.is_required or (site.is_ours and self._source is not None and most >= _MIN_OWN_TRIPS):
             return True
-        if self._is_eager and (
-            self._source is None or site.is_ours or remaining * site.work >= _MIN_GUARDED_WORK
-        ):
+        if self._is_eager and (site.is_ours or most * site.work >= _MIN_GUARDED_WORK):
             return True
-        return remaining > 1 and remaining * site.work >= _MIN_WORK
+        least = _MIN_WORK * (_REFUSED_FACTOR if site.refusal else 1)
+        return self._remaining > 1 and self._remaining * site.work >= least
 
     def roll(self, cells: Any) -> dict[str, Any]:
         """Try to run the remaining iterations natively. Gives the variables that the frame must assign."""
@@ -219,6 +227,8 @@ class Run:
             least = _MIN_WORK * (_PLAIN_FACTOR if site.is_plain else 1)
             if is_eager and recording.inner_loops and not site.is_plain:
                 least //= _NEST_FACTOR
+            if site.is_ours and self._source is not None:
+                self._remaining = stop - self._index
             if site.is_required:
                 recording.require_pure()
             elif self._remaining * site.work < least and not (is_eager and recording.would_be_guarded()):
@@ -230,12 +240,14 @@ class Run:
             self._attempts += 1
             if self._attempts > len(_PAUSES):
                 return self._give_up(described(refusal), has_arrays and library_of(frame.f_globals) is None)
+            site.refusal = described(refusal) if self._attempts > 1 else site.refusal
             site.report(False, described(refusal))
             self._next_attempt = self._index + _PAUSES[self._attempts - 1]
             return {}
         finally:
             site.growth = request.growth
         _clock.work += _RECORDING_WORK
+        site.refusal = None
         for syntax, node in [(site.syntax, site.node), *recording.inner_loops]:
             report_loop(syntax, node, True, None)
         if result.end is None:

@@ -64,6 +64,24 @@ def weight(nodes: Iterable[ast.AST]) -> int:
     return max(1, operations + _CALL_WEIGHT * kinds.count(ast.Call))
 
 
+@functools.lru_cache(maxsize=4096)
+def jumps_of(node: ast.stmt) -> frozenset[type]:
+    """The classes of the jumps that can leave a statement."""
+    if isinstance(node, (ast.Break, ast.Continue, ast.Return)):
+        return frozenset([type(node)])
+    if isinstance(node, (ast.FunctionDef, ast.ClassDef)):
+        return frozenset()
+    body, *others = (
+        frozenset[type]().union(*map(jumps_of, getattr(node, name, ())))
+        for name in ("body", "orelse", "finalbody")
+    )
+    return (body & {ast.Return} if isinstance(node, LoopNode) else body).union(*others)
+
+
+def jumps_in_body(node: LoopNode) -> frozenset[type]:
+    return frozenset[type]().union(*map(jumps_of, node.body))
+
+
 def always_jumps(statements: Sequence[ast.stmt]) -> bool:
     last = statements[-1] if statements else None
     if isinstance(last, ast.If):

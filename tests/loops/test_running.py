@@ -55,6 +55,18 @@ def test_a_short_loop_does_not_load_the_compiler(tmp_path):
     python(f"import runpy; runpy.run_path({str(script)!r}, run_name='__main__')")
 
 
+def test_a_loop_that_ends_long_before_its_bound_is_short():
+    def root(a):
+        x = 1.0
+        for _ in range(100_000):
+            x = (x + a / x) / 2
+            if abs(x * x - a) < 1e-14:
+                break
+        return x
+
+    assert [loop.reason for loop in xp.explain(xp.grad(root), 2.0).loops] == ["it is short"]
+
+
 def test_a_loop_that_cannot_roll_runs_in_python_and_says_why():
     def f(a):
         total = 0.0

@@ -13,6 +13,7 @@ import numpy as np
 from dualarray.array.dualarray import DualArray
 from dualarray.core.errors import is_ours
 from dualarray.core.source_lines import SourceLine, recording_statement, tracking
+from dualarray.loops import syntax
 from dualarray.loops.symbols import NotRollable
 from dualarray.loops.syntax import LoopNode, always_jumps, assigned_names, walk_scope, weight
 from dualarray.loops.tracing.calls import Calls
@@ -35,24 +36,16 @@ _FIRST_TRIPS = (1024, 32)
 #: For `profile`, which does not know how long an inner loop will run.
 _TYPICAL_TRIPS = 8
 _MAX_WORK = 1 << 14
-_JUMPS = {ast.Continue: CONTINUE, ast.Break: BREAK, ast.Return: RETURN}
+_JUMPS: dict[type, int] = {ast.Continue: CONTINUE, ast.Break: BREAK, ast.Return: RETURN}
 
 
-@functools.lru_cache(maxsize=4096)
 def jumps_of(node: ast.stmt) -> frozenset[int]:
     """The jumps that can leave a statement."""
-    if type(node) in _JUMPS:
-        return frozenset([_JUMPS[type(node)]])
-    if isinstance(node, (ast.FunctionDef, ast.ClassDef)):
-        return frozenset()
-    blocks = [
-        frozenset().union(*map(jumps_of, getattr(node, name, ()))) for name in ("body", "orelse", "finalbody")
-    ]
-    return frozenset().union(blocks[0] & {RETURN} if isinstance(node, LoopNode) else blocks[0], *blocks[1:])
+    return frozenset(map(_JUMPS.__getitem__, syntax.jumps_of(node)))
 
 
 def jumps_in_body(node: LoopNode) -> frozenset[int]:
-    return frozenset().union(*map(jumps_of, node.body))
+    return frozenset(map(_JUMPS.__getitem__, syntax.jumps_in_body(node)))
 
 
 class Interpreter:

@@ -24,8 +24,7 @@ from benchmarks.workloads import WORKLOADS
 
 ROOT = Path(__file__).resolve().parent.parent
 OURS = ("dualarray.jit", "dualarray")
-#: ``lax.scan`` needs the program rewritten, so it is shown but is not among these.
-PEERS = ("jax", "torch.compile", "torch", "autograd")
+PEERS = ("jax", "jax.scan", "torch.compile", "torch", "autograd")
 _COMPARISONS = {
     "jit, over the fastest peer": ("dualarray.jit", PEERS),
     "no jit, over the fastest peer": ("dualarray", PEERS),
@@ -148,8 +147,7 @@ def report(rows: dict[str, Row], floors: dict[str, float]) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=(__doc__ or "").splitlines()[0])
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"of {', '.join(PROBLEMS)}")
-    peers = [*PEERS, "jax.scan"]
-    parser.add_argument("--engines", nargs="*", default=peers, choices=peers, help="the peers to run")
+    parser.add_argument("--engines", nargs="*", default=PEERS, choices=PEERS, help="the peers to run")
     parser.add_argument("--limit", type=float, default=120, help="seconds for each engine and workload")
     parser.add_argument("--cold", action="store_true", help="start torch.compile with an empty cache too")
     parser.add_argument("--others", action="store_true", help="run other_workloads.py")

@@ -84,9 +84,9 @@ def hvp() -> list[float]:
 
 
 def examples() -> list[float]:
-    found = {engine: _measured("examples", engine) for engine in ("dualarray", *_PEERS)}
+    found = {engine: _measured("examples", engine) for engine in ("dualarray", "dualarray.jit", *_PEERS)}
     rows, differences = {}, []
-    for name, (*_, ours) in found["dualarray"].items():
+    for name, (*_, ours) in found["dualarray.jit"].items():
         times = [each[name][:2] for each in found.values()]
         gaps = [_difference(ours, found[peer][name][2]) for peer in _PEERS]
         rows[name] = [f"{number(1e3 * f)} / {number(1e3 * d)} ({number(d / f)}x)" for f, d in times]

@@ -98,7 +98,7 @@ def _problem(engine: str, name: str) -> tuple[float, float, list[Any]]:
     values, slopes = (problems.leaves(call(*args)) for call in (function, derivative))
     if name != "ba":
         slopes = list(map(np.asarray, slopes))
-    elif engine != "dualarray":
+    elif not engine.startswith("dualarray"):
         slopes = [problems.bundle_matrix(np.asarray(slopes[0]), *host[:2])]
     results = [*map(np.asarray, values), *slopes]
     return (

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+import dualarray as xp
 from benchmarks.engines import ENGINES
 from benchmarks.workloads import logsumexp
 from examples import bundle_adjustment, gaussian_mixture, kmeans, lstm
@@ -22,7 +23,7 @@ class Calls(NamedTuple):
     derivative: Callable[..., Any]
 
 
-def _dualarray(name: str) -> Calls:
+def _dualarray(name: str, jit: bool = False) -> Calls:
     functions = {
         "gmm": gaussian_mixture.log_posterior,
         "ba": bundle_adjustment.residuals,
@@ -31,6 +32,7 @@ def _dualarray(name: str) -> Calls:
     }
 
     def finished(function: Callable[..., Any]) -> Callable[..., Any]:
+        function = xp.jit(function) if jit and name != "ba" else function
         return lambda *args: [x if sparse.issparse(x) else np.asarray(x) for x in leaves(function(*args))]
 
     return Calls(finished(functions[name]), finished(EXAMPLES[name].derivative))
@@ -126,4 +128,9 @@ def _torch(name: str) -> Calls:
     return calls
 
 
-PREPARE = {"dualarray": _dualarray, "jax": _jax, "torch": _torch}
+PREPARE = {
+    "dualarray": _dualarray,
+    "dualarray.jit": lambda name: _dualarray(name, True),
+    "jax": _jax,
+    "torch": _torch,
+}

@@ -14,9 +14,8 @@ from dualarray.core.values import Data, Value, host_array, primal_data
 from dualarray.loops.symbols import NotRollable
 from dualarray.loops.tracing.frames import Bound, Function, Method, Range
 from dualarray.loops.tracing.joins import IGNORED, Conflict, Form, Leaf, Maybe, Node, Rows
-from dualarray.loops.tracing.objects import Objects, Unread, rebuilt
+from dualarray.loops.tracing.objects import Objects, Ragged, Unread, rebuilt
 from dualarray.loops.tracing.places import UNBOUND, ArrayPlace, DictPlace, Instance, ListPlace, Place
-from dualarray.loops.tracing.ragged import Ragged
 from dualarray.ops.shaping import narrow
 
 _REASON = "the end of a loop"
@@ -61,6 +60,8 @@ class WriteBack:
             return self._array(obj)
         if isinstance(obj, tuple):
             return rebuilt(obj, map(self.exported, obj))
+        if kind is Ragged and obj.selection is None:
+            return self._array(obj.array)[tuple(slice(number_of(length)) for length in obj.lengths)]
         if kind is Maybe:
             return self.exported(obj.value) if number_of(obj.is_bound) else UNBOUND
         if kind is ListPlace:

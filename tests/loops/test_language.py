@@ -224,6 +224,23 @@ def binomial_tree(p):
     return values[0]
 
 
+def shrinking_array(p):
+    values = np.abs(DATA[:14]) + p[1]
+    for _ in range(11):
+        values = np.log(p[0] * values[1:] + values[:-1] + 1)
+    return values @ np.arange(3.0)
+
+
+def shrinking_in_an_inner_loop(p):
+    total = 0.0
+    for t in np.linspace(0, 1, 6):
+        points = p[1] * DATA[:24].reshape(12, 2)
+        while len(points) > 1:
+            points = p[0] * (1 - t) * points[:-1] + t * points[1:]
+        total += np.sum(points[0] ** 2)
+    return total
+
+
 def peak(p):
     path = [0.1]
     for x in DATA:
@@ -240,6 +257,7 @@ def checked_factorisation(p):
 
 
 PROGRAMS = [
+    *(shrinking_array, shrinking_in_an_inner_loop),
     *(combinations, objects_in_pairs, ratings, binomial_tree, peak, checked_factorisation),
     *(cholesky, elimination, swapped_buffers, attributes, growing_list, comprehension, enumerated_backwards),
     *(metropolis, early_return, complex_numbers, moving_window, alignment, histogram, containers),

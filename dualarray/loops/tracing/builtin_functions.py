@@ -17,8 +17,8 @@ from dualarray.loops.tracing.containers import Containers
 from dualarray.loops.tracing.flow import Flow
 from dualarray.loops.tracing.frames import Method, Range
 from dualarray.loops.tracing.joins import Leaf, Rows
+from dualarray.loops.tracing.objects import Ragged
 from dualarray.loops.tracing.places import CONTENTS, UNBOUND, DictPlace, Instance, ListPlace
-from dualarray.loops.tracing.ragged import Ragged
 from dualarray.loops.tracing.scalars import is_integer, is_scalar
 from dualarray.ops import ufuncs as ew
 

@@ -26,9 +26,8 @@ from dualarray.loops.tracing.containers import MAX_UNROLLED_ITEMS, Containers
 from dualarray.loops.tracing.flow import Flow
 from dualarray.loops.tracing.frames import Bound, Frame, Function, Method, Range
 from dualarray.loops.tracing.joins import Leaf, Rows
-from dualarray.loops.tracing.objects import NUMBERS, Unread, is_users_class, rebuilt
+from dualarray.loops.tracing.objects import NUMBERS, Ragged, Unread, is_users_class, rebuilt
 from dualarray.loops.tracing.places import CONTENTS, DictPlace, Instance, ListPlace, Place
-from dualarray.loops.tracing.ragged import Ragged
 from dualarray.loops.tracing.scalars import is_integer, is_scalar
 from dualarray.transforms.adoption import unadopted
 

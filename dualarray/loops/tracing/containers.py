@@ -16,9 +16,9 @@ from dualarray.loops.symbols import NotRollable
 from dualarray.loops.tracing.flow import Flow
 from dualarray.loops.tracing.frames import Bound, Method, Range, module_place
 from dualarray.loops.tracing.joins import IGNORED, Conflict, Maybe, Rows
-from dualarray.loops.tracing.objects import Unread
+from dualarray.loops.tracing.objects import Ragged, Unread, is_selection
 from dualarray.loops.tracing.places import CONTENTS, UNBOUND, DictPlace, Instance, ListPlace, Place
-from dualarray.loops.tracing.ragged import Ragged, RaggedArrays, is_selection
+from dualarray.loops.tracing.ragged import RaggedArrays
 from dualarray.loops.tracing.scalars import Numbers, is_integer, is_scalar
 from dualarray.loops.tracing.subscripts import Subscripts, is_symbolic, key_items
 from dualarray.transforms.adoption import unadopted

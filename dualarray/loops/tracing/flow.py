@@ -109,6 +109,9 @@ class Flow:
         """Whether it is known how often the code in hand runs."""
         return all(is_certain for _, is_certain in self._trips)
 
+    def outer_trips(self) -> int:
+        return self._trips[0][0]
+
     def count(self, key: Any, each: int, depth: int = 0) -> None:
         """Add a `Tally`, which counts for each run of the body at this depth."""
         trips = [bound for bound, _ in self._trips]
@@ -331,7 +334,7 @@ class Flow:
                 ]
                 found = {at: joins.form(ends[at], level.height, depth) for at in changed}
                 if found.keys() == forms.keys() and all(
-                    joins.join(forms[at], found[at]) == forms[at] for at in forms
+                    joins.carried(forms[at], found[at]) == forms[at] for at in forms
                 ):
                     last, sources = self._flattened(forms)
                     go_on = (
@@ -346,7 +349,7 @@ class Flow:
             now_stale = {x for place in made for x in place.aliases if x.is_stale and x.depth <= depth}
             if recorded is None:
                 forms = {
-                    at: joins.join(forms.get(at) or self._current_form(at), form)
+                    at: joins.carried(forms.get(at) or self._current_form(at), form)
                     for at, form in found.items()
                 }
                 relation = []

@@ -6,7 +6,7 @@ A form is a tree. What is the same on every path stays a Python object, and each
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Final, TypeAlias
+from typing import Any, Final, TypeAlias, cast
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from dualarray.array.operands import to_value
 from dualarray.core.values import Value, constant
 from dualarray.ir.dtypes import BOOL, CANONICAL, INT64, DType, Shape
 from dualarray.loops.symbols import NotRollable
-from dualarray.loops.tracing.objects import NUMBERS, Objects, Unread
+from dualarray.loops.tracing.objects import NUMBERS, Objects, Ragged, Unread
 from dualarray.loops.tracing.places import (
     CONTENTS,
     UNBOUND,
@@ -27,6 +27,7 @@ from dualarray.loops.tracing.places import (
     Place,
 )
 from dualarray.ops.broadcast import astype
+from dualarray.ops.joining import padded
 from dualarray.ops.linear import full
 
 
@@ -136,6 +137,8 @@ class Joins:
             return dict, tuple(obj), list(obj.values())
         if kind is Maybe:
             return Maybe, None, (obj.is_bound, obj.value)
+        if kind is Ragged and obj.selection is None:
+            return Ragged, None, (obj.array, *obj.lengths)
         if kind is Rows:
             return Rows, (obj.item, obj.skipped), (obj.length, *obj.columns)
         if kind is ListPlace or kind is DictPlace:
@@ -187,6 +190,31 @@ class Joins:
             replace(form, children=tuple(map(self.all_leaves, form.children))) if type(form) is Node else form
         )
 
+    def carried(self, before: Form, after: Form) -> Form:
+        """The form of a loop's variable. An array that an iteration shortens becomes ragged."""
+        a, b = self.opened(before), self.opened(after)
+        if type(a) is Leaf and type(b) is Leaf and a.kind == b.kind == ARRAY and len(a.shape) == len(b.shape):
+            is_shorter = a.shape != b.shape and all(1 < n <= m or n == m for m, n in zip(a.shape, b.shape))
+            before = self._as_ragged(a) if is_shorter else before
+        return self.join(before, after)
+
+    def _as_ragged(self, form: Form) -> Node | None:
+        if type(form) is Leaf and form.kind == ARRAY:
+            return Node(Ragged, None, (form, *[Same(None)] * len(form.shape)))
+        return form if type(form) is Node and form.kind is Ragged else None
+
+    def _joined_ragged(self, a: Node | None, b: Node | None) -> Node | None:
+        if a is None or b is None or len(a.children) != len(b.children):
+            return None
+        one, other = (cast(Leaf, self.opened(form.children[0])) for form in (a, b))
+        shape = tuple(map(max, one.shape, other.shape))
+        lengths = (
+            Same(None) if m == n and x == y == Same(None) else Leaf((), INT64, WEAK)
+            for m, n, x, y in zip(one.shape, other.shape, a.children[1:], b.children[1:])
+        )
+        array = _joined_leaves(*(replace(leaf, shape=shape, is_tagged=False) for leaf in (one, other)))
+        return Node(Ragged, None, (array, *lengths))
+
     def join(self, a: Form, b: Form) -> Form:
         if a is None or b is None or a == b:
             return a or b
@@ -199,6 +227,9 @@ class Joins:
             return _joined_leaves(a, b)
         if Rows in (getattr(a, "kind", None), getattr(b, "kind", None)) and (rows := self._joined_rows(a, b)):
             return rows
+        kinds = getattr(a, "kind", None), getattr(b, "kind", None)
+        if Ragged in kinds and (ragged := self._joined_ragged(self._as_ragged(a), self._as_ragged(b))):
+            return ragged
         maybes = [type(each) is Node and each.kind is Maybe for each in (a, b)]
         if any(maybes):
             inner = [each.children[1] if is_maybe else each for each, is_maybe in zip((a, b), maybes)]  # type: ignore[union-attr]
@@ -249,6 +280,10 @@ class Joins:
             own = obj.columns[0].shape[0] if type(obj) is Rows else len(getattr(obj, "items", obj))
             room = self.opened(form.children[1]).shape[0] - own  # type: ignore[union-attr]
             obj = self._lists.as_rows(obj, room, form.label[0])
+        if form.kind is Ragged and obj is not IGNORED:
+            sizes = zip(obj.shape, form.children[1:])  # type: ignore[union-attr]
+            lengths = tuple(None if own == Same(None) else size for size, own in sizes)
+            obj = Ragged(obj.array if type(obj) is Ragged else obj, lengths)
         place = self._objects.place_of(obj)
         if form.kind in _HAVE_PLACES:
             sources.append(place)
@@ -260,6 +295,8 @@ class Joins:
             value = full(0, form.shape, form.dtype, device)
         elif type(obj) is DualArray or isinstance(obj, Value):
             value = astype(obj if isinstance(obj, Value) else self._objects.read(obj), form.dtype)
+            for axis, (extent, room) in enumerate(zip(value.shape, form.shape)):
+                value = padded(value, axis, 0, room - extent) if extent < room else value
         else:
             value = to_value("a loop", obj, device, form.dtype)
         if not form.is_tagged:
@@ -294,6 +331,8 @@ class Joins:
             for key, item in zip(keys, items):
                 container.set(key, item)
             return container
+        if kind is Ragged:
+            return Ragged(items[0], tuple(items[1:]))
         if kind is Rows:
             return Rows(*label, items[0], tuple(items[1:]))  # type: ignore[call-arg]
         return (

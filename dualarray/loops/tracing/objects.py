@@ -1,5 +1,7 @@
 """Stands between the interpreter and the user's objects: a place for each that can change, and copies for libraries."""
 
+import functools
+import operator
 import types
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -41,6 +43,41 @@ class Unread:
     """The items of one of the user's lists, which get their places only if they are read one by one."""
 
     items: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Ragged:
+    """`lengths` has a symbol for each axis of `array` that is not used in full, and None for the others.
+
+    With a `selection`, the rows in use are those that it marks, and not the first ones. Only elementwise operations,
+    reductions and assignments through the same mask can use such an array. A matrix whose columns have been moved
+    to the front has an `origin`: the matrix before that, and the indices of the columns.
+    """
+
+    array: DualArray
+    lengths: tuple[Any, ...]
+    selection: DualArray | None = None
+    origin: tuple[DualArray, DualArray] | None = None
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return tuple(
+            room if length is None else length for room, length in zip(self.array.shape, self.lengths)
+        )
+
+    @property
+    def size(self) -> Any:
+        return functools.reduce(operator.mul, self.shape)
+
+    @property
+    def T(self) -> "Ragged":
+        if self.selection is not None:
+            raise NotRollable("it transposes what a changing mask has selected")
+        return Ragged(self.array.T, self.lengths[::-1])
+
+
+def is_selection(obj: Any) -> bool:
+    return type(obj) is Ragged and obj.selection is not None
 
 
 def is_users_class(kind: type) -> bool:

@@ -6,9 +6,7 @@ other elements of its source, and a reduction or a write leaves them out by a ma
 
 import functools
 import operator
-import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,47 +16,16 @@ from dualarray.array.dualarray import DualArray
 from dualarray.ir.dtypes import INT64
 from dualarray.loops.symbols import NotRollable, holds_symbols
 from dualarray.loops.tracing.flow import Flow
+from dualarray.loops.tracing.objects import Ragged, is_selection
 from dualarray.loops.tracing.scalars import Numbers
 from dualarray.loops.tracing.subscripts import Subscripts, is_symbolic, key_items
 from dualarray.ops.indexed import iota
 
 #: An axis up to this long is always given room in full. A longer one starts with `_FIRST_ROOM`.
 _MAX_FULL_ROOM, _FIRST_ROOM = 256, 32
+#: A range starts with room for as many numbers as the loop has iterations, up to this.
+_MAX_FIRST_RANGE = 4096
 _WHOLE = slice(None)
-
-
-@dataclass(frozen=True, eq=False)
-class Ragged:
-    """`lengths` has a symbol for each axis of `array` that is not used in full, and None for the others.
-
-    With a `selection`, the rows in use are those that it marks, and not the first ones. Only elementwise operations,
-    reductions and assignments through the same mask can use such an array. A matrix whose columns have been moved
-    to the front has an `origin`: the matrix before that, and the indices of the columns.
-    """
-
-    array: DualArray
-    lengths: tuple[Any, ...]
-    selection: DualArray | None = None
-    origin: tuple[DualArray, DualArray] | None = None
-
-    @property
-    def shape(self) -> tuple[Any, ...]:
-        return tuple(
-            room if length is None else length for room, length in zip(self.array.shape, self.lengths)
-        )
-
-    @property
-    def size(self) -> Any:
-        return functools.reduce(operator.mul, self.shape)
-
-    @property
-    def T(self) -> "Ragged":
-        array, lengths = _parts(self)
-        return Ragged(array.T, lengths[::-1])
-
-
-def is_selection(obj: Any) -> bool:
-    return type(obj) is Ragged and obj.selection is not None
 
 
 def _result(array: Any, lengths: Sequence[Any], selection: DualArray | None = None) -> Any:
@@ -105,6 +72,8 @@ class RaggedArrays:
             )
             for bound, default in zip((item.start, item.stop), (low, high) if step > 0 else (high, low))
         )
+        if step > 0 and type(item.start) is int and item.start >= 0:
+            start = item.start  # past the end, the slice is empty wherever it starts
         count = stop - start if step > 0 else start - stop
         count = count if abs(step) == 1 else (count + abs(step) - 1) // abs(step)
         length = self._numbers.select(self._numbers.truth(count < 0), 0, count)
@@ -144,7 +113,8 @@ class RaggedArrays:
         for axis, span in enumerate(spans):
             if span:
                 (start, length, step), extent = span, result.shape[axis]
-                room = self.room_for(length, -(-extent // abs(step)))
+                room = -(-extent // abs(step))
+                room = room if type(source) is Ragged else self.room_for(length, room)
                 if type(start) is int:
                     result = result[_along(axis, slice(start, None, step))][_along(axis, slice(room))]
                 else:
@@ -163,7 +133,9 @@ class RaggedArrays:
         count = ((stop - start if step > 0 else start - stop) + (abs(step) - 1)) // abs(step)
         length = self._numbers.select(self._numbers.truth(count < 0), 0, count)
         length = DualArray._of(self._numbers.value(length, INT64), WEAK)
-        return Ragged(start + step * self._positions(self.room_for(length, sys.maxsize)), (length,))
+        room = max(_FIRST_ROOM, min(self._flow.outer_trips() + 1, _MAX_FIRST_RANGE)) * self._growth
+        self._flow.note_overflow(length > room)
+        return Ragged(start + step * self._positions(room), (length,))
 
     def take(self, array: DualArray, indices: Ragged) -> Any:
         """``array[indices]``."""

@@ -22,8 +22,8 @@ from dualarray.loops.tracing.expressions import Expressions, operator_of
 from dualarray.loops.tracing.flow import Flow, Liveness, RecordedLoop
 from dualarray.loops.tracing.frames import BREAK, CONTINUE, FINISHED, JUMP, RESULT, RETURN, RUNNING, Frame
 from dualarray.loops.tracing.joins import Mismatch
+from dualarray.loops.tracing.objects import Ragged
 from dualarray.loops.tracing.places import UNBOUND, ArrayPlace, DictPlace, Location
-from dualarray.loops.tracing.ragged import Ragged
 from dualarray.loops.tracing.scalars import is_scalar
 from dualarray.transforms.adoption import unadopted
 

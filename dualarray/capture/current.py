@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from dualarray.pyinternals.frames import caller
 from dualarray.pyinternals.thread_context import ThreadVar
 
 #: The `watching.Watcher` of the call that this thread is recording.
@@ -21,6 +22,12 @@ def note_attributes_read(instance: Any) -> None:
     """Declare that all the attributes of an instance are about to be read."""
     if (running := watcher.get()) is not None:
         running.note_attributes_read(instance)
+
+
+def note_unreplayable(reason: str) -> None:
+    """Declare that the call is not worth recording. If it can be undone, this ends it and it runs again."""
+    if (running := watcher.get()) is not None:
+        running.refuse(reason, caller())
 
 
 @contextmanager

@@ -90,14 +90,18 @@ class Watcher(line_events.LineWatcher):
         elif (effect := kinds.outside_effect(module, frame.f_code.co_qualname)) and not self._is_muted(frame):
             if module == "random" and self._is_seeding(frame):
                 return
-            for caller in self.callers(frame):
-                if not kinds.is_trusted(caller.f_globals):
-                    self._state.line = f"{caller.f_code.co_filename}:{caller.f_lineno}"
-                    break
-            was_guardable = not self._state.unguardable
-            self._state.refuse(effect)
-            if was_guardable:
-                self._restart_if_possible(frame.f_back)
+            self.refuse(effect, frame.f_back)
+
+    def refuse(self, reason: str, frame: FrameType | None) -> None:
+        """Give up on replaying, for something that this frame does."""
+        for caller in self.callers(frame):
+            if not kinds.is_trusted(caller.f_globals):
+                self._state.line = f"{caller.f_code.co_filename}:{caller.f_lineno}"
+                break
+        was_guardable = not self._state.unguardable
+        self._state.refuse(reason)
+        if was_guardable:
+            self._restart_if_possible(frame)
 
     def _is_seeding(self, frame: FrameType) -> bool:
         callers = (each.f_code.co_name for each in self.callers(frame.f_back))

@@ -19,6 +19,7 @@ from dualarray.ops.broadcast import may_have_nan
 from dualarray.ops.linear import full
 from dualarray.ops.reductions import Reduction
 from dualarray.program.equations import Program
+from dualarray.pyinternals.line_events import unwatched
 
 #: From this many elements on, an operation gains more from threads than it loses by being started from Python.
 _MIN_THREADED_ELEMENTS = 1 << 19
@@ -47,7 +48,8 @@ def _runner(loop: Loop, model: Loop, device: Device, **options: bool) -> Runner:
         return InterpretedLoop(loop, device)
     from dualarray.loops.native.runner import compiled  # it loads LLVM
 
-    return compiled(loop._replace(tape_bytes=None), **options) or InterpretedLoop(loop, device)
+    native = unwatched(functools.partial(compiled, loop._replace(tape_bytes=None), **options))
+    return native or InterpretedLoop(loop, device)
 
 
 def _bounds(inputs: Sequence[Data]) -> tuple[int, int]:

@@ -151,11 +151,13 @@ class Recording:
             raise NotRollable("the function changes something outside itself")
 
     def _moved_arrays(self) -> list[ArrayPlace]:
-        """The arrays from before the loop that it writes through a variable which it also rebinds."""
-        moved = []
-        for place in {
-            x for aliases in self.recorded.relation for x in aliases if isinstance(x, Place) and x.is_stale
-        }:
+        """The arrays from before the loop that it writes through a variable which it also rebinds.
+
+        Raises NotRollable if a write through any other alias would not reach one of the user's objects.
+        """
+        objects, moved = self.flow.objects, []
+        older = [*objects.arrays.values(), *(made for _, made in objects.outside.values())]
+        for place in {x for x in older if isinstance(x, Place) and x.is_stale and not x.depth}:
             own = [ends for entry, ends in zip(self.recorded.entries, self.recorded.ends) if entry is place]
             # What each iteration makes anew was made by the last one, which has shown it to nothing else.
             is_private = len(own) == 1 and not own[0] and self._request.start > 0

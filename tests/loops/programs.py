@@ -3,7 +3,6 @@
 ``python -m tests.loops.programs FIRST COUNT`` checks seeds from FIRST on, until COUNT programs have been rolled.
 """
 
-import linecache
 import random
 import sys
 import traceback
@@ -13,7 +12,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 import dualarray as xp
-from tests.loops.rolling import always, never
+from tests.loops.rolling import always, defined, never
 
 PRELUDE = """\
 import math
@@ -209,10 +208,8 @@ class Writer:
 
 
 def compiled(seed):
-    source, filename, names = Writer(seed).source(), f"<loop program {seed}>", {}
-    linecache.cache[filename] = len(source), None, source.splitlines(keepends=True), filename
-    exec(compile(source, filename, "exec"), names)
-    return names["program"], source
+    source = Writer(seed).source()
+    return defined(source, f"<loop program {seed}>", {})["program"], source
 
 
 def outcome(f, p):

@@ -1,6 +1,7 @@
 """Ways to make loops roll, or not, whatever their length, and to compare the two."""
 
 import contextlib
+import linecache
 import types
 from unittest import mock
 
@@ -33,6 +34,13 @@ def always():
 
 def never():
     return threshold(1 << 60)
+
+
+def defined(source, filename, names):
+    """The names after running the source, whose text can be found as that of a notebook's cell can."""
+    linecache.cache[filename] = len(source), None, source.splitlines(keepends=True), filename
+    exec(compile(source, filename, "exec"), names)
+    return names
 
 
 def leaves(tree):

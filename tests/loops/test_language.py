@@ -12,7 +12,7 @@ import scipy.linalg
 
 import dualarray as xp
 from dualarray.loops import sites
-from tests.loops.rolling import always, assert_rolls_unseen, check
+from tests.loops.rolling import always, assert_rolls_unseen, check, defined, never
 
 P = np.array([0.5, 0.2])
 DATA = np.random.default_rng(0).standard_normal(40)
@@ -241,6 +241,14 @@ def shrinking_in_an_inner_loop(p):
     return total
 
 
+def complex_solves(p):
+    state = np.array([1, 0j])
+    for x in DATA[:9]:
+        half = 0.1j * np.array([[p[0], x], [x, -p[1]]])
+        state = np.linalg.solve(np.eye(2) + half, state - half @ state)
+    return abs(state[1]) ** 2
+
+
 def peak(p):
     path = [0.1]
     for x in DATA:
@@ -257,7 +265,7 @@ def checked_factorisation(p):
 
 
 PROGRAMS = [
-    *(shrinking_array, shrinking_in_an_inner_loop),
+    *(complex_solves, shrinking_array, shrinking_in_an_inner_loop),
     *(combinations, objects_in_pairs, ratings, binomial_tree, peak, checked_factorisation),
     *(cholesky, elimination, swapped_buffers, attributes, growing_list, comprehension, enumerated_backwards),
     *(metropolis, early_return, complex_numbers, moving_window, alignment, histogram, containers),
@@ -289,6 +297,51 @@ def test_one_recording_serves_points_that_take_other_branches(program):
 )
 def test_every_transform_rolls(program, transform):
     assert_rolls_unseen(transform(program), P, rtol=1e-8)
+
+
+WRITES = [
+    "rest = rest[1:]; rest[0] += p[1] * i + rest[1]",
+    "rest = rest[:-1]; whole[0] += rest[0] * p[1]",
+    "rest = rest[1:] * 2; rest[-1] = p[1] * i",
+    "part = whole[i:]; part[0] = p[1] * part[1]",
+    "part = whole[i:]; part[1:] *= p[1]",
+    "part = whole[i:][1:]; part += p[1]",
+    "part = whole[i:]; whole[-1] += p[1]; total += part[-1]",
+    "part = whole[:i + 1] * 2; part[-1] = p[1]; total += part.sum()",
+    "part = whole[:i + 1].copy(); part[0] += p[1]; total += part @ part",
+    "part = whole[i:]; other = part[1:]; other[0] = p[1]; total += part[1]",
+    "part = table[i:, :i + 1].T; part[0, 1] = p[1]",
+    "table[i:][0][i] = p[1]",
+    "part = table[i:]; row = part[0]; row[1] = p[1]; total += part[0, 1]",
+    "np.multiply(whole[i:], p[1], out=whole[i:])",
+    "part = whole if i % 3 else table[0]; part[i] = p[1]",
+    "part = whole if whole[i] > 3 else table[0]; part *= p[1]",
+    "part = (table[0], table[1], table[2])[i % 3]; part[i] = p[1]",
+    "part = lists[0] if i % 3 else lists[1]; part[0] = p[1] * i",
+    "part = lists[0] if i % 3 else lists[1]; part.append(p[1])",
+    "lists[i % 2][0] += p[1]",
+    "(whole if i % 3 else rest * 2)[i] = p[1]",
+    "whole[i:].fill(p[1] * i)",
+    "part = whole[whole > 0.1 * i]; part *= p[1]; total += part.sum()",
+]
+
+
+@pytest.mark.parametrize("body", WRITES)
+def test_writes_through_aliases_that_change(body):
+    source = f"""
+def f(p):
+    whole = rest = p[0] * np.arange(1.0, 13)
+    table, total, lists = np.outer(whole, whole), 0.0, [[1.0], [2.0]]
+    for i in range(10):
+        {body}
+    return np.sum(whole**2) + rest.sum() + np.sum(table**2) + total + sum(lists[0]) + 2 * sum(lists[1])
+"""
+    f = defined(source, f"<{body}>", {"np": np})["f"]
+    with never():
+        expected = xp.grad(f)(P)
+    with always():
+        value, gradient = xp.value_and_grad(f)(P)
+    np.testing.assert_allclose([value, *gradient], [f(P), *expected], rtol=1e-10)
 
 
 def test_third_derivatives():

@@ -2,6 +2,7 @@
 
 import math
 import traceback
+import warnings
 
 import numpy as np
 import pytest
@@ -203,6 +204,35 @@ def test_extremes_of_an_array_are_pythons(builtin, nan_at):
     value, gradient = xp.value_and_grad(lambda x: max(x) if is_max else min(x))(x)
     index = builtin(range(len(x)), key=x.__getitem__)
     np.testing.assert_equal([value, *gradient], [x[index], *np.eye(len(x))[index]])
+
+
+def noisy(a, rng, limit):
+    x = 0.0
+    for _ in range(5000):
+        x = a * x + rng.normal()
+        if x > limit:
+            continue
+        x += 0.1
+    return x
+
+
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])
+def test_a_loop_that_draws_replays_with_fresh_numbers(make):
+    step, ours, plain = xp.jit(xp.value_and_grad(noisy)), make(0), make(0)
+    with warnings.catch_warnings(action="error"):
+        values = [step(0.5, ours, 1.0)[0] for _ in range(3)]
+    assert values == pytest.approx([noisy(0.5, plain, 1.0) for _ in range(3)])
+
+
+def test_jit_leaves_a_loop_that_draws_until_it_is_done_to_roll_without_it():
+    def f(a):
+        rng, x = np.random.default_rng(0), 0.0
+        while x < 5000:
+            x += a * rng.random()
+        return x
+
+    with pytest.warns(xp.ReplayWarning, match="how often a loop draws"):
+        assert xp.jit(xp.value_and_grad(f))(0.5)[0] == pytest.approx(f(0.5))
 
 
 def test_scan_rolls():

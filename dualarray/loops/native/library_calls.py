@@ -72,7 +72,8 @@ class LibraryCalls:
         is_single = all(len(operand.shape) == 2 for operand in operands)
         if type(routine) is not Lapack or not is_single or equation.dtype.char not in "dD":
             return None
-        if not all(loop_of(name, equation.dtype.char) for name in _UFUNCS.values()):
+        names = ("inv", "det") if routine is Lapack.COFACTORS else (_UFUNCS[routine],)
+        if not all(loop_of(name, equation.dtype.char) for name in names):
             return None
         if routine is Lapack.COFACTORS and (len(operands) > 1 or equation.dtype != FLOAT64):
             return None

@@ -141,14 +141,14 @@ class Lists:
         values = (dynamic_view(column, row_window(column.shape), [position]) for column in rows.columns)
         item = self._joins.build(rows.item, values, made)
         for place in made:
-            place.is_listed = True
+            place.is_copy = True
         return item
 
     def _written(self, rows: Rows, position: Value, item: Any) -> tuple[Value, ...]:
         sources: list[Place | None] = []
         values = self._joins.flatten(item, rows.item, sources)
         for place in filter(None, sources):
-            place.is_listed = True
+            place.is_copy = True
             self._objects.listed.append(place)
         return tuple(
             dynamic_update(x, value, row_window(x.shape), [position])

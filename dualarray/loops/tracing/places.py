@@ -31,7 +31,8 @@ class Place:
     Attributes:
         depth: how many bodies were being recorded when it was made. It is 0 for what existed before the loop.
         original: the user's object, if it has one.
-        is_listed: whether it is also an item of a list that is kept as rows, which a write would not reach.
+        is_copy: whether a write would not reach what it stands for: an item of a list that is kept as rows, or
+            the source of a slice whose length changes.
         is_mutated: whether the program has changed it in place.
     """
 
@@ -39,7 +40,7 @@ class Place:
         self.depth, self.original, self._fetch = depth, original, fetch
         self._values: dict[Any, Any] = {}
         self.aliases: set[Place] = set()
-        self.is_stale = self.is_listed = self.is_mutated = False
+        self.is_stale = self.is_copy = self.is_mutated = False
 
     def get(self, key: Any = CONTENTS) -> Any:
         if key not in self._values:
@@ -130,8 +131,8 @@ class Journal:
     def mutate(self, place: Place, key: Any, value: Any) -> None:
         """Write what the program writes in place, which the place's aliases would see too."""
         place.require_fresh()
-        if place.is_listed:
-            raise NotRollable("it changes an item of a list in place")
+        if place.is_copy:
+            raise NotRollable("it writes through a slice whose length changes, or into an item of a list")
         place.is_mutated = True
         self.write(place, key, value)
         for alias in place.aliases:

@@ -85,8 +85,13 @@ class RaggedArrays:
         self._flow.note_overflow(length > _FIRST_ROOM * self._growth)
         return _FIRST_ROOM * self._growth
 
-    def _split(self, array: DualArray, lengths: Sequence[Any], items: Sequence[Any]) -> tuple[Any, list[Any]]:
-        """The view without the slices that change length, and for each of its axes such a slice's span, or None."""
+    def _split(
+        self, array: DualArray, lengths: Sequence[Any], items: Sequence[Any], key: Any = ()
+    ) -> tuple[Any, list[Any]]:
+        """The view without the slices that change length, and for each of its axes such a slice's span, or None.
+
+        With the `key` ``...``, a single element is a view too.
+        """
         spans: list[Any] = []
         fixed, own = [], iter(zip(array.shape, lengths))
         for item in items:
@@ -102,7 +107,7 @@ class RaggedArrays:
                 item = self._numbers.select(self._numbers.truth(item < 0), item + length, item)
                 self._flow.require(self._numbers.truth((item >= 0) & (item < length)))
             fixed.append(item)
-        return self._subscripts.element_or_view(array, (), fixed), spans
+        return self._subscripts.element_or_view(array, key, fixed), spans
 
     def get(self, source: Any, key: Any) -> Any:
         array, lengths = _parts(source)
@@ -124,7 +129,10 @@ class RaggedArrays:
                     result = result[_along(axis, indices)]
         if any(spans):  # it is a copy of the elements, so that a later write to either would be missed
             result = self._flow.objects.new_array(result._read(), ARRAY)
-            self._flow.objects.place_of(result).link(filter(None, [self._flow.objects.place_of(array)]))  # type: ignore[union-attr]
+            copy, place = map(self._flow.objects.place_of, (result, array))
+            if copy and place:
+                copy.link([place, *place.aliases])
+                copy.is_copy = True
         lengths = tuple(span and span[1] for span in spans)
         return Ragged(result, lengths, origin=origin) if origin else _result(result, lengths)
 
@@ -187,7 +195,7 @@ class RaggedArrays:
         items = key_items(array, key)
         if items is None:
             raise NotRollable("it assigns a slice whose length changes at an array of indices")
-        (view, spans), (value, own) = self._split(array, lengths, items), _parts(new)
+        (view, spans), (value, own) = self._split(array, lengths, items, ...), _parts(new)
         rank, mask = len(spans), None
         if np.ndim(value) > rank:
             raise ValueError("assignment: the value has more axes than its target")

@@ -16,6 +16,7 @@ import numpy as np
 from dualarray.array.base import ARRAY, SCALAR, WEAK
 from dualarray.array.dualarray import DualArray
 from dualarray.array.operands import to_value
+from dualarray.capture.current import note_unreplayable, seeded
 from dualarray.core.values import Value
 from dualarray.core.views import View
 from dualarray.ir.dtypes import FLOAT64, INT64, DType, Shape
@@ -66,7 +67,7 @@ class Draws(Interceptor):
         raise NotRollable("it seeds a generator")
 
     def draw(self, request: Draw) -> Any:
-        sample = request.perform(copy.deepcopy(request.generator))
+        sample = request.perform(_copied(request.generator))
         if request.repeats or not is_numeric(sample) or "out" in request.kwargs:
             raise NotRollable(f"it draws with {request.name}, in a way that cannot be done beforehand")
         shape, dtype = np.shape(sample), np.asarray(sample).dtype
@@ -98,6 +99,11 @@ class Draws(Interceptor):
         return reshape(dynamic_view(stream, window, [ew.minimum(first, stream.size - total)]), shape)
 
 
+def _copied(generator: Any) -> Any:
+    with seeded():
+        return copy.deepcopy(generator)
+
+
 def _interleaved(schedule: Sequence[Draw], generator: Any, iterations: int) -> np.ndarray[Any, Any]:
     """A row for each iteration, with the numbers of its draws in turn."""
     calls = [functools.partial(request.perform, generator) for request in schedule]
@@ -120,6 +126,7 @@ class Streams:
             self._by_generator.setdefault(tally.key.generator, []).append(tally)
         self.is_certain = all(tally.is_certain for tally in tallies)
         if draws._outer is not None and not self.is_certain:
+            note_unreplayable("how often a loop draws depends on the data")  # without jit it can roll
             raise NotRollable("how often it draws depends on the data, which this transform cannot repeat")
         for own in self._by_generator.values():
             if len({tally.key for tally in own}) > 1 and any(tally.depth > 1 for tally in own):
@@ -130,9 +137,7 @@ class Streams:
         self.values: dict[Kind, Value] = {}
         for generator, own in self._by_generator.items():
             request = self._request(own, iterations, sum(tally.total for tally in own))
-            drawn = (
-                self._outer.draw(request) if self.is_certain else request.perform(copy.deepcopy(generator))
-            )
+            drawn = self._outer.draw(request) if self.is_certain else request.perform(_copied(generator))
             self._split(own, to_value("a draw", drawn, draws._flow.device), iterations)
 
     def _request(self, own: Sequence[Tally], iterations: int, count: int) -> Draw:

@@ -1,5 +1,6 @@
 """Records the remaining iterations of a running loop, runs them, and hands back the results. See Note [Rolling]."""
 
+import ast
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,12 +14,14 @@ from dualarray.array.conversions import is_batched
 from dualarray.array.dualarray import DualArray
 from dualarray.array.storage import is_recording
 from dualarray.capture.current import note_compiled
+from dualarray.capture.libraries import library_of
 from dualarray.core.settings import default_device
 from dualarray.core.values import Traced, Value, primal_data
+from dualarray.frontend.source import exact_definition
 from dualarray.loops import library
 from dualarray.loops.structure import Branches, nested_programs
 from dualarray.loops.symbols import NotRollable, holds_symbols
-from dualarray.loops.syntax import LoopNode, Syntax
+from dualarray.loops.syntax import LoopNode, Syntax, written_in_place
 from dualarray.loops.tracing.flow import Flow, RecordedLoop
 from dualarray.loops.tracing.frames import BREAK, JUMP, RESULT, RETURN, RUNNING, Frame
 from dualarray.loops.tracing.joins import CARRIED, Form
@@ -192,7 +195,7 @@ class Recording:
                 if place and (type(place) is not ArrayPlace or any(place in own for own in shared))
                 else ()
             )
-        is_needed = request.syntax.may_write_outside(request.node, frozenset(names))
+        is_needed = request.syntax.may_write_outside(request.node, frozenset(names), self._may_write)
         is_straight = request.source is not None and not jumps_in_body(request.node)
         can_help = is_straight and not any(CARRIED in own for own in shared)
         if is_needed and not can_help:
@@ -200,6 +203,14 @@ class Recording:
                 "it may leave a variable on the memory of another, and one of them is changed later"
             )
         return is_needed or (can_help and len(self.inner_loops) == 1 and not self.would_be_guarded())
+
+    def _may_write(self, name: str) -> bool:
+        """Whether a name holds a function of the user's with a statement that changes something in place."""
+        function = self._request.variables.get(name, self._request.function.__globals__.get(name))
+        if type(function) is not FunctionType or library_of(function.__globals__) is not None:
+            return False
+        definition = exact_definition(function.__code__, function.__globals__)
+        return definition is None or bool(written_in_place(ast.walk(definition), lambda name: False))
 
     def run(self) -> Result:
         """Run the iterations and change the user's objects. Raises NotRollable before anything has changed."""

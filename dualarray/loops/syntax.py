@@ -2,7 +2,7 @@
 
 import ast
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 Names: TypeAlias = frozenset[str]
@@ -16,6 +16,28 @@ _REFLECTIVE = frozenset({"eval", "exec", "locals", "vars"})
 _CALL_WEIGHT = 3
 #: The variables of the function that a comprehension becomes.
 SOURCE, COLLECTED = "__dualarray_source", "__dualarray_collected"
+
+#: The methods of arrays and lists, and the functions of NumPy, that change their first operand.
+_WRITING_METHODS = frozenset(
+    [
+        "at",
+        "clear",
+        "copyto",
+        "extend",
+        "fill",
+        "fill_diagonal",
+        "insert",
+        "partition",
+        "place",
+        "pop",
+        "put",
+        "putmask",
+        "remove",
+        "reverse",
+        "shuffle",
+        "sort",
+    ]
+)
 
 
 def walk_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
@@ -82,6 +104,24 @@ def jumps_in_body(node: LoopNode) -> frozenset[type]:
     return frozenset[type]().union(*map(jumps_of, node.body))
 
 
+def written_in_place(nodes: Iterable[ast.AST], may_write: Callable[[str], bool]) -> list[ast.expr]:
+    """The expressions whose objects these nodes may change."""
+    targets = []
+    for node in nodes:
+        match node:
+            case (
+                ast.AugAssign(target=target)
+                | ast.Subscript(value=target, ctx=ast.Store())
+                | ast.keyword(arg="out", value=target)
+            ):
+                targets.append(target)
+            case ast.Call(func=ast.Attribute(attr=name, value=owner)) if name in _WRITING_METHODS:
+                targets += [owner, *node.args[:1]]
+            case ast.Call(func=ast.Name(id=name)) if may_write(name):
+                targets += [*node.args, *(each.value for each in node.keywords)]
+    return targets
+
+
 def always_jumps(statements: Sequence[ast.stmt]) -> bool:
     last = statements[-1] if statements else None
     if isinstance(last, ast.If):
@@ -134,9 +174,13 @@ class Syntax:
         self.live_at_head: dict[ast.stmt, Names] = {}
         self._block(self.body, frozenset(), _Targets(), frozenset())
 
-    def may_write_outside(self, loop: ast.stmt, names: Names) -> bool:
-        """Whether a statement that may run after the loop changes in place what one of these names holds."""
+    def may_write_outside(self, loop: ast.stmt, names: Names, may_write: Callable[[str], bool]) -> bool:
+        """Whether a statement that may run after the loop changes in place what one of these names holds.
+
+        `may_write` says whether the function of some name may change its arguments.
+        """
         inside, statements = set(ast.walk(loop)), list(ast.walk(self.definition))
+        inside.difference_update(*map(ast.walk, getattr(loop, "orelse", ())))
         around = [node for node in statements if isinstance(node, LoopNode) and loop in ast.walk(node)]
         later = [
             x
@@ -150,9 +194,7 @@ class Syntax:
                 and _read_names(node.value) & names
             ):
                 names |= assigned_names(node.targets)
-        targets: list[ast.expr] = [x.target for x in later if isinstance(x, ast.AugAssign)]
-        targets += [x.value for x in later if isinstance(x, ast.Subscript) and isinstance(x.ctx, ast.Store)]
-        targets += [x.value for x in later if isinstance(x, ast.keyword) and x.arg == "out"]
+        targets = written_in_place(later, may_write)
         return any(getattr(each, "id", None) in names for target in targets for each in ast.walk(target))
 
     def _block(self, statements: Sequence[ast.stmt], live: Names, targets: _Targets, always: Names) -> Names:

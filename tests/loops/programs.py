@@ -151,6 +151,12 @@ class Writer:
                 f"v = M[{self.index()}]",
             ),
             lambda: f"row = M[{self.index()}]; row[{self.index()}] = math.cos({self.number(1)})",
+            lambda: self.pick(
+                f"row = u if {self.test()} else M[1]; row[{self.index()}] = math.cos({self.number(1)})",
+                f"row = {vector}[{self.integer()} % 2:]; row[0] = math.cos(row[-1])",
+                f"row = {vector}[{self.integer()} % 2:] * 0.5; row[0] = {name}; c = math.sin(row.sum())",
+                f"c = np.tanh(np.sum({vector}[{vector} > {name}]))",
+            ),
             lambda: self.pick(f"xs.append(math.sin({self.number()}))", f"xs[0] = math.sin({self.number(1)})"),
         )
 

@@ -344,6 +344,22 @@ def f(p):
     np.testing.assert_allclose([value, *gradient], [f(P), *expected], rtol=1e-10)
 
 
+def clear_first(x):
+    x[0] = 0.0
+
+
+def test_a_helper_writes_through_an_alias_that_the_loop_has_left():
+    def f(p):
+        x = kept = p * 1.0
+        while x[0] < 9:
+            x = kept = x * 1.5
+        clear_first(x)
+        return np.sum(kept)
+
+    with always():
+        assert xp.value_and_grad(f)(P)[0] == pytest.approx(f(P))
+
+
 def test_third_derivatives():
     def power(x):
         y = 1.0

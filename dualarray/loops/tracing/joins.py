@@ -281,7 +281,7 @@ class Joins:
             room = self.opened(form.children[1]).shape[0] - own  # type: ignore[union-attr]
             obj = self._lists.as_rows(obj, room, form.label[0])
         if form.kind is Ragged and obj is not IGNORED:
-            sizes = zip(obj.shape, form.children[1:])  # type: ignore[union-attr]
+            sizes = zip(obj.shape, form.children[1:])
             lengths = tuple(None if own == Same(None) else size for size, own in sizes)
             obj = Ragged(obj.array if type(obj) is Ragged else obj, lengths)
         place = self._objects.place_of(obj)

@@ -9,7 +9,6 @@ from dualarray.api.statistical import reduced_axes, reduction_result
 from dualarray.array import indexing
 from dualarray.array.dualarray import DualArray, wrap
 from dualarray.array.operands import device_among, promoted, to_value
-from dualarray.autodiff.batching import detached
 from dualarray.ir.dtypes import BOOL, INT64
 from dualarray.ops import ordering
 from dualarray.ops import ufuncs as ew
@@ -41,7 +40,7 @@ def count_nonzero(x: ArrayLike, /, *, axis: Axes = None, keepdims: bool = False)
 
 
 def _place_of_extreme(op: ordering.ArgExtreme, x: ArrayLike, axis: int | None, keepdims: bool) -> DualArray:
-    value = detached(to_value(op.name, x))
+    value = to_value(op.name, x)  # not detached, so that a solver sees what the choice depends on
     if axis is None:
         lines, along, axes = flattened(value), 0, tuple(range(len(value.shape)))
     else:

@@ -19,7 +19,7 @@ from dualarray.autodiff.duals import Dual
 from dualarray.autodiff.levels import running
 from dualarray.core.values import Tracer, Value, has_derivative, live_value
 from dualarray.interop.scipy.solvers.arrays import Variable, array, for_scipy, real
-from dualarray.interop.scipy.solvers.switches import Switch, hides_switch, switch_of
+from dualarray.interop.scipy.solvers.switches import Switch, hides_switch, refuse_unlocated, switch_of
 from dualarray.ir.dtypes import Shape
 from dualarray.loops.symbols import NotRollable
 from dualarray.ops.linear import full
@@ -90,6 +90,8 @@ class ProbeLevel(HiddenLevel):
         if self.is_paused:
             return primitive.bind(primals, params)
         tangents = [self.tangent(value) for value in inputs]
+        if any(tangents):
+            refuse_unlocated(primitive, params)
         out: Value = primitive.bind(primals, params)
         switch = switch_of(primitive, primals[0], out, self._order)
         if switch or out.dtype.kind not in "fc":

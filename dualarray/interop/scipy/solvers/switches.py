@@ -11,11 +11,14 @@ import numpy as np
 
 from dualarray.array.dualarray import wrap
 from dualarray.autodiff.batching import detached
+from dualarray.core.errors import DerivativeError, user_line
 from dualarray.core.values import Value
 from dualarray.loops.structure import Loop, nested_programs
 from dualarray.ops import ufuncs as ew
 from dualarray.ops.broadcast import Cast
+from dualarray.ops.ordering import argmax, argmin
 from dualarray.ops.primitive import TABLE
+from dualarray.ops.scalar.scalar_primitive import SCALAR
 from dualarray.program.equations import Equation, Program
 
 
@@ -81,6 +84,24 @@ def switch_of(primitive: Any, operand: Value | Equation, out: Value | Equation, 
         _TRUNCATION if isinstance(primitive, Cast) and out.dtype.kind in "iu" else SWITCHES.get(primitive)
     )
     return switch if switch and operand.dtype.kind == "f" and (switch.jumps or order > 1) else None
+
+
+def refuse_unlocated(primitive: Any, params: Any) -> None:
+    """Raise for an operation that can jump, but has no `Switch` by which the place could be found."""
+    if primitive is argmax or primitive is argmin:
+        name, remedy = primitive.name, "Choose with comparisons and where, or with if"
+    elif primitive is SCALAR and any(
+        switch_of(each.op, params.program.body[each.args[0]], each, 1)
+        for each in params.program.body
+        if each.args
+    ):
+        name, remedy = "an elementwise function that branches", "Call the function without elementwise"
+    else:
+        return
+    raise DerivativeError(
+        f"a solver's callback uses {name} on values that move with the parameters, at {user_line()}. Its result "
+        f"may jump, and the movement of the jump would be missing from the derivative. {remedy}."
+    )
 
 
 def hides_switch(params: Any, order: int) -> bool:

@@ -26,7 +26,7 @@ from dualarray.interop.scipy.solvers.callbacks import (
     run_equation,
 )
 from dualarray.interop.scipy.solvers.quadrature.adaptive import Goal, batch_size, excess, nodes_in, subdivide
-from dualarray.interop.scipy.solvers.switches import Switch, hides_switch, switch_of
+from dualarray.interop.scipy.solvers.switches import Switch, hides_switch, refuse_unlocated, switch_of
 from dualarray.ops.dynamic import DETACH
 from dualarray.program.equations import Equation
 from dualarray.transforms.jacobians import jacfwd, jacrev
@@ -70,11 +70,15 @@ def _switch_equations(paths: tuple[Path, ...], order: int) -> dict[tuple[int, Eq
     """The switches that test a function of the point. Those of a nested solver's checks test only constants."""
     found = {}
     for program, _, _ in paths:
-        moving = {program.inputs[0]}
+        moving, given = {program.inputs[0]}, set(program.inputs[1:])
         for position in program.schedule:
             equation = program.equations[position]
+            if equation.op is not DETACH and not given.isdisjoint(equation.args):
+                given.add(position)
             if equation.op is not DETACH and not moving.isdisjoint(equation.args):
                 moving.add(position)
+                if position in given:
+                    refuse_unlocated(equation.op, equation.params)
                 if hides_switch(equation.params, order):
                     raise Unrecordable
                 if switch := switch_of(equation.op, program.equations[equation.args[0]], equation, order):

@@ -18,7 +18,7 @@ from dualarray.capture.libraries import library_of
 from dualarray.core.settings import default_device
 from dualarray.core.values import Traced, Value, primal_data
 from dualarray.frontend.source import exact_definition
-from dualarray.loops import library
+from dualarray.loops import marks
 from dualarray.loops.structure import Branches, nested_programs
 from dualarray.loops.symbols import NotRollable, holds_symbols
 from dualarray.loops.syntax import LoopNode, Syntax, written_in_place
@@ -94,7 +94,7 @@ def _holds_arrays(form: Form) -> bool:
 @contextlib.contextmanager
 def interpreting(interpreter: Interpreter) -> Iterator[None]:
     """A block in which the user's functions are interpreted, and an error only ends the recording."""
-    token, log = library.recording.set(interpreter.calls), refusals.log.set([])
+    token, log = marks.recording.set(interpreter.calls), refusals.log.set([])
     try:
         with np.errstate(all="ignore"):
             yield
@@ -103,7 +103,7 @@ def interpreting(interpreter: Interpreter) -> Iterator[None]:
         vars(refusal).update(line=getattr(error, "line", None))
         raise refusal from error
     finally:
-        library.recording.reset(token)
+        marks.recording.reset(token)
         refusals.log.reset(log)
 
 

@@ -19,10 +19,11 @@ from dualarray.array.dualarray import DualArray
 from dualarray.array.storage import is_recording
 from dualarray.capture.libraries import library_of
 from dualarray.compiler.evaluation import observer
+from dualarray.core.devices import CPU
 from dualarray.core.errors import ReplayWarning, traps_errors
 from dualarray.core.settings import settings
 from dualarray.core.source_lines import current_line
-from dualarray.loops import library
+from dualarray.loops import marks
 from dualarray.loops.rewriting import with_loop_hooks
 from dualarray.loops.sequences import SELECTIONS, composite, is_indexable, item_of, length_of
 from dualarray.loops.symbols import NotRollable
@@ -37,6 +38,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 _MIN_WORK = 3000
 #: Python's own numbers are this many times quicker.
 _PLAIN_FACTOR = 200
+#: On a GPU the host drives a rolled loop, so one that can be written out as a single graph is better left so.
+_DEVICE_FACTOR = 30
 #: A loop that has been refused is tried again only with this many times the work, beside which that costs little.
 _REFUSED_FACTOR = 10
 #: Under `jit`, a loop that branches is worth rolling from here on, since each branch would be a guard.
@@ -103,7 +106,7 @@ class Site:
         return (
             (self.is_ours or adopter() is not None)
             and self.syntax is not None
-            and library.recording.get() is None
+            and marks.recording.get() is None
         )
 
     def is_sum(self, function: Any) -> bool:
@@ -130,7 +133,7 @@ class Site:
         count = length_of(source[0])
         if count < 2 or (self.is_leaf and count * self.weight < _MIN_GUARDED_WORK):
             _clock.work += count * self.weight
-            self.report(False, library.SHORT)
+            self.report(False, marks.SHORT)
             return iter(*source)
         return Run(self, *source)
 
@@ -159,7 +162,7 @@ class Run:
         self._is_over, self._is_eager = False, is_recording()
         self.has_left = self.has_returned = False
         self.result: Any = None
-        site.report(False, site.refusal or library.SHORT)
+        site.report(False, site.refusal or marks.SHORT)
 
     def __iter__(self) -> Iterator[Any]:
         source = self._source
@@ -227,6 +230,8 @@ class Run:
             least = _MIN_WORK * (_PLAIN_FACTOR if site.is_plain else 1)
             if is_eager and recording.inner_loops and not site.is_plain:
                 least //= _NEST_FACTOR
+            if recording.flow.device is not CPU:
+                least = max(least, _MIN_WORK * _DEVICE_FACTOR)
             if site.is_ours and self._source is not None:
                 self._remaining = stop - self._index
             if site.is_required:
@@ -262,7 +267,7 @@ class Run:
             exits = [described(error) for error in recording.flow.exits] or [
                 "an index or a number is out of range"
             ]
-            self._give_up(f"{library.GAVE_UP}: {exits[0]}", library_of(frame.f_globals) is None)
+            self._give_up(f"{marks.GAVE_UP}: {exits[0]}", library_of(frame.f_globals) is None)
         return result.new
 
     def _postpone(self) -> dict[str, Any]:
@@ -334,7 +339,7 @@ def rolled(function: Any = None, *, required: bool = False) -> Any:
             function.__code__ = (
                 hooked_code(original, function.__globals__, is_ours=True, is_required=required) or original
             )
-        return library.call_user(function, *args, **options)
+        return marks.call_user(function, *args, **options)
 
-    library.rolled_functions.update({function: function, call: function})
+    marks.rolled_functions.update({function: function, call: function})
     return call

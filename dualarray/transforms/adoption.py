@@ -8,7 +8,7 @@ from typing import Any
 
 from dualarray.core.cleanup import cancel_cleanup, register_cleanup
 from dualarray.core.settings import settings
-from dualarray.loops import library
+from dualarray.loops import marks
 from dualarray.pyinternals.frames import caller
 from dualarray.pyinternals.thread_context import ThreadVar
 from dualarray.transforms import refusals
@@ -112,8 +112,8 @@ def call_adopted(
 
     `invoke` makes the call, if it is given, from the function, a list and a dict.
     """
-    if library.recording.get() is not None:  # the body of a loop calls a transform
-        return library.call_user(function, *args, **(kwargs or {}))
+    if marks.recording.get() is not None:  # the body of a loop calls a transform
+        return marks.call_user(function, *args, **(kwargs or {}))
     call, keywords = [function, *args], dict(kwargs) if kwargs else None
     with adopted(function, call, keywords):
         result = (

@@ -21,7 +21,7 @@ from dualarray.core.settings import config, default_device, settings
 from dualarray.core.tracebacks import with_short_tracebacks
 from dualarray.core.values import Value, evaluate
 from dualarray.ir.dtypes import DType, Shape
-from dualarray.loops.library import call_user, recording
+from dualarray.loops.marks import call_user, recording
 from dualarray.loops.sites import rolled
 from dualarray.ops.linear import full
 from dualarray.ops.lines import flipped
@@ -37,7 +37,7 @@ from dualarray.transforms.trees import Structure, Tree
 #: A rolled scan may always store this much, which takes no time to speak of.
 _MIN_TAPE_BYTES = 1 << 22
 #: Beside a larger carry Python's time is slight, and without `jit` its steps keep less in memory than rolled ones.
-_MAX_ROLLED_BYTES = 1 << 18
+_MAX_ROLLED_BYTES = 1 << 16
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from dualarray.autodiff.duals import Dual, make_dual
 from dualarray.core.cleanup import in_copied_context
 from dualarray.core.devices import Device
 from dualarray.core.values import Value, live_value
-from dualarray.loops.library import call_user
+from dualarray.loops.marks import call_user
 from dualarray.loops.sites import described, rolled
 from dualarray.loops.symbols import NotRollable
 from dualarray.ops.shaping import move_axis

@@ -15,7 +15,7 @@ from dualarray.core.source_lines import SourceLine
 from dualarray.core.values import Data, Traced, Value, all_data
 from dualarray.ir.dtypes import Shape
 from dualarray.ir.tiled_launch import AnyLaunch
-from dualarray.loops.library import GAVE_UP, SHORT
+from dualarray.loops.marks import GAVE_UP, SHORT
 
 
 @dataclass(frozen=True)

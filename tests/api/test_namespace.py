@@ -33,7 +33,9 @@ def array_functions(module):
         for name in module.__all__
         if callable(function := getattr(module, name))
         and not inspect.isclass(function)
-        and not function.__module__.startswith(("dualarray.transforms.", "dualarray.core."))
+        and not function.__module__.startswith(
+            ("dualarray.transforms.", "dualarray.interop.bridges", "dualarray.core.")
+        )
     }
 
 

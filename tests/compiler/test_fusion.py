@@ -9,6 +9,7 @@ from benchmarks.workloads import WORKLOADS
 from dualarray.backends import cache
 from dualarray.compiler.plans import plan_for
 from tests.checks import LARGE, peak_bytes
+from tests.loops.rolling import never
 
 X = np.linspace(0.1, 1, LARGE)
 
@@ -53,7 +54,8 @@ def test_a_long_chain_is_cut_into_kernels_of_bounded_size():
             x = x * 0.999 + 0.001
         return x
 
-    kernels = xp.explain(relax, X).kernels
+    with never():
+        kernels = xp.explain(relax, X).kernels
     assert max(len(kernel.operations) for kernel in kernels) <= 520
     assert len({kernel.source for kernel in kernels}) < 6
     assert_allclose(relax(xp.asarray(X)), relax(X), rtol=0, atol=0)

@@ -187,7 +187,7 @@ CASES = [
     Case("stack", lambda x: xp.asarray([x * k for k in range(5)]), (complex_(2, 1, 3),)),
     Case("concatenate", lambda x: np.roll(x, (1, -2), axis=(0, 1)), (real(3, 5),)),
     Case("stack", lambda x: np.stack([x * k for k in range(6)], axis=-1), (complex_(3),)),
-    Case("gather", lambda x: x[ROWS], (real(3, 5),)),
+    Case("gather", lambda x: x[:, ROWS], (real(5, 3),)),
     Case("gather", lambda x: x[ROWS, :, COLUMNS], (real(3, 2, 4),)),
     Case("gather", lambda x: x[::-1, MASK], (real(4, 2, 3),)),
     Case("scatter", assigned(ROWS), (real(3, 2), real(4, 2, seed=1))),

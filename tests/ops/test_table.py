@@ -15,6 +15,8 @@ from tests.ops import cases
 from tests.ops.cases import ELSEWHERE, case_id, on_device
 
 CASES = [*cases.CASES, *LINALG_CASES, *FFT_CASES, *SCIPY_CASES]
+#: They are defined when a solver is first used, and are tested with the solvers.
+OF_SOLVERS = {"constant_solve", "refuse_derivative"}
 
 
 def expected_of(case, args):
@@ -30,7 +32,7 @@ each_differentiable_case = pytest.mark.parametrize("case", list(filter(different
 
 
 def test_every_primitive_has_a_case():
-    assert {case.primitive for case in CASES} | ELSEWHERE == set(TABLE)
+    assert {case.primitive for case in CASES} | ELSEWHERE == TABLE.keys() - OF_SOLVERS
 
 
 @each_case

@@ -8,13 +8,9 @@ from tests.scripts.test_scripts import script as script
 from tests.transforms.jit.counting import counted
 
 #: The scripts whose way through their code depends on the argument that is differentiated.
-BRANCHING = {
-    "exoplanet_radial_velocity",
-    "garch_likelihood",
-    "rainfall_runoff_calibration",
-    "sphere_tracing_depth",
-    "wind_turbine_yield",
-}
+BRANCHING = {"garch_likelihood", "wind_turbine_yield"}
+#: Those that branch only inside loops, which roll, so that one recording serves all points.
+ROLLED = {"exoplanet_radial_velocity", "rainfall_runoff_calibration", "sphere_tracing_depth"}
 
 
 def moved(tree, step, rng):
@@ -37,7 +33,7 @@ def test_gradient(script, rng):
     jitted(moved(first, 1e-12, rng), *others)
     assert jitted.runs() == 1
     branches = script.__name__ in BRANCHING
-    for step in (0.05, 0.3, 1.0) if branches else (0.3,):
+    for step in (0.05, 0.3, 1.0) if branches or script.__name__ in ROLLED else (0.3,):
         check(moved(first, step, rng))
         if jitted.runs() > 1:
             break

@@ -87,11 +87,23 @@ USES = {
 }
 
 
+@pytest.mark.parametrize("use", ["asarray", "operand", "assigned", "partials"])
+@pytest.mark.parametrize("bad", [MASKED, [MASKED]], ids=["masked", "masked rows"])
+def test_a_mask_is_never_dropped(bad, use):
+    with pytest.raises(TypeError):
+        USES[use](bad)
+
+
+def test_a_masked_argument_keeps_its_mask():
+    assert USES["constant"](MASKED).tolist() == [1, 0]
+    assert xp.grad(lambda x: np.sum(x * x))(MASKED).tolist() == [2, 0]
+
+
 @pytest.mark.parametrize("use", USES)
 @pytest.mark.parametrize(
     "bad",
-    [np.array([1.0, None]), np.array(["1", "2"]), MASKED, [MASKED], np.zeros(2, "f8,f8")],
-    ids=["object", "string", "masked", "masked rows", "records"],
+    [np.array([1.0, None]), np.array(["1", "2"]), np.zeros(2, "f8,f8")],
+    ids=["object", "string", "records"],
 )
 def test_what_arrays_cannot_hold_is_refused(bad, use):
     with pytest.raises(TypeError):

@@ -111,8 +111,9 @@ class Vectors(Arithmetic):
 
     def write_uncached(self, pointer: str, value: str, dtype: DType, alignment: int = LINE) -> None:
         """Store whole cache lines without reading them first, which saves a third of the traffic of a copy."""
+        value = self.cast(value, dtype, stored(dtype))
         self.code.do(
-            f"store {self.type(dtype)} {value}, ptr {pointer}, align {alignment}, !nontemporal !{{i32 1}}"
+            f"store {self.type(stored(dtype))} {value}, ptr {pointer}, align {alignment}, !nontemporal !{{i32 1}}"
         )
 
     def prefetch(self, pointer: str, itemsize: int, soon: bool = True) -> None:

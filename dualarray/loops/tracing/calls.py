@@ -17,7 +17,7 @@ from dualarray.array.dualarray import DualArray
 from dualarray.capture.current import note_compiled
 from dualarray.capture.libraries import is_foundation, library_of
 from dualarray.frontend.source import exact_definition
-from dualarray.loops.library import interpreted_modules, opaque_functions, rolled_functions
+from dualarray.loops.marks import interpreted_modules, opaque_functions, rolled_functions
 from dualarray.loops.sequences import Composite
 from dualarray.loops.symbols import NotRollable
 from dualarray.loops.syntax import Syntax, syntax_of

@@ -17,7 +17,7 @@ from dualarray.capture.libraries import is_foundation, library_of_class
 from dualarray.core.devices import Device
 from dualarray.core.values import Value
 from dualarray.ir.dtypes import CANONICAL
-from dualarray.loops.library import interpreted_modules
+from dualarray.loops.marks import interpreted_modules
 from dualarray.loops.sequences import Composite
 from dualarray.loops.symbols import NotRollable
 from dualarray.loops.tracing.places import (

@@ -171,9 +171,11 @@ CALLS = [*_signal(), *_fft(), *_integrate(), *_spatial(), *_ndimage()]
 @pytest.mark.parametrize("package", ["signal", "fft", "integrate", "spatial", "ndimage"])
 def test_every_function_has_a_case(package):
     former = {"trapz", "cumtrapz", "simps"}
-    assert {f"{package}.{name}" for name in implementations(package).keys() - former} <= {
-        case.id for case in CALLS
-    }
+    solvers = {"dblquad", "nquad", "odeint", "quad", "quad_vec", "solve_ivp", "tplquad"}  # in tests/solvers
+    searches = {"ConvexHull", "Delaunay", "KDTree", "cKDTree"}  # they give indices
+    assert {
+        f"{package}.{name}" for name in implementations(package).keys() - former - solvers - searches
+    } <= {case.id for case in CALLS}
 
 
 @pytest.mark.parametrize(("function", "args"), CALLS)

@@ -96,10 +96,12 @@ CALLS = [
 ]
 
 QUERIES = {"find_best_blas_type", "get_blas_funcs", "get_lapack_funcs"}
+#: They are in tests/solvers.
+RICCATI = {"solve_continuous_are", "solve_discrete_are"}
 
 
 def test_every_function_has_a_case():
-    assert {case.id for case in CALLS} == set(implementations("linalg")) - QUERIES
+    assert {case.id for case in CALLS} == set(implementations("linalg")) - QUERIES - RICCATI
 
 
 @pytest.mark.parametrize(("function", "args"), CALLS)

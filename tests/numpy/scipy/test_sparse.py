@@ -114,7 +114,7 @@ def test_a_factor_without_a_derivative_leaves_the_matrix_to_scipy():
 @pytest.mark.parametrize(
     "function",
     [
-        lambda k: L.cg(stiffness(k), V),
+        lambda k: L.lsqr(stiffness(k), V)[0].sum(),
         lambda k: stiffness(k).argmax(),
         lambda k: A.multiply(k).toarray().sum(),
     ],

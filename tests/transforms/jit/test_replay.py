@@ -9,6 +9,7 @@ from benchmarks.workloads import WORKLOADS
 from dualarray.backends.cpu.backend import CpuBackend
 from dualarray.ir.routine import Call, KernelCall, lay_out
 from tests.checks import assert_same
+from tests.loops.rolling import never
 from tests.ops.test_table import each_case
 from tests.test_workloads import SMALL_SIZES
 from tests.transforms.jit.counting import counted
@@ -96,9 +97,10 @@ def test_common_and_dead_work_is_dropped():
     assert evaluation.calls == ("cumulative_sum",)
 
 
-def test_the_steps_of_a_loop_share_kernels_and_never_return_to_python(routines):
+def test_the_steps_of_an_unrolled_loop_share_kernels_and_never_return_to_python(routines):
     loss, params, data = WORKLOADS["lstm"](xp, steps=80, batch=4, width=8)
-    xp.jit(xp.grad(loss))(params, *data)
+    with never():
+        xp.jit(xp.grad(loss))(params, *data)
     actions = routines[0].actions
     kernels = [action.launch.kernel for action in actions if type(action) is KernelCall]
     assert len(set(kernels)) < len(kernels) / 10

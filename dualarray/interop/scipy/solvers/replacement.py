@@ -8,7 +8,7 @@ from scipy.optimize import OptimizeResult
 from dualarray.interop.marshalling import writable
 from dualarray.interop.proxy import Replacement
 from dualarray.interop.scipy.replacements import accepts
-from dualarray.loops.library import recording
+from dualarray.loops.marks import recording
 from dualarray.loops.symbols import NotRollable
 
 

@@ -25,7 +25,7 @@ from dualarray.interop.scipy.solvers.ode.runge_kutta import tableau
 from dualarray.interop.scipy.solvers.ode.stepping import Event, Log, Problem, Progress
 from dualarray.interop.scipy.solvers.ode.system import EPS, System
 from dualarray.interop.scipy.solvers.probe import ProbeLevel, watched_for_scipy
-from dualarray.loops.library import call_user
+from dualarray.loops.marks import call_user
 from dualarray.transforms.solver_support import (
     Fault,
     any_slice,

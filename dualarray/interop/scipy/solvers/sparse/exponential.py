@@ -13,7 +13,7 @@ from dualarray.interop.scipy.solvers.arrays import Variable, array, double, is_v
 from dualarray.interop.scipy.solvers.sparse.operators import for_attempt
 from dualarray.interop.scipy.sparse.matrix import as_matrix, is_matrix
 from dualarray.interop.scipy.sparse.patterns import Sparse
-from dualarray.loops.library import call_user
+from dualarray.loops.marks import call_user
 from dualarray.loops.sites import rolled
 from dualarray.transforms.solver_support import constant, over_slices, running_order
 

@@ -80,6 +80,12 @@ def pytest_configure(config):
 
 
 @pytest.fixture
+def only_thread(monkeypatch):
+    """Hides from jit the idle threads that earlier tests have left."""
+    monkeypatch.setattr("dualarray.capture.data._is_only_thread", lambda: True)
+
+
+@pytest.fixture
 def fused():
     with xp.config(fusion="always"):
         yield

@@ -37,13 +37,13 @@ def _sizes(program: Program) -> Iterator[int]:
 
 
 @functools.lru_cache(maxsize=256)
-def _largest_operation(loop: Loop) -> int:
+def largest_operation(loop: Loop) -> int:
     return max(_sizes(loop.body), default=0)
 
 
 def _runner(loop: Loop, model: Loop, device: Device, **options: bool) -> Runner:
     """The runner of `loop`, which is `model` or one of the loops of its reverse pass."""
-    is_large = _largest_operation(model) >= _MIN_THREADED_ELEMENTS and settings().threads > 1
+    is_large = largest_operation(model) >= _MIN_THREADED_ELEMENTS and settings().threads > 1
     if device is not CPU or is_large or settings().fusion == "off":
         return InterpretedLoop(loop, device)
     from dualarray.loops.native.runner import compiled  # it loads LLVM

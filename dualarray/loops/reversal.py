@@ -126,6 +126,7 @@ def expanded(reversal: Reversal) -> Program:
         return level.finish(_emit(level, reverse, given, [COUNTER, FLAG, *totals])[2:])
 
 
+@functools.lru_cache(maxsize=512)
 def has_pushes(program: Program) -> bool:
     """Whether running the program can put anything on the tape."""
     equations = [program.equations[position] for position in program.schedule]

@@ -2,7 +2,9 @@
 
 import ast
 import contextlib
-from collections.abc import Iterator
+import itertools
+import operator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from types import CellType, FunctionType
 from typing import Any
@@ -18,8 +20,10 @@ from dualarray.capture.libraries import library_of
 from dualarray.core.settings import default_device
 from dualarray.core.values import Traced, Value, primal_data
 from dualarray.frontend.source import exact_definition
+from dualarray.ir.routine import MAX_SCALARIZED_ELEMENTS
 from dualarray.loops import marks
-from dualarray.loops.structure import Branches, nested_programs
+from dualarray.loops.execution import largest_operation
+from dualarray.loops.structure import Branches, Loop
 from dualarray.loops.symbols import NotRollable, holds_symbols
 from dualarray.loops.syntax import LoopNode, Syntax, written_in_place
 from dualarray.loops.tracing.flow import Flow, RecordedLoop
@@ -38,7 +42,6 @@ from dualarray.loops.tracing.places import (
 from dualarray.loops.tracing.random_draws import Draws, Kind, Streams
 from dualarray.loops.tracing.statements import Interpreter, Statements, jumps_in_body
 from dualarray.loops.write_back import WriteBack, number_of
-from dualarray.ops import ufuncs as ew
 from dualarray.program.equations import Program
 from dualarray.transforms import refusals
 
@@ -76,12 +79,24 @@ class Result:
     new: dict[str, Any] = field(default_factory=dict)
 
 
-def _has_branches(program: Program) -> bool:
-    params = [program.equations[position].params for position in program.schedule]
-    is_choice = any(program.equations[position].op is ew.where for position in program.schedule)
-    return is_choice or any(
-        type(x) is Branches or any(map(_has_branches, nested_programs(x))) for x in params
-    )
+def _branches_on(program: Program, varying: Sequence[bool]) -> bool:
+    """Whether the test of some branch follows from the inputs that are marked."""
+    marked = set(itertools.compress(program.inputs, varying))
+    for position in program.schedule:
+        _, params, args, _, _ = program.equations[position]
+        operands = [arg in marked for arg in args]
+        if type(params) is Branches and (operands[0] or any(_branches_on(x, operands[1:]) for x in params)):
+            return True
+        if type(params) is Loop and _loop_branches_on(params, operands[2:]):
+            return True
+        marked.update([position] if any(operands) else ())
+    return False
+
+
+def _loop_branches_on(loop: Loop, varying: Sequence[bool]) -> bool:
+    """The same for a loop's variables. Its real carries are taken to follow from them."""
+    reals = [n < loop.carried and model.dtype.kind in "fc" for n, model in enumerate(loop.variables())]
+    return any(varying) and _branches_on(loop.body, [False, *map(operator.or_, varying, reals)])
 
 
 def _holds_arrays(form: Form) -> bool:
@@ -136,14 +151,24 @@ class Recording:
         """Roughly how many operations Python would make in an iteration."""
         return sum(tally.total / tally.outer for tally in self.flow.tallies if tally.key is None) + 1
 
+    def inner_trips(self) -> float:
+        """How often the innermost body runs in an iteration."""
+        return max(
+            (x.total / x.outer / x.each for x in self.flow.tallies if x.key is None and x.each), default=1
+        )
+
+    def has_kernels(self) -> bool:
+        """Whether its arrays are so large that, written out, each operation would be compiled as a kernel."""
+        return largest_operation(self.recorded.loop) > MAX_SCALARIZED_ELEMENTS
+
     def has_arrays(self) -> bool:
         """Whether Python would compute with DualArrays, and not just with its own numbers."""
         return self.flow.objects.meets_arrays
 
     def would_be_guarded(self) -> bool:
         """Whether, as `jit` records it iteration by iteration, it would take branches that depend on the arguments."""
-        is_traced = any(type(primal_data(value)) is Traced for value in self.recorded.variables)
-        return is_traced and _has_branches(self.recorded.loop.body)
+        traced = [type(primal_data(value)) is Traced for value in self.recorded.variables]
+        return (any(traced) and self.flow.chooses) or _loop_branches_on(self.recorded.loop, traced)
 
     def require_pure(self) -> None:
         """Raise NotRollable if the body changes anything older than the loop's own function."""

@@ -38,6 +38,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 _MIN_WORK = 3000
 #: Python's own numbers are this many times quicker.
 _PLAIN_FACTOR = 200
+#: `jit` writes out a loop of up to this many times that work in about a second, and replays it with no call of Python.
+_REPLAY_FACTOR = 4
 #: On a GPU the host drives a rolled loop, so one that can be written out as a single graph is better left so.
 _DEVICE_FACTOR = 30
 #: A loop that has been refused is tried again only with this many times the work, beside which that costs little.
@@ -228,8 +230,9 @@ class Run:
             site.work, site.is_plain = recording.work(), not recording.has_arrays()
             self._is_measured = True
             least = _MIN_WORK * (_PLAIN_FACTOR if site.is_plain else 1)
-            if is_eager and recording.inner_loops and not site.is_plain:
-                least //= _NEST_FACTOR
+            if is_recording() and not site.is_plain:
+                is_nest = recording.inner_trips() >= _INNER_TRIPS and recording.has_kernels()
+                least = least // _NEST_FACTOR if is_nest else least * _REPLAY_FACTOR
             if recording.flow.device is not CPU:
                 least = max(least, _MIN_WORK * _DEVICE_FACTOR)
             if site.is_ours and self._source is not None:

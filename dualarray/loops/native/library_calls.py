@@ -53,6 +53,8 @@ class LibraryCalls:
             call_python,
         )
 
+        self.calls_numpy = False
+
     def on_host(self, equation: Equation, operands: Sequence[Array], target: Buffer | None = None) -> Array:
         memory, code = self._memory, self._emitter.code
         places = [(memory.reserve_bytes(bytes_of(x)), Type(x.shape, x.dtype)) for x in (equation, *operands)]
@@ -137,7 +139,7 @@ class LibraryCalls:
 
     def _loop(self, ufunc: str, sizes: Sequence[int], arrays: Sequence[Buffer]) -> None:
         """Call the inner loop of a generalised ufunc on one set of operands."""
-        code = self._emitter.code
+        code, self.calls_numpy = self._emitter.code, True
         function, data = map(self._external, loop_of(ufunc, arrays[0].dtype.char) or ())
         steps = [0] * len(arrays) + [stride for array in arrays for stride in _blas_strides(array)]
         tables = []

@@ -74,6 +74,7 @@ class NestPrinter:
         self._set_word(Word.COUNTER, "i64", emitter.name(end.at(())))
         self._set_word(Word.TAPE, "ptr", self._tape.get())
         self._print_exits()
+        self.calls_numpy = self._library.calls_numpy
         self.arena_bytes, self.source = memory.size, code.text()
 
     def _print_exits(self) -> None:

@@ -41,9 +41,8 @@ def _evaluate(call: HostCall, result: Any, *operands: Any) -> None:
 
 
 def _dense(buffer: Any) -> Any:
-    return (
-        buffer if type(buffer) is np.ndarray and buffer.flags.carray else np.require(buffer, None, ("C", "A"))
-    )
+    array = np.asarray(buffer)
+    return array if (flags := array.flags).c_contiguous and flags.aligned else array.copy("C")
 
 
 class NativeLoop:
@@ -53,8 +52,7 @@ class NativeLoop:
         function = _FUNCTION(self._library["kernel"])
         self._externals, self._arena_bytes = printer.externals, printer.arena_bytes
         # The BLAS's own threads would spin beside the small products of a loop.
-        uses_blas = any(type(each) is int for each in printer.externals)
-        self._enter = functools.partial(serial_blas.call, function) if uses_blas else function
+        self._enter = functools.partial(serial_blas.call, function) if printer.calls_numpy else function
         self._results = loop.variables()[: loop.carried if with_results else 0]
         self._unused = [0] * (loop.carried - len(self._results))
         #: The tape for the reverse passes inside the body, when the loop itself has none.

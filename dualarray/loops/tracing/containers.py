@@ -73,6 +73,7 @@ class Containers:
     def extreme(self, beats: Callable[[Any, Any], Any], items: Sequence[Any]) -> Any:
         """Python's `min` or `max` of numbers, which keeps the first of equal ones."""
         best, *others = items
+        self._flow.chooses |= any(type(item) is DualArray and not is_integer(item) for item in items)
         for item in others:
             best = self.numbers.select(self.numbers.truth(beats(item, best)), item, best)
         return best

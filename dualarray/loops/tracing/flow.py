@@ -88,6 +88,7 @@ class Flow:
     overflow: holds whether a list or a slice has been longer than the room that was left for it.
     exits: why each side of a branch that is left to Python could not be recorded.
     tallies: what the bodies that are part of the recording have counted.
+    chooses: whether Python's `min` or `max` has chosen between real numbers.
     last_made: the places of the results of the loop that ran last.
     """
 
@@ -101,6 +102,7 @@ class Flow:
         self.exits: list[BaseException] = []
         self.tallies: list[Tally] = []
         self.last_made: list[Place] = []
+        self.chooses = False
         self._levels: list[SymbolLevel] = []
         #: For each body, the most times that it runs, and whether it surely runs that often.
         self._trips: list[tuple[int, bool]] = []

@@ -36,6 +36,8 @@ from tests.transforms.jit.counting import counted, runs_of
 CALLS = 12
 PROGRAMS = {}
 
+pytestmark = pytest.mark.usefixtures("only_thread")
+
 
 def program(replays=True):
     """Register a function that makes ``(f, between)``. That is called with each call's number and result."""

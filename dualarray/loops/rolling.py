@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import itertools
+import math
 import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -160,6 +161,12 @@ class Recording:
     def has_kernels(self) -> bool:
         """Whether its arrays are so large that, written out, each operation would be compiled as a kernel."""
         return largest_operation(self.recorded.loop) > MAX_SCALARIZED_ELEMENTS
+
+    def table_elements(self) -> int:
+        """The size of the carries that an iteration touches only in part. Written out, each might copy them."""
+        loop = self.recorded.loop
+        sizes = (math.prod(model.shape) for model in loop.variables()[: loop.carried])
+        return sum(size for size in sizes if size > 4 * largest_operation(loop))
 
     def has_arrays(self) -> bool:
         """Whether Python would compute with DualArrays, and not just with its own numbers."""

@@ -40,6 +40,8 @@ _MIN_WORK = 3000
 _PLAIN_FACTOR = 200
 #: `jit` writes out a loop of up to this many times that work in about a second, and replays it with no call of Python.
 _REPLAY_FACTOR = 4
+#: But not one that fills a table, if a copy of that for each iteration would have this many elements.
+_MAX_COPIED_ELEMENTS = 1 << 20
 #: On a GPU the host drives a rolled loop, so one that can be written out as a single graph is better left so.
 _DEVICE_FACTOR = 30
 #: A loop that has been refused is tried again only with this many times the work, beside which that costs little.
@@ -233,6 +235,7 @@ class Run:
             if is_recording() and not site.is_plain:
                 is_nest = recording.inner_trips() >= _INNER_TRIPS and recording.has_kernels()
                 least = least // _NEST_FACTOR if is_nest else least * _REPLAY_FACTOR
+                least = least if self._remaining * recording.table_elements() < _MAX_COPIED_ELEMENTS else 0
             if recording.flow.device is not CPU:
                 least = max(least, _MIN_WORK * _DEVICE_FACTOR)
             if site.is_ours and self._source is not None:

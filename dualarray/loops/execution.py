@@ -23,8 +23,8 @@ from dualarray.pyinternals.line_events import unwatched
 
 #: From this many elements on, an operation gains more from threads than it loses by being started from Python.
 _MIN_THREADED_ELEMENTS = 1 << 19
-#: The tape of a loop's first reverse pass, which shows how much it needs.
-_FIRST_TAPE_BYTES = 1 << 22
+#: The tape of a loop's first reverse pass, which shows how much it needs, and the largest that is cut to size.
+_FIRST_TAPE_BYTES, _MAX_SMALL_TAPE_BYTES = 1 << 22, 1 << 25
 
 
 def _sizes(program: Program) -> Iterator[int]:
@@ -134,10 +134,12 @@ class _ReversePass:
             if expected > self._limit and count > 1:
                 return self._in_blocks(start, stop, carries, totals)
             capacity = max(int(1.5 * expected), _FIRST_TAPE_BYTES)
-            capacity = min(capacity, self._limit) if count > 1 else capacity
-            tape = self._forward.new_tape(
-                1 << (capacity - 1).bit_length() if 2 * capacity < self._limit else capacity
-            )
+            # Few sizes, since the pool keeps a block of each. Pages that are not touched cost nothing.
+            fits = count > 1 or capacity <= self._limit
+            is_large = capacity > min(_MAX_SMALL_TAPE_BYTES, self._limit // 2)
+            capacity = 1 << (capacity - 1).bit_length()
+            large = min(self._limit, max(capacity, 8 * _MAX_SMALL_TAPE_BYTES))
+            tape = self._forward.new_tape(large if fits and is_large else capacity)
             outcome = _completed(self._forward.run(start, stop, [*carries, *self._invariants], tape))
             if outcome.status is Status.DONE:
                 self._rate[0] = tape.used / count

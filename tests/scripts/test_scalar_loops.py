@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import dualarray as xp
-from benchmarks import scalar_loops
 from tests.checks import peak_bytes
+from tests.scripts import scalar_loops
 
 POINT = np.array([0.3, 0.4, 0.2, 0.7])
 

@@ -1,4 +1,4 @@
-"""The programs of the benchmark: right, compiled never, and linear in memory."""
+"""Short loops over numbers: right, compiled never, and linear in memory."""
 
 import numpy as np
 import pytest

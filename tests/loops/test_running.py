@@ -157,9 +157,10 @@ def test_ctrl_c_stops_a_native_loop():
         "import signal, threading, dualarray as xp\n"
         "from tests.loops.test_running import recursion\n"
         "xp.grad(recursion)(0.5, 50_000)\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # a background job inherits it ignored
         "threading.Timer(1, signal.raise_signal, [signal.SIGINT]).start()\n"
         "try:\n"
-        "    xp.grad(recursion)(0.5, 10**14)\n"
+        "    xp.grad(recursion)(0.5, 10**10)\n"
         "except KeyboardInterrupt:\n"
         "    assert xp.grad(recursion)(0.5, 50_000) > 0\n"
         "else:\n"

@@ -174,12 +174,12 @@ class Tape(Scope):
         if self.recorder is not None:
             return self.recorder.process_multiple(primitive, inputs, params)
         primals, sources = zip(*map(self.split, inputs))
-        results = primitive.bind(primals, params)
         active = frozenset(index for index, source in enumerate(sources) if source)
+        results, residuals = primitive.forward(primals, active, params)
         ends = {
             n: Node(None, (), results[n], False) for n in sorted(primitive.active_results(active, params))
         }
-        residuals, count = primitive.residuals(primals, results), len(results)
+        count = len(results)
 
         def reverse(cotangents: Cotangents) -> None:
             seeds = [

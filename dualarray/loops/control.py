@@ -1,4 +1,4 @@
-"""The primitives ``loop`` and ``cond``, and the one for a loop's reverse pass.
+"""The primitives ``loop`` and ``cond``, and those of a loop's reverse pass.
 
 Their rules interpret their bodies under the ordinary levels and record the result, so no rule is written twice.
 A reverse pass is never transformed itself. With ``g = J(x)' c``, both ``dg = J' dc + d(J') c`` and the cotangents
@@ -6,6 +6,7 @@ of ``x`` and ``c`` are reverse passes of the loop's forward derivative, so every
 """
 
 import functools
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,11 +16,12 @@ from dualarray.autodiff.backward import sweep
 from dualarray.autodiff.batching import Batched, BatchLevel
 from dualarray.autodiff.duals import Dual, ForwardLevel
 from dualarray.autodiff.tape import Tape
+from dualarray.backends.protocol import Buffer
 from dualarray.core.devices import Device
 from dualarray.core.settings import config
-from dualarray.core.values import Data, Value, constant
+from dualarray.core.values import Data, Value, constant, host_array
 from dualarray.ir.dtypes import BOOL, INT64
-from dualarray.loops import execution
+from dualarray.loops import execution, reverse_pass
 from dualarray.loops.structure import (
     COUNTER,
     FLAG,
@@ -124,6 +126,11 @@ def _moving(tangents: Tangents) -> tuple[frozenset[int], int]:
     return positions, next(tangent.shape[0] for tangent in tangents if tangent)
 
 
+def _reversal(loop: Loop, active: frozenset[int]) -> Reversal:
+    """The reverse pass for these of the loop's operands."""
+    return Reversal(loop, tuple(sorted(active_variables(loop, shifted(active, -2)))))
+
+
 class LoopPrimitive(_Control):
     """``params`` is a `Loop`."""
 
@@ -153,20 +160,33 @@ class LoopPrimitive(_Control):
             shifted(carries, 2),
         )
 
-    def residuals(self, inputs: Sequence[Value], results: Sequence[Value]) -> Sequence[Value]:
-        return [inputs[0], results[0], *inputs[2:]]  # the loop runs again, up to where it ended
+    def forward(
+        self, inputs: Sequence[Value], active: frozenset[int], params: Loop
+    ) -> tuple[list[Value], Sequence[Value]]:
+        """The residuals are the operands up to where the loop ended, and the number of its saved run if it has one."""
+        reversal = _reversal(params, active)
+        if any(x.height for x in inputs) or not any(n < params.carried for n in reversal.active):
+            results, saved = self.bind(inputs, params), []
+        else:
+            *results, number = _SAVING.bind(inputs, reversal)
+            saved = [number]
+        return results, [inputs[0], results[0], *inputs[2:], *saved]
 
     def vjp(
         self, residuals: Sequence[Value], active: frozenset[int], cotangents: Tangents, params: Loop
     ) -> dict[int, Value]:
-        order = tuple(sorted(active_variables(params, shifted(active, -2))))
-        seeds = [
+        reversal = _reversal(params, active)
+        operands, saved = list(residuals[: reversal.operands()]), residuals[reversal.operands() :]
+        operands += [
             cotangents[n + 2] or _zeros(residuals[n + 2], residuals[0].device)
-            for n in order
+            for n in reversal.active
             if n < params.carried
         ]
-        results = REVERSE.bind([*residuals, *seeds], Reversal(params, order))
-        return {n + 2: result for n, result in zip(order, results) if n + 2 in active}
+        if saved and not any(x.height for x in operands):
+            results = _FROM_SAVED.bind([*operands, *saved], reversal)
+        else:
+            results = REVERSE.bind(operands, reversal)
+        return {n + 2: result for n, result in zip(reversal.active, results) if n + 2 in active}
 
     def batch(self, inputs: Sequence[Value], batched: Sequence[bool], params: Loop) -> list[Value]:
         failed, (ends, inner, *carries) = self._mapped(inputs, batched, params)
@@ -221,7 +241,7 @@ class ReversePrimitive(_Control):
         return False
 
     def run(self, inputs: Sequence[Data], params: Reversal, device: Device) -> list[Data]:
-        return execution.run_reverse(params, inputs, device)
+        return reverse_pass.run_reverse(params, inputs, device)
 
     def active_results(self, active: frozenset[int], params: Reversal) -> frozenset[int]:
         return frozenset(range(len(params.active)) if active else ())
@@ -244,6 +264,42 @@ class ReversePrimitive(_Control):
         of_operands, of_seeds = _second_order(params, residuals, directions, (), wanted)
         found = [*zip(wanted, of_operands), *enumerate(of_seeds, size)]
         return {index: cotangent for index, cotangent in found if cotangent and index in active}
+
+
+class _SavingLoop(MultiplePrimitive):
+    """``loop`` for the `Reversal` that is ``params``. Its last result is the number of the run: Note [Saved runs].
+
+    It is bound only below all levels, and so has no rules.
+    """
+
+    def types(self, params: Reversal) -> list[Type]:
+        return [*LOOP.types(params.loop), Type((1,), INT64)]
+
+    def count_operands(self, params: Reversal) -> int:
+        return params.operands()
+
+    def run(self, inputs: Sequence[Data], params: Reversal, device: Device) -> list[Data]:
+        results, number = reverse_pass.run_and_save(params, inputs, device)
+        buffer = device.backend.from_host(np.array([number], INT64))
+        weakref.finalize(buffer, reverse_pass.forget, number)
+        return [*results, Data(buffer, device)]
+
+    def write(self, params: Reversal, device: Device, count: int, *buffers: Buffer) -> None:
+        inputs = [Data(buffer, device) for buffer in buffers[count:]]
+        results, number = reverse_pass.run_and_save(params, inputs, device)
+        for target, source in zip(buffers, [*(result.buffer for result in results), number]):
+            target[...] = source
+
+
+class _ReverseOfSaved(ReversePrimitive):
+    """``reverse_loop`` below all levels, with the number of a saved run as its last operand."""
+
+    def count_operands(self, params: Reversal) -> int:
+        return super().count_operands(params) + 1
+
+    def run(self, inputs: Sequence[Data], params: Reversal, device: Device) -> list[Data]:
+        number = host_array(inputs[-1], "the reverse pass of a loop").item()
+        return reverse_pass.run_reverse(params, inputs[:-1], device, number)
 
 
 def _second_order(
@@ -271,3 +327,4 @@ def _second_order(
 
 
 LOOP, COND, REVERSE = LoopPrimitive("loop"), CondPrimitive("cond"), ReversePrimitive("reverse_loop")
+_SAVING, _FROM_SAVED = _SavingLoop("loop"), _ReverseOfSaved("reverse_loop")

@@ -12,6 +12,7 @@ from dualarray.core.devices import CPU, Device
 from dualarray.core.source_lines import tracking
 from dualarray.core.values import Constant, Data, Pending, Traced, Tracer, Value, constant, live_value
 from dualarray.ir.dtypes import BOOL, FLOAT16
+from dualarray.loops.structure import Loop
 from dualarray.ops import ufuncs as ew
 from dualarray.ops.dynamic import DETACH, Check, require
 from dualarray.ops.linear import Linear
@@ -203,6 +204,12 @@ def holds_symbols(value: Value) -> bool:
 
 def literal_array(equation: Equation) -> np.ndarray[Any, Any]:
     return np.frombuffer(equation.params, equation.dtype).reshape(equation.shape)
+
+
+def always_goes_on(loop: Loop) -> bool:
+    """Whether only its bounds, or a failure, can end the loop."""
+    go_on = loop.body.equations[loop.body.outputs[0]]
+    return go_on.op is LITERAL and bool(literal_array(go_on))
 
 
 def literal_value(equation: Equation, device: Device) -> Value:

@@ -17,7 +17,7 @@ from dualarray.ir.dtypes import FLOAT64, KERNEL_DTYPES, DType, Shape
 from dualarray.ops.broadcast import broadcast_shapes, may_have_nan
 from dualarray.ops.joining import concatenate
 from dualarray.ops.linear import Broadcasting, view
-from dualarray.ops.primitive import Addend, Pullback, runs_at_once
+from dualarray.ops.primitive import Addend, Primitive, Pullback, runs_at_once
 from dualarray.ops.shaping import reshape
 from dualarray.ops.ufuncs import add
 
@@ -175,7 +175,38 @@ def _product_where_zero_wins(library: Any, a: Buffer, b: Buffer) -> Buffer:
     return library.where(met > 0, unbounded, finite).astype(a.dtype)
 
 
-_MATMUL = Matmul("matmul")
+class Gram(Primitive):
+    """``x.mT @ x``. By symmetry its derivative takes one product, where that of two factors takes two.
+
+    Only the levels that differentiate see it. For any other it is a plain product.
+    """
+
+    def infer(self, inputs: Sequence[Any], params: None) -> tuple[Shape, DType]:
+        *stack, _, columns = inputs[0].shape
+        return (*stack, columns, columns), inputs[0].dtype
+
+    def bind(self, inputs: Sequence[Any], params: None = None) -> Value:
+        (x,) = inputs
+        if x.height and x.level.differentiates and not x.level.symbolic:
+            return super().bind(inputs, params)
+        return matmul(transposed(x), x)
+
+    def jvp(self, out: Value, inputs: Sequence[Value], tangents: Sequence[Any], params: None) -> Value:
+        return _symmetrised(contracted(inputs[0], tangents[0], 0))
+
+    def vjp(self, index: int, out: Value, inputs: Sequence[Value], params: None) -> Pullback:
+        return _from_gram, (inputs[0],)
+
+
+def _symmetrised(x: Value) -> Value:
+    return add(x, transposed(x))
+
+
+def _from_gram(cotangent: Value, x: Value) -> Value:
+    return _MATMUL.bind((x, _symmetrised(cotangent)), True)
+
+
+_MATMUL, _GRAM = Matmul("matmul"), Gram("gram")
 
 
 def transposed(x: Value) -> Value:
@@ -185,3 +216,7 @@ def transposed(x: Value) -> Value:
 
 def matmul(a: Value, b: Value) -> Value:
     return _MATMUL.bind((a, b), False)
+
+
+def gram(x: Value) -> Value:
+    return _GRAM.bind((x,))

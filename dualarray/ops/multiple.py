@@ -37,9 +37,11 @@ class MultiplePrimitive(Marker):
         """The results and their tangents, which are computed together."""
         raise NotImplementedError
 
-    def residuals(self, inputs: Sequence[Value], results: Sequence[Value]) -> Sequence[Value]:
-        """What `vjp` gets in place of the inputs."""
-        return inputs
+    def forward(
+        self, inputs: Sequence[Value], active: frozenset[int], params: Any
+    ) -> tuple[list[Value], Sequence[Value]]:
+        """The results on a tape that watches the `active` operands, and the residuals that `vjp` gets."""
+        return self.bind(inputs, params), inputs
 
     def vjp(
         self,

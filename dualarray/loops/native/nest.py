@@ -40,7 +40,7 @@ class NestPrinter:
     externals: the addresses, and the `HostCall`s, that the table must end with.
     """
 
-    def __init__(self, loop: Loop, vector_bytes: int, with_results: bool, strong_zeros: bool) -> None:
+    def __init__(self, loop: Loop, vector_bytes: int, strong_zeros: bool) -> None:
         self._code = code = Assembler("i64 @kernel(ptr noalias %table) nounwind")
         self._emitter = emitter = Emitter(code, vector_bytes, strong_zeros)
         self._memory = memory = Memory(emitter)
@@ -69,7 +69,7 @@ class NestPrinter:
             *map(memory.in_registers, variables),
         ]
         end, _, *carries = self._loop(loop, operands, outermost=True)
-        for n, carry in enumerate(carries if with_results else ()):
+        for n, carry in enumerate(carries):
             memory.write(memory.dense(self._word(Word.VARIABLES + len(types) + n, "ptr"), carry), carry)
         self._set_word(Word.COUNTER, "i64", emitter.name(end.at(())))
         self._set_word(Word.TAPE, "ptr", self._tape.get())

@@ -46,15 +46,14 @@ def _dense(buffer: Any) -> Any:
 
 
 class NativeLoop:
-    def __init__(self, loop: Loop, with_results: bool, strong_zeros: bool) -> None:
-        printer = NestPrinter(loop, toolchain().vector_bytes, with_results, strong_zeros)
+    def __init__(self, loop: Loop, strong_zeros: bool) -> None:
+        printer = NestPrinter(loop, toolchain().vector_bytes, strong_zeros)
         self._library = toolchain().link(OPTIMIZE + printer.source)
         function = _FUNCTION(self._library["kernel"])
         self._externals, self._arena_bytes = printer.externals, printer.arena_bytes
         # The BLAS's own threads would spin beside the small products of a loop.
         self._enter = functools.partial(serial_blas.call, function) if printer.calls_numpy else function
-        self._results = loop.variables()[: loop.carried if with_results else 0]
-        self._unused = [0] * (loop.carried - len(self._results))
+        self._results = loop.variables()[: loop.carried]
         #: The tape for the reverse passes inside the body, when the loop itself has none.
         self._scratch_bytes = _FIRST_SCRATCH_BYTES if printer.has_pushes else 0
 
@@ -84,7 +83,7 @@ class NativeLoop:
             if type(call) is HostCall
         }
         words = [start, stop, address(arena), bottom + tape.used, bottom + tape.capacity]
-        words += [*map(address, arrays), *map(address, results), *self._unused]
+        words += [*map(address, arrays), *map(address, results)]
         words += [
             each if type(each) is int else c_api.pointer_to(callbacks[id(each)]) for each in self._externals
         ]
@@ -101,6 +100,6 @@ class NativeLoop:
 
 
 @functools.lru_cache(maxsize=128)
-def compiled(loop: Loop, with_results: bool = True, strong_zeros: bool = True) -> NativeLoop | None:
+def compiled(loop: Loop, strong_zeros: bool) -> NativeLoop | None:
     """The loop as machine code, or None if native code cannot call this interpreter."""
-    return NativeLoop(loop, with_results, strong_zeros) if c_api.can_be_called() else None
+    return NativeLoop(loop, strong_zeros) if c_api.can_be_called() else None

@@ -17,8 +17,9 @@ from dualarray.core.settings import settings
 from dualarray.core.values import Value
 from dualarray.ir.dtypes import BOOL, INT64
 from dualarray.loops.control import COND, LOOP
+from dualarray.loops.hoisting import with_products_hoisted
 from dualarray.loops.structure import COUNTER, Branches, Loop
-from dualarray.loops.symbols import NotRollable, Symbol, SymbolLevel, rearranged
+from dualarray.loops.symbols import NotRollable, Symbol, SymbolLevel, always_goes_on, rearranged
 from dualarray.loops.tracing.joins import (
     CARRIED,
     IGNORED,
@@ -384,7 +385,10 @@ class Flow:
         ]
         if self._levels:
             bounds[0] = self.lifted(bounds[0])
-        end, failed, *carries = LOOP.bind([*bounds, *recorded.variables], recorded.loop)
+        loop, variables = recorded.loop, recorded.variables
+        if type(start) is int and type(stop) is int and always_goes_on(loop) and not self.exits:
+            loop, variables = with_products_hoisted(loop, variables, stop - start)
+        end, failed, *carries = LOOP.bind([*bounds, *variables], loop)
         values, made = iter(carries), list[Place]()
         results = {
             location: self.joins.build(form, values, made) for location, form in recorded.forms.items()

@@ -5,7 +5,7 @@ import operator
 import types
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,19 +45,27 @@ class Unread:
     items: Any
 
 
+class Origin(NamedTuple):
+    """An array whose elements from `offsets` on are those at the front of the value `moved`."""
+
+    array: DualArray
+    offsets: tuple[Any, ...]
+    moved: Value
+
+
 @dataclass(frozen=True, eq=False)
 class Ragged:
     """`lengths` has a symbol for each axis of `array` that is not used in full, and None for the others.
 
     With a `selection`, the rows in use are those that it marks, and not the first ones. Only elementwise operations,
-    reductions and assignments through the same mask can use such an array. A matrix whose columns have been moved
-    to the front has an `origin`: the matrix before that, and the indices of the columns.
+    reductions and assignments through the same mask can use such an array. One whose elements have been moved to the
+    front has an `origin`.
     """
 
     array: DualArray
     lengths: tuple[Any, ...]
     selection: DualArray | None = None
-    origin: tuple[DualArray, DualArray] | None = None
+    origin: Origin | None = None
 
     @property
     def shape(self) -> tuple[Any, ...]:

@@ -4,6 +4,7 @@ Such an array is kept at a fixed size, its *room*, with its true length beside i
 other elements of its source, and a reduction or a write leaves them out by a mask.
 """
 
+import dataclasses
 import functools
 import operator
 from collections.abc import Callable, Sequence
@@ -15,32 +16,16 @@ from dualarray.array.base import ARRAY, WEAK
 from dualarray.array.dualarray import DualArray
 from dualarray.ir.dtypes import INT64
 from dualarray.loops.symbols import NotRollable, holds_symbols
+from dualarray.loops.tracing.alignment import WHOLE, Alignment, Span, along, at_front, in_place
 from dualarray.loops.tracing.flow import Flow
 from dualarray.loops.tracing.objects import Ragged, is_selection
 from dualarray.loops.tracing.scalars import Numbers
 from dualarray.loops.tracing.subscripts import Subscripts, is_symbolic, key_items
-from dualarray.ops.indexed import iota
 
 #: An axis up to this long is always given room in full. A longer one starts with `_FIRST_ROOM`.
 _MAX_FULL_ROOM, _FIRST_ROOM = 256, 32
 #: A range starts with room for as many numbers as the loop has iterations, up to this.
 _MAX_FIRST_RANGE = 4096
-_WHOLE = slice(None)
-
-
-def _result(array: Any, lengths: Sequence[Any], selection: DualArray | None = None) -> Any:
-    is_ragged = any(length is not None for length in lengths)
-    return Ragged(array, tuple(lengths), selection) if is_ragged else array
-
-
-def _parts(obj: Any) -> tuple[Any, tuple[Any, ...]]:
-    if is_selection(obj):
-        raise NotRollable("it needs the positions of the elements that a changing mask has selected")
-    return (obj.array, obj.lengths) if type(obj) is Ragged else (obj, (None,) * np.ndim(obj))
-
-
-def _along(axis: int, item: Any) -> tuple[Any, ...]:
-    return (*[_WHOLE] * axis, item)
 
 
 class RaggedArrays:
@@ -48,9 +33,7 @@ class RaggedArrays:
 
     def __init__(self, flow: Flow, numbers: Numbers, subscripts: Subscripts, growth: int) -> None:
         self._flow, self._numbers, self._subscripts, self._growth = flow, numbers, subscripts, growth
-
-    def _positions(self, room: int, axis: int = 0, rank: int = 1) -> DualArray:
-        return DualArray._of(iota(room, self._flow.device)).reshape(room, *[1] * (rank - 1 - axis))
+        self._alignment = Alignment(flow, numbers, subscripts)
 
     def _clamped(self, x: Any, low: Any, high: Any) -> Any:
         select, truth = self._numbers.select, self._numbers.truth
@@ -86,21 +69,22 @@ class RaggedArrays:
         return _FIRST_ROOM * self._growth
 
     def _split(
-        self, array: DualArray, lengths: Sequence[Any], items: Sequence[Any], key: Any = ()
+        self, array: DualArray, used: Sequence[Span], items: Sequence[Any], key: Any = ()
     ) -> tuple[Any, list[Any]]:
         """The view without the slices that change length, and for each of its axes such a slice's span, or None.
 
         With the `key` ``...``, a single element is a view too.
         """
         spans: list[Any] = []
-        fixed, own = [], iter(zip(array.shape, lengths))
+        fixed, own = [], iter(used)
         for item in items:
-            extent, length = next(own) if item is not None else (1, None)
+            extent, length, offset = next(own) if item is not None else Span(1)
             if type(item) is slice and (
                 length is not None or (is_symbolic(item) and self._subscripts.fixed_length(item) is None)
             ):
-                spans.append(self._span(item, extent if length is None else length))
-                item = _WHOLE
+                start, *rest = self._span(item, extent if length is None else length)
+                spans.append((start if type(offset) is int else start + offset, *rest))
+                item = WHOLE
             elif item is None or type(item) is slice:
                 spans.append(None)
             elif length is not None:
@@ -110,31 +94,40 @@ class RaggedArrays:
         return self._subscripts.element_or_view(array, key, fixed), spans
 
     def get(self, source: Any, key: Any) -> Any:
-        array, lengths = _parts(source)
+        array, used = at_front(source)
         items = key_items(array, key)
         if items is None:
             raise NotRollable("it indexes a slice whose length changes with an array")
-        (result, spans), origin = self._split(array, lengths, items), None
+        given = zip(used, (item for item in items if item is not None))
+        is_sliced = all(span.length is None or type(item) is slice for span, item in given)
+        result, spans = self._split(*(in_place(source) if is_sliced else (array, used)), items)
+        if not any(spans):
+            return result
+        found = []
         for axis, span in enumerate(spans):
+            extent, offset = result.shape[axis], 0
             if span:
-                (start, length, step), extent = span, result.shape[axis]
+                start, length, step = span
                 room = -(-extent // abs(step))
                 room = room if type(source) is Ragged else self.room_for(length, room)
                 if type(start) is int:
-                    result = result[_along(axis, slice(start, None, step))][_along(axis, slice(room))]
+                    result = result[along(axis, slice(start, None, step))][along(axis, slice(room))]
+                elif room == extent:
+                    result, offset = (
+                        result[along(axis, slice(None, None, step))],
+                        start if step > 0 else extent - 1 - start,
+                    )
                 else:
-                    indices = np.clip(start + step * self._positions(room), 0, extent - 1)
-                    if (axis, len(spans), room) == (1, 2, extent):
-                        origin = DualArray._of(result._read()), indices
-                    result = result[_along(axis, indices)]
-        if any(spans):  # it is a copy of the elements, so that a later write to either would be missed
-            result = self._flow.objects.new_array(result._read(), ARRAY)
-            copy, place = map(self._flow.objects.place_of, (result, array))
-            if copy and place:
-                copy.link([place, *place.aliases])
-                copy.is_copy = True
-        lengths = tuple(span and span[1] for span in spans)
-        return Ragged(result, lengths, origin=origin) if origin else _result(result, lengths)
+                    indices = np.clip(start + step * self._alignment.positions(room), 0, extent - 1)
+                    result = result[along(axis, indices)]
+            found.append(Span(result.shape[axis], span and span[1], offset))
+        # It is a copy of the elements, so that a later write to either would be missed.
+        objects, ragged = self._flow.objects, self._alignment.ragged(DualArray._of(result._read()), found)
+        copy, place = map(objects.place_of, (objects.adopt(ragged.array), array))
+        if copy and place:
+            copy.link([place, *place.aliases])
+            copy.is_copy = True
+        return ragged
 
     def arange(self, start: Any, stop: Any, step: int) -> Ragged:
         """``np.arange`` of integers."""
@@ -143,7 +136,7 @@ class RaggedArrays:
         length = DualArray._of(self._numbers.value(length, INT64), WEAK)
         room = max(_FIRST_ROOM, min(self._flow.outer_trips() + 1, _MAX_FIRST_RANGE)) * self._growth
         self._flow.note_overflow(length > room)
-        return Ragged(start + step * self._positions(room), (length,))
+        return Ragged(start + step * self._alignment.positions(room), (length,))
 
     def take(self, array: DualArray, indices: Ragged) -> Any:
         """``array[indices]``."""
@@ -191,26 +184,26 @@ class RaggedArrays:
         return Ragged(array, first.lengths, first.selection)
 
     def set(self, target: Any, key: Any, new: Any) -> None:
-        array, lengths = _parts(target)
+        array, used = at_front(target)
         items = key_items(array, key)
         if items is None:
             raise NotRollable("it assigns a slice whose length changes at an array of indices")
-        (view, spans), (value, own) = self._split(array, lengths, items, ...), _parts(new)
+        (view, spans), (value, own) = self._split(array, used, items, ...), in_place(new)
         rank, mask = len(spans), None
         if np.ndim(value) > rank:
             raise ValueError("assignment: the value has more axes than its target")
         for axis, span in enumerate(spans):
             inner = axis - rank + np.ndim(value)
-            length = None if inner < 0 else own[inner]
+            _, length, offset = Span(1) if inner < 0 else own[inner]
             varies = inner >= 0 and (length is not None or value.shape[inner] != 1)
             if span is None:
                 if length is not None:
                     self._flow.require(self._numbers.truth(length == view.shape[axis]))
-                    value = value[_along(inner, slice(view.shape[axis]))]
+                    value = self._alignment.moved(value, inner, offset, Span(view.shape[axis]))
                 continue
             (start, count, step), extent = span, view.shape[axis]
             if varies:
-                self._require_equal(value.shape[inner] if length is None else length, count)
+                self._alignment.require_equal(value.shape[inner] if length is None else length, count)
             # Only a window around the slice is written, if that is shorter than the axis.
             room, first = self.room_for(count * abs(step), extent), 0
             if room < extent:
@@ -221,10 +214,8 @@ class RaggedArrays:
                     if type(first) is DualArray
                     else first + room,
                 )
-                view = self._subscripts.moved_view(
-                    view, [*_along(axis, window), *[_WHOLE] * (rank - 1 - axis)]
-                )
-            distance = (self._positions(room) + (first - start)) * (1 if step > 0 else -1)
+                view = self._subscripts.moved_view(view, [*along(axis, window), *[WHOLE] * (rank - 1 - axis)])
+            distance = (self._alignment.positions(room) + (first - start)) * (1 if step > 0 else -1)
             number = distance if abs(step) == 1 else distance // abs(step)
             inside = (
                 (number >= 0) & (number < count)
@@ -233,59 +224,30 @@ class RaggedArrays:
             )
             inside = inside.reshape(room, *[1] * (rank - 1 - axis))
             mask = inside if mask is None else mask & inside
-            if varies and not (
-                step == 1
-                and type(start) is int
-                and start == 0
-                and value.shape[inner] == room
-                and type(first) is int
-            ):
-                value = value[_along(inner, np.clip(number, 0, value.shape[inner] - 1))]
+            if varies and step == 1:
+                place = Span(room, count, start if type(first) is int and not first else start - first)
+                value = self._alignment.moved(value, inner, offset, place)
+            elif varies:
+                value = value[along(inner, np.clip(number + offset, 0, value.shape[inner] - 1))]
         view[...] = value if mask is None else np.where(mask, value, view)
-
-    def _require_equal(self, a: Any, b: Any) -> None:
-        if a is not b:
-            self._flow.require(self._numbers.truth(a == b))
-
-    def _matched(self, sizes: Sequence[tuple[int, Any]]) -> tuple[int, Any]:
-        """The room and the length of an axis along which these (room, length) meet."""
-        length = next((own for _, own in sizes if own is not None), None)
-        if length is None:
-            return max(room for room, _ in sizes), None
-        sizes = [(room, own) for room, own in sizes if own is not None or room != 1]
-        for room, own in sizes:
-            self._require_equal(room if own is None else own, length)
-        return min(room for room, _ in sizes), length
 
     def elementwise(self, function: Callable[..., Any], *operands: Any) -> Any:
         if any(map(is_selection, operands)):
             return self._on_selected(function, operands)
-        arrays, lengths = zip(*map(_parts, operands))
-        rank = max(map(len, lengths))
-        axes = [
-            self._matched(
-                [(x.shape[axis], own[axis]) for x, own in zip(arrays, lengths) if len(own) >= -axis]
-            )
+        alignment, located = self._alignment, list(map(in_place, operands))
+        rank = max(len(spans) for _, spans in located)
+        common = [
+            alignment.meeting([(x, spans[axis]) for x, spans in located if len(spans) >= -axis])
             for axis in range(-rank, 0)
         ]
-        cut = lambda x: (
-            x[tuple(slice(room if own is not None else None) for room, own in axes[rank - x.ndim :])]
-            if np.ndim(x)
-            else x
-        )
-        return _result(function(*map(cut, arrays)), [length for _, length in axes])
+        arrays = (alignment.aligned(x, spans, common[rank - len(spans) :]) for x, spans in located)
+        return alignment.ragged(function(*arrays), common)
 
     def _masked(self, obj: Any, filler: Any, axes: Sequence[int]) -> Any:
         if is_selection(obj):
             rows = obj.selection.reshape(-1, *[1] * (obj.array.ndim - 1))
             return np.where(rows, obj.array, filler) if 0 in axes else obj.array
-        array, lengths = _parts(obj)
-        for axis in axes:
-            if lengths[axis] is not None:
-                array = np.where(
-                    self._positions(array.shape[axis], axis, array.ndim) < lengths[axis], array, filler
-                )
-        return array
+        return self._alignment.masked(*at_front(obj), filler, axes)
 
     def reduce(self, function: Any, x: Ragged, axis: Any = None, keepdims: bool = False) -> Any:
         rank = len(x.lengths)
@@ -307,35 +269,38 @@ class RaggedArrays:
             np.min: extreme,
             np.argmin: extreme,
         }
-        masked = self._masked(x, filler.get(function, 0), axes)
-        if function in (np.argmax, np.argmin) and (len(axes) > 1 or is_selection(x)):
+        is_search = function in (np.argmax, np.argmin)
+        if is_search and (len(axes) > 1 or is_selection(x)):
             raise NotRollable("it finds an index into a selection or a matrix whose shape changes")
+        if is_search or is_selection(x):
+            masked, spans = (
+                self._masked(x, filler.get(function, 0), axes),
+                list(map(Span, x.array.shape, x.lengths)),
+            )
+        else:
+            array, spans = in_place(x)
+            masked = self._alignment.masked(array, spans, filler.get(function, 0), axes)
         total = (np.sum if function is np.mean else function)(masked, axis=axis, keepdims=keepdims)
-        lengths = [
-            None if each in axes else own
-            for each, own in enumerate(x.lengths)
-            if keepdims or each not in axes
-        ]
-        return _result(total / count if function is np.mean else total, lengths, x.selection)
+        kept = [Span(1) if n in axes else span for n, span in enumerate(spans) if keepdims or n not in axes]
+        result = self._alignment.ragged(total / count if function is np.mean else total, kept)
+        return dataclasses.replace(result, selection=x.selection) if type(result) is Ragged else result
 
     def matmul(self, a: Any, b: Any) -> Any:
-        (x, own), (y, other) = _parts(a), _parts(b)
+        alignment, (x, own), (y, other) = self._alignment, in_place(a), in_place(b)
         if not (0 < len(own) < 3 and 0 < len(other) < 3):
             raise NotRollable("it multiplies stacks of matrices whose shape changes")
-        if type(b) is Ragged and b.origin and len(own) == 1:  # moving the product's elements costs far less
-            whole, columns = b.origin
-            return Ragged(self.matmul(a, _result(whole, (other[0], None)))[columns], other[1:])
-        room, length = self._matched([(x.shape[-1], own[-1]), (y.shape[0], other[0])])
-        x = self._masked(Ragged(x[..., :room], (*own[:-1], length)), 0, [len(own) - 1])
-        y = self._masked(Ragged(y[:room], (length, *other[1:])), 0, [0])
-        return _result(x @ y, (*own[:-1], *other[1:]))
+        inner = alignment.meeting([(x, own[-1]), (y, other[0])])
+        left, right = [*own[:-1], inner], [inner, *other[1:]]
+        x = alignment.masked(alignment.aligned(x, own, left), left, 0, [len(own) - 1])
+        y = alignment.masked(alignment.aligned(y, other, right), right, 0, [0])
+        return alignment.ragged(x @ y, [*own[:-1], *other[1:]])
 
     def call(self, function: Any, args: Sequence[Any], options: dict[str, Any]) -> Any:
         """One of NumPy's functions, of which some operand is ragged."""
         x = args[0]
         if function in (np.dot, np.matmul, np.inner, np.vdot) and not options:
             is_real_dot = function in (np.dot, np.matmul) or all(
-                len(_parts(x)[1]) == 1 and _parts(x)[0].dtype.kind != "c" for x in args
+                len(at_front(x)[1]) == 1 and at_front(x)[0].dtype.kind != "c" for x in args
             )
             if is_real_dot:
                 return self.matmul(*args)
@@ -347,7 +312,7 @@ class RaggedArrays:
         ):
             return self.elementwise(functools.partial(function, **options), *args)
         elif function is np.outer and not options:
-            return self.elementwise(operator.mul, self.get(x, (_WHOLE, None)), args[1])
+            return self.elementwise(operator.mul, self.get(x, (WHOLE, None)), args[1])
         elif function in (np.sum, np.prod, np.max, np.min, np.mean, np.any, np.all, np.argmax, np.argmin):
             return self.reduce(function, *args, **options)
         elif function is np.linalg.norm and len(args) == 1 and not options:
@@ -361,7 +326,7 @@ class RaggedArrays:
                 and not options
             )
             and type(x) is Ragged
-            and (function is not np.cumsum or len(_parts(x)[1]) == 1)
+            and (function is not np.cumsum or len(at_front(x)[1]) == 1)
         ):
             return (
                 x

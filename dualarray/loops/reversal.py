@@ -11,6 +11,7 @@ then costs one addition on the way back, however large the array.
 
 import functools
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -39,11 +40,12 @@ from dualarray.loops.structure import (
     shifted,
 )
 from dualarray.loops.symbols import LITERAL, Symbol, SymbolLevel, inline, literal_value, rearranged
-from dualarray.ops.dynamic import CHECK_INDEX
+from dualarray.ops.dynamic import CHECK_INDEX, DYNAMIC_UPDATE
 from dualarray.ops.indexed import GATHER
 from dualarray.ops.joining import Concatenate
 from dualarray.ops.linear import full
 from dualarray.ops.multiple import MultiplePrimitive
+from dualarray.ops.shaping import VIEW
 from dualarray.program.equations import RESULT, Equation, Marker, Program
 from dualarray.program.recorder import Recorder
 
@@ -169,7 +171,7 @@ def _reverse_body(program: Program, request: _Request) -> tuple[Program, Program
     """
     program = _with_trip_counts(program)
     pullback = _Pullback(program, request)
-    equations, draft = program.equations, pullback.program
+    equations, draft = program.equations, _with_writes_merged(pullback.program)
     used = {arg for position in draft.schedule for arg in draft.equations[position].args} | set(draft.outputs)
     needed = [position for position, slot in pullback.slots.items() if slot in used]
 
@@ -208,6 +210,25 @@ def _reverse_body(program: Program, request: _Request) -> tuple[Program, Program
         effects.append(len(changed))
         changed.append(Equation(PUSH, None, tuple(stored), (), BOOL))
     return Program(tuple(changed), program.outputs, tuple(effects)), reverse, [shared[p] for p in needs]
+
+
+def _with_writes_merged(program: Program) -> Program:
+    """The program with one write where it clears a window and then adds to it, as the reverse of ``a[i] *= x`` does."""
+    equations = list(program.equations)
+    uses = Counter([*program.outputs, *(arg for p in program.schedule for arg in equations[p].args)])
+
+    def is_zero(position: int) -> bool:
+        op, params, args, _, _ = equations[position]
+        return is_zero(args[0]) if op is VIEW else op is LITERAL and not any(params)
+
+    for position in program.schedule:
+        op, params, args, _, _ = equations[position]
+        if op is DYNAMIC_UPDATE and params[1] and uses[args[0]] == 1:
+            first = equations[args[0]]
+            is_same = (first.op, first.params, first.args[2:]) == (op, (params[0], False), args[2:])
+            if is_same and is_zero(first.args[1]):
+                equations[position] = first._replace(args=(first.args[0], *args[1:]))
+    return replace(program, equations=tuple(equations))
 
 
 def _with_trip_counts(program: Program) -> Program:

@@ -11,7 +11,16 @@ from dualarray.core.views import FIXED, View
 from dualarray.ir.dtypes import BOOL, DType, Shape
 from dualarray.ops import ufuncs as ew
 from dualarray.ops.indexed import gather, iota, scatter, scatter_add
-from dualarray.ops.linear import Linear, Overwriting, aligned, broadcast_to, full, with_batch, zero_total
+from dualarray.ops.linear import (
+    Linear,
+    Overwriting,
+    aligned,
+    broadcast_to,
+    full,
+    view,
+    with_batch,
+    zero_total,
+)
 from dualarray.ops.primitive import Addend, Primitive, Pullback, count_of
 from dualarray.ops.shaping import reshape, unchanged
 
@@ -157,7 +166,7 @@ CHECK_INDEX, REQUIRE, DETACH = CheckIndex("check_index"), Require("require"), De
 
 
 def dynamic_view(x: Value, window: Window, offsets: Sequence[Value]) -> Value:
-    return DYNAMIC_VIEW.bind((x, *offsets), window)
+    return DYNAMIC_VIEW.bind((x, *offsets), window) if offsets else view(x, window.view)
 
 
 def dynamic_update(

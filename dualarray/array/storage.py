@@ -4,13 +4,14 @@ import itertools
 import threading
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
 from dualarray.array import small_results
 from dualarray.array.foreign import snapshot
 from dualarray.array.view_chain import ViewChain
+from dualarray.array.write_watchers import before_write, watchers
 from dualarray.backends.protocol import Buffer
 from dualarray.core.cleanup import register_cleanup
 from dualarray.core.devices import CPU
@@ -52,6 +53,15 @@ class _Export:
         self.__array_interface__ = buffer.__array_interface__
 
 
+class _Refusal(NamedTuple):
+    """In place of a sharer, which every read and write asks."""
+
+    refuse: Callable[[], NoReturn]
+
+    def __call__(self) -> NoReturn:
+        self.refuse()
+
+
 class Storage(Cell):
     """Holds the current value.
 
@@ -75,6 +85,13 @@ class Storage(Cell):
             if data.size * small_results.BYTES_PER_ELEMENT <= data.widest:
                 small_results.watch(data.claim, data.widest)
 
+    def refuse_with(self, refuse: Callable[[], NoReturn]) -> None:
+        """Have `refuse` raise at every later use, since the value may no longer be what NumPy would hold."""
+        self.sharer = _Refusal(refuse)
+
+    def is_refused(self) -> bool:
+        return type(self.sharer) is _Refusal
+
     def shared_buffer(self) -> Buffer | None:
         if self.sharer is not None and self.sharer() is None:
             self.sharer = None
@@ -92,7 +109,7 @@ class Storage(Cell):
         return storage
 
     def read(self, chain: ViewChain | None, indices: Sequence[Value] = ()) -> Value:
-        if recordings:
+        if recordings and not self.is_refused():
             self = self.in_use()
         if self.sharer is None or (buffer := self.shared_buffer()) is None:
             if chain is None:
@@ -108,6 +125,8 @@ class Storage(Cell):
 
     def write(self, chain: ViewChain, part: Value, indices: Sequence[Value] = (), add: bool = False) -> None:
         """`part` has the dtype of the storage and the shape of what `read` would give."""
+        if watchers:
+            before_write(self)
         if recordings:
             self = self.in_use()
         with _writing:

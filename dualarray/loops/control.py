@@ -146,6 +146,10 @@ class LoopPrimitive(_Control):
     def run(self, inputs: Sequence[Data], params: Loop, device: Device) -> list[Data]:
         return execution.run_loop(params, inputs, device)
 
+    def work(self, inputs: Sequence[Data], results: Sequence[Data], params: Loop) -> int:
+        start, end = execution.bounds_of([inputs[0], results[0]])
+        return (end - start) * execution.largest_operation(params)
+
     def active_results(self, active: frozenset[int], params: Loop) -> frozenset[int]:
         return frozenset(n + 2 for n in active_variables(params, shifted(active, -2)) if n < params.carried)
 
@@ -283,6 +287,9 @@ class _SavingLoop(MultiplePrimitive):
         buffer = device.backend.from_host(np.array([number], INT64))
         weakref.finalize(buffer, reverse_pass.forget, number)
         return [*results, Data(buffer, device)]
+
+    def work(self, inputs: Sequence[Data], results: Sequence[Data], params: Reversal) -> int:
+        return LOOP.work(inputs, results, params.loop)
 
     def write(self, params: Reversal, device: Device, count: int, *buffers: Buffer) -> None:
         inputs = [Data(buffer, device) for buffer in buffers[count:]]

@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import functools
 import itertools
 import math
 import operator
@@ -14,7 +15,8 @@ import numpy as np
 
 from dualarray.array.base import ARRAY
 from dualarray.array.conversions import is_batched
-from dualarray.array.dualarray import DualArray
+from dualarray.array.dualarray import DualArray, wrap
+from dualarray.array.operands import to_value
 from dualarray.array.storage import is_recording
 from dualarray.capture.current import note_compiled
 from dualarray.capture.libraries import library_of
@@ -23,13 +25,14 @@ from dualarray.core.values import Traced, Value, primal_data
 from dualarray.frontend.source import exact_definition
 from dualarray.ir.routine import MAX_SCALARIZED_ELEMENTS
 from dualarray.loops import marks
+from dualarray.loops.aliases import tie
 from dualarray.loops.execution import largest_operation
 from dualarray.loops.structure import Branches, Loop
 from dualarray.loops.symbols import NotRollable, holds_symbols
 from dualarray.loops.syntax import LoopNode, Syntax, written_in_place
 from dualarray.loops.tracing.flow import Flow, RecordedLoop
 from dualarray.loops.tracing.frames import BREAK, JUMP, RESULT, RETURN, RUNNING, Frame
-from dualarray.loops.tracing.joins import CARRIED, Form
+from dualarray.loops.tracing.joins import CARRIED, COPY, Form
 from dualarray.loops.tracing.places import (
     CONTENTS,
     UNBOUND,
@@ -48,6 +51,7 @@ from dualarray.transforms import refusals
 
 #: By how much the room for lists, slices and draws grows when it has not been enough.
 _GROWTH = 4
+_CONTAINERS = (ListPlace, DictPlace, Instance)
 
 
 @dataclass
@@ -100,11 +104,14 @@ def _loop_branches_on(loop: Loop, varying: Sequence[bool]) -> bool:
     return any(varying) and _branches_on(loop.body, [False, *map(operator.or_, varying, reals)])
 
 
+def _aliases_in(ends: set[Any]) -> set[Any]:
+    """What a result may share memory with: other results by their numbers, older places, or `COPY`."""
+    return {x for x in ends - {CARRIED} if not getattr(x, "is_stale", False)}
+
+
 def _holds_arrays(form: Form) -> bool:
     kind = getattr(form, "kind", None)
-    return kind in (ARRAY, ListPlace, DictPlace, Instance) or any(
-        map(_holds_arrays, getattr(form, "children", ()))
-    )
+    return kind in (ARRAY, *_CONTAINERS) or any(map(_holds_arrays, getattr(form, "children", ())))
 
 
 @contextlib.contextmanager
@@ -212,7 +219,7 @@ class Recording:
         function may make such a write, and its last iteration would not bring the aliases back.
         """
         request, recorded, objects = self._request, self.recorded, self.flow.objects
-        shared = [own for own in recorded.ends if any(not getattr(x, "is_stale", 0) for x in own - {CARRIED})]
+        shared = [own for own in recorded.ends if _aliases_in(own)]
         if not shared:
             return False
         names = {
@@ -228,6 +235,11 @@ class Recording:
                 else ()
             )
         is_needed = request.syntax.may_write_outside(request.node, frozenset(names), self._may_write)
+        # Nothing would notice a write into a list or an instance.
+        is_needed |= any(
+            type(entry) in _CONTAINERS and _aliases_in(own) - {entry}
+            for entry, own in zip(recorded.entries, recorded.ends)
+        )
         is_straight = request.source is not None and not jumps_in_body(request.node)
         can_help = is_straight and not any(CARRIED in own for own in shared)
         if is_needed and not can_help:
@@ -281,7 +293,11 @@ class Recording:
             None if is_over and not has_failed else number_of(end), has_failed, jump == BREAK, jump == RETURN
         )
         write_back = self._prepared(values, result)
+        if is_over or has_failed:
+            self._require_rebound(values)
         write_back.commit()
+        if is_over or has_failed:
+            self._tie_aliases(write_back)
         if self._streams:
             is_complete = result.end is None and self._streams.is_certain
             taken = (
@@ -291,6 +307,42 @@ class Recording:
             )
             self._streams.settle(None if is_complete else 0, taken)
         return result
+
+    def _require_rebound(self, values: dict[Location, Any]) -> None:
+        """Raise NotRollable if a variable may still hold the very list, dict or instance that it started with."""
+        recorded, flatten = self.recorded, self.flow.joins.flatten
+        kept = [x for x, own in zip(recorded.entries, recorded.ends) if type(x) in _CONTAINERS and x in own]
+        for (place, key), form in recorded.forms.items() if kept else ():
+            if any(place.get(key) is entry and not entry.is_stale for entry in kept if entry):
+                pairs = zip(*(flatten(x, form, []) for x in (place.get(key), values[place, key])))
+                same = functools.reduce(
+                    operator.and_, ((wrap(a) == wrap(b)).all() for a, b in pairs), np.True_
+                )
+                if DualArray._of(primal_data(to_value("a loop", same))).any():
+                    raise NotRollable(
+                        "it may leave a variable on the list or the object that it started with"
+                    )
+
+    def _tie_aliases(self, write_back: WriteBack) -> None:
+        made, request = self.flow.last_made, self._request
+        where = f"{request.syntax.filename}:{request.node.lineno}"
+        for number, (place, own) in enumerate(zip(made, self.recorded.ends)):
+            if type(place) is not ArrayPlace or place in write_back.identities:
+                continue
+            for alias in _aliases_in(own):
+                if type(alias) is int:
+                    others = [getattr(made[alias], "storage", None)] if alias > number else []
+                else:
+                    others = [*write_back.columns, *self._listed()] if alias == COPY else [alias.original]
+                for other in {id(x): x for x in (getattr(x, "_storage", x) for x in others)}.values():
+                    if other is not None:
+                        tie(place.storage, other, where, type(alias) is not int)
+
+    def _listed(self) -> list[Any]:
+        """The arrays in the user's lists and tuples that the loop has met."""
+        holders = [obj for obj, _ in self.flow.objects.outside.values() if isinstance(obj, list | tuple)]
+        items = (x for holder in holders for x in holder if isinstance(x, DualArray | np.ndarray))
+        return [x for x in items if getattr(x, "_kind", ARRAY) == ARRAY]
 
     def _bind(self, stop: int) -> tuple[Value, Value, dict[Location, Any]]:
         if any(map(holds_symbols, self.recorded.variables)):

@@ -10,6 +10,7 @@ from dualarray.array.base import ARRAY, WEAK
 from dualarray.array.conversions import is_batched, peek
 from dualarray.array.dualarray import DualArray
 from dualarray.array.rows import row_arrays
+from dualarray.array.storage import Storage
 from dualarray.core.values import Data, Value, host_array, primal_data
 from dualarray.loops.symbols import NotRollable
 from dualarray.loops.tracing.frames import Bound, Function, Method, Range
@@ -39,13 +40,15 @@ def _is_plain(value: Value) -> bool:
 class WriteBack:
     """Turns what the interpreter holds into the user's objects. Nothing changes until `commit`.
 
-    `identities` are the arrays from before the loop that results have turned out to be.
+    `identities` are the arrays from before the loop that results have turned out to be, and `columns` the
+    storages of the arrays that it has put into lists.
     """
 
     def __init__(self, objects: Objects) -> None:
         self._objects, self._made = objects, dict[int, Any]()
         self._changes: list[Callable[[], object]] = []
         self.identities: dict[Place, Any] = {}
+        self.columns: list[Storage] = []
 
     def exported(self, obj: Any) -> Any:
         if id(obj) in self._objects.originals:
@@ -108,7 +111,9 @@ class WriteBack:
             column = next(columns)
             if form.kind == WEAK and type(column) is Data:
                 return host_array(column, _REASON).tolist()
-            return row_arrays(column, form.kind or ARRAY, DualArray)
+            rows = row_arrays(column, form.kind or ARRAY, DualArray)
+            self.columns += [row._storage for row in rows[:1] if row._kind == ARRAY]
+            return rows
         if type(form) is not Node:
             return [self.exported(form.obj)] * count  # type: ignore[union-attr]
         children = (

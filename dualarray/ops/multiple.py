@@ -27,6 +27,10 @@ class MultiplePrimitive(Marker):
         """The results, from inputs that have buffers."""
         raise NotImplementedError
 
+    def work(self, inputs: Sequence[Data], results: Sequence[Data], params: Any) -> int:
+        """At least how many elements a run has touched."""
+        return 0
+
     def active_results(self, active: frozenset[int], params: Any) -> frozenset[int]:
         """The results that have a derivative if these operands have one."""
         raise NotImplementedError

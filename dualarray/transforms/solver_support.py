@@ -52,6 +52,14 @@ def running_order() -> int:
     return _order_of(running())
 
 
+def locating_order() -> int:
+    """The order of the derivatives for which a solver is looking for jumps and kinks in the running code, or 0.
+
+    It cannot find one that follows from values which have been stripped of their derivatives.
+    """
+    return max((getattr(level, "locating_order", 0) for level in running()), default=0)
+
+
 def derivative_order(*arrays: DualArray) -> int:
     """The highest order of derivative that can be taken of these arrays."""
     levels = {level for x in arrays for level in open_levels(x._read())}

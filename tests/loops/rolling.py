@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import dualarray as xp
 from dualarray.loops import sites
+from dualarray.loops.native import runner
 
 
 def _noting(reports):
@@ -34,6 +35,16 @@ def always():
 
 def never():
     return threshold(1 << 60)
+
+
+@contextlib.contextmanager
+def native_operations():
+    """Gives a list that, after the block, has the operations in the bodies of the native loops that ran."""
+    found = []
+    with mock.patch.object(runner, "compiled", side_effect=runner.compiled) as spy:
+        yield found
+    bodies = [call.args[0].body for call in spy.call_args_list]
+    found += [body.equations[position].op.name for body in bodies for position in body.schedule]
 
 
 def defined(source, filename, names):

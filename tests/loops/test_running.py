@@ -10,6 +10,7 @@ import pytest
 import dualarray as xp
 from tests.checks import peak_bytes
 from tests.loops import programs
+from tests.loops.rolling import check
 from tests.processes import python
 
 
@@ -181,6 +182,16 @@ def test_storing_a_row_in_each_step_costs_one_row(wrap):
     step, start = wrap(xp.grad(f)), np.linspace(0.1, 1, 200)
     step(start)
     assert peak_bytes(lambda: step(start)) < 12 * 2000 * 200 * 8
+
+
+def test_large_carries_may_trade_their_memory():
+    def f(x):
+        old, now, grid, count = x * 1.0, np.sin(x), np.cos(x).reshape(100, -1), np.arange(len(x))
+        for _ in range(5):
+            old, now, grid, count = now, 0.5 * old + np.sin(now), grid * 0.9 + now[:100], count + 1
+        return old @ now + (grid * grid).sum() + count @ now
+
+    check(f, np.linspace(0, 1, 10_000))
 
 
 def test_a_long_reverse_pass_keeps_to_tape_bytes():

@@ -13,6 +13,7 @@ import dualarray as xp
 from dualarray.array.dualarray import wrap
 from dualarray.ops import math_functions, scans, ufuncs
 from dualarray.ops.broadcast import strong_multiply
+from dualarray.ops.matmul import gram
 from dualarray.ops.primitive import TABLE
 
 
@@ -193,6 +194,8 @@ CASES = [
     Case("scatter", assigned(ROWS), (real(3, 2), real(4, 2, seed=1))),
     Case("scatter", assigned(np.s_[1:, ROWS, COLUMNS]), (real(3, 3, 4), real(4, seed=1))),
     Case("scatter", added_at((ROWS, COLUMNS)), (real(3, 4), real(4, seed=1))),
+    Case("gram", internal(gram), (real(4, 3),), lambda x: x.T @ x),
+    Case("gram", internal(gram), (complex_(2, 3, 2),), lambda x: x.mT @ x),
     Case("matmul", np.matmul, (real(3, 4), real(4, 2, seed=1))),
     Case("matmul", np.matmul, (real(2, 3, 4), real(4, seed=1))),
     Case("matmul", np.matmul, (real(2, 1, 3, 4), real(3, 4, 2, seed=1))),

@@ -12,6 +12,7 @@ from dualarray.backends.protocol import Buffer, Replayer, Runner, Target, TileLi
 from dualarray.ir.dtypes import DType, Shape
 from dualarray.ir.routine import Routine
 from dualarray.ir.tiled_launch import AnyLaunch
+from dualarray.pyinternals.numpy_structs import address
 
 # A tile has a share of the second-level cache, or at most of the third. Short pieces of a large array waste the
 # prefetcher, and can fall into the same few cache sets.
@@ -83,7 +84,7 @@ class CpuBackend:
         from dualarray.backends.cpu import blas, blas_threads
 
         layouts = [(each.shape, each.strides) for each in (out, a, b)]
-        code = blas.code_of(*layouts, out.dtype, finite, threads)
+        code = blas.code_of(*layouts, out.dtype, finite, threads, address(a) == address(b))
         if code is None or not (a.flags.aligned and b.flags.aligned):
             return False
         return blas_threads.serial_blas.call(code.run, (out, a, b), (), threads)

@@ -17,7 +17,7 @@ import operator
 import sys
 from collections.abc import Sequence
 
-from dualarray.backends.cpu import blas_threads, frame, thin_products
+from dualarray.backends.cpu import blas_threads, frame, symmetric, thin_products
 from dualarray.backends.cpu.instructions import Code
 from dualarray.backends.cpu.runtime import runtime
 from dualarray.ir.dtypes import DType, Layout, Shape
@@ -52,10 +52,12 @@ def _stack_stride(layout: Layout, axis: int) -> int:
 
 
 @functools.lru_cache(maxsize=1024)
-def code_of(out: Layout, a: Layout, b: Layout, dtype: DType, strong_zero: bool, threads: int) -> Code | None:
+def code_of(
+    out: Layout, a: Layout, b: Layout, dtype: DType, strong_zero: bool, threads: int, coincide: bool
+) -> Code | None:
     """The instructions of a product on the buffers (out, a, b), or None if NumPy must do it.
 
-    With `strong_zero`, they stop if a factor is not finite.
+    With `strong_zero`, they stop if a factor is not finite. The factors `coincide` if they start at one address.
     """
     *stack, rows, columns = out[0]
     inner, loop = a[0][-1], loop_of("matmul", dtype.char) if dtype.char in "fdFD" else None
@@ -93,9 +95,15 @@ def code_of(out: Layout, a: Layout, b: Layout, dtype: DType, strong_zero: bool, 
     words += [*loop, mask, exponent]
     words += [*between, *a[1][-2:], *b[1][-2:], *out[1][-2:]]
     moves = ((between[0], a[1][-2], 0), (between[1], 0, b[1][-1]), (between[2], *out[1][-2:]))
-    blocks, links = _cut((matrices, rows, columns), -(-useful // repeats)), []
+    is_symmetric = (
+        coincide and useful > 1 and not axes and rows == columns > 1 and a[1][-2:] == b[1][-2:][::-1]
+    )
+    halves, links = symmetric.upper_blocks(rows, useful) if is_symmetric else [], []
+    blocks: Sequence[Sequence[range]] = [(range(1), *half) for half in halves] or list(
+        itertools.product(*_cut((matrices, rows, columns), -(-useful // repeats)))
+    )
     for index in itertools.product(*(range(axis[0]) for axis in others)):
-        for spans in itertools.product(*blocks):
+        for spans in blocks:
             for number, (buffer, strides) in enumerate(zip((1, 2, 0), moves), 1):
                 links.append((len(words), buffer))
                 offset = sum(i * axis[number] for i, axis in zip(index, others))
@@ -105,4 +113,5 @@ def code_of(out: Layout, a: Layout, b: Layout, dtype: DType, strong_zero: bool, 
     code = Code()
     start = code.launch(runtime().attempt, runtime().products, useful, words, work)
     code.links = [(start + word, buffer) for word, buffer in links]
+    symmetric.mirror(code, halves, out[1][-2:], dtype.itemsize)
     return code

@@ -50,7 +50,9 @@ def _native(call: AnyCall, most_threads: int) -> Code | None:
     if isinstance(call, Scattering):
         return scatter.code_of(out[0], dtype, math.prod(inputs[1][0]), len(inputs) - 1, call.adds)
     if isinstance(call, Product):
-        return blas.code_of(out, inputs[0], inputs[1], dtype, call.strong_zero, most_threads)
+        a, b = call.places[1:]
+        coincide = a.block is b.block and a.offset == b.offset
+        return blas.code_of(out, inputs[0], inputs[1], dtype, call.strong_zero, most_threads, coincide)
     if isinstance(call.native, Scan):
         return scans.code_of(call.native, dtype, inputs[0])
     return call.native and lapack.code_of(call.native, dtype, out, *inputs)

@@ -102,6 +102,8 @@ class Trace:
         self._thread = threading.get_ident()
         self.abort_reason: str | None = None
         self.guards: list[Guard] = []
+        #: The elements that its loops have touched. Unlike other operations, they are never deferred.
+        self.work_done = 0
         #: For `array.traced_indices`: which indices need no guard, and the copies that stand for views.
         self.openness = 0
         self.copied_views: list[Any] = []
@@ -205,11 +207,11 @@ class Trace:
 
     def record_multiple(self, primitive: Any, inputs: Sequence[Data], params: Any) -> list[Data]:
         """`record` for a primitive with several results, which checks its own indices."""
-        actual = primitive.bind(
-            [x.actual if type(x) is Traced and x.trace is self else x for x in inputs], params
-        )
+        given: Any = [x.actual if type(x) is Traced and x.trace is self else x for x in inputs]
+        actual = primitive.bind(given, params)
         if not self.open:
             return actual
+        self.work_done += primitive.work(given, actual, params)
         if tracking.get():
             self._lines[len(self._recorder.equations)] = current_line()
         # A loop may be endless where an earlier guard fails, so it waits for them.

@@ -17,6 +17,7 @@ from dualarray.array.operands import holds_arrays, to_value
 from dualarray.array.storage import recordings
 from dualarray.array.traced_indices import is_open_index
 from dualarray.array.work_arrays import Watched, able_to_hold
+from dualarray.array.write_watchers import before_write, watchers
 from dualarray.core.devices import CPU
 from dualarray.core.settings import default_device
 from dualarray.core.values import is_active
@@ -66,6 +67,8 @@ class Captured(Watched):
             if _PLAIN.issuperset(kinds):
                 return _given_or_fresh(None, ufunc(*map(_bare, inputs)))
         out = kwargs.get("out", ())
+        for each in out if watchers else ():
+            before_write(each)
         if method == "at":
             inputs = (for_writing(inputs[0], inputs[2:]), *inputs[1:])
         if work_arrays:
@@ -182,6 +185,8 @@ def _given_or_fresh(out: Any, result: Any) -> Any:
 
 def for_writing(target: Any, sources: Iterable[Any]) -> Any:
     """`target`, or its work array's contents if it has one or these values call for one. See Note [Work arrays]."""
+    if watchers:
+        before_write(target)
     for source in sources:
         source = mapped(redirected, source) if work_arrays else source
         source = source.base if isinstance(source, Flat) else source
@@ -221,7 +226,7 @@ def _derived(result: _Array, source: _Array) -> Any:
 
 def _method(name: str) -> Callable[..., Any]:
     def method(self: Captured, /, *args: Any, **kwargs: Any) -> Any:
-        if name in ("fill", "put"):
+        if name in _IN_PLACE:
             for_writing(self, (*args, *kwargs.values()))
         if work_arrays:
             args, kwargs = mapped(redirected, (args, kwargs))

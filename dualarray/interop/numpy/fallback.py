@@ -17,6 +17,7 @@ from dualarray.core.errors import DerivativeError, user_line
 from dualarray.core.settings import default_device
 from dualarray.core.values import is_active
 from dualarray.ir.dtypes import CANONICAL
+from dualarray.transforms.solver_support import locating_order
 from dualarray.transforms.trees import mapped
 
 
@@ -46,6 +47,14 @@ def _discrete_answer(name: str, function: Any, args: Any, kwargs: Any, arrays: l
         f"{user_line()}. For finite differences, call xp.substitute(f, xp.numerical(f)) first, with that function as "
         "f. Or give it a rule with custom_vjp, or pass stop_gradient(x) if the result should count as a constant."
     )
+
+
+def _require_no_hidden_jump(name: str, result: Any) -> None:
+    if isinstance(result, np.ndarray) and locating_order():
+        raise DerivativeError(
+            f"a solver's callback uses {name} on values that move with the parameters, at {user_line()}. Its result "
+            "may jump, and the movement of the jump would be missing from the derivative. Write it with comparisons."
+        )
 
 
 def through_numpy(
@@ -91,8 +100,11 @@ def through_numpy(
     plain_args, plain_kwargs = mapped(unwrap, args), mapped(unwrap, kwargs)
     device = devices[0] if devices else default_device()
     if active and not constant:
-        return mapped(wrap, _discrete_answer(name, function, plain_args, plain_kwargs, arrays))
-    result = function(*plain_args, **plain_kwargs)
+        result = _discrete_answer(name, function, plain_args, plain_kwargs, arrays)
+    else:
+        result = function(*plain_args, **plain_kwargs)
+    if active:
+        _require_no_hidden_jump(name, result)
     for target, array, before in downloads:  # NumPy may have written to its copy of a GPU array
         if array.tobytes() != before:
             target[...] = array

@@ -71,6 +71,12 @@ class Memory:
         self.in_hand.append(buffer := self.dense(slot.address.get(), model, slot))
         return buffer
 
+    def taken_over(self, buffer: Buffer) -> Buffer:
+        """A caller's dense buffer as a slot, which the function may overwrite."""
+        slot = Slot(bytes_of(buffer), Register(self._emitter.code, "ptr"))
+        slot.address.set(buffer.pointer)
+        return self.dense(buffer.pointer, buffer, slot)
+
     def write(self, target: Buffer, value: Array, add: bool = False) -> Buffer:
         element = (lambda indices: target.at(indices) + value.at(indices)) if add else value.at
         self._emitter.each(value.shape, lambda indices: target.put(indices, element(indices)), value.dtype)

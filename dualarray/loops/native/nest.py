@@ -3,6 +3,9 @@
 The function takes a table of words: those of `Word`, then the addresses of the loop's variables and of its
 results, and then the `externals`. It is called with the GIL, and lets go of it except to look for signals and to
 call back into Python. An error of Python's ends it at once, with the exception set.
+
+A large carry is not copied. The function works in its variable's memory, and sets its result's word to where
+the carry ends up.
 """
 
 import enum
@@ -32,12 +35,14 @@ Word = enum.IntEnum("Word", "COUNTER STOP ARENA TAPE TAPE_END VARIABLES", start=
 _WORK_BETWEEN_POLLS = 1 << 22
 #: The longest chain of operations that is fused.
 _MAX_DEPTH = 48
+_MIN_IN_PLACE_BYTES = 1 << 16
 
 
 class NestPrinter:
     """Attributes:
     source: the function's text.
     externals: the addresses, and the `HostCall`s, that the table must end with.
+    in_place: for each carry, whether it is large, and so is overwritten.
     """
 
     def __init__(self, loop: Loop, vector_bytes: int, strong_zeros: bool) -> None:
@@ -63,6 +68,10 @@ class NestPrinter:
         variables = [
             memory.dense(self._word(Word.VARIABLES + n, "ptr"), model) for n, model in enumerate(types)
         ]
+        self.in_place = [bytes_of(model) >= _MIN_IN_PLACE_BYTES for model in types[: loop.carried]]
+        variables[: loop.carried] = [
+            memory.taken_over(x) if is_large else x for x, is_large in zip(variables, self.in_place)
+        ]
         memory.scopes.append({})
         operands = [
             *(Registers((), INT64, [bound]) for bound in bounds),
@@ -70,7 +79,11 @@ class NestPrinter:
         ]
         end, _, *carries = self._loop(loop, operands, outermost=True)
         for n, carry in enumerate(carries):
-            memory.write(memory.dense(self._word(Word.VARIABLES + len(types) + n, "ptr"), carry), carry)
+            word = Word.VARIABLES + len(types) + n
+            if self.in_place[n]:
+                self._set_word(word, "ptr", carry.pointer)
+            else:
+                memory.write(memory.dense(self._word(word, "ptr"), carry), carry)
         self._set_word(Word.COUNTER, "i64", emitter.name(end.at(())))
         self._set_word(Word.TAPE, "ptr", self._tape.get())
         self._print_exits()

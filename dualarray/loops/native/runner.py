@@ -16,6 +16,7 @@ from dualarray.loops.native.library_calls import HostCall
 from dualarray.loops.native.nest import NestPrinter, Word
 from dualarray.loops.outcomes import Outcome, Status
 from dualarray.loops.structure import Loop
+from dualarray.ops.primitive import copied
 from dualarray.pyinternals import c_api
 from dualarray.pyinternals.numpy_structs import address
 
@@ -54,6 +55,7 @@ class NativeLoop:
         # The BLAS's own threads would spin beside the small products of a loop.
         self._enter = functools.partial(serial_blas.call, function) if printer.calls_numpy else function
         self._results = loop.variables()[: loop.carried]
+        self._in_place = [n for n, is_large in enumerate(printer.in_place) if is_large]
         #: The tape for the reverse passes inside the body, when the loop itself has none.
         self._scratch_bytes = _FIRST_SCRATCH_BYTES if printer.has_pushes else 0
 
@@ -73,8 +75,12 @@ class NativeLoop:
         empty, bottom = CPU.backend.empty, address(tape.memory)
         arena = empty((self._arena_bytes + 64,), UINT8)
         arena = arena[-address(arena) % 64 :]
-        arrays = [_dense(buffer_of(value, "a loop")) for value in variables]
+        arrays = [buffer_of(value, "a loop") for value in variables]
         results = [empty(*model) for model in self._results]
+        for n in self._in_place:
+            results[n][...] = arrays[n]
+            arrays[n] = results[n]
+        arrays = list(map(_dense, arrays))
         callbacks = {
             id(call): functools.partial(
                 _evaluate, call, *(np.ndarray(*model, arena, at) for at, model in call.places)
@@ -94,6 +100,14 @@ class NativeLoop:
             status, error = Status.FAILED, failure.args[0]
         if status is Status.DONE:
             tape.used = int(table[Word.TAPE]) - bottom
+            holders = {address(results[n]): results[n] for n in self._in_place}
+            for n in self._in_place:  # carries of one size may have traded their memory
+                end, (shape, dtype) = int(table[Word.VARIABLES + len(arrays) + n]), self._results[n]
+                if (holder := holders.get(end)) is None:
+                    results[n] = copied(CPU.backend, np.ndarray(shape, dtype, arena, end - address(arena)))
+                elif holder is not results[n]:
+                    is_alike = (holder.shape, holder.dtype) == (shape, dtype)
+                    results[n] = holder if is_alike else copied(CPU.backend, np.ndarray(shape, dtype, holder))
         return Outcome(
             status, int(table[Word.COUNTER]), [Data(x if x.shape else x[()], CPU) for x in results], error
         )

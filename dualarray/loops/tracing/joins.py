@@ -94,7 +94,7 @@ Form: TypeAlias = Leaf | Same | Node | None
 #: The value of a variable on a path on which it is never read. Its form is None.
 IGNORED: Final = object()
 #: In an `alias_relation`, any place that `is_copy`.
-_COPY: Final = "copy"
+COPY: Final = "copy"
 #: Among the aliases at the end of an iteration, an array that was there at its start.
 CARRIED: Final = "carried"
 
@@ -373,7 +373,7 @@ def alias_relation(edges: Sequence[Sequence[Place | None]], depth: int) -> list[
         for number, source in enumerate(sources):
             if source is not None:
                 same = {source, *source.aliases}
-                relation[number].update([_COPY] if source.is_copy else ())
+                relation[number].update([COPY] if source.is_copy else ())
                 relation[number].update(place for place in same if place.depth <= depth)
                 relation[number].update(n for n, other in enumerate(sources) if n != number and other in same)
     return relation
@@ -381,5 +381,5 @@ def alias_relation(edges: Sequence[Sequence[Place | None]], depth: int) -> list[
 
 def link(made: Sequence[Place], relation: Sequence[set[Any]]) -> None:
     for place, others in zip(made, relation):
-        place.link(made[other] if type(other) is int else other for other in others - {_COPY})
-        place.is_copy = _COPY in others
+        place.link(made[other] if type(other) is int else other for other in others - {COPY})
+        place.is_copy = COPY in others

@@ -46,6 +46,8 @@ from dualarray.transforms.trees import Tree
 _TRACING_ERRORS = (AttributeError, BufferError, NotImplementedError, TypeError)
 #: So many operations take about as long to record as a few dozen small calls take to run.
 _MUCH_WORK = 64
+#: The first call's results come from a replay, unless the recording has run loops over this many elements.
+_MAX_REPEATED_WORK = 1 << 28
 
 
 class Undone(Unreplayable):
@@ -329,6 +331,7 @@ class Recording:
             outcome.path = Path(self._replay_function(replayer, written), replayer)
             if (
                 is_promising
+                and self._trace.work_done < _MAX_REPEATED_WORK
                 and not self._generators.has_host_draws
                 and not any(small for _, small in written)
             ):

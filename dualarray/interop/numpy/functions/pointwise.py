@@ -15,6 +15,7 @@ from dualarray.interop.marshalling import constant_of
 from dualarray.interop.numpy.functions.signatures import implements, operand
 from dualarray.interop.numpy.functions.support import cast, double, inexact, somewhere
 from dualarray.ops.ufuncs import from_parts
+from dualarray.transforms.solver_support import locating_order
 
 
 def _by_parts(change: Callable[[DualArray], DualArray], x: DualArray) -> DualArray:
@@ -163,7 +164,9 @@ implements("iscomplex")(lambda x: elementwise.imag(x) != 0)
 
 @implements("isclose")
 def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> DualArray:
-    a, b = (x if isinstance(x, (int, float, complex)) else constant_of(operand("isclose", x)) for x in (a, b))
+    a, b = (x if isinstance(x, (int, float, complex)) else operand("isclose", x) for x in (a, b))
+    if not locating_order():
+        a, b = (constant_of(x) if isinstance(x, DualArray) else x for x in (a, b))
     b = inexact(b) if isinstance(b, DualArray) else b * 1.0
     with nans.discarded():
         gap = elementwise.abs(elementwise.subtract(a, b))

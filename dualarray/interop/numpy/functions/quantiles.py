@@ -16,6 +16,7 @@ from dualarray.interop.numpy.functions.moments import aligned_weights
 from dualarray.interop.numpy.functions.signatures import implements, operand
 from dualarray.interop.numpy.functions.support import cast, flat, fresh, inexact, pick, pick_along, somewhere
 from dualarray.ops.indexed import scatter_add
+from dualarray.transforms.solver_support import locating_order
 
 #: The plotting positions (alpha, beta) of Hyndman and Fan's continuous estimates.
 _CONTINUOUS = {
@@ -56,7 +57,7 @@ class _Order:
         self._axes, self._shape = as_axes(name, axis, a.ndim), a.shape
         self.lines = self.arranged(a)
         self.skips_nans = name.startswith("nan") and a.dtype.kind in "fc"
-        self._shares = a.dtype.kind == "f" and has_derivative(a._read())
+        self._shares = a.dtype.kind == "f" and has_derivative(a._read()) and locating_order() < 2
         self._sorted = sorting.sort(constant_of(self.lines) if self._shares else self.lines, stable=False)
         self.count: Any = self.lines.shape[-1]
         if self.skips_nans:

@@ -20,6 +20,7 @@ from dualarray.ops.joining import concatenate
 from dualarray.ops.linear import full
 from dualarray.ops.lines import sliced
 from dualarray.ops.shaping import reshape, update
+from dualarray.transforms.solver_support import locating_order
 
 State: TypeAlias = tuple[Value, ...]
 Combine: TypeAlias = Callable[[State, State], State]
@@ -50,7 +51,8 @@ class Operation(NamedTuple):
 
 def folding(op: Operation, *values: Value) -> tuple[Combine, list[State]]:
     """How to combine states, and the state that each of `values` starts as."""
-    if op.ufunc in EXTREMES and values[0].dtype.kind == "f" and any(map(has_derivative, values)):
+    has_ties = op.ufunc in EXTREMES and values[0].dtype.kind == "f" and locating_order() < 2
+    if has_ties and any(map(has_derivative, values)):
         return functools.partial(_sharing, op), [(x, full(1, x.shape, FLOAT64, x.device)) for x in values]
     return lambda left, right: (op.step(left[0], right[0]),), [(x,) for x in values]
 

@@ -31,6 +31,7 @@ from dualarray.core.values import (
     primal_data,
 )
 from dualarray.interop.scipy.solvers.arrays import array, real
+from dualarray.interop.scipy.solvers.switches import through_switches
 from dualarray.ir.dtypes import FLOAT64
 from dualarray.ops.dynamic import DETACH
 from dualarray.ops.ufuncs import power
@@ -85,16 +86,21 @@ class _Symbol(Tracer):
 class _Recording(RecordingLevel):
     """It is also the trace of its symbols' primals, through which it sees Python look at them. See Note [Tracing]."""
 
-    __slots__ = ("_captured", "_where", "reads", "recorder", "sources")
+    __slots__ = ("_captured", "_shows_switches", "_where", "reads", "recorder", "sources")
     overwrites = False
 
-    def __init__(self, order: int, where: Slice) -> None:
+    def __init__(self, order: int, where: Slice, shows_switches: bool) -> None:
         super().__init__(order)
+        self._shows_switches = shows_switches
         self.recorder, self._where = Recorder(merge=True), where
         #: The value of each input after the argument, and whether it is an exponent, which kernels specialise on.
         self.sources: list[tuple[Value, bool]] = []
         self._captured: dict[tuple[int, bool], Traced] = {}
         self.reads: dict[int, bytes] = {}
+
+    @property
+    def locating_order(self) -> int:
+        return self.order if self._shows_switches else 0
 
     def argument(self, example: Any) -> Any:
         actual: Any = Data(np.array(example)[()], CPU)
@@ -125,8 +131,8 @@ class _Recording(RecordingLevel):
     def process(self, primitive: Any, inputs: Sequence[Value], params: Any) -> Value:
         if not self.open:
             return self.bypass(primitive, inputs, params)
-        out = self.record(primitive, inputs, params)
-        return _Symbol(self, out)
+        written = through_switches(primitive, inputs, params, self.order) if self._shows_switches else None
+        return written or _Symbol(self, self.record(primitive, inputs, params))
 
     def process_multiple(self, primitive: Any, inputs: Sequence[Value], params: Any) -> list[Value]:
         return [_Symbol(self, out) for out in self.record_multiple(primitive, inputs, params)]
@@ -204,10 +210,11 @@ class Callback:
 
     Args:
         order: how many times its programs will be differentiated.
+        shows_switches: whether its programs must have every jump and kink as a `Switch`.
     """
 
-    def __init__(self, function: Callable[[Any], Any], order: int) -> None:
-        self._function, self._order = function, order
+    def __init__(self, function: Callable[[Any], Any], order: int, shows_switches: bool = False) -> None:
+        self._function, self._order, self._shows_switches = function, order, shows_switches
         self.paths: tuple[Path, ...] = ()
         self._parameters: list[Any] = []
         self._numbers: list[Any] = []
@@ -218,7 +225,7 @@ class Callback:
         if len(self.paths) == _MAX_PATHS:
             raise Unrecordable
         try:
-            with _Recording(self._order, where) as level, np.errstate(all="ignore"):
+            with _Recording(self._order, where, self._shows_switches) as level, np.errstate(all="ignore"):
                 result = level.traced(array(self._function(level.argument(example)))._read())
         except (
             Exception

@@ -19,7 +19,13 @@ from dualarray.autodiff.duals import Dual
 from dualarray.autodiff.levels import running
 from dualarray.core.values import Tracer, Value, has_derivative, live_value
 from dualarray.interop.scipy.solvers.arrays import Variable, array, for_scipy, real
-from dualarray.interop.scipy.solvers.switches import Switch, hides_switch, refuse_unlocated, switch_of
+from dualarray.interop.scipy.solvers.switches import (
+    Switch,
+    hides_switch,
+    refuse_unlocated,
+    switch_of,
+    through_switches,
+)
 from dualarray.ir.dtypes import Shape
 from dualarray.loops.symbols import NotRollable
 from dualarray.ops.linear import full
@@ -83,6 +89,10 @@ class ProbeLevel(HiddenLevel):
         self.branches = False
         self.is_paused = False
 
+    @property
+    def locating_order(self) -> int:
+        return 0 if self.is_paused else self._order
+
     def process(self, primitive: Any, inputs: Sequence[Any], params: Any) -> Value:
         if not self.open:
             return self.bypass(primitive, inputs, params)
@@ -91,7 +101,9 @@ class ProbeLevel(HiddenLevel):
             return primitive.bind(primals, params)
         tangents = [self.tangent(value) for value in inputs]
         if any(tangents):
-            refuse_unlocated(primitive, params)
+            if written := through_switches(primitive, inputs, params, self._order):
+                return written
+            refuse_unlocated(primitive, inputs[0], params, self._order)
         out: Value = primitive.bind(primals, params)
         switch = switch_of(primitive, primals[0], out, self._order)
         if switch or out.dtype.kind not in "fc":

@@ -66,8 +66,11 @@ def _mapped(function: Callable[[Any], Sequence[Any]], stack: Any) -> list[Any]:
 
 
 @functools.lru_cache(maxsize=256)
-def _switch_equations(paths: tuple[Path, ...], order: int) -> dict[tuple[int, Equation], Switch]:
-    """The switches that test a function of the point. Those of a nested solver's checks test only constants."""
+def _switch_equations(paths: tuple[Path, ...], order: int, taken: int) -> dict[tuple[int, Equation], Switch]:
+    """The switches that test a function of the point. Those of a nested solver's checks test only constants.
+
+    They are those that matter to derivatives of this `order`. Only the order that is `taken` can be refused.
+    """
     found = {}
     for program, _, _ in paths:
         moving, given = {program.inputs[0]}, set(program.inputs[1:])
@@ -78,7 +81,7 @@ def _switch_equations(paths: tuple[Path, ...], order: int) -> dict[tuple[int, Eq
             if equation.op is not DETACH and not moving.isdisjoint(equation.args):
                 moving.add(position)
                 if position in given:
-                    refuse_unlocated(equation.op, equation.params)
+                    refuse_unlocated(equation.op, program.equations[equation.args[0]], equation.params, taken)
                 if hides_switch(equation.params, order):
                     raise Unrecordable
                 if switch := switch_of(equation.op, program.equations[equation.args[0]], equation, order):
@@ -89,7 +92,7 @@ def _switch_equations(paths: tuple[Path, ...], order: int) -> dict[tuple[int, Eq
 def _switches(integrand: Integrand, order: int, point: Any, arrays: Sequence[Any]) -> tuple[Any, Any, Any]:
     """The side of each element of each switch, the quantity that it tests, and whether the point has a path."""
     sides, quantities = [real(np.zeros(1))], [real(np.zeros(1))]
-    switches = _switch_equations(integrand.paths, order)
+    switches = _switch_equations(integrand.paths, order, integrand.order)
 
     def apply(position: int, equation: Equation, operands: Sequence[Any]) -> Any:
         out = run_equation(position, equation, operands)
@@ -207,7 +210,7 @@ class Quadrature:
 
     def __init__(self, integrand: Integrand, goal: Goal, is_hot: bool, weight: dict[str, Any] | None) -> None:
         self._integrand, self._goal, self._is_hot, self._weight = integrand, goal, is_hot, weight
-        self._is_smooth = not _switch_equations(integrand.paths, 2) and not any(
+        self._is_smooth = not _switch_equations(integrand.paths, 2, integrand.order) and not any(
             path.expected for path in integrand.paths
         )
         self._whole = kernel(_whole, integrand, goal) if self._is_smooth and not weight else None

@@ -52,7 +52,7 @@ def _expanded(
     name: str, function: Callable[[Any], Any], dimension: int, goal: Goal, weight: Any, order: int
 ) -> Integral:
     """By one operation that gives the Taylor coefficients, which a polynomial in the variation then has."""
-    callback = Callback(function, order)
+    callback = Callback(function, order, shows_switches=True)
     callback.record(np.full(dimension, 0.5), {})
     if callback.derivative_order() > order:
         return _expanded(name, function, dimension, goal, weight, callback.derivative_order())

@@ -1,11 +1,11 @@
 """What a `DualArray` is made of."""
 
-from typing import Final, Self
+from typing import Any, Final, Self
 
 from dualarray.array.storage import Storage, recordings
 from dualarray.array.view_chain import ViewChain
 from dualarray.core.devices import Device
-from dualarray.core.values import Value
+from dualarray.core.values import Data, Value
 from dualarray.core.views import View
 from dualarray.ir.dtypes import DType, Shape, real_dtype
 from dualarray.ops.linear import view
@@ -30,7 +30,12 @@ class ArrayBase:
     def _of(cls, value: Value, kind: int = SCALAR) -> Self:
         """A new array that holds `value`. `kind` matters only if that has no axes."""
         array = _new(cls)
-        array._storage = Storage(value)
+        data: Any = value.primal if value.height else value  # type: ignore[attr-defined]
+        if type(data) is Data and not recordings:  # as for most operations: what `Storage(value)` then does
+            array._storage = storage = _new(Storage)
+            storage.value, storage.sharer, storage.written = value, None, False
+        else:
+            array._storage = Storage(value)
         array._chain = None
         array._kind = ARRAY if value.shape else kind
         return array

@@ -190,23 +190,19 @@ def element_view(shape: Shape, key: Any) -> View | None:
 def subscript(array: A, key: Any) -> A:
     """``array[key]``."""
     storage, chain = array._storage, array._chain
-    if chain is None and storage.sharer is None and not recordings:
+    if type(key) is slice:
+        start, stop, step = key.start, key.stop, key.step
+        is_plain = type(start) in _PLAIN and type(stop) in _PLAIN and type(step) in _PLAIN
+        if is_plain and chain is None and not array._kind:
+            return array._on(storage, _sliced(storage.value.shape, start, stop, step))
+    elif chain is None and storage.sharer is None and not recordings:
         value = storage.value
         if window := element_view(value.shape, key):
             part = VIEW.bind((value,), window)
             return array._of(materialize_slice(part, value) if storage.written else part)
-        if (
-            type(key) is not slice
-            and value.shape
-            and value.device is CPU
-            and (indices := _small_indices(key))
-        ):
+        if value.shape and value.device is CPU and (indices := _small_indices(key)):
             return array._of(_rows_at(value, indices, storage.written))
     source = (chain or storage.value).shape
-    if type(key) is slice and chain is None and not array._kind:
-        start, stop, step = key.start, key.stop, key.step
-        if type(start) in _PLAIN and type(stop) in _PLAIN and type(step) in _PLAIN:
-            return array._on(storage, _sliced(source, start, stop, step))
     selection = (select if chain else _select_any)(source, key, storage.value.device)
     window = selection.view
     chain = chain.then(window) if chain else _new(ViewChain, (source, (window,), window.shape, True, ""))

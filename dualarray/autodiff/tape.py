@@ -22,6 +22,7 @@ Cotangents: TypeAlias = "dict[Node, Cell]"
 
 #: The classes of values that are no more than their buffers.
 BARE = (Data, Constant)
+_new: Any = object.__new__
 
 
 class Node:
@@ -123,9 +124,12 @@ class Tape(Scope):
         # Nearly every operation has one or two operands, and loops over them would cost as much as the rest.
         x, y = inputs[0], inputs[count - 1]
         first = type(x) is Taped and x.level is self
-        second = count > 1 and type(y) is Taped and y.level is self
         a = x.primal if first else x
-        b = y.primal if second else y if count > 1 else a
+        if count == 1:
+            second, b = False, a
+        else:
+            second = type(y) is Taped and y.level is self
+            b = y.primal if second else y
         edges: tuple[Edge, ...] = ()
         out: Value
         if count < 3 and type(primitive) in SHORTENED and type(a) in BARE and type(b) in BARE:
@@ -138,18 +142,35 @@ class Tape(Scope):
                 and (not shape or (own := a.shape) == shape or not own or own[1:] == shape)
             ):
                 evaluate, of_first, of_second = shortcut
-                out = Data(evaluate(a.buffer, b.buffer) if count == 2 else evaluate(a.buffer), CPU)
+                buffer = evaluate(a.buffer, b.buffer) if count == 2 else evaluate(a.buffer)
+                # Three calls of __init__ would take a third of the time.
+                out, node, taped = _new(Data), _new(BareNode if buffer.dtype is dtype else Node), _new(Taped)
+                out.buffer = buffer
+                out.shape = node.shape = taped.shape = buffer.shape
+                out.dtype = node.dtype = taped.dtype = buffer.dtype
+                out.device = node.device = taped.device = CPU
+                out.size = taped.size = buffer.size
                 if second and of_second:
                     edges = ((y.node, of_second[0], of_second[1]((a, b, out))),)
                 if first and of_first:
                     edges += ((x.node, of_first[0], of_first[1]((a, b, out))),)
                 if not edges:
                     return out
-                node = object.__new__(BareNode if out.dtype is dtype else Node)  # spares the call of __init__
                 node.primitive, node.edges, node.overwrites = primitive, edges, False
-                node.shape, node.dtype, node.device = out.shape, out.dtype, CPU
+                taped.level, taped.height, taped.primal, taped.node = self, self.height, out, node
                 self.nodes.append(node)
-                return Taped(self, out, node)
+                return taped
+        if count == 1 and first:
+            out = (
+                primitive.apply((a,), params)
+                if type(a) is Data and primitive.is_view
+                else primitive.bind((a,), params)
+            )
+            if out.dtype.kind not in "fc" or not (pullback := primitive.vjp(0, out, (a,), params)):
+                return out
+            node = Node(primitive, ((x.node, *pullback),), out, primitive.overwrites)
+            self.nodes.append(node)
+            return Taped(self, out, node)
         primals, watched = list(inputs), []
         for index in range(count - 1, -1, -1):
             if inputs[index].height == self.height:

@@ -97,6 +97,8 @@ def view(x: Value, index_map: View) -> Value:
     """Slice, transpose or broadcast."""
     if index_map.shape == x.shape and index_map == views.whole(x.shape):
         return x
+    if x.height:
+        return x.level.process(TABLE["view"], (x,), index_map)  # type: ignore[attr-defined]
     return TABLE["view"].bind((x,), index_map)
 
 

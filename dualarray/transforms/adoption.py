@@ -4,8 +4,11 @@
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from types import FunctionType
 from typing import Any
 
+from dualarray.array.dualarray import DualArray
+from dualarray.capture.libraries import library_of
 from dualarray.core.cleanup import cancel_cleanup, register_cleanup
 from dualarray.core.settings import settings
 from dualarray.loops import marks
@@ -35,6 +38,7 @@ _adopter: ThreadVar[Context | None] = ThreadVar("dualarray_adopter", default=Non
 adopter = _adopter.get
 
 proxy_classes: set[type] = set()
+_ARRAYS = frozenset([DualArray])
 
 
 #: What `substitute` has in force: each substitute, its instance or None, and the original.
@@ -102,6 +106,14 @@ class adopted:
             refusals.check(errors, error, caller())
 
 
+def _has_no_proxies(function: Any, args: Sequence[Any]) -> bool:
+    """Whether a call is of the user's own function on our arrays, so that nothing in it is to be replaced."""
+    for arg in args:
+        if type(arg) is not DualArray and not (type(arg) is tuple and _ARRAYS.issuperset(map(type, arg))):
+            return False
+    return type(function) is FunctionType and not substitutes and library_of(function.__globals__) is None
+
+
 def call_adopted(
     function: Callable[..., Any],
     args: Sequence[Any],
@@ -115,7 +127,11 @@ def call_adopted(
     if marks.recording.get() is not None:  # the body of a loop calls a transform
         return marks.call_user(function, *args, **(kwargs or {}))
     call, keywords = [function, *args], dict(kwargs) if kwargs else None
-    with adopted(function, call, keywords):
+    with (
+        adopted(function)
+        if not keywords and _has_no_proxies(function, args)
+        else adopted(function, call, keywords)
+    ):
         result = (
             invoke(call[0], call[1:], dict(keywords or {}))
             if invoke

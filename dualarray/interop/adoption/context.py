@@ -66,7 +66,7 @@ class Adoption(Search, Context):
         self._log = refusals.log.get()
         self._ask_for_home(function)
         self._roots = (function, *others)
-        self.include(*self._roots, *substitutions.functions())
+        self.include(*self._roots, *(substitutions.functions() if substitutions.proxies else ()))
 
     def end(self) -> None:
         patches.release(self._held)
@@ -154,6 +154,8 @@ class Adoption(Search, Context):
     def _search(self) -> None:
         while True:
             self._drain()
+            if not self._unread and not self._attributes:
+                return
             for names, unread in list(self._unread.values()):
                 searches = (self, self.cached) if self.cached else (self,)
                 is_whole = any(each.reflects for each in searches)
@@ -253,7 +255,9 @@ class Adoption(Search, Context):
 
     def _open(self, obj: Any) -> None:
         kind: Any = type(obj)
-        if kind is list or kind is dict:
+        if kind is FunctionType and ("<" in obj.__code__.co_qualname or not is_packaged(obj.__globals__)):
+            self._open_function(obj)
+        elif kind is list or kind is dict:
             super()._open(obj)
         elif leftovers.is_library_class(kind):
             self._open_library_object(obj)

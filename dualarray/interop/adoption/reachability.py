@@ -7,9 +7,18 @@ stale. It hands the functions, classes and modules of packages to that of `packa
 import builtins
 import functools
 import itertools
+import sys
 from collections import defaultdict, deque
 from collections.abc import Iterable
-from types import FunctionType, MemberDescriptorType, MethodType, ModuleType, NoneType, SimpleNamespace
+from types import (
+    CodeType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+    NoneType,
+    SimpleNamespace,
+)
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +39,7 @@ INERT = frozenset(
     {DualArray, NoneType, bool, bytes, complex, float, int, range, slice, str, *np.sctypeDict.values()}
     | {type(np.dtype(kind)) for kind in np.sctypeDict.values()}
 )
+_new_tuple: Any = tuple.__new__
 #: How many items of one container are followed. What lies beyond is nearly always more of the same.
 MAX_ITEMS = 256
 #: Where the wrappers of Python, NumPy and their like keep the function that they call.
@@ -37,6 +47,9 @@ _CALLEES = ("__wrapped__", "__func__", "fget", "fset", "func", "pyfunc", "py_fun
 _BOOKKEEPING = frozenset(
     {"__annotations__", "__dataclass_fields__", "__dict__", "__doc__", "__module__", "__weakref__"}
 )
+
+#: It leads nowhere either, and nearly every function names it.
+_OURSELVES = sys.modules[__name__.partition(".")[0]]
 
 
 class Body(NamedTuple):
@@ -97,9 +110,8 @@ class Search:
         """Have a name hold `proxy` while the transformed function runs, and `original` again afterwards."""
         raise NotImplementedError
 
-    def _patch_function(self, function: Any) -> None:
+    def _patch_function(self, function: Any, code: CodeType) -> None:
         """Patch the attributes of a function itself. Each adopted function that is reached comes here once."""
-        code = original_at(function, "__code__", function.__code__)
         if (hooked := hooked_code(code, function.__globals__)) is not None:
             self.patch(function, "__code__", code, hooked)
 
@@ -130,7 +142,11 @@ class Search:
 
     def _visit(self, holder: Any, key: Any, found: Any) -> None:
         """Rebind a name if it holds something with a proxy, and otherwise look into that."""
-        if type(found) not in INERT and found is not UNBOUND:
+        if (
+            type(found) not in INERT
+            and found is not UNBOUND
+            and (found is not _OURSELVES or substitutions.proxies)
+        ):
             if type(found) is PLACEHOLDER and type(holder) is dict:
                 found = resolve_global(holder, key)
             obj = original_at(holder, key, found)
@@ -256,8 +272,9 @@ class Search:
                     if type(inner := patches.read(cell, "cell_contents")) is FunctionType:
                         self._meet(inner)
             return
-        self._patch_function(function)
-        self._open_body(Body(usage_of(original_at(function, "__code__", function.__code__)), names))
+        code = original_at(function, "__code__", function.__code__)
+        self._patch_function(function, code)
+        self._open_body(_new_tuple(Body, (usage_of(code), names)))
         for cell in function.__closure__ or ():
             self._visit(cell, "cell_contents", patches.read(cell, "cell_contents"))
         if function.__defaults__ and not INERT.issuperset(map(type, function.__defaults__)):

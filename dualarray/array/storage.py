@@ -4,7 +4,8 @@ import itertools
 import threading
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, NoReturn, Self
+from dataclasses import dataclass
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -53,7 +54,8 @@ class _Export:
         self.__array_interface__ = buffer.__array_interface__
 
 
-class _Refusal(NamedTuple):
+@dataclass
+class _Refusal:
     """In place of a sharer, which every read and write asks."""
 
     refuse: Callable[[], NoReturn]

@@ -13,6 +13,7 @@ from dualarray.core.source_lines import SourceLine, current_line, tracking
 from dualarray.core.values import Constant, Data, Level, Tracer, Value
 from dualarray.ir.dtypes import FLOAT32, FLOAT64
 from dualarray.ops.primitive import Primitive
+from dualarray.ops.shaping import VIEW
 from dualarray.ops.ufuncs import add
 
 #: (the input's node, function, saved): ``function(cotangent, *saved)`` is what that input's cotangent gets.
@@ -160,17 +161,17 @@ class Tape(Scope):
                 taped.level, taped.height, taped.primal, taped.node = self, self.height, out, node
                 self.nodes.append(node)
                 return taped
-        if count == 1 and first:
-            out = (
-                primitive.apply((a,), params)
-                if type(a) is Data and primitive.is_view
-                else primitive.bind((a,), params)
-            )
-            if out.dtype.kind not in "fc" or not (pullback := primitive.vjp(0, out, (a,), params)):
+        if count < 3 and (first or second):
+            operands = [a, b] if count == 2 else [a]
+            is_direct = primitive is VIEW and not a.height  # spares a call of `bind`
+            out = primitive.apply(operands, params) if is_direct else primitive.bind(operands, params)
+            if out.dtype.kind not in "fc":
                 return out
-            node = Node(primitive, ((x.node, *pullback),), out, primitive.overwrites)
-            self.nodes.append(node)
-            return Taped(self, out, node)
+            if second and (pullback := primitive.vjp(1, out, operands, params)):
+                edges = ((y.node, *pullback),)
+            if first and (pullback := primitive.vjp(0, out, operands, params)):
+                edges += ((x.node, *pullback),)
+            return self._taped(primitive, edges, out, first) if edges else out
         primals, watched = list(inputs), []
         for index in range(count - 1, -1, -1):
             if inputs[index].height == self.height:
@@ -183,9 +184,10 @@ class Tape(Scope):
         for index in watched:
             if pullback := primitive.vjp(index, out, primals, params):
                 found.append((inputs[index].node, *pullback))
-        if not found:
-            return out
-        node = Node(primitive, found, out, first and primitive.overwrites)
+        return self._taped(primitive, found, out, first) if found else out
+
+    def _taped(self, primitive: Any, edges: Sequence[Edge], out: Value, watches_first: bool) -> Taped:
+        node = Node(primitive, edges, out, watches_first and primitive.overwrites)
         self.nodes.append(node)
         return Taped(self, out, node)
 

@@ -230,14 +230,7 @@ class Run:
         try:
             recording = Recording(request)
             site.work, site.is_plain = recording.work(), not recording.has_arrays()
-            self._is_measured = True
-            least = _MIN_WORK * (_PLAIN_FACTOR if site.is_plain else 1)
-            if is_recording() and not site.is_plain:
-                is_nest = recording.inner_trips() >= _INNER_TRIPS and recording.has_kernels()
-                least = least // _NEST_FACTOR if is_nest else least * _REPLAY_FACTOR
-                least = least if self._remaining * recording.table_elements() < _MAX_COPIED_ELEMENTS else 0
-            if recording.flow.device is not CPU:
-                least = max(least, _MIN_WORK * _DEVICE_FACTOR)
+            self._is_measured, least = True, _least_work(recording, self._remaining)
             if site.is_ours and self._source is not None:
                 self._remaining = stop - self._index
             if site.is_required:
@@ -289,6 +282,19 @@ class Run:
             message = f"the loop at {where} runs in Python, and slowly: {reason}. explain(...).loops lists all loops."
             warnings.warn_explicit(message, ReplayWarning, site.syntax.filename, site.node.lineno)
         return {}
+
+
+def _least_work(recording: Any, trips: int) -> int:
+    """The operations from which a loop of so many more iterations is worth rolling."""
+    least = _MIN_WORK
+    if not recording.has_arrays():
+        least *= _PLAIN_FACTOR
+    elif is_recording() and trips * recording.table_elements() >= _MAX_COPIED_ELEMENTS:
+        least = 0
+    elif is_recording():
+        is_nest = recording.inner_trips() >= _INNER_TRIPS and recording.has_kernels()
+        least = least // _NEST_FACTOR if is_nest else least * _REPLAY_FACTOR
+    return least if recording.flow.device is CPU else max(least, _MIN_WORK * _DEVICE_FACTOR)
 
 
 def described(error: BaseException) -> str:

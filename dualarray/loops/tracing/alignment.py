@@ -62,6 +62,10 @@ def _is_same(a: Any, b: Any) -> bool:
     )
 
 
+def _is_invariant(x: Any) -> bool:
+    return type(x) is not DualArray or not holds_symbols(x._read())
+
+
 class Alignment:
     def __init__(self, flow: Flow, numbers: Numbers, subscripts: Subscripts) -> None:
         self._flow, self._numbers, self._subscripts = flow, numbers, subscripts
@@ -94,8 +98,7 @@ class Alignment:
         for _, span in operands:
             self.require_equal(span.room if span.length is None else span.length, length)
         # An invariant is the cheapest to move, since its two copies are made before the loop.
-        is_invariant = lambda x: type(x) is not DualArray or not holds_symbols(x._read())
-        return min(operands, key=lambda each: (each[1].room, is_invariant(each[0])))[1]._replace(
+        return min(operands, key=lambda each: (each[1].room, _is_invariant(each[0])))[1]._replace(
             length=length
         )
 
@@ -116,7 +119,7 @@ class Alignment:
             first = self._numbers.select(self._numbers.truth(shift < 0), shift + extent, shift)
             window = slice(first, self._numbers.operate(operator.add, first, room))
             if self._subscripts.fixed_length(window) == room:
-                twice = np.concatenate([array, array], axis)
+                twice: Any = np.concatenate([array, array], axis)
                 return DualArray._of(self._subscripts.moved_view(twice, along(axis, window))._read())
         return array[along(axis, np.clip(self.positions(room) + shift, 0, extent - 1))]
 

@@ -19,6 +19,7 @@ from dualarray.frontend.python_operators import INT
 from dualarray.frontend.reads import LIBRARIES, Outside, is_array, is_library, original
 from dualarray.frontend.scalars import Type, converted, is_known, is_scalar, type_of
 from dualarray.frontend.source import local_names, source_of
+from dualarray.pyinternals.parsing import parse
 from dualarray.transforms.forward import stop_gradient
 
 _DEEPEST_CALL = 24
@@ -72,8 +73,8 @@ class Calls(Expressions):
         self, fold: tuple[Any, str], items: ast.GeneratorExp | ast.ListComp, start: Sequence[Any]
     ) -> Any:
         """Fold items in a loop in a function of its own, so that the data may decide how many there are."""
-        definition: Any = ast.parse("def fold(_0source, _0total): return _0total").body[0]
-        body: list[Any] = [ast.Assign([ast.Name("_0item", ast.Store())], items.elt), *ast.parse(fold[1]).body]
+        definition: Any = parse("def fold(_0source, _0total): return _0total").body[0]
+        body: list[Any] = [ast.Assign([ast.Name("_0item", ast.Store())], items.elt), *parse(fold[1]).body]
         for node in (*ast.walk(definition), body[0], *body[0].targets, *ast.walk(body[1])):
             ast.copy_location(node, items)
         for loop in reversed(items.generators):

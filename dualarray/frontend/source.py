@@ -11,6 +11,7 @@ from types import CodeType
 from typing import Any, NamedTuple, TypeAlias
 
 from dualarray.pyinternals.decompiler import Unreadable, decompile, fingerprint
+from dualarray.pyinternals.parsing import parse
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
@@ -30,7 +31,7 @@ class Source(NamedTuple):
 def _compiles_to(definition: Definition, code: CodeType) -> bool:
     if any(name.startswith("@py") for name in code.co_varnames + code.co_names):
         return True  # pytest has rewritten its assertions, from the file as it is now
-    enclosure: Any = ast.parse(f"def enclosure({', '.join(code.co_freevars)}): pass")
+    enclosure: Any = parse(f"def enclosure({', '.join(code.co_freevars)}): pass")
     alone = copy.copy(definition)
     enclosure.body[0].body = [ast.Expr(alone) if isinstance(alone, ast.Lambda) else alone]
     if isinstance(alone, ast.FunctionDef) and alone.name not in code.co_freevars:
@@ -48,7 +49,7 @@ def _compiles_to(definition: Definition, code: CodeType) -> bool:
 @functools.lru_cache(maxsize=16)
 def _definitions(text: str) -> list[Definition]:
     try:
-        return [node for node in ast.walk(ast.parse(text)) if isinstance(node, Definition)]
+        return [node for node in ast.walk(parse(text)) if isinstance(node, Definition)]
     except SyntaxError:
         return []
 

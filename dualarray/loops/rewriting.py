@@ -25,6 +25,7 @@ from typing import Any
 
 from dualarray.frontend.source import exact_definition, rewritten
 from dualarray.loops.syntax import LoopNode, Syntax, as_function, assigned_names, syntax_of, walk_scope
+from dualarray.pyinternals.parsing import parse
 
 _PREFIX = "__dualarray_"
 #: The calls in a loop's header whose results can be indexed in place of being iterated.
@@ -77,7 +78,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def rewritten(self, name: str | None = None) -> ast.FunctionDef:
         definition = self._syntax.definition
-        function: Any = ast.copy_location(ast.parse("def f(): pass").body[0], definition)
+        function: Any = ast.copy_location(parse("def f(): pass").body[0], definition)
         if isinstance(definition, ast.FunctionDef):
             function = copy.copy(definition)
         body = [self.visit(statement) for statement in self._syntax.body]
@@ -184,7 +185,7 @@ class _Rewriter(ast.NodeTransformer):
 
 def _placed(text: str, node: ast.stmt) -> ast.stmt:
     """The statement that is written in `text`, as if it stood on the first line of `node`."""
-    statement = ast.parse(text.strip()).body[0]
+    statement = parse(text.strip()).body[0]
     for each in ast.walk(statement):
         vars(each).update(
             lineno=node.lineno,
@@ -197,7 +198,7 @@ def _placed(text: str, node: ast.stmt) -> ast.stmt:
 
 def _compiled(function: ast.FunctionDef, code: CodeType) -> CodeType:
     """The code of a definition, with the free variables of `code`."""
-    enclosure: Any = ast.parse(f"def enclosure({', '.join(code.co_freevars)}): pass")
+    enclosure: Any = parse(f"def enclosure({', '.join(code.co_freevars)}): pass")
     enclosure.body[0].body = (
         [function] if function.name in code.co_freevars else [ast.Global([function.name]), function]
     )

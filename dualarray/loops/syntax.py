@@ -5,6 +5,8 @@ import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from dualarray.pyinternals.parsing import parse
+
 Names: TypeAlias = frozenset[str]
 LoopNode: TypeAlias = ast.For | ast.While
 
@@ -264,7 +266,7 @@ def as_function(node: Any, summed: bool = False) -> ast.FunctionDef:
     start = ast.Assign(
         [ast.Name(COLLECTED, ast.Store())], ast.Constant(0) if summed else ast.List([], ast.Load())
     )
-    definition: Any = ast.parse(f"def comprehension({SOURCE}): pass").body[0]
+    definition: Any = parse(f"def comprehension({SOURCE}): pass").body[0]
     for each in ast.walk(definition):
         ast.copy_location(each, node)
     definition.body = [start, body, ast.Return(collected)]

@@ -1,6 +1,7 @@
 """What the test suites of NumPy, SciPy, autograd and xarray ask for, as plain code under `grad`."""
 
 import numpy as np
+import pytest
 import scipy.linalg
 import scipy.special
 import scipy.stats
@@ -8,6 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import dualarray as xp
 import dualarray.numpy as dnp
+
+NUMPY = np.lib.NumpyVersion(np.__version__)
 
 
 def same_under_grad(f, x):
@@ -88,6 +91,7 @@ def test_tensorsolve_of_an_empty_system():
     )
 
 
+@pytest.mark.skipif(NUMPY < "2.4.0", reason="older NumPy refuses it too")
 def test_flat_as_an_index():
     same_under_grad(lambda x: x.flat[np.array([0, 2]).flat].sum(), np.arange(3.0))
 
@@ -157,6 +161,7 @@ def test_vectorize_checks_core_sizes():
     refuses(ValueError, lambda x: np.vectorize(lambda v: v[:-1], signature="(n)->(n)")(x).sum(), np.ones(3))
 
 
+@pytest.mark.skipif(NUMPY < "2.2.0", reason="older NumPy accepts them too")
 def test_histogram_refuses_bins_of_no_width():
     refuses(ValueError, lambda x: np.histogram(x, bins=10)[1].sum(), np.array([1, 1 + 2e-16]))
 

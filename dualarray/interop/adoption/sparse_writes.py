@@ -30,9 +30,10 @@ _DATA = takeover.data_property(_captured)
 
 
 def intercept(held: list[tuple[int, Any]]) -> None:
-    """Patch the methods that change a matrix, until `held` is released."""
+    """Patch the methods that change a matrix, or that would convert their operand, until `held` is released."""
     for name in _WRITERS:
         exports.patch_sparse(name, takeover.writing, held)
+    exports.patch_sparse("multiply", takeover.reading, held)
 
 
 def intercept_data(held: list[tuple[int, Any]]) -> None:

@@ -21,6 +21,7 @@ from dualarray.pyinternals.decompiler.stack_machine import (
     located,
     store,
 )
+from dualarray.pyinternals.parsing import parse
 
 #: Statements, and the stack after them, which is None if control does not get there.
 Region: TypeAlias = tuple[list[Any], list[Any] | None]
@@ -51,7 +52,7 @@ def read_function(code: CodeType) -> ast.FunctionDef:
     rest, others = (
         next(names) if code.co_flags & flag else None for flag in (inspect.CO_VARARGS, inspect.CO_VARKEYWORDS)
     )
-    definition: Any = ast.parse("def f(): pass").body[0]
+    definition: Any = parse("def f(): pass").body[0]
     definition.args = ast.arguments(only, positional, rest, by_name, [None] * len(by_name), others, [])
     definition.body, definition.lineno = _Reader(code).region(0, None, [], None)[0], code.co_firstlineno
     return definition

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
+from dualarray.pyinternals.parsing import parse
+
 #: The placeholder that the machine keeps beside a function that is about to be called.
 _NULL = ast.Constant(None)
 
@@ -40,7 +42,7 @@ def located(node: Any, line: int) -> Any:
 
 def _operation(text: str, *operands: ast.expr) -> ast.expr:
     """The one operator in `text`, applied to the operands."""
-    match ast.parse(text, mode="eval").body:
+    match parse(text, mode="eval").body:
         case ast.UnaryOp(op):
             return ast.UnaryOp(op, *operands)
         case ast.BinOp(op=op):
@@ -84,7 +86,7 @@ class Machine:
             case "LOAD_CONST" if isinstance(value, slice):
                 push(ast.Slice(*map(ast.Constant, (value.start, value.stop, value.step))))
             case "LOAD_COMMON_CONSTANT" if not instruction.argrepr.startswith("<"):
-                push(ast.parse("\n" * (self.line - 1) + instruction.argrepr, mode="eval").body)
+                push(parse("\n" * (self.line - 1) + instruction.argrepr, mode="eval").body)
             case "LOAD_CONST" | "LOAD_SMALL_INT":
                 constant: Any = tuple(value) if isinstance(value, frozenset) else value
                 push(ast.Constant(constant))

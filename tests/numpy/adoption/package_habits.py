@@ -3,6 +3,7 @@
 import sys
 
 import numpy as np
+import pytest
 
 from tests.numpy.adoption.checks import installed
 
@@ -213,6 +214,7 @@ def case_riccati():
 
 def case_find_minimum():
     """SciPy's elementwise minimiser (pvlib's singlediode)."""
+    pytest.importorskip("scipy.optimize.elementwise", reason="SciPy 1.15 added it")
     from scipy.optimize.elementwise import find_minimum
 
     return (

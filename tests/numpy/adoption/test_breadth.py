@@ -4,6 +4,7 @@ import dataclasses
 import math
 
 import numpy as np
+import pytest
 from scipy import sparse, special, stats
 from scipy.sparse.linalg import spsolve
 from scipy.spatial.transform import Rotation
@@ -86,6 +87,7 @@ def test_rotation_class():
     )
 
 
+@pytest.mark.skipif(not hasattr(special, "sph_harm_y"), reason="SciPy 1.15 added it")
 def test_spherical_harmonic():
     """The slope of Y(1, 0) in the polar angle."""
     close(

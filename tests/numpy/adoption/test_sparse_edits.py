@@ -71,6 +71,12 @@ def test_an_edit_is_differentiated(edit, kind, active):
     assert_right(f)
 
 
+@pytest.mark.parametrize("kind", FORMATS)
+def test_multiply_takes_a_derivative(kind):
+    m = getattr(sparse, kind)(DENSE)
+    assert_right(lambda x: np.sum((m.multiply(x[0]) + m.multiply(np.outer(x, x))).toarray() * WEIGHTS))
+
+
 def test_an_older_matrix_is_scipys_again_with_the_values_that_were_written():
     m = sparse.csr_array(DENSE)
 

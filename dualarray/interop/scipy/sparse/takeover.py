@@ -70,6 +70,19 @@ def writing(method: Callable[..., Any]) -> Callable[..., Any]:
     return write
 
 
+@functools.cache
+def reading(method: Callable[..., Any]) -> Callable[..., Any]:
+    """A method of SciPy's that gives a new matrix, and leaves it to `SparseMatrix` if it is given a derivative."""
+
+    @functools.wraps(method)
+    def read(self: Any, other: Any) -> Any:
+        if holds_active(moved := redirected(other)):
+            return getattr(as_matrix(self), method.__name__)(moved)
+        return method(self, other)
+
+    return read
+
+
 def data_property(capture: Callable[[Any, Callable[[], None]], Any]) -> property:
     """The attribute ``data``, as an array that `capture` makes writable with derivatives and that tells of a write."""
 

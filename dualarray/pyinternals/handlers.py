@@ -55,6 +55,6 @@ def clause_at(code: CodeType, offset: int, wanted: Collection[str]) -> frozenset
 def clauses_are_known() -> bool:
     source = "def f():\n try:\n  try: g()\n  except A: pass\n  except (B, m.C): pass\n except: pass\n h()"
     code = compile(source, "", "exec").co_consts[0]
-    first, last = (each.offset for each in dis.get_instructions(code) if each.argval in ("g", "h"))
+    first, last, *_ = (each.offset for each in dis.get_instructions(code) if each.argval in ("g", "h"))
     found = _clause(code, first, "C"), _clause(code, first, "D"), _clause(code, last, "C")
     return found == (frozenset("BmC"), ANY, None)

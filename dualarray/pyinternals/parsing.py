@@ -7,6 +7,7 @@ SystemError if another thread has changed it meanwhile.
 import ast
 from typing import Any
 
+from dualarray.pyinternals import self_test
 from dualarray.pyinternals.locks import process_lock
 
 _lock = process_lock()
@@ -15,3 +16,8 @@ _lock = process_lock()
 def parse(text: str, mode: str = "exec") -> Any:
     with _lock:
         return ast.parse(text, mode=mode)
+
+
+@self_test
+def text_is_parsed() -> bool:
+    return type(parse("a", "eval").body) is ast.Name

@@ -68,6 +68,10 @@ def _package(name: Any, file: Any) -> str | None:
     package = str(name).partition(".")[0]
     if not isinstance(file, str):  # built in, or else a notebook or the text given to exec
         return package if package in _FOUNDATIONS else None
+    if (
+        package in _LEFT_ALONE and package not in sys.stdlib_module_names
+    ):  # wherever ``pip --target`` has put it
+        return package
     path = os.path.realpath(file)
     installed = path.startswith(_library_folders()) or not {"site-packages", "dist-packages"}.isdisjoint(
         path.split(os.sep)

@@ -13,7 +13,7 @@ import dualarray as xp
 from tests.bridges.functions import nested, noisy, simulate, spectrum
 
 # PyTorch's forward mode imports a module of its own that warns.
-pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.script:DeprecationWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.script")  # PyTorch's own use of it
 WRAPS = pytest.mark.parametrize("wrap", [lambda f: f, xp.jit], ids=["plain", "jit"])
 
 

@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import dualarray as xp
+from dualarray.capture.libraries import library_of
 from tests.transforms.jit.counting import counted
 
 
@@ -192,3 +193,8 @@ def test_threads_share_a_function(rng):
     with ThreadPoolExecutor(4) as threads:
         for x, results in zip(xs, threads.map(work, xs)):
             assert_allclose(results, [xp.grad(f.__wrapped__.__wrapped__)(x)] * 50, atol=1e-12)
+
+
+def test_a_dependency_is_a_library_in_any_folder(tmp_path):
+    for name, expected in (("optree.ops", "optree"), ("scipy.linalg", "scipy"), ("statistics", None)):
+        assert library_of({"__name__": name, "__file__": str(tmp_path / "module.py")}) == expected

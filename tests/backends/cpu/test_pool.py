@@ -53,6 +53,9 @@ def test_the_pool_keeps_nothing_of_a_transform_that_ran_out_of_memory():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads the size of the process from /proc")
 def test_compiling_under_a_memory_cap_raises_memory_error():
+    cap = "from resource import *; setrlimit(RLIMIT_AS, (1 << 33, 1 << 33)); print(getrlimit(RLIMIT_AS)[0])"
+    if int(python(cap)) != 1 << 33:
+        pytest.skip("an emulator, such as qemu, has ignored the cap")
     program = """
 import resource, numpy.fft, numpy as np, dualarray as xp
 x = np.linspace(0.1, 1, 50_000)

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import dualarray as xp
 from dualarray.loops import sites
+from dualarray.loops.native import nest
 from dualarray.loops.native.runner import NativeLoop
 from dualarray.loops.tracing.statements import Statements
 from tests.loops.rolling import check
@@ -58,3 +59,15 @@ def test_a_loop_that_stores_nothing_is_not_run_again_for_its_reverse_pass():
     with mock.patch.object(NativeLoop, "run", autospec=True, side_effect=NativeLoop.run) as runs:
         check(smoothed, np.linspace(0.1, 1, 20))
     assert runs.call_count == 2
+
+
+def test_writing_one_element_of_a_large_table_brings_the_look_for_signals_little_nearer():
+    def filled(x):
+        table = np.zeros((1000, 1000))
+        for i in range(1, 37):
+            table[i, i] = np.sin(table[i - 1, i - 1] + x[0])
+        return table.sum()
+
+    with mock.patch.object(nest, "iteration_work", side_effect=nest.iteration_work) as spy:
+        check(filled, np.ones(1))
+    assert 0 < max(nest.iteration_work(*call.args) for call in spy.call_args_list) < 2000

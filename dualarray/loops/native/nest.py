@@ -25,6 +25,8 @@ from dualarray.loops.outcomes import Status
 from dualarray.loops.reversal import POP, PUSH, expanded, has_pushes
 from dualarray.loops.structure import Branches, Loop, Reversal
 from dualarray.loops.symbols import LITERAL, literal_array
+from dualarray.ops.matmul import Matmul
+from dualarray.ops.reductions import Reduction
 from dualarray.program.equations import RESULT, Equation, Program
 from dualarray.pyinternals import c_api
 
@@ -33,6 +35,7 @@ Word = enum.IntEnum("Word", "COUNTER STOP ARENA TAPE TAPE_END VARIABLES", start=
 
 #: Elements computed between two looks for signals: some milliseconds.
 _WORK_BETWEEN_POLLS = 1 << 22
+_RARELY = 4096
 #: The longest chain of operations that is fused.
 _MAX_DEPTH = 48
 _MIN_IN_PLACE_BYTES = 1 << 16
@@ -137,7 +140,7 @@ class NestPrinter:
 
     def _poll(self, body: Program) -> None:
         """Let Python handle its signals every so often, so that Ctrl-C stops the loop."""
-        code, work = self._code, sum(math.prod(body.equations[p].shape) for p in body.schedule)
+        code, work = self._code, iteration_work(body)
         left = code.let(f"sub i64 {self._fuel.get()}, {work + 1}")
         self._fuel.set(left)
         with code.when(code.let(f"icmp slt i64 {left}, 0"), rarely=True):
@@ -295,6 +298,25 @@ class NestPrinter:
                 code.do(f"br label %{after}")
         code.start(after)
         return [join.get() for join in joins]
+
+
+def iteration_work(body: Program) -> int:
+    """Roughly the elements that an iteration computes, apart from its inner loops, which count their own.
+
+    An array that is written in place or passed on is hardly ever copied, and counts for a small share of its size.
+    """
+    total = 0
+    for position in body.schedule:
+        op, _, args, shape, _ = body.equations[position]
+        size = math.prod(shape)
+        if op.overwrites:
+            size = max(size // _RARELY, math.prod(body.equations[args[1]].shape))
+        elif op is RESULT or op.aliases:
+            size //= _RARELY
+        elif isinstance(op, Reduction | Matmul):
+            size = max(size, *(math.prod(body.equations[arg].shape) for arg in args))
+        total += size
+    return total
 
 
 def _record_bytes(models: Sequence[Any]) -> int:

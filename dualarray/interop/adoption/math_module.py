@@ -28,6 +28,7 @@ from dualarray.ops.broadcast import Elementwise, astype
 from dualarray.ops.primitive import TABLE
 from dualarray.ops.reductions import sum_over
 from dualarray.ops.shaping import reshape
+from dualarray.transforms.solver_support import locating_order
 
 #: The rows of an array that `total` adds one by one, as Python does.
 _MAX_ADDED_ROWS = 64
@@ -125,7 +126,8 @@ def _on_numbers(original: Callable[..., Any]) -> Callable[..., Any]:
         known = [x if value is None else number_at_hand(value) for x, value in zip(args, values)]
         if None not in known:
             plain = original(*known, **kwargs)  # for its errors, which a script may catch
-            if isinstance(plain, int) or not any(value and value.height for value in values):
+            is_final = isinstance(plain, int) and not locating_order()  # a solver must see the operation
+            if is_final or not any(value and value.height for value in values):
                 return plain
         elif recordings and original.__name__.startswith(_MAY_RAISE):
             with np.errstate(all="ignore"):

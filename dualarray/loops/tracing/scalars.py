@@ -63,12 +63,15 @@ class Numbers:
         )
         return astype(reshape(detached(value), ()), dtype or value.dtype)
 
+    def _after(self, step: Callable[[Value], Value], obj: DualArray) -> Value:
+        """`value` of a function with steps. It is applied before the derivative goes, so that a solver sees it."""
+        return reshape(detached(step(self._flow.objects.read(obj))), ())
+
     def truth(self, obj: Any) -> bool | Value:
         obj = self.known(obj)
         if type(obj) is not DualArray or obj.size != 1:
             return bool(obj)
-        value = self.value(obj)
-        return value if value.dtype == BOOL else ew.not_equal(value, 0)
+        return self.value(obj) if obj.dtype == BOOL else self._after(lambda x: ew.not_equal(x, 0), obj)
 
     def select(self, test: bool | Value, a: Any, b: Any) -> Any:
         """``a if test else b``, of two numbers that have both been computed."""
@@ -82,7 +85,7 @@ class Numbers:
         value = self.value(obj)
         if value.dtype.kind == "f":
             self._flow.require(ew.less(ew.absolute(astype(value, FLOAT64)), _INTEGER_LIMIT))
-            value = rounding(value)
+            value = self._after(rounding, obj)
         elif value.dtype.kind == "c":
             raise NotRollable("it makes an integer of a complex number")
         return DualArray._of(astype(value, INT64), WEAK)

@@ -31,7 +31,7 @@ from dualarray.core.values import (
     primal_data,
 )
 from dualarray.interop.scipy.solvers.arrays import array, real
-from dualarray.interop.scipy.solvers.switches import through_switches
+from dualarray.interop.scipy.solvers.switches import hides_jump_at_kink, through_switches
 from dualarray.ir.dtypes import FLOAT64
 from dualarray.ops.dynamic import DETACH
 from dualarray.ops.ufuncs import power
@@ -86,21 +86,17 @@ class _Symbol(Tracer):
 class _Recording(RecordingLevel):
     """It is also the trace of its symbols' primals, through which it sees Python look at them. See Note [Tracing]."""
 
-    __slots__ = ("_captured", "_shows_switches", "_where", "reads", "recorder", "sources")
+    __slots__ = ("_captured", "_where", "locating_order", "reads", "recorder", "sources")
     overwrites = False
 
-    def __init__(self, order: int, where: Slice, shows_switches: bool) -> None:
+    def __init__(self, order: int, where: Slice, locating_order: int) -> None:
         super().__init__(order)
-        self._shows_switches = shows_switches
+        self.locating_order = locating_order
         self.recorder, self._where = Recorder(merge=True), where
         #: The value of each input after the argument, and whether it is an exponent, which kernels specialise on.
         self.sources: list[tuple[Value, bool]] = []
         self._captured: dict[tuple[int, bool], Traced] = {}
         self.reads: dict[int, bytes] = {}
-
-    @property
-    def locating_order(self) -> int:
-        return self.order if self._shows_switches else 0
 
     def argument(self, example: Any) -> Any:
         actual: Any = Data(np.array(example)[()], CPU)
@@ -131,7 +127,8 @@ class _Recording(RecordingLevel):
     def process(self, primitive: Any, inputs: Sequence[Value], params: Any) -> Value:
         if not self.open:
             return self.bypass(primitive, inputs, params)
-        written = through_switches(primitive, inputs, params, self.order) if self._shows_switches else None
+        order = self.locating_order
+        written = through_switches(primitive, inputs, params, order) if order else None
         return written or _Symbol(self, self.record(primitive, inputs, params))
 
     def process_multiple(self, primitive: Any, inputs: Sequence[Value], params: Any) -> list[Value]:
@@ -214,7 +211,8 @@ class Callback:
     """
 
     def __init__(self, function: Callable[[Any], Any], order: int, shows_switches: bool = False) -> None:
-        self._function, self._order, self._shows_switches = function, order, shows_switches
+        self._function, self._order = function, order
+        self._locating_order = order if shows_switches else 0
         self.paths: tuple[Path, ...] = ()
         self._parameters: list[Any] = []
         self._numbers: list[Any] = []
@@ -225,13 +223,17 @@ class Callback:
         if len(self.paths) == _MAX_PATHS:
             raise Unrecordable
         try:
-            with _Recording(self._order, where, self._shows_switches) as level, np.errstate(all="ignore"):
+            with _Recording(self._order, where, self._locating_order) as level, np.errstate(all="ignore"):
                 result = level.traced(array(self._function(level.argument(example)))._read())
         except (
             Exception
         ) as error:  # if the fault is the callback's own, it comes again when Python calls that
             raise Unrecordable from error
         program = level.recorder.finish([result.symbol, *level.reads])
+        if self._locating_order == 1 and hides_jump_at_kink(program):
+            self._locating_order = 2
+            self.record(example, where)
+            return
         self.paths += (
             Path(program, tuple(itertools.starmap(self._place, level.sources)), (*level.reads.values(),)),
         )

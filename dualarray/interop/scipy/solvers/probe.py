@@ -24,10 +24,12 @@ from dualarray.interop.scipy.solvers.switches import (
     hides_switch,
     refuse_unlocated,
     switch_of,
+    tests_equality,
     through_switches,
 )
 from dualarray.ir.dtypes import Shape
 from dualarray.loops.symbols import NotRollable
+from dualarray.ops import ufuncs as ew
 from dualarray.ops.linear import full
 from dualarray.transforms.solver_support import HiddenLevel, running_order
 
@@ -64,10 +66,11 @@ class ProbeLevel(HiddenLevel):
     Args:
         order: that of the derivatives being taken.
         signature: an array of one element, to which each switch adds a number that depends on its side.
-        sides: those that the first switches must take. If it is given, `crossings` lists every switch.
+        sides: those that the first switches must take. If it is given, `crossings` lists every switch and kink.
     """
 
     __slots__ = (
+        "_magnitudes",
         "_order",
         "_sides",
         "_signature",
@@ -82,6 +85,8 @@ class ProbeLevel(HiddenLevel):
         super().__init__()
         self._order, self._signature, self._sides = order, signature, sides
         self._switches = 0
+        #: The operands of the absolute values whose kinks matter only if a division follows.
+        self._magnitudes: list[Value] = []
         self.crossings: list[Crossing] = []
         #: How many operands had a derivative.
         self.parameters = 0
@@ -91,7 +96,7 @@ class ProbeLevel(HiddenLevel):
 
     @property
     def locating_order(self) -> int:
-        return 0 if self.is_paused else self._order
+        return 0 if self.is_paused else self._order if self._sides is None else max(self._order, 2)
 
     def process(self, primitive: Any, inputs: Sequence[Any], params: Any) -> Value:
         if not self.open:
@@ -101,15 +106,19 @@ class ProbeLevel(HiddenLevel):
             return primitive.bind(primals, params)
         tangents = [self.tangent(value) for value in inputs]
         if any(tangents):
-            if written := through_switches(primitive, inputs, params, self._order):
+            if written := through_switches(primitive, inputs, params, self.locating_order):
                 return written
             refuse_unlocated(primitive, inputs[0], params, self._order)
         out: Value = primitive.bind(primals, params)
-        switch = switch_of(primitive, primals[0], out, self._order)
+        switch = switch_of(primitive, primals[0], out, self.locating_order)
         if switch or out.dtype.kind not in "fc":
             self.branches = True
         if switch and any(tangents):
             out = self._switched(switch, primals, out)
+        elif any(tangents) and tests_equality(primitive, primals[0], out):
+            out = self._equality(out)
+        elif any(tangents):
+            self._note_quotient_of_magnitude(primitive, primals, tangents)
         if not any(tangents) or out.dtype.kind not in "fc":
             return Watched(self, out)
         partials = primitive.jvp(detached(out), [detached(value) for value in primals], tangents, params)
@@ -139,16 +148,45 @@ class ProbeLevel(HiddenLevel):
         return direction_for(value, self.parameters)[None]._read()
 
     def _switched(self, switch: Switch, operands: Sequence[Value], out: Value) -> Value:
-        number, self._switches = self._switches, self._switches + 1
-        if self._signature is None and self._sides is None:
+        if self._sides is None:
+            self._sign(lambda: switch.side_of(out, operands))
             return out
         natural = switch.side_of(out, operands)
-        if self._sides is None:
-            self._signature[0] = self._signature[0] + np.sum(real(natural) * _weights(number, natural.shape))
-            return out
-        taken = self._sides[number] if number < len(self._sides) else natural
+        taken = self._taken(natural)
         self.crossings.append(Crossing(wrap(switch.crossing(*operands)), natural, taken))
         return switch.result(taken._read(), *operands)
+
+    def _taken(self, natural: Any) -> Any:
+        sides, number = self._sides or (), len(self.crossings)
+        return sides[number] if number < len(sides) else natural
+
+    def _equality(self, out: Value) -> Value:
+        """It is held like a switch, but is never on the wrong side. See Note [Jumps at kinks]."""
+        if self._sides is None:
+            self._sign(lambda: wrap(detached(out)))
+            return out
+        taken = self._taken(wrap(detached(out)))
+        self.crossings.append(Crossing(real(np.zeros(taken.shape)), taken, taken))
+        held: Value = taken._read()
+        return held
+
+    def _note_quotient_of_magnitude(
+        self, primitive: Any, operands: Sequence[Value], tangents: Sequence[Value | None]
+    ) -> None:
+        """Sign for the kinks of the earlier absolute values, at a division by something that moves."""
+        if primitive is ew.absolute and operands[0].dtype.kind == "f":
+            self._magnitudes.append(operands[0])
+        elif self._magnitudes and primitive in (ew.divide, ew.reciprocal) and tangents[-1]:
+            self.branches = True
+            while self._magnitudes:
+                x = self._magnitudes.pop()
+                self._sign(lambda x=x: wrap(ew.signbit(detached(x))))
+
+    def _sign(self, side: Callable[..., Any]) -> None:
+        """Add a side to the signature, if one is wanted."""
+        if self._signature is not None:
+            found, self._switches = real(side()), self._switches + 1
+            self._signature[0] = self._signature[0] + np.sum(found * _weights(self._switches, found.shape))
 
     def observe(
         self, function: Callable[..., Any], arguments: Sequence[Any], probe: Any = None

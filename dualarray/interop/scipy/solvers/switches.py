@@ -2,6 +2,9 @@
 
 Where a right-hand side or an integrand jumps at a place that depends on the parameters, the movement of that place
 is part of the derivative. It is found from the quantity that crossed a threshold.
+
+Note [Jumps at kinks]. A later operation can make a jump of a kink, as in ``clip(u, -1, 1) == u`` and ``v / abs(v)``.
+It has no threshold of its own. So it only shows where to look, and there the kink is held on one side like any switch.
 """
 
 from collections.abc import Callable, Sequence
@@ -87,6 +90,7 @@ SWITCHES: dict[Any, Switch] = {
 
 
 _TRUNCATION = Switch(_first, None, _first)
+_EQUALITIES = (ew.equal, ew.not_equal, ew.logical_and, ew.logical_or, ew.logical_xor, ew.logical_not)
 _PAIRWISE = {max_over: ew.maximum, min_over: ew.minimum}
 #: The longest line that is sorted by comparing all its pairs.
 _MAX_RANKED = 256
@@ -124,12 +128,25 @@ def through_switches(primitive: Any, inputs: Sequence[Value], params: Any, order
     return places if primitive is TABLE["argsort"] else picked(x, places, axis)
 
 
+def hides_jump_at_kink(program: Program) -> bool:
+    """Whether the program tests for equality, and has an extreme or a sort that is not written in switches."""
+    equations = [program.equations[position] for position in program.schedule]
+    steps = [(each.op, program.equations[each.args[0]], each) for each in equations if each.args]
+    return any(tests_equality(*step) for step in steps) and any(_chooses(op, x, 2) for op, x, _ in steps)
+
+
 def switch_of(primitive: Any, operand: Value | Equation, out: Value | Equation, order: int) -> Switch | None:
     """The operation's entry, if moving its threshold changes a derivative of this order."""
     switch = (
         _TRUNCATION if isinstance(primitive, Cast) and out.dtype.kind in "iu" else SWITCHES.get(primitive)
     )
     return switch if switch and operand.dtype.kind == "f" and (switch.jumps or order > 1) else None
+
+
+def tests_equality(primitive: Any, operand: Value | Equation, out: Value | Equation) -> bool:
+    """Whether the operation compares floats exactly, with each other or with zero. See Note [Jumps at kinks]."""
+    is_test = primitive in _EQUALITIES or (isinstance(primitive, Cast) and out.dtype.kind == "b")
+    return is_test and operand.dtype.kind == "f"
 
 
 def refuse_unlocated(primitive: Any, operand: Value | Equation, params: Any, order: int) -> None:

@@ -138,20 +138,18 @@ def _solved(
         may_jump=bool(order) and level.branches,
         may_switch=method == "LSODA",
     )
-    final, slid = stepping.integrate(problem, _METHODS[method], t0, y0, first_step)
+    final, at_jump = stepping.integrate(problem, _METHODS[method], t0, y0, first_step)
     if not order and (order := derivative_order(final.state)):  # a later branch has met an array from dual()
         problem = problem._replace(system=System(name, function, y0, rtol, atol, order), may_jump=True)
-        final, slid = stepping.integrate(problem, _METHODS[method], t0, y0, first_step)
+        final, at_jump = stepping.integrate(problem, _METHODS[method], t0, y0, first_step)
     status = int(over_slices(np.max, final.status))
     if status > stepping.TERMINATED:
         fault = Fault(
             f"the integration failed ({_MESSAGES[status]})",
             "Check the result's status, or use stop_gradient on it.",
         )
-    elif slid:
-        fault = Fault(
-            "the solution slides along a jump of the right-hand side", "Smooth the jump, as tanh does sign."
-        )
+    elif at_jump:
+        fault = at_jump
     elif any_slice(final.touched):
         fault = Fault(
             "an event function is zero without crossing zero", "Give the event a function that changes sign."

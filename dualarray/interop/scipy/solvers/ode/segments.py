@@ -113,9 +113,8 @@ def first_jump(system: System, segment: Segment, stop: Any, first: Any, last: An
         high, after = np.where(lowers, t, high), np.where(lowers, slope, after)
         other_side = np.where(lowers, signature, other_side)
         narrow = going & (np.abs(high - low) <= _BRACKET * np.abs(segment.h) + 2 * EPS * np.abs(high))
-        jumps = np.any(np.abs(after - before) > _SMALLEST_JUMP * (scale + np.abs(before))) | (
-            system.order > 1
-        )
+        is_level = np.abs(after - before) <= _SMALLEST_JUMP * (scale + np.abs(before))
+        jumps = ~np.all(is_level) | (system.order > 1)
         found, passed = found | (narrow & jumps), narrow & ~jumps
         low, before, side = (
             np.where(passed, high, low),
@@ -125,4 +124,7 @@ def first_jump(system: System, segment: Segment, stop: Any, first: Any, last: An
         high, after = np.where(passed, stop, high), np.where(passed, last[1], after)
         other_side = np.where(passed, last[0], other_side)
         going = going & ~found & (side != last[0])
-    return found, low, high
+    # At the threshold itself both sides of a kink are equal, and a quotient may be 0 / 0.
+    margin = _BRACKET * (segment.h + np.sign(segment.h) * np.abs(high))
+    low = np.where(np.abs(low - segment.t) > np.abs(margin), low - margin, segment.t)
+    return found, low, np.where(np.abs(stop - high) > np.abs(margin), high + margin, stop)

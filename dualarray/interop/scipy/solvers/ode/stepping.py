@@ -12,14 +12,14 @@ import numpy as np
 
 from dualarray.array.conversions import BatchedValueError
 from dualarray.interop.scipy.solvers.arrays import array, carries_derivative, real
-from dualarray.interop.scipy.solvers.ode.jumps import across_jump
+from dualarray.interop.scipy.solvers.ode.jumps import Point, Surroundings, across_jump
 from dualarray.interop.scipy.solvers.ode.radau import Matrices, Radau
 from dualarray.interop.scipy.solvers.ode.runge_kutta import RungeKutta, advanced
 from dualarray.interop.scipy.solvers.ode.segments import Segment, event_point, event_time, first_jump
 from dualarray.interop.scipy.solvers.ode.system import EPS, System
 from dualarray.loops.sites import rolled
 from dualarray.loops.symbols import NotRollable
-from dualarray.transforms.solver_support import any_slice, constant, variation
+from dualarray.transforms.solver_support import Fault, any_slice, constant, variation
 
 #: Why the loop has stopped. The first four are final; after the others it is started again.
 FINISHED, TERMINATED, STEP_TOO_SMALL, TOO_MANY_STEPS, FULL, JUMPED, STIFF, RUNNING = range(8)
@@ -100,7 +100,8 @@ class Progress(NamedTuple):
         last: the last time and `y` of the result, which follow the derivatives of the end or of a terminal event.
         samples, steps, occurrences: the rows are ``y``, ``(t, h, *coefficients)`` and, for each event, ``(t, *y)``.
         signs: the values of the event functions.
-        before_jump: the time and `y` just before the current point, if the loop stopped for a jump.
+        around_jump: the times and `y` of its `Surroundings` in turn, if the loop stopped for a jump.
+        searched: the time up to which no jumps are looked for. See Note [Rest].
         touched: whether an event only touched zero.
         stiff_steps: how many more of the latest steps were stiff than were not.
     """
@@ -114,7 +115,8 @@ class Progress(NamedTuple):
     steps: Log
     occurrences: tuple[Log, ...]
     signs: tuple[Any, ...]
-    before_jump: tuple[Any, ...]
+    around_jump: tuple[Any, ...]
+    searched: Any
     touched: Any
     stiff_steps: Any
     slopes: Any
@@ -196,13 +198,14 @@ def _until_jump(
     system, h = problem.system, whole.h
     segment = Segment(old.t, h, whole.coefficients[:, : system.size], whole.stiffness)
     first = system.signature(old.t, old.state[: system.size])
-    last = _chosen(accepted, system.signature(now.t, now.state[: system.size]), first)
-    status, t, state, before, size = now.status, now.t, now.state, now.before_jump, now.size
+    is_new = accepted & (problem.direction * (now.t - now.searched) > 4 * EPS * np.abs(now.t))
+    last = _chosen(is_new, system.signature(now.t, now.state[: system.size]), first)
+    status, t, state, around, size = now.status, now.t, now.state, now.around_jump, now.size
     again = array(False)
     if not is_implicit:  # stages that go back and forth over a jump can end on the side on which they began
         signature, slope = system.signature(t, old.state[: system.size] + h * first[1])
         turns = np.any((slope * np.conj(first[1])).real < 0)
-        again = accepted & turns & (signature != first[0]) & (last[0] == first[0])
+        again = is_new & turns & (signature != first[0]) & (last[0] == first[0])
         size = np.where(again, np.abs(h) / 2, size)
     if any_slice(last[0] != first[0]):
         found, low, high = first_jump(system, segment, t, first, last)
@@ -210,9 +213,10 @@ def _until_jump(
         again, size = again | is_late, np.where(is_late, _APPROACH * np.abs(low - old.t), size)
         status, t = np.where(found, JUMPED, status), np.where(found, high, t)
         state = np.where(found, whole.at(high), state)
-        before = _chosen(found, (low, constant(segment.at(low))), before)
+        ends = old.t, constant(old.state[: system.size]), now.t, constant(now.state[: system.size])
+        around = _chosen(found, (low, constant(segment.at(low)), *ends), around)
     status, t, state = _chosen(again, (old.status, old.t, old.state), (status, t, state))
-    now = now.updated(status=status, t=t, state=state, size=size, before_jump=before)
+    now = now.updated(status=status, t=t, state=state, size=size, around_jump=around)
     return now, accepted & ~again
 
 
@@ -402,7 +406,8 @@ def _started(problem: Problem, t0: Any, y0: Any, size: Any) -> Progress:
         steps=_log(steps, width, system.dtype),
         occurrences=tuple(_log(_EVENT_ROWS, 1 + system.size, system.dtype) for _ in problem.events),
         signs=tuple(constant(event.function(t, constant(y))) for event in problem.events),
-        before_jump=(t, constant(y)) if problem.may_jump else (),
+        around_jump=(t, constant(y)) * 3 if problem.may_jump else (),
+        searched=t,
         touched=array(False),
         stiff_steps=array(0),
         slopes=array(2),
@@ -411,22 +416,28 @@ def _started(problem: Problem, t0: Any, y0: Any, size: Any) -> Progress:
     )
 
 
-def _past_jump(problem: Problem, now: Progress) -> tuple[Progress, Any]:
-    """The progress with the derivatives that its jump adds, and whether the solution slides along the jump."""
+def _past_jump(problem: Problem, now: Progress) -> tuple[Progress, Fault | None]:
+    """The progress with the derivatives that its jump adds, and why it has none, if so."""
     system, jumped = problem.system, now.status == JUMPED
     y, probe = now.state[: system.size], now.state[system.size :]
-    before = _chosen(jumped, now.before_jump, (now.t, constant(y)))
-    y, slides = across_jump(system, before[0], before[1], now.t, y)
+    parts = _chosen(jumped, now.around_jump, (now.t, constant(y)) * 3)
+    around = Surroundings(*map(Point, parts[::2], parts[1::2]))
+    y, from_rest, fault = across_jump(system, around, now.t, y)
     # The probe moves the jump as it does any parameter: by its own size, and by at least 1.
     probe = probe + np.maximum(np.abs(now.t), 1) * (
-        system.signature(*before)[1] - system.signature(now.t, y)[1]
+        system.signature(*around.before)[1] - system.signature(now.t, y)[1]
     )
-    return now.updated(state=np.concatenate([y, probe])), slides
+    searched, size = _chosen(
+        jumped & from_rest, (around.end.t, np.abs(around.end.t - now.t)), (now.searched, now.size)
+    )
+    return now.updated(state=np.concatenate([y, probe]), searched=searched, size=size), fault
 
 
-def integrate(problem: Problem, method: str, t0: Any, y0: Any, first_step: Any) -> tuple[Progress, bool]:
-    """The progress at the end, and whether the solution slid along a jump, which leaves it no derivative."""
-    system, slid = problem.system, False
+def integrate(
+    problem: Problem, method: str, t0: Any, y0: Any, first_step: Any
+) -> tuple[Progress, Fault | None]:
+    """The progress at the end, and the fault of a jump that leaves it no derivative."""
+    system, fault = problem.system, None
     stepper: RungeKutta | Radau = (
         Radau(system, problem.interpolates()) if method == "Radau" else RungeKutta(system, method)
     )
@@ -436,9 +447,8 @@ def integrate(problem: Problem, method: str, t0: Any, y0: Any, first_step: Any) 
         if any_slice(now.status == STIFF):
             stepper = Radau(system, problem.interpolates())
         if any_slice(now.status == JUMPED):
-            now, slides = _past_jump(problem, now)
-            if any_slice(slides):
-                problem, slid = problem._replace(may_jump=False), True
+            now, fault = _past_jump(problem, now)
+            problem = problem._replace(may_jump=fault is None)
         status = np.where(now.t == constant(problem.end), FINISHED, RUNNING)
         now = now.updated(
             status=np.where(now.status >= FULL, status, now.status),
@@ -446,4 +456,4 @@ def integrate(problem: Problem, method: str, t0: Any, y0: Any, first_step: Any) 
             occurrences=tuple(log.with_room() for log in now.occurrences),
         )
         now = _take_steps(problem, stepper, now)
-    return now, slid
+    return now, fault

@@ -88,6 +88,10 @@ def test_ctrl_c_at_any_moment(name, monkeypatch):
         assert state() == before, moment
         assert_array_equal(call(), expected)
     assert moment > 10
+    other = threading.Thread(target=call, daemon=True)  # it would wait for a lock that this thread has kept
+    other.start()
+    other.join(120)
+    assert not other.is_alive()
 
 
 def test_a_failed_allocation_leaves_arrays_intact(monkeypatch):

@@ -20,6 +20,8 @@ _SQUARE = ("hmlstm", "hmlstm_rows", "arity10", "nbody", "reaction_diffusion")
 
 _SECONDS = 1.5
 _MIN_CALLS = 7
+#: Without jit, dualarray compiles a reverse pass only after it has recurred for about a second.
+_WARM_UP_SECONDS = 2.5
 
 
 def median_seconds(call: Callable[[], Any], seconds: float = _SECONDS) -> float:
@@ -62,7 +64,9 @@ def main(engine_name: str, workload: str, scale: str, path: str) -> None:
     resident, start = memory("VmRSS") - memory("RssFile"), time.perf_counter()
     function(params, *data)
     first = time.perf_counter() - start
-    function(params, *data)
+    warm = time.perf_counter() + _WARM_UP_SECONDS
+    while time.perf_counter() < warm:
+        function(params, *data)
     median = median_seconds(lambda: function(params, *data))
     # Without the pages of shared libraries, which one engine maps at import and another on first use.
     peak = memory("VmHWM") - memory("RssFile") - resident

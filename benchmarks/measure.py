@@ -64,9 +64,7 @@ def main(engine_name: str, workload: str, scale: str, path: str) -> None:
     resident, start = memory("VmRSS") - memory("RssFile"), time.perf_counter()
     function(params, *data)
     first = time.perf_counter() - start
-    warm = time.perf_counter() + _WARM_UP_SECONDS
-    while time.perf_counter() < warm:
-        function(params, *data)
+    median_seconds(lambda: function(params, *data), _WARM_UP_SECONDS)
     median = median_seconds(lambda: function(params, *data))
     # Without the pages of shared libraries, which one engine maps at import and another on first use.
     peak = memory("VmHWM") - memory("RssFile") - resident

@@ -123,10 +123,9 @@ class Conversions(ArrayBase):
             raise ValueError(
                 f"the truth value of an array of shape {self.shape} is ambiguous; use any() or all()"
             )
-        value = self._read()
-        if value.dtype.kind == "f" and has_derivative(value):  # an operation, which a solver can see
+        if self.dtype.kind == "f" and has_derivative(value := self._read()):
             require_unbatched("bool()", value)
-            return bool(self._of(ew.not_equal(value, 0)))
+            return bool(self._of(ew.not_equal(value, 0)))  # an operation, which a solver can see
         return bool(self._number("bool()", True))
 
     def __int__(self, /) -> int:

@@ -79,8 +79,9 @@ class _Side:
 
     def readings(self, t: Any, y: Any) -> _Readings:
         """Those at a point, as constants."""
-        y, crossings = constant(y), self._system.held(t, constant(y), self.sides)[1]
-        slope = constant(self.slope(t, y))
+        y = constant(y)
+        slope, crossings = self._system.held(t, y, self.sides)
+        slope = constant(slope)
 
         def quantities(moved: Any) -> Any:
             found = self._system.held(moved, y + (moved - t) * slope, self.sides)[1]
